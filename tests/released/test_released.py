@@ -1,0 +1,157 @@
+"""What commit 1e96757 released still works: its API, and what it pickled and cached.
+
+That commit wrote `public_api.txt` and `pickles/`. Add to them at a release, and never edit them.
+"""
+
+import dataclasses
+import hashlib
+import os
+import pickle
+import pkgutil
+import platform
+from pathlib import Path
+
+import numpy as np
+import pytest
+from public_api import listing
+from support import run_script
+
+import tflite_cy as tfl
+from tflite_cy import compat, eager, samples, tuning
+
+HERE = Path(__file__).parent
+IMAGES, DIGITS = samples.digits()
+
+
+def load(name):
+    return pickle.loads((HERE / "pickles" / f"{name}.pickle").read_bytes())
+
+
+def test_the_public_api_only_grows():
+    released = (HERE / "public_api.txt").read_text().splitlines()
+    assert len(released) > 700
+    assert sorted(set(released) - set(listing())) == []
+
+
+def test_compiled_constructors_keep_their_parameters():
+    path = tfl.Library.default().path
+    assert tfl.Library(path=path).path == tfl.Library(path).path == path
+    arguments = {"data": [2], "dtype": "int8", "shape": (1, 1), "quantization": (0.5, 0)}
+    for tensor in (tfl.Tensor(**arguments), tfl.Tensor(*arguments.values())):
+        assert tensor.dequantize().tolist() == [[1]]
+    net = tfl.Interpreter(samples.digits_model())
+    assert type(tfl.api.Lease(interpreter=net)) is type(tfl.api.Lease(net))
+
+
+@pytest.mark.parametrize("name", ["interpreter", "model", "records", "references"])
+def test_a_pickle_opens_before_anything_is_imported(name):
+    script = "import pickle, sys; pickle.load(open(sys.argv[1], 'rb'))"
+    assert run_script(script, HERE / "pickles" / f"{name}.pickle").stderr == ""
+
+
+def test_model():
+    assert (tfl.Interpreter(load("model")).predict(IMAGES).argmax(axis=1) == DIGITS).mean() > 0.97
+
+
+def test_interpreter():
+    net = load("interpreter")
+    assert (net.num_threads, net.inputs[0].shape) == (2, (5, 8, 8))
+    assert net.predict(IMAGES[:5]).argmax(axis=1).tolist() == DIGITS[:5].tolist()
+    assert net.tensor("logits").read().argmax(axis=1).tolist() == DIGITS[:5].tolist()
+    assert net.execution_plan[0].runner == "XNNPACK" and net.profile()
+
+
+def test_library(tmp_path):
+    """It was opened by a bare name, which the system's search resolves."""
+    (tmp_path / "libtensorflowlite_c.so").symlink_to(tfl.Library.default().path)
+    script = "import pickle, sys; print(pickle.load(open(sys.argv[1], 'rb')))"
+    search = {"LD_LIBRARY_PATH": str(tmp_path), "DYLD_LIBRARY_PATH": str(tmp_path)}
+    done = run_script(script, HERE / "pickles" / "library.pickle", env=search)
+    assert done.stdout == f"<Library {tfl.Library.default().version} at 'libtensorflowlite_c.so'>\n"
+
+
+def test_classes_functions_and_methods():
+    references = load("references")
+    assert {"tflite_cy.quantize", "tflite_cy.Interpreter.predict"} < references.keys()
+    for name, value in references.items():
+        assert value is pkgutil.resolve_name(name), name
+
+
+@pytest.fixture(params=["released", "pickled again"])
+def records(request):
+    records = load("records")
+    return records if request.param == "released" else pickle.loads(pickle.dumps(records))
+
+
+def test_tuples(records):
+    scores = tfl.TensorSpec(4, "scores", "int8", np.dtype("int8"), (-1, 10))
+    for name, expected in {
+        "quantization": tfl.Quantization(1 / 256, -128),
+        "plan_step": tfl.PlanStep(0, "RESHAPE", "XNNPACK", 0),
+        "op_time": tfl.OpTime("Static Reshape (NC)", 0, None, 1, 0.5),
+        "tensor_spec": scores,
+    }.items():
+        assert (type(records[name]), records[name]) == (type(expected), expected)
+    outputs = records["outputs"]
+    assert (outputs.names, outputs["sum"], outputs["call:1"]) == (("sum", "difference"), [4], [2])
+
+
+def test_dataclasses(records):
+    model = tfl.Model(samples.digits_model())
+    assert records["signature_names"] == model.signatures["serving_default"]
+    files = (("labels.txt", "axis_labels", None, None),)
+    described = ("image", "Ink.", (0.5,), (2,), 8000, 1, files)
+    assert dataclasses.astuple(records["tensor_metadata"]) == described
+    options = {"xnnpack": None, "num_threads": 1}
+    table = (tuning.Candidate(options, 1, None, 0.5, 0),)
+    assert records["tuning"] == tuning.Tuning(options, 1, None, table)
+
+
+def test_a_partition_and_its_nodes(records):
+    partition = records["partition"]
+    (node,) = partition.nodes
+    assert (type(partition), type(node)) == (tfl.Partition, tfl.Node)
+    assert (node.subgraph, node.index, node.op, node.is_custom) == (0, 3, "SOFTMAX", False)
+    assert (node.raw_options, node.options) == (b"", {})
+    assert node.inputs == partition.inputs and node.outputs == (records["tensor_spec"],)
+
+
+def test_delegates_and_ops(records):
+    for name, kind in {
+        "custom_op": tfl.CustomOp,
+        "delegate": tfl.Delegate,
+        "eager": eager.EagerDelegate,
+        "plugin": tfl.Plugin,
+        "compat_plugin": compat.Delegate,
+    }.items():
+        assert type(records[name]) is kind
+    assert repr(records["plugin"]) == "load_delegate('libplugin.so', {'a': '1'})"
+    assert records["resolver"] is compat.OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES
+
+
+def test_errors(records):
+    error = records["resize_error"]
+    assert isinstance(error, tfl.ShapeError) and isinstance(error, tfl.AllocationError)
+    assert str(error).startswith("the model cannot take shape (1, 7, 7)")
+    assert records["unresolved_error"].ops == ("Sinh",)
+
+
+@pytest.mark.default_runtime
+def test_a_weight_cache_keeps_its_name(tmp_path):
+    """The name covers the library's file and the CPU, so its recipe is frozen instead of a file."""
+    library, path = tfl.Library.default(), samples.digits_model()
+    status = os.stat(library.path)
+    lines = Path("/proc/cpuinfo").read_text().splitlines()
+    features = {line for line in lines if line.startswith(("flags", "Features", "CPU part"))}
+    facts = (
+        1,
+        hashlib.sha256(path.read_bytes()).hexdigest(),
+        (library.path, library.version, (status.st_size, status.st_mtime_ns)),
+        (platform.machine(), *sorted(features)),
+        (False, (), []),
+        False,
+        [],
+    )
+    tfl.Interpreter(path, weight_cache=tmp_path)
+    (cache,) = tmp_path.iterdir()
+    assert cache.name.startswith(f"{hashlib.sha256(repr(facts).encode()).hexdigest()[:40]}-")
