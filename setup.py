@@ -10,8 +10,8 @@ from setuptools import Extension, setup
 from setuptools.command.build_ext import build_ext
 
 PACKAGE = Path("tflite_cy")
-C_FOLDER = PACKAGE / "_c"
-C_SOURCES = {"_quantize": "quantize*.c", "_library": "runtime*.c"}
+# Each of these extensions is linked with the C files in its folder.
+C_OWNERS = {PACKAGE / "_library/library.pyx", PACKAGE / "_quantize/functions.pyx"}
 
 # Quantization must give the same bits on every CPU: no fast-math and no fused multiply-add.
 if sys.platform == "win32":
@@ -34,15 +34,15 @@ DIRECTIVES = {
 
 
 def extension(source: Path) -> Extension:
-    c_files = C_FOLDER.glob(C_SOURCES[source.stem]) if source.stem in C_SOURCES else []
+    c_files = source.parent.glob("*.c") if source in C_OWNERS else []
     return Extension(
         ".".join(source.with_suffix("").parts),
         [source.as_posix(), *sorted(path.as_posix() for path in c_files)],
-        depends=sorted(path.as_posix() for path in C_FOLDER.glob("*.h")),
-        include_dirs=[C_FOLDER.as_posix(), numpy.get_include()],
+        depends=sorted(path.as_posix() for path in PACKAGE.rglob("*.h")),
+        include_dirs=[PACKAGE.as_posix(), numpy.get_include()],
         define_macros=[("NPY_NO_DEPRECATED_API", "NPY_1_7_API_VERSION")],
         extra_compile_args=COMPILE_FLAGS,
-        libraries=["dl"] if sys.platform == "linux" and source.stem == "_library" else [],
+        libraries=["dl"] if sys.platform == "linux" and source.stem == "library" else [],
     )
 
 

@@ -13,7 +13,6 @@ from numpy.typing import NDArray
 from sklearn.datasets import load_digits
 from sklearn.model_selection import train_test_split
 from sklearn.neural_network import MLPClassifier
-
 from tests.model_builder import Graph, ModelBuilder
 
 SAMPLES = Path(__file__).resolve().parents[1] / "tflite_cy" / "samples"

@@ -2,7 +2,7 @@ import os
 from importlib.util import find_spec
 
 import pytest
-from support import SHARED
+from support.processes import SHARED
 
 # What each marker needs. CI deselects the markers that a run was not set up for.
 REQUIREMENTS = {

@@ -3,6 +3,7 @@
 from importlib import import_module as _import_module
 from typing import TYPE_CHECKING
 
+from . import _pickling
 from ._version import __version__ as __version__
 from .errors import (
     AllocationError,
@@ -21,14 +22,14 @@ from .errors import (
 )
 
 if TYPE_CHECKING:
-    from ._extensions import CustomOp, Delegate, Node, Partition, Plugin, TensorSpec, load_delegate
-    from ._interpreter import Interpreter, OpTime, PlanStep, Signature
-    from ._library import Library
-    from ._model import Model
-    from ._names import Outputs
-    from ._quantization import Quantization
-    from ._quantize import dequantize, quantize
-    from ._tensor import Tensor
+    from ._arrays.quantization import Quantization
+    from ._interpreter.interpreter import Interpreter, OpTime, PlanStep, Signature
+    from ._library.library import Library
+    from ._model.io_names import Outputs
+    from ._model.model import Model
+    from ._ops.base import CustomOp, Delegate, Node, Partition, Plugin, TensorSpec, load_delegate
+    from ._quantize.functions import dequantize, quantize
+    from ._tensor.tensor import Tensor
     from .pool import Pool
     from .tuning import tune
 
@@ -70,18 +71,20 @@ __all__ = [
 
 # Each part loads on first use, so that a program pays only for what it runs.
 _HOMES = {
-    "_extensions": "CustomOp Delegate Node Partition Plugin TensorSpec load_delegate",
-    "_interpreter": "Interpreter OpTime PlanStep Signature",
-    "_library": "Library",
-    "_model": "Model",
-    "_names": "Outputs",
-    "_quantization": "Quantization",
-    "_quantize": "dequantize quantize",
-    "_tensor": "Tensor",
+    "_arrays.quantization": "Quantization",
+    "_interpreter.interpreter": "Interpreter OpTime PlanStep Signature",
+    "_library.library": "Library",
+    "_model.io_names": "Outputs",
+    "_model.model": "Model",
+    "_ops.base": "CustomOp Delegate Node Partition Plugin TensorSpec load_delegate",
+    "_quantize.functions": "dequantize quantize",
+    "_tensor.tensor": "Tensor",
     "pool": "Pool",
     "tuning": "tune",
 }
 _SUBMODULES = ("api", "compat", "eager", "pool", "samples", "tuning")
+
+_pickling.register_removed_modules()
 
 if not TYPE_CHECKING:
 

@@ -1,11 +1,31 @@
-"""The version mark in pickled state. A pickle must open in every later release.
+"""Keeps every pickle opening in later releases: its version mark, and the names that it holds.
 
-For the same reason, a class that gets pickled sets its `__module__` to the public package.
+A class or function that gets pickled sets its `__module__` to a public one where it can.
 """
 
+import sys
+from collections.abc import Callable
+from importlib import import_module
+from types import ModuleType
 from typing import Any
 
 _FORMAT = 1
+
+# Private modules that released pickles name. For each, where its names are now.
+_MOVED = {
+    "_extensions": {
+        "": "CustomOp Delegate Node Partition TensorSpec load_delegate",
+        "._ops.base": "_Scope",
+    },
+    "_interpreter": {"._interpreter.interpreter": "Interpreter Signature _EntryPoint"},
+    "_library": {"": "Library"},
+    "_quantize": {"": "dequantize quantize"},
+    "_runner": {"._interpreter.runner": "Runner"},
+    "_schema.records": {"._schema.description": "Operator SignatureNames"},
+    "_tensor": {"": "Tensor"},
+}
+# The others are packages now, and each has its own `__getattr__`.
+_REMOVED = ("_extensions", "_runner", "_schema.records")
 
 
 def versioned(**fields: Any) -> dict[str, Any]:
@@ -21,3 +41,21 @@ def checked_state(state: dict[str, Any], kind: str) -> dict[str, Any]:
             f"format {_FORMAT}. Upgrade tflite_cy."
         )
     return state
+
+
+def moved_names(module: str) -> Callable[[str], Any]:
+    """Give a module's `__getattr__`, which finds the names that it held in a release."""
+
+    def find(name: str) -> Any:
+        for home, names in _MOVED[module.removeprefix("tflite_cy.")].items():
+            if name in names.split():
+                return getattr(import_module(f"tflite_cy{home}"), name)
+        raise AttributeError(f"module {module!r} has no attribute {name!r}")
+
+    return find
+
+
+def register_removed_modules() -> None:
+    for name in _REMOVED:
+        module = sys.modules[f"tflite_cy.{name}"] = ModuleType(f"tflite_cy.{name}")
+        vars(module)["__getattr__"] = moved_names(module.__name__)

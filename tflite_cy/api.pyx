@@ -4,16 +4,16 @@ cimport cython
 from cpython.exc cimport PyErr_CheckSignals
 from libc.stdint cimport int64_t
 
-from ._capi cimport STATUS_OK
-from ._graph cimport Graph
-from ._runner cimport Runner
-from ._session cimport SIGNAL_NANOSECONDS, Session
-from ._slot cimport INPUT, Slot
-from ._sync cimport tfcy_atomic, tfcy_coarse_nanoseconds, tfcy_load, tfcy_thread
-from ._tensor cimport pin
+from tflite_cy._library.capi cimport STATUS_OK
+from tflite_cy._session.graph cimport Graph
+from tflite_cy._interpreter.runner cimport Runner
+from tflite_cy._session.session cimport SIGNAL_NANOSECONDS, Session
+from tflite_cy._runtime.tensor_memory cimport INPUT, Slot
+from tflite_cy._library.sync cimport tfcy_atomic, tfcy_coarse_nanoseconds, tfcy_load, tfcy_thread
+from tflite_cy._tensor.tensor cimport pin
 
-from . import _rows
-from .errors import ClosedError, DTypeError, InvokeError
+from tflite_cy._interpreter import batch_loop
+from tflite_cy.errors import ClosedError, DTypeError, InvokeError
 
 __all__ = ["Lease"]
 
@@ -55,7 +55,7 @@ cdef class _State:
     cdef int attend(self, int status) except -1:
         self.next_signal_check = tfcy_coarse_nanoseconds() + SIGNAL_NANOSECONDS
         self.session.finish(self.graph, status)
-        _rows.should_stop(self.session)
+        batch_loop.should_stop(self.session)
         PyErr_CheckSignals()
         return 0
 
@@ -79,7 +79,7 @@ cdef class Lease:
         state.session.enter()
         try:
             state.session.ready(state.graph)
-            _rows.begin(state.session)
+            batch_loop.begin(state.session)
             # Counted as views, so that feedback never swaps the pointers.
             state.pins = [pin(state.graph, slot) for slot in state.graph.edges]
         except BaseException:

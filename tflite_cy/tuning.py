@@ -12,16 +12,16 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import numpy as np
 
-from ._blueprint import MAX_THREADS
-from ._crew import core_count
-from ._interpreter import Interpreter
-from .errors import DTypeError, TFLiteError
+from tflite_cy._interpreter.interpreter import Interpreter
+from tflite_cy._session.build import MAX_THREADS
+from tflite_cy.errors import DTypeError, TFLiteError
+from tflite_cy.pool._workers import core_count
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
-    from ._model import ModelSource
-    from ._tensor import Tensor
+    from tflite_cy._model.model import ModelSource
+    from tflite_cy._tensor.tensor import Tensor
 
     Arrays = Sequence[NDArray[Any]]
 

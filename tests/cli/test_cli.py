@@ -7,11 +7,12 @@ import subprocess
 import sys
 from contextlib import contextmanager, suppress
 
-import model_builder as mb
 import numpy as np
 import pytest
-from support import PACKAGE_PARENT, REAL_MODELS, python
-from test_cli_support import cli_fixture, echo, write  # noqa: F401
+from support import defects
+from support import toy_models as toy
+from support.command_line import echo, write
+from support.processes import PACKAGE_PARENT, REAL_MODELS, python
 
 import tflite_cy as tfl
 
@@ -23,7 +24,7 @@ def model(data):
 
 
 def test_inspect(cli):
-    name = model(mb.quantized())
+    name = model(toy.quantized())
     report = cli.json("inspect", name)
     quantization = {"scale": 0.5, "zero_point": -10, "axis": None}
     assert report["inputs"] == [
@@ -36,10 +37,10 @@ def test_inspect(cli):
 
 
 def test_inspect_signatures_state_and_metadata(cli):
-    signatures = cli.json("inspect", model(mb.two_signatures()))["signatures"]
+    signatures = cli.json("inspect", model(toy.two_signatures()))["signatures"]
     assert [tensor["name"] for tensor in signatures["combine"]["inputs"]] == ["x", "a"]
     assert "Signature scale" in cli.ok("inspect", "model.tflite").out
-    assert "stateful" in cli.ok("inspect", model(mb.accumulator())).out
+    assert "stateful" in cli.ok("inspect", model(toy.accumulator())).out
     metadata = {"mean": [1, 2], "std": [3], "audio": (8000, 2)}
     name = echo([2], "int8", scale=[1, 2], labels="ab", metadata=metadata)
     out = cli.ok("inspect", name).out
@@ -48,7 +49,7 @@ def test_inspect_signatures_state_and_metadata(cli):
 
 
 def test_a_missing_op_stops_run_but_not_inspect(cli):
-    name = model(mb.custom_op("Sinh"))
+    name = model(toy.custom_op("Sinh"))
     report = cli.json("inspect", name)
     assert report["missing_ops"] == ["Sinh"] and report["outputs"][0]["shape"] == [2, 3]
     assert "nothing supplies Sinh" in cli.ok("inspect", name).out
@@ -56,13 +57,13 @@ def test_a_missing_op_stops_run_but_not_inspect(cli):
 
 
 def test_inspect_a_graph_that_cannot_be_prepared(cli):
-    name = model(mb.edited(lambda m, g: g.op("ADD", [0, g.input(shape=[3])], [g.output()])))
+    name = model(defects.edited(lambda m, g: g.op("ADD", [0, g.input(shape=[3])], [g.output()])))
     assert cli.json("inspect", name)["problem"]
     assert "Cannot run" in cli.ok("inspect", name).out
 
 
 def test_corrupt_metadata_stops_nothing(cli):
-    name = model(mb.edited(lambda m, g: m.metadata("TFLITE_METADATA", b"not a flatbuffer")))
+    name = model(defects.edited(lambda m, g: m.metadata("TFLITE_METADATA", b"not a flatbuffer")))
     assert "ignoring the metadata" in cli.ok("inspect", name).err
     assert cli.saved(name, write("x.npy", np.ones(2))).tolist() == [2, 2]
 
@@ -86,7 +87,7 @@ def test_text_from_a_model_is_not_acted_on(cli):
 
 
 def test_bench(cli):
-    name = model(mb.dense())
+    name = model(toy.dense())
     report = cli.json("bench", name, *QUICK, "--threads", 2, "--profile", "--tune")
     assert 0 < report["p50_seconds"] <= report["p90_seconds"] <= report["p99_seconds"]
     assert min(report["load_seconds"], report["first_call_seconds"], report["calls_per_second"]) > 0
@@ -98,17 +99,17 @@ def test_bench(cli):
 
 
 def test_bench_profiles_the_given_input(cli):
-    words = model(mb.while_counter()), write("limit.npy", np.array(7))
+    words = model(toy.while_counter()), write("limit.npy", np.array(7))
     profile = cli.json("bench", *words, *QUICK, "--profile")["profile"]
     assert {row["op"]: row["count"] for row in profile} == {"ADD": 7, "LESS": 8}
     assert sum(row["share"] for row in profile) == pytest.approx(1)
 
 
 def test_bench_a_signature_at_the_input_s_size(cli):
-    words = model(mb.two_signatures()), write("x.npy", np.ones(9)), "--signature", "scale"
+    words = model(toy.two_signatures()), write("x.npy", np.ones(9)), "--signature", "scale"
     assert cli.json("bench", *words, *QUICK, "--profile")["input_shapes"] == [[9]]
     assert "--tune" in cli.fails("bench", *words, "--tune", status=2)
-    assert "made up" in cli.fails("bench", model(mb.runtime_reshape()), *QUICK)
+    assert "made up" in cli.fails("bench", model(toy.runtime_reshape()), *QUICK)
 
 
 def test_doctor(cli):
@@ -128,14 +129,14 @@ def test_without_a_library(cli, monkeypatch):
     assert status == 1 and "absent.so" in err and report["library"] is None
     assert [place["origin"] for place in report["tried"]] == ["TFLITE_CY_LIBRARY"]
     assert "absent.so" in cli("doctor").out
-    assert "absent.so" in cli.json("inspect", model(mb.add()))["problem"]
+    assert "absent.so" in cli.json("inspect", model(toy.add()))["problem"]
 
 
 @pytest.mark.parametrize("command", ["inspect", "run", "bench"])
 def test_a_bad_model_or_library(cli, command):
     assert "absent.tflite: No such file" in cli.fails(command, "absent.tflite")
     assert "cannot load model.tflite" in cli.fails(command, model(b"<html>"))
-    assert "absent.so" in cli.fails(command, model(mb.add()), "--library", "./absent.so")
+    assert "absent.so" in cli.fails(command, model(toy.add()), "--library", "./absent.so")
 
 
 @pytest.mark.parametrize(
@@ -201,7 +202,7 @@ _terminal._PROGRESS_DELAY = 0
 main()
 """
     screen, terminal = os.openpty()
-    words = "run", model(mb.while_counter()), short, endless
+    words = "run", model(toy.while_counter()), short, endless
     with started("-c", script, *words, stderr=terminal) as process:
         os.close(terminal)
         assert process.stdout.readline() == b"a.npy\n"

@@ -4,7 +4,7 @@ import wave
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from test_cli_support import cli_fixture, echo, write  # noqa: F401
+from support.command_line import echo, write
 
 SOUND = np.array([0, 0.5, -0.5, -1, 0.25, 0.75, -0.125, 0.875])
 MONO = {"audio": (16000, 1)}

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image
-from test_cli_support import cli_fixture, echo, write  # noqa: F401
+from support.command_line import echo, write
 
 PIXELS = np.random.default_rng(0).integers(0, 256, (5, 6, 3), np.uint8)
 GREY = PIXELS[..., 0]

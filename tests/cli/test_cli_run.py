@@ -3,11 +3,12 @@ import json
 import os
 from pathlib import Path
 
-import model_builder as mb
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from test_cli_support import cli_fixture, echo, write  # noqa: F401
+from support import model_builder as mb
+from support import toy_models as toy
+from support.command_line import echo, write
 
 ROWS = np.arange(12, dtype=np.float32).reshape(3, 4)
 SCORES = np.array([0.1, 0.7, 0.2], np.float32)
@@ -26,8 +27,8 @@ def outputs(report):
     "array", [ROWS, ROWS[:, None], ROWS.astype(">f8"), np.asfortranarray(ROWS)]
 )
 def test_a_stack_of_samples(cli, batch, array):
-    words = model(mb.dense(batch)), write("x.npy", array)
-    expected = np.maximum(ROWS @ mb.DENSE_WEIGHTS.T + mb.DENSE_BIAS, 0)
+    words = model(toy.dense(batch)), write("x.npy", array)
+    expected = np.maximum(ROWS @ toy.DENSE_WEIGHTS.T + toy.DENSE_BIAS, 0)
     assert_allclose(cli.saved(*words), expected)
     report = cli.json("run", *words)
     assert [result["sample"] for result in report["results"]] == [0, 1, 2]
@@ -54,20 +55,20 @@ def test_several_inputs_and_outputs(cli, inputs):
     write("x.npy", x), write("a.npy", a)
     np.savez("named.npz", a=a, x=x, spare=ROWS)
     np.savez_compressed("ordered.npz", x, a)
-    cli.ok("run", model(mb.two_signatures()), *inputs, "--signature", "combine", "-o", "out.npz")
+    cli.ok("run", model(toy.two_signatures()), *inputs, "--signature", "combine", "-o", "out.npz")
     with np.load("out.npz") as saved:
         assert saved.files == ["sum", "difference", "_files"]
         assert_array_equal([saved["sum"], saved["difference"]], [x + a, x - a])
 
 
 def test_one_sample_goes_with_each_row_of_a_stack(cli):
-    words = model(mb.add(shape=(4,))), write("a.npy", ROWS)
+    words = model(toy.add(shape=(4,))), write("a.npy", ROWS)
     assert_array_equal(cli.saved(*words, write("b.npy", ROWS[1])), ROWS + ROWS[1])
     assert "different numbers" in cli.fails("run", *words, write("b.npy", ROWS[:2]))
 
 
 def test_wrong_inputs_are_named(cli):
-    add, x = model(mb.add()), write("x.npy", ROWS)
+    add, x = model(toy.add()), write("x.npy", ROWS)
     assert "2 inputs (a, b)" in cli.fails("run", add, x, status=2)
     assert "no input is named 'c'" in cli.fails("run", add, f"a={x}", f"c={x}", status=2)
     assert "once for each" in cli.fails("run", add, f"a={x}", f"a={x}", status=2)
@@ -78,7 +79,7 @@ def test_wrong_inputs_are_named(cli):
 
 
 def test_signatures(cli):
-    words = model(mb.two_signatures()), write("x.npy", ROWS[1])
+    words = model(toy.two_signatures()), write("x.npy", ROWS[1])
     assert_array_equal(cli.saved(*words, "--signature", "scale"), 3 * ROWS[1])
     assert "--signature: combine, scale" in cli.fails("run", *words)
     assert "has combine, scale" in cli.fails("run", *words, "--signature", "scal")
@@ -86,7 +87,7 @@ def test_signatures(cli):
 
 def test_state_lasts_for_one_file(cli):
     ones = write("x.npy", np.ones((2, 2), np.float32))
-    words = model(mb.accumulator()), ones, ones
+    words = model(toy.accumulator()), ones, ones
     assert_array_equal(cli.saved(*words)[:, 0], [1, 2, 1, 2])
     assert_array_equal(cli.saved(*words, "--independent")[:, 0], [1, 1, 1, 1])
     assert cli.ok("run", *words).err.count("--independent") == 1
@@ -102,7 +103,7 @@ def test_types_are_cast_only_where_nothing_is_lost(cli):
 
 
 def test_a_quantized_model_takes_reals_or_its_own_type(cli):
-    quantized = model(mb.quantized())
+    quantized = model(toy.quantized())
     assert_array_equal(cli.saved(quantized, write("x.npy", ROWS)), 2 * ROWS)
     assert_array_equal(cli.saved(quantized, write("x.npy", ROWS.astype(np.int8))), ROWS + 10)
     assert "clipped" in cli.ok("run", quantized, write("x.npy", ROWS * 100)).err
@@ -110,7 +111,7 @@ def test_a_quantized_model_takes_reals_or_its_own_type(cli):
 
 def test_strings_need_no_pickle(cli):
     np.savez("in.npz", words=["a", "\x1b[2J", "é"], indices=[2, 1])
-    words = model(mb.string_gather()), "in.npz"
+    words = model(toy.string_gather()), "in.npz"
     assert cli.saved(*words).tolist() == ["é".encode(), b"\x1b[2J"]
     assert outputs(cli.json("run", *words))[0]["values"] == ["é", "\x1b[2J"]
     assert r"'é' '\x1b[2J'" in cli.ok("run", *words).out
@@ -213,7 +214,7 @@ def test_each_output_has_its_own_labels(cli):
 
 
 def test_outputs_whose_shape_varies(cli):
-    words = model(mb.where(3)), write("x.npy", np.array([[1, 0, 0], [0, 1, 1]], bool))
+    words = model(toy.where(3)), write("x.npy", np.array([[1, 0, 0], [0, 1, 1]], bool))
     assert [output["values"] for output in outputs(cli.json("run", *words))] == [[0], [1, 2]]
     assert "0 1 2" in cli.ok("run", *words).out
     assert "cannot save one array" in cli.fails("run", *words, "-o", "out.npy")
@@ -236,7 +237,7 @@ def test_a_bad_target_is_refused_before_the_run(cli):
     assert ".npy or .npz" in cli.fails(*words, "out.csv", status=2)
     for target in ("absent/out.npy", "folder.npy", "x.npy/out.npy"):
         assert f"cannot write {target}" in cli.fails(*words, target)
-    two = "run", model(mb.explicit_state()), "x.npy", "x.npy"
+    two = "run", model(toy.explicit_state()), "x.npy", "x.npy"
     assert "save a .npz" in cli.fails(*two, "-o", "out.npy", status=2)
     assert_array_equal(np.load("x.npy"), SCORES)
 

@@ -5,7 +5,7 @@ import wave
 
 import numpy as np
 import pytest
-from support import run_script
+from support.processes import run_script
 
 pytestmark = pytest.mark.clients
 

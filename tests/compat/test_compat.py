@@ -3,16 +3,18 @@
 import gc
 import importlib
 
-import model_builder as models
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
-from support import compile_shared
+from support import defects
+from support import model_builder as mb
+from support import toy_models as toy
+from support.processes import compile_shared
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*experimental_preserve_all_tensors")
 
 X = np.array([[1, 2, 3, 4]], np.float32)
-HIDDEN = X @ models.DENSE_WEIGHTS.T + models.DENSE_BIAS
+HIDDEN = X @ toy.DENSE_WEIGHTS.T + toy.DENSE_BIAS
 IN_USE = "There is at least 1 reference to internal data"
 # It claims no node, and its `mode` option says where it fails.
 PLUGIN = r"""
@@ -72,7 +74,7 @@ def run(net, *values):
 
 
 def test_results_are_writable_copies(api, tmp_path):
-    (tmp_path / "m.tflite").write_bytes(models.dense())
+    (tmp_path / "m.tflite").write_bytes(toy.dense())
     net = api.Interpreter(tmp_path / "m.tflite", num_threads=2)
     net.allocate_tensors()
     first = run(net, X)
@@ -95,7 +97,7 @@ def test_results_are_writable_copies(api, tmp_path):
         ({"model_path": "m", "num_threads": 0}, "num_threads should >= 1"),
         ({"model_path": "m", "experimental_op_resolver_type": 1}, "Unrecognized passed in op"),
         (
-            {"model_content": models.edited(lambda m, g: g.op("ADD", [0, 0], [1], version=99))},
+            {"model_content": defects.edited(lambda m, g: g.op("ADD", [0, 0], [1], version=99))},
             "Didn't find op for builtin opcode",
         ),
     ],
@@ -106,7 +108,7 @@ def test_bad_construction(api, options, phrase):
 
 
 def test_details_need_no_allocation_and_share_nothing(api):
-    net = api.Interpreter(model_content=models.quantized(shape=(-1, 4)))
+    net = api.Interpreter(model_content=toy.quantized(shape=(-1, 4)))
     net.get_input_details()[0]["quantization_parameters"]["scales"][0] = 9
     (details,) = net.get_input_details()
     assert (details["name"], details["index"], details["dtype"]) == ("x", 0, np.int8)
@@ -117,7 +119,7 @@ def test_details_need_no_allocation_and_share_nothing(api):
 
 
 def test_calls_before_allocation(api):
-    net = api.Interpreter(model_content=models.dense())
+    net = api.Interpreter(model_content=toy.dense())
     with pytest.raises(ValueError, match=r"Tensor is unallocated. Try calling allocate_tensors"):
         net.set_tensor(0, X)
     for read in (lambda: net.get_tensor(4), net.tensor(0)):
@@ -125,7 +127,7 @@ def test_calls_before_allocation(api):
             read()
     with pytest.raises(RuntimeError, match="Invoke called on model that is not ready"):
         net.invoke()
-    assert_array_equal(net.get_tensor(1), models.DENSE_WEIGHTS)
+    assert_array_equal(net.get_tensor(1), toy.DENSE_WEIGHTS)
 
 
 @pytest.mark.parametrize(
@@ -142,7 +144,7 @@ def test_calls_before_allocation(api):
     ],
 )
 def test_set_tensor_neither_casts_nor_reshapes(ready, value, message):
-    net = ready(models.dense())
+    net = ready(toy.dense())
     net.set_tensor(0, 2 * X)
     with pytest.raises(ValueError) as caught:
         net.set_tensor(0, value)
@@ -167,7 +169,7 @@ def test_set_tensor_neither_casts_nor_reshapes(ready, value, message):
     ],
 )
 def test_types_and_layouts(ready, dtype):
-    net = ready(models.identity(dtype))
+    net = ready(toy.identity(dtype))
     values = np.arange(6).reshape(3, 2).astype(dtype).T
     assert net.get_input_details()[0]["dtype"] is np.dtype(dtype).type
     assert_array_equal(run(net, values), values, strict=True)
@@ -176,21 +178,21 @@ def test_types_and_layouts(ready, dtype):
 
 def test_packed_and_scalar_tensors(ready):
     values = np.array([-8, 7, 1], np.int8)
-    assert_array_equal(run(ready(models.identity("int4", [3])), values), values, strict=True)
-    count = run(ready(models.while_counter()), np.int32(5))
+    assert_array_equal(run(ready(toy.identity("int4", [3])), values), values, strict=True)
+    count = run(ready(toy.while_counter()), np.int32(5))
     assert type(count) is np.int32 and count == 5
 
 
 @pytest.mark.default_runtime
 def test_float8_shows_as_int8(ready):
-    net = ready(models.identity("float8_e4m3fn", [2]))
+    net = ready(toy.identity("float8_e4m3fn", [2]))
     assert net.get_input_details()[0]["dtype"] is np.int8
     for values in (np.array([1, -2], np.int8), np.array([1, 254], np.uint8)):
         assert_array_equal(run(net, values), values.view(np.int8), strict=True)
 
 
 def test_strings_can_be_set_before_allocation(api):
-    net = api.Interpreter(model_content=models.string_gather())
+    net = api.Interpreter(model_content=toy.string_gather())
     assert net.get_input_details()[0]["dtype"] is np.bytes_
     net.set_tensor(0, np.array(["a", "é", ""]))
     net.allocate_tensors()
@@ -204,7 +206,7 @@ def test_strings_can_be_set_before_allocation(api):
 
 
 def test_bad_indices(ready):
-    net = ready(models.identity())
+    net = ready(toy.identity())
     for index in (-1, 1):
         for call in (net.get_tensor, lambda i: net.set_tensor(i, X), lambda i: net.tensor(i)()):
             with pytest.raises(ValueError, match=f"Invalid tensor index {index} exceeds max .* 1"):
@@ -218,7 +220,7 @@ def test_bad_indices(ready):
 
 
 def test_resizes_wait_for_the_allocation(ready):
-    net = ready(models.add())
+    net = ready(toy.add())
     ones = np.ones((4, 5), np.float32)
     net.resize_tensor_input(0, [4, 5])
     assert [d["shape"].tolist() for d in net.get_input_details()] == [[4, 5], [2, 3]]
@@ -234,7 +236,7 @@ def test_resizes_wait_for_the_allocation(ready):
 
 
 def test_resizing_the_output_too_is_harmless(ready):
-    net = ready(models.dense())
+    net = ready(toy.dense())
     net.resize_tensor_input(0, [2, 4])
     net.resize_tensor_input(4, [2, 3])
     net.allocate_tensors()
@@ -242,7 +244,7 @@ def test_resizing_the_output_too_is_harmless(ready):
 
 
 def test_bad_resizes(ready):
-    net = ready(models.dense())
+    net = ready(toy.dense())
     with pytest.raises(RuntimeError, match="ResizeInputTensorStrict only allows"):
         net.resize_tensor_input(0, [1, 8], strict=True)
     with pytest.raises(RuntimeError, match="fixed-size tensor"):
@@ -258,7 +260,7 @@ def test_bad_resizes(ready):
 
 
 def test_a_failed_allocation_can_be_mended(ready):
-    net = ready(models.add())
+    net = ready(toy.add())
     net.resize_tensor_input(0, [5])
     with pytest.raises(RuntimeError, match="failed to prepare"):
         net.allocate_tensors()
@@ -277,7 +279,7 @@ def test_a_failed_allocation_can_be_mended(ready):
     ],
 )
 def test_missing_ops(api, op, phrase):
-    net = api.Interpreter(model_content=models.custom_op(op))
+    net = api.Interpreter(model_content=toy.custom_op(op))
     assert net.get_output_details()[0]["name"] == "y"
     with pytest.raises(RuntimeError, match=phrase) as caught:
         net.allocate_tensors()
@@ -285,7 +287,7 @@ def test_missing_ops(api, op, phrase):
 
 
 def test_views_share_memory_and_their_function_outlives_a_resize(ready):
-    net = ready(models.dense())
+    net = ready(toy.dense())
     x, y = net.tensor(0), net.tensor(4)
     for batch in (1, 300, 2):
         net.resize_tensor_input(0, [batch, 4])
@@ -299,7 +301,7 @@ def test_views_share_memory_and_their_function_outlives_a_resize(ready):
 
 @pytest.mark.parametrize("index", [0, 4])
 def test_a_live_view_blocks_calls_but_outlives_the_interpreter(ready, index):
-    net = ready(models.dense())
+    net = ready(toy.dense())
     run(net, X)
     row = net.tensor(index)()[0]
     expected = row.copy()
@@ -317,19 +319,19 @@ def test_inner_tensors(api, ready):
         {"experimental_preserve_all_tensors": True},
         {"experimental_op_resolver_type": builtin},
     ):
-        net = ready(models.dense(), **options)
+        net = ready(toy.dense(), **options)
         run(net, X)
         assert [details["index"] for details in net.get_output_details()] == [4]
         assert_array_equal(net.get_tensor(3), HIDDEN)
         assert_array_equal(net.tensor(3)(), HIDDEN)
-    net = ready(models.dense())
+    net = ready(toy.dense())
     run(net, X)
     with pytest.raises(ValueError, match="Tensor data is null"):
         net.get_tensor(3)
 
 
 def test_ops_gain_delegate_nodes_at_allocation(api):
-    net = api.Interpreter(model_content=models.dense())
+    net = api.Interpreter(model_content=toy.dense())
     assert [op["op_name"] for op in net._get_ops_details()] == ["FULLY_CONNECTED", "RELU"]
     net.allocate_tensors()
     added = net._get_op_details(2)
@@ -338,7 +340,7 @@ def test_ops_gain_delegate_nodes_at_allocation(api):
 
 
 def test_variable_tensors(ready):
-    net, x = ready(models.variable_tensor()), X[:, :2]
+    net, x = ready(toy.variable_tensor()), X[:, :2]
     run(net, x)
     net.resize_tensor_input(0, x.shape)
     net.allocate_tensors()
@@ -352,7 +354,7 @@ def test_variable_tensors(ready):
 
 def resource_model():
     """`total` sums every `x`, and `picked = table[indices]` fails on a bad index."""
-    model = models.ModelBuilder()
+    model = mb.ModelBuilder()
     g, init = model.main, model.subgraph("init")
     handle = init.tensor("handle", "resource")
     init.op("VAR_HANDLE", [], [handle], shared_name="total")
@@ -382,7 +384,7 @@ def test_resource_variables_survive_resizes_failures_and_resets(api):
 
 @pytest.mark.parametrize("declared", [-1, 2])
 def test_signatures_resize_and_allocate_by_themselves(api, declared):
-    net = api.Interpreter(model_content=models.two_signatures([declared]))
+    net = api.Interpreter(model_content=toy.two_signatures([declared]))
     assert net.get_signature_list() == {
         "combine": {"inputs": ["a", "x"], "outputs": ["difference", "sum"]},
         "scale": {"inputs": ["x"], "outputs": ["y"]},
@@ -402,7 +404,7 @@ def test_signatures_resize_and_allocate_by_themselves(api, declared):
 
 
 def test_bad_signature_calls(api):
-    net = api.Interpreter(model_content=models.two_signatures())
+    net = api.Interpreter(model_content=toy.two_signatures())
     scale = net.get_signature_runner("scale")
     for call, phrase in (
         (net.get_signature_runner, "signature_key is None and model has 2"),
@@ -420,7 +422,7 @@ def test_bad_signature_calls(api):
 
 @pytest.mark.parametrize("mode", ["dynamic", "static"])
 def test_a_plugin_serves_through_resizes(api, ready, plugin, mode):
-    net = ready(models.dense(), experimental_delegates=[api.load_delegate(plugin, {"mode": mode})])
+    net = ready(toy.dense(), experimental_delegates=[api.load_delegate(plugin, {"mode": mode})])
     net.resize_tensor_input(0, [2, 4])
     net.allocate_tensors()
     assert_array_equal(run(net, X.repeat(2, 0)), np.maximum(HIDDEN, 0).repeat(2, 0))
@@ -434,7 +436,7 @@ def test_plugin_failures(api, ready, plugin, tmp_path):
         api.load_delegate(plugin, {"mode": 7})
     refuser = api.load_delegate(plugin, {"mode": "refuse"})
     with pytest.raises(RuntimeError, match="Restored original execution plan"):
-        ready(models.dense(), experimental_delegates=[refuser])
+        ready(toy.dense(), experimental_delegates=[refuser])
     gc.collect()
 
 
@@ -444,7 +446,7 @@ def test_subclasses(api):
             self._session = self._layout = "ours"
             super().invoke()
 
-    net = Counting(model_content=models.dense())
+    net = Counting(model_content=toy.dense())
     net.allocate_tensors()
     assert_array_equal(run(net, X), np.maximum(HIDDEN, 0))
     assert net._session == "ours" and len(net._get_ops_details()) == 3

@@ -3,10 +3,11 @@
 import copy
 import threading
 
-import model_builder as models
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
+from support import model_builder as mb
+from support import toy_models as toy
 
 import tflite_cy
 from tflite_cy import compat
@@ -33,50 +34,50 @@ def ready(model, **options):
 )
 def test_options_that_the_c_api_lacks(options):
     with pytest.raises(NotImplementedError, match="C API"):
-        compat.InterpreterWithCustomOps(model_content=models.dense(), **options)
+        compat.InterpreterWithCustomOps(model_content=toy.dense(), **options)
 
 
 def test_calls_that_the_c_api_lacks():
-    net = ready(models.variable_tensor())
+    net = ready(toy.variable_tensor())
     for call in (net._native_handle, lambda: net.resize_tensor_input(2, [3, 2])):
         with pytest.raises(NotImplementedError, match="C API"):
             call()
 
 
 def test_constants_cannot_be_changed():
-    net = ready(models.dense())
+    net = ready(toy.dense())
     with pytest.raises(ValueError, match="is a constant"):
-        net.set_tensor(1, models.DENSE_WEIGHTS)
+        net.set_tensor(1, toy.DENSE_WEIGHTS)
     weights = net.tensor(1)()
     with pytest.raises(ValueError, match="WRITEABLE"):
         weights.flags.writeable = True
     net.resize_tensor_input(0, [50, 4])
     net.allocate_tensors()
-    assert_array_equal(weights, models.DENSE_WEIGHTS)
+    assert_array_equal(weights, toy.DENSE_WEIGHTS)
 
 
 @pytest.mark.parametrize("dtype", ["string", "int4"])
 def test_only_plain_types_have_views(dtype):
     with pytest.raises(ValueError, match="cannot be viewed"):
-        ready(models.identity(dtype)).tensor(0)()
+        ready(toy.identity(dtype)).tensor(0)()
 
 
 def test_unusual_values():
-    net = compat.Interpreter(model_content=bytearray(models.identity(shape=[1, 4])))
+    net = compat.Interpreter(model_content=bytearray(toy.identity(shape=[1, 4])))
     net.allocate_tensors()
     net.set_tensor(0, X.astype(">f4"))
     assert_array_equal(net.get_tensor(0), X)
-    assert ready(models.identity("bfloat16")).get_input_details()[0]["dtype"] is np.uint16
+    assert ready(toy.identity("bfloat16")).get_input_details()[0]["dtype"] is np.uint16
     with pytest.raises(ValueError, match="20 does not fit int4"):
-        ready(models.identity("int4", [1])).set_tensor(0, np.array([20], np.int8))
+        ready(toy.identity("int4", [1])).set_tensor(0, np.array([20], np.int8))
     with pytest.raises(ValueError, match="expected str or bytes"):
-        ready(models.identity("string", [1])).set_tensor(0, np.array([1], object))
+        ready(toy.identity("string", [1])).set_tensor(0, np.array([1], object))
     with pytest.raises(ValueError, match="resource"):
-        ready(models.accumulator()).get_tensor(2)
+        ready(toy.accumulator()).get_tensor(2)
 
 
 def test_a_dynamic_graph_has_results_only_after_an_invoke():
-    model = models.ModelBuilder()
+    model = mb.ModelBuilder()
     g = model.main
     found = g.tensor("found", "int64", [-1, 1])
     g.op("WHERE", [g.input("mask", "bool", [-1])], [found])
@@ -97,7 +98,7 @@ def test_a_dynamic_graph_has_results_only_after_an_invoke():
 
 
 def test_a_called_subgraph_gives_only_its_constants():
-    net = ready(models.while_counter())
+    net = ready(toy.while_counter())
     net.set_tensor(1, np.int32(3))
     net.invoke()
     assert net.get_tensor(2, 2) == 1
@@ -106,7 +107,7 @@ def test_a_called_subgraph_gives_only_its_constants():
 
 
 def test_a_signature_does_not_resize_under_a_view():
-    net = compat.Interpreter(model_content=models.two_signatures())
+    net = compat.Interpreter(model_content=toy.two_signatures())
     combine, scale = net.get_signature_runner("combine"), net.get_signature_runner("scale")
     x, longer = X[0], np.ones(1000, np.float32)
     combine(x=x, a=x)
@@ -122,7 +123,7 @@ def test_a_signature_does_not_resize_under_a_view():
 
 
 def test_a_dynamic_signature_does_not_run_under_a_view():
-    model = models.ModelBuilder()
+    model = mb.ModelBuilder()
     g = model.main
     g.op("WHERE", [g.input("mask", "bool", [3])], [g.output("found", "int64", [-1, 1])])
     model.signature("find", g)
@@ -140,7 +141,7 @@ def test_a_dynamic_signature_does_not_run_under_a_view():
     [([1] * 7, "BUILTIN_WITHOUT_DEFAULT"), ([1] * 40, "rank 40"), ([2**30] * 2, "bytes")],
 )
 def test_shapes_that_would_crash_the_runtime(shape, phrase):
-    net = ready(models.add())
+    net = ready(toy.add())
     with pytest.raises(RuntimeError, match=phrase):
         net.resize_tensor_input(0, shape)
     net.invoke()
@@ -154,14 +155,14 @@ def test_a_python_delegate_supplies_a_missing_op():
         def run(self, partition, x):
             return np.sinh(x)
 
-    net = ready(models.custom_op(shape=X.shape), experimental_delegates=[Sinh()])
+    net = ready(toy.custom_op(shape=X.shape), experimental_delegates=[Sinh()])
     net.set_tensor(0, X)
     net.invoke()
     assert_array_equal(net.get_tensor(1), np.sinh(X))
 
 
 def test_threads_take_turns_on_a_runner():
-    scale = compat.Interpreter(model_content=models.two_signatures()).get_signature_runner("scale")
+    scale = compat.Interpreter(model_content=toy.two_signatures()).get_signature_runner("scale")
     right = []
 
     def work(size):
@@ -182,14 +183,14 @@ def test_half_made_and_remade_objects():
     for call in (blank.invoke, blank.allocate_tensors, blank.tensor(0), runner):
         with pytest.raises(ValueError, match="not initialized"):
             call()
-    net = ready(models.dense())
+    net = ready(toy.dense())
     with pytest.raises(TypeError, match="twice"):
-        net.__init__(model_content=models.add())
+        net.__init__(model_content=toy.add())
     with pytest.raises(TypeError):
         copy.copy(net)
     assert len(net.get_input_details()) == 1
 
 
 def test_nothing_is_printed(capfd, recwarn):
-    ready(models.dense(), experimental_preserve_all_tensors=True).invoke()
+    ready(toy.dense(), experimental_preserve_all_tensors=True).invoke()
     assert capfd.readouterr() == ("", "") and not recwarn

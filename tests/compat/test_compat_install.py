@@ -1,7 +1,7 @@
 """`compat.install()`, and sharing a process with the official binding. Each test has its own."""
 
 import pytest
-from support import run_script
+from support.processes import run_script
 
 CHECK = """
 import importlib, importlib.util, sys
@@ -63,13 +63,14 @@ def test_the_official_package_keeps_its_other_modules(first):
 def test_both_runtimes_work_in_one_process(step):
     run_script(
         f"""
-        import importlib, numpy as np, model_builder as models
+        import importlib, numpy as np
+        from support import toy_models as toy
 
         x, nets = np.ones((1, 4), np.float32), []
-        expected = np.maximum(x @ models.DENSE_WEIGHTS.T + models.DENSE_BIAS, 0)
+        expected = np.maximum(x @ toy.DENSE_WEIGHTS.T + toy.DENSE_BIAS, 0)
         for name in ["ai_edge_litert.interpreter", "tflite_cy.compat"][::{step}] * 2:
             api = importlib.import_module(name)
-            nets.append(api.Interpreter(model_content=models.dense(), num_threads=2))
+            nets.append(api.Interpreter(model_content=toy.dense(), num_threads=2))
             for net in nets:
                 net.allocate_tensors()
                 net.set_tensor(0, x)

@@ -4,7 +4,7 @@ from itertools import compress
 
 import numpy as np
 import pytest
-from support import REAL_MODELS
+from support.processes import REAL_MODELS
 
 from tflite_cy import Model, compat
 

@@ -5,13 +5,13 @@ import threading
 import weakref
 from types import SimpleNamespace
 
-import model_builder
 import numpy as np
 import pytest
-from flex_builder import flex_op, flex_options, one_node
-from model_builder import ModelBuilder
 from numpy.testing import assert_allclose, assert_array_equal
-from test_memory import check_flat, failing, in_turn, resident_bytes
+from support import toy_models as toy
+from support.flex_builder import flex_op, flex_options, one_node
+from support.leaks import check_flat, failing, in_turn, resident_bytes
+from support.model_builder import ModelBuilder
 
 import tflite_cy as tfl
 from tflite_cy.eager import EagerDelegate
@@ -163,7 +163,7 @@ def test_a_builtin_node_forced_into_the_partition():
 )
 def test_options_that_hold_no_node_def(options):
     with pytest.raises(tfl.AllocationError, match="invalid NodeDef in node 0"):
-        eager(model_builder.custom_op("FlexSinh", options)).run(X)
+        eager(toy.custom_op("FlexSinh", options)).run(X)
 
 
 @pytest.mark.parametrize(("text", "kind"), [("é".encode(), str), (b"\xff\0", bytes)])

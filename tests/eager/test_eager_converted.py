@@ -2,8 +2,8 @@
 
 import numpy as np
 import pytest
-from flex_builder import converted, with_flex
 from numpy.testing import assert_allclose, assert_array_equal
+from support.flex_builder import converted, with_flex
 
 import tflite_cy as tfl
 from tflite_cy.eager import EagerDelegate

@@ -2,17 +2,17 @@
 
 import pickle
 
-import model_builder
 import pytest
-from flex_builder import accumulator
-from support import run_script
+from support import toy_models as toy
+from support.flex_builder import accumulator
+from support.processes import run_script
 
 import tflite_cy as tfl
 from tflite_cy.eager import EagerDelegate
 
 
 def test_an_unresolved_flex_op_says_how_to_run_it():
-    net = tfl.Interpreter(model_builder.custom_op("FlexSinh"))
+    net = tfl.Interpreter(toy.custom_op("FlexSinh"))
     with pytest.raises(tfl.UnresolvedOpError, match=r"\[flex\].*tflite_cy.eager.EagerDelegate"):
         net.allocate_tensors()
 
@@ -23,14 +23,15 @@ def test_it_pickles():
 
 def test_tensorflow_is_needed_only_at_a_flex_node():
     done = run_script("""
-        import sys, model_builder, tflite_cy as tfl
+        import sys, tflite_cy as tfl
+        from support import toy_models as toy
 
         delegates = [tfl.eager.EagerDelegate()]
-        net = tfl.Interpreter(model_builder.add(shape=[1]), delegates=delegates)
+        net = tfl.Interpreter(toy.add(shape=[1]), delegates=delegates)
         assert net.run([1], [2]) == 3 and "tensorflow" not in sys.modules
         sys.modules["tensorflow"] = None
         try:
-            tfl.Interpreter(model_builder.custom_op("FlexSinh"), delegates=delegates)
+            tfl.Interpreter(toy.custom_op("FlexSinh"), delegates=delegates)
         except tfl.DelegateError as error:
             assert isinstance(error.__cause__, ImportError)
             print(error)
@@ -46,9 +47,10 @@ def test_either_may_be_imported_first_and_a_fork_is_refused(first, tmp_path):
     done = run_script(
         f"""
         import {first}
-        import os, sys, model_builder, tflite_cy as tfl
+        import os, sys, tflite_cy as tfl
+        from support import toy_models as toy
 
-        assert tfl.Interpreter(model_builder.add(shape=[1])).run([1], [2]) == 3
+        assert tfl.Interpreter(toy.add(shape=[1])).run([1], [2]) == 3
         assert ("tensorflow" in sys.modules) == {first == "tensorflow"}
         net = tfl.Interpreter(sys.argv[1], delegates=[tfl.eager.EagerDelegate()])
         print(net.run([1, 2]).tolist(), flush=True)

@@ -5,9 +5,9 @@ import pickle
 
 import numpy as np
 import pytest
-from flex_builder import accumulator, flex_op, variable
-from model_builder import ModelBuilder
-from test_memory import check_flat, in_turn
+from support.flex_builder import accumulator, flex_op, variable
+from support.leaks import check_flat, in_turn
+from support.model_builder import ModelBuilder
 
 import tflite_cy as tfl
 from tflite_cy.eager import EagerDelegate

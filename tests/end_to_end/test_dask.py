@@ -3,7 +3,7 @@
 import math
 
 import pytest
-from support import ROOT, run_script
+from support.processes import ROOT, run_script
 
 import tflite_cy as tfl
 from tflite_cy import samples

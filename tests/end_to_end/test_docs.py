@@ -11,7 +11,7 @@ import textwrap
 from urllib.parse import unquote, urlsplit
 
 import pytest
-from support import ROOT, SHARED, python
+from support.processes import ROOT, SHARED, python
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 BLOCK = re.compile(r"^ *```(?P<language>[^\n]*)\n(?P<code>.*?)^ *```$", re.MULTILINE | re.DOTALL)

@@ -6,7 +6,7 @@ import wave
 
 import numpy as np
 import pytest
-from support import REAL_MODELS, ROOT, python
+from support.processes import REAL_MODELS, ROOT, python
 
 import tflite_cy as tfl
 

@@ -4,7 +4,7 @@ import re
 
 import numpy as np
 import pytest
-from support import ROOT, python
+from support.processes import ROOT, python
 
 import tflite_cy as tfl
 from tflite_cy import samples

@@ -3,8 +3,8 @@
 import wave
 
 import numpy as np
-from batch_support import noise
-from support import ROOT, python
+from support.batches import noise
+from support.processes import ROOT, python
 
 DELAY = 384
 

@@ -1,9 +1,10 @@
 """A batch gives what row-by-row calls give, whatever the graph."""
 
-import model_builder as models
 import numpy as np
 import pytest
-from batch_support import HOOKED, assert_same, hook_options, noise, numbered
+from support import model_builder as mb
+from support import toy_models as toy
+from support.batches import HOOKED, assert_same, hook_options, noise, numbered
 
 import tflite_cy as tfl
 
@@ -14,25 +15,25 @@ FLOATS = noise(ROWS, 2, 3), noise(ROWS, 2, 3, seed=1)
 
 # The model, its samples, and the shape of one result.
 CASES = {
-    "static": (models.dense(), [noise(ROWS, 4)], (3,)),
-    "leading axis given": (models.dense(), [noise(ROWS, 1, 4)], (3,)),
-    "resized": (models.dense(), [noise(ROWS, 5, 4)], (5, 3)),
-    "fixed batch of 1": (models.dense(1), [noise(ROWS, 4)], (3,)),
-    "fixed batch of 2": (models.dense(2), [noise(ROWS, 2, 4)], (2, 3)),
-    "two inputs": (models.add(), FLOATS, (2, 3)),
-    "quantized": (models.quantized(), [noise(ROWS, 4, dtype="int8")], (4,)),
-    "scalars": (models.identity("int64", ()), [np.arange(ROWS)], ()),
-    "no values": (models.identity(shape=(0, 3)), [noise(ROWS, 0, 3)], (0, 3)),
-    "packed": (models.identity("int4", (3,)), [noise(ROWS, 3, dtype="int8") >> 4], (3,)),
-    "dynamic": (models.where(), [MASKS], (2, 1)),
+    "static": (toy.dense(), [noise(ROWS, 4)], (3,)),
+    "leading axis given": (toy.dense(), [noise(ROWS, 1, 4)], (3,)),
+    "resized": (toy.dense(), [noise(ROWS, 5, 4)], (5, 3)),
+    "fixed batch of 1": (toy.dense(1), [noise(ROWS, 4)], (3,)),
+    "fixed batch of 2": (toy.dense(2), [noise(ROWS, 2, 4)], (2, 3)),
+    "two inputs": (toy.add(), FLOATS, (2, 3)),
+    "quantized": (toy.quantized(), [noise(ROWS, 4, dtype="int8")], (4,)),
+    "scalars": (toy.identity("int64", ()), [np.arange(ROWS)], ()),
+    "no values": (toy.identity(shape=(0, 3)), [noise(ROWS, 0, 3)], (0, 3)),
+    "packed": (toy.identity("int4", (3,)), [noise(ROWS, 3, dtype="int8") >> 4], (3,)),
+    "dynamic": (toy.where(), [MASKS], (2, 1)),
     "dynamic, leading 1": (
-        models.runtime_reshape(),
+        toy.runtime_reshape(),
         [noise(ROWS, 6), np.int32([[1, 6]] * ROWS)],
         (1, 6),
     ),
-    "while": (models.while_counter(), [np.arange(ROWS, dtype=np.int32)], ()),
-    "if": (models.branch(), [MASKS[:, :1], noise(ROWS, 2)], (2,)),
-    "strings": (models.string_gather(), [WORDS, np.int32([[2, 1], [0, 2]] * ROWS)[:ROWS]], (2,)),
+    "while": (toy.while_counter(), [np.arange(ROWS, dtype=np.int32)], ()),
+    "if": (toy.branch(), [MASKS[:, :1], noise(ROWS, 2)], (2,)),
+    "strings": (toy.string_gather(), [WORDS, np.int32([[2, 1], [0, 2]] * ROWS)[:ROWS]], (2,)),
 }
 
 
@@ -55,8 +56,8 @@ def test_run_batch_equals_run(case, workers):
 
 def test_values_match_numpy():
     x = noise(1000, 4)
-    expected = np.maximum(x @ models.DENSE_WEIGHTS.T + models.DENSE_BIAS, 0)
-    np.testing.assert_allclose(tfl.Interpreter(models.dense()).run_batch(x), expected, atol=1e-5)
+    expected = np.maximum(x @ toy.DENSE_WEIGHTS.T + toy.DENSE_BIAS, 0)
+    np.testing.assert_allclose(tfl.Interpreter(toy.dense()).run_batch(x), expected, atol=1e-5)
 
 
 @pytest.mark.parametrize("workers", [1, 2])
@@ -70,7 +71,7 @@ def test_predict_batch_equals_predict_on_real_models(name, workers, real_model):
 
 @pytest.mark.parametrize("workers", [1, 2])
 def test_signatures_and_several_outputs(workers):
-    net, (x, a) = tfl.Interpreter(models.two_signatures()), (noise(ROWS, 5), noise(ROWS, 5, seed=1))
+    net, (x, a) = tfl.Interpreter(toy.two_signatures()), (noise(ROWS, 5), noise(ROWS, 5, seed=1))
     for runner in (net, net.signature("combine")):
         results = runner.run_batch({"a": a, "x": x}, workers=workers)
         assert results.names == ("sum", "difference")
@@ -95,12 +96,12 @@ def test_python_ops(workers):
     ids=["Fortran", "lists", "list of arrays", "memoryview", "Tensor", "big-endian"],
 )
 def test_samples_in_any_form(form):
-    net = tfl.Interpreter(models.identity())
+    net = tfl.Interpreter(toy.identity())
     assert_same(net.run_batch(form(FLOATS[0])), FLOATS[0])
 
 
 def test_out_with_strides_or_another_byte_order():
-    net, x = tfl.Interpreter(models.identity()), FLOATS[0]
+    net, x = tfl.Interpreter(toy.identity()), FLOATS[0]
     for out in (np.zeros((ROWS, 2, 6), "f")[..., ::2], np.zeros(x.shape, ">f4")):
         assert net.run_batch(x, out=out) is out
         np.testing.assert_array_equal(out, x)
@@ -111,22 +112,22 @@ def test_out_may_overlap_the_samples(shift):
     block = noise(ROWS + 2, 2, 3)
     x, out = block[1:-1], block[1 + shift :][:ROWS]
     expected = x + FLOATS[1]
-    tfl.Interpreter(models.add()).run_batch(x, FLOATS[1], out=out)
+    tfl.Interpreter(toy.add()).run_batch(x, FLOATS[1], out=out)
     assert_same(out, expected)
 
 
 @pytest.mark.parametrize("options", [{}, {"workers": 2}, {"batch_size": 4}])
 def test_no_samples(options):
     reports = []
-    net = tfl.Interpreter(models.dense())
+    net = tfl.Interpreter(toy.dense())
     assert_same(net.run_batch(noise(0, 4), progress=reports.append, **options), noise(0, 3))
     assert not any(reports)
-    real = tfl.Interpreter(models.quantized()).predict_batch(noise(0, 4), **options)
+    real = tfl.Interpreter(toy.quantized()).predict_batch(noise(0, 4), **options)
     assert_same(real, noise(0, 4))
 
 
 def test_one_sample_keeps_its_axis():
-    net = tfl.Interpreter(models.dense())
+    net = tfl.Interpreter(toy.dense())
     assert net.run_batch(noise(1, 4), workers=4).shape == (1, 3)
     assert net.run_batch(noise(1, 4), batch_size=8).shape == (1, 3)
 
@@ -138,7 +139,7 @@ def test_mean_and_std(dtype, mean, std, options):
     quantization = (
         {} if "float" in dtype else {"scale": 0.02, "zero_point": 100 * (dtype[0] == "u")}
     )
-    net = tfl.Interpreter(models.identity(dtype, (-1, 2, 3), **quantization))
+    net = tfl.Interpreter(toy.identity(dtype, (-1, 2, 3), **quantization))
     pixels = noise(ROWS, 2, 3, dtype="uint8")
     results = net.predict_batch(pixels, mean=mean, std=std, **options)
     assert_same(results, row_by_row(net.predict, [pixels], (2, 3), mean=mean, std=std))
@@ -148,12 +149,12 @@ def test_mean_and_std(dtype, mean, std, options):
 
 def test_mean_by_input():
     a, b = FLOATS
-    results = tfl.Interpreter(models.add()).predict_batch(a, b, mean={"b": 1}, std={"a": 2})
+    results = tfl.Interpreter(toy.add()).predict_batch(a, b, mean={"b": 1}, std={"a": 2})
     assert_same(results, a / 2 + (b - 1))
 
 
 def test_predict_batch_passes_the_inputs_own_integers_through():
-    net = tfl.Interpreter(models.quantized())
+    net = tfl.Interpreter(toy.quantized())
     assert net.predict_batch(np.int8([[-10, -9, -8, 0]])).tolist() == [[0, 1, 2, 10]]
     assert net.predict_batch([[0, 1, 2, 10]]).tolist() == [[0, 2, 4, 20]]
     with pytest.raises(tfl.DTypeError, match="mean"):
@@ -164,7 +165,7 @@ def test_predict_batch_passes_the_inputs_own_integers_through():
 @pytest.mark.parametrize("batch_size", [1, 4, ROWS - 1, ROWS, 100])
 @pytest.mark.parametrize("declared", [-1, 1])
 def test_batch_size_with_a_short_last_batch(declared, batch_size, workers):
-    net, x = tfl.Interpreter(models.dense(declared)), noise(ROWS, 4)
+    net, x = tfl.Interpreter(toy.dense(declared)), noise(ROWS, 4)
     results = net.run_batch(x, batch_size=batch_size, workers=workers)
     np.testing.assert_allclose(results, row_by_row(net.run, [x], (3,)), atol=1e-5)
 
@@ -193,7 +194,7 @@ def test_batch_size_on_a_real_model(real_model):
 
 
 def summed_over_the_batch():
-    model = models.ModelBuilder()
+    model = mb.ModelBuilder()
     g = model.main
     operands = [g.input("x", shape=[-1, 4]), g.constant([0])]
     g.op("SUM", operands, [g.output("y", shape=[1, 4])], keep_dims=1)
@@ -201,7 +202,7 @@ def summed_over_the_batch():
 
 
 def reshaped_to_one_row():
-    model = models.ModelBuilder()
+    model = mb.ModelBuilder()
     g = model.main
     operands = [g.input("x", shape=[1, 4]), g.constant([1, 4])]
     g.op("RESHAPE", operands, [g.output("y", shape=[1, 4])])
@@ -219,10 +220,10 @@ def test_batch_size_refuses_outputs_that_do_not_scale(model, xnnpack):
 
 def test_batch_size_needs_a_leading_axis_of_one():
     with pytest.raises(tfl.ShapeError, match="leading axis of 1"):
-        tfl.Interpreter(models.dense(2)).run_batch(noise(8, 2, 4), batch_size=4)
+        tfl.Interpreter(toy.dense(2)).run_batch(noise(8, 2, 4), batch_size=4)
 
 
-STATEFUL = pytest.mark.parametrize("model", [models.accumulator, models.variable_tensor])
+STATEFUL = pytest.mark.parametrize("model", [toy.accumulator, toy.variable_tensor])
 
 
 @STATEFUL
@@ -282,7 +283,7 @@ def test_a_real_lstm_with_independent_samples(real_model):
     ],
 )
 def test_bad_arguments_change_nothing(samples, options, error, text):
-    net, out = tfl.Interpreter(models.add()), np.zeros((ROWS, 2, 3), np.float32)
+    net, out = tfl.Interpreter(toy.add()), np.zeros((ROWS, 2, 3), np.float32)
     net.inputs[0].write(FLOATS[1][0])
     with pytest.raises(error, match=text):
         net.run_batch(*samples, **{"out": out} | options)

@@ -5,11 +5,12 @@ import threading
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 
-import model_builder as models
 import numpy as np
 import pytest
-from batch_support import PATIENCE, Gate, assert_same, failing_at, hooked, noise, numbered
-from isolation import isolated
+from support import model_builder as mb
+from support import toy_models as toy
+from support.batches import PATIENCE, Gate, assert_same, failing_at, hooked, noise, numbered
+from support.isolation import isolated
 
 import tflite_cy as tfl
 
@@ -18,7 +19,7 @@ WORKERS = pytest.mark.parametrize("workers", [1, 2])
 
 def lookup():
     """`y[1] = table[index[1]]`, which the runtime refuses for an index over 2."""
-    model = models.ModelBuilder()
+    model = mb.ModelBuilder()
     g = model.main
     operands = [g.constant([10.0, 20.0, 30.0]), g.input("index", "int32", [-1])]
     g.op("GATHER", operands, [g.output("y", shape=[-1])])
@@ -33,7 +34,7 @@ def test_progress_rises_to_the_total_on_the_calling_thread(workers, batch_size):
         reports.append(done)
 
     reports, caller = [], threading.current_thread()
-    net = tfl.Interpreter(models.dense())
+    net = tfl.Interpreter(toy.dense())
     net.run_batch(noise(50_000, 4), workers=workers, batch_size=batch_size, progress=progress)
     assert reports == sorted(set(reports))
     assert reports[-1] == 50_000
@@ -43,7 +44,7 @@ def test_progress_rises_to_the_total_on_the_calling_thread(workers, batch_size):
 def test_rows_that_progress_counts_are_written():
     x, out = noise(50_000, 2, 3), np.zeros((50_000, 2, 3), np.float32)
     checked = []
-    tfl.Interpreter(models.identity()).run_batch(
+    tfl.Interpreter(toy.identity()).run_batch(
         x, out=out, progress=lambda done: checked.append(np.array_equal(out[:done], x[:done]))
     )
     assert len(checked) > 1
@@ -52,14 +53,14 @@ def test_rows_that_progress_counts_are_written():
 
 @WORKERS
 def test_an_error_in_progress_stops_the_batch(workers):
-    net = tfl.Interpreter(models.identity(shape=(2,)))
+    net = tfl.Interpreter(toy.identity(shape=(2,)))
     with pytest.raises(ZeroDivisionError):
         net.run_batch(numbered(1000), workers=workers, progress=lambda done: done / 0)
     assert_same(net.run_batch(numbered(50), workers=workers), numbered(50))
 
 
 def test_progress_may_not_call_the_interpreter_but_may_close_it():
-    net = tfl.Interpreter(models.identity(shape=(2,)))
+    net = tfl.Interpreter(toy.identity(shape=(2,)))
     with pytest.raises(tfl.InvokeError, match="inside one of its own calls"):
         net.run_batch(numbered(100), progress=lambda _: net.invoke())
     assert_same(net.run_batch(numbered(100), progress=lambda _: net.close()), numbered(100))
@@ -99,7 +100,7 @@ def test_results_of_different_shapes_are_refused(workers):
     masks = np.eye(6, dtype=bool)
     masks[4, 0] = True
     with pytest.raises(tfl.ShapeError, match=r"^row 4: .*\(2, 1\).*\(1, 1\).*run\(\)"):
-        tfl.Interpreter(models.where()).run_batch(masks, workers=workers)
+        tfl.Interpreter(toy.where()).run_batch(masks, workers=workers)
 
 
 @WORKERS
@@ -117,13 +118,13 @@ def test_cancel_from_another_thread_stops_at_the_next_row(workers):
 
 
 def test_a_cancel_before_the_batch_is_forgotten():
-    net = tfl.Interpreter(models.identity(shape=(2,)))
+    net = tfl.Interpreter(toy.identity(shape=(2,)))
     net.cancel()
     assert_same(net.run_batch(numbered(9)), numbered(9))
 
 
 def test_a_cancelled_stateful_batch_asks_for_a_reset():
-    net = tfl.Interpreter(models.variable_tensor())
+    net = tfl.Interpreter(toy.variable_tensor())
     with pytest.raises(tfl.InvokeCancelled):
         net.run_batch(numbered(1000), progress=lambda _: net.cancel())
     with pytest.raises(tfl.InvokeError, match=r"reset\(\)"):
@@ -140,7 +141,7 @@ def test_ctrl_c_stops_a_batch_that_would_take_hours(workers):
             pass
         signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
 
-    net, out = tfl.Interpreter(models.while_counter()), np.zeros(10**7, np.int32)
+    net, out = tfl.Interpreter(toy.while_counter()), np.zeros(10**7, np.int32)
     interrupter = threading.Thread(target=interrupt)
     interrupter.start()
     with pytest.raises(KeyboardInterrupt):
@@ -168,7 +169,7 @@ def test_memory_maps_are_never_loaded_whole(tmp_path, stored, options):
     x[:] = np.arange(shape[0])[:, None] % 100
     x = np.memmap(tmp_path / "x", stored, "r", shape=shape)
     out = np.memmap(tmp_path / "out", np.float32, "w+", shape=shape)
-    net = tfl.Interpreter(models.identity("int8", (-1, 512), scale=1.0))
+    net = tfl.Interpreter(toy.identity("int8", (-1, 512), scale=1.0))
     net.predict_batch(x[:200], **options)
     _, peak = traced(lambda: net.predict_batch(x, out=out, **options))
     assert peak < 3 << 20 < out.nbytes / 5
@@ -176,7 +177,7 @@ def test_memory_maps_are_never_loaded_whole(tmp_path, stored, options):
 
 
 def test_a_batch_needs_its_output_and_a_constant():
-    net, x = tfl.Interpreter(models.dense()), noise(500_000, 4)
+    net, x = tfl.Interpreter(toy.dense()), noise(500_000, 4)
     net.run_batch(x[:9])
     _, peak = traced(lambda: net.run_batch(x))
     assert 0 <= peak - 500_000 * 3 * 4 < 100_000
@@ -188,7 +189,7 @@ def test_a_call_with_out_allocates_nothing(method):
         for _ in calls:
             call(x, out=out)
 
-    call, calls = getattr(tfl.Interpreter(models.identity(shape=(1, 4096))), method), [0] * 2000
+    call, calls = getattr(tfl.Interpreter(toy.identity(shape=(1, 4096))), method), [0] * 2000
     x, out = noise(1, 4096), np.zeros((1, 4096), np.float32)
     many_calls()
     left, peak = traced(many_calls)

@@ -3,11 +3,11 @@
 import shutil
 from concurrent.futures import ThreadPoolExecutor
 
-import model_builder as models
 import numpy as np
 import pytest
-from batch_support import PATIENCE, failing_at, hooked
-from support import ROOT, TESTS, compile_cython, python, run_script
+from support import toy_models as toy
+from support.batches import PATIENCE, failing_at, hooked
+from support.processes import ROOT, TESTS, compile_cython, python, run_script
 
 import tflite_cy as tfl
 from tflite_cy.api import Lease
@@ -29,7 +29,7 @@ def floats(*values):
 
 
 def test_tensors_are_described_and_not_copied(client):
-    net = tfl.Interpreter(models.quantized(shape=(2, 3)))
+    net = tfl.Interpreter(toy.quantized(shape=(2, 3)))
     x, y = np.asarray(net.inputs[0]), np.asarray(net.outputs[0])
     x[:] = 7
     with Lease(net) as lease:
@@ -43,7 +43,7 @@ def test_tensors_are_described_and_not_copied(client):
 
 
 def test_a_signature_goes_by_the_graphs_order(client):
-    with Lease(tfl.Interpreter(models.two_signatures()).signature("combine")) as lease:
+    with Lease(tfl.Interpreter(toy.two_signatures()).signature("combine")) as lease:
         client.write(lease, 0, floats(5))
         client.write(lease, 1, floats(2))
         client.invoke(lease)
@@ -51,7 +51,7 @@ def test_a_signature_goes_by_the_graphs_order(client):
 
 
 def test_a_dynamic_output_exists_only_after_an_invoke(client):
-    with Lease(tfl.Interpreter(models.where())) as lease:
+    with Lease(tfl.Interpreter(toy.where())) as lease:
         with pytest.raises(tfl.TFLiteError, match="invoke"):
             output(client, lease)
         for mask in ([0, 1, 0, 0, 0, 0], [1, 0, 1, 1, 0, 1]):
@@ -62,7 +62,7 @@ def test_a_dynamic_output_exists_only_after_an_invoke(client):
 
 def test_feedback_runs_and_its_pointers_hold(client):
     shape = (1, 20_000)
-    net = tfl.Interpreter(models.explicit_state(shape), feedback={"next_state": "state"})
+    net = tfl.Interpreter(toy.explicit_state(shape), feedback={"next_state": "state"})
     net.run(np.ones(shape, np.float32))
     with Lease(net) as lease:
         before = client.describe(lease, True, 1)["address"]
@@ -74,7 +74,7 @@ def test_feedback_runs_and_its_pointers_hold(client):
 
 
 def test_bad_positions_types_and_owners(client):
-    with Lease(tfl.Interpreter(models.string_gather())) as lease:
+    with Lease(tfl.Interpreter(toy.string_gather())) as lease:
         with pytest.raises(IndexError, match="no input 2"):
             client.describe(lease, True, 2)
         with pytest.raises(tfl.DTypeError, match="string"):
@@ -85,7 +85,7 @@ def test_bad_positions_types_and_owners(client):
 
 
 def test_a_lease_works_only_inside_its_block_on_its_thread(client):
-    lease = Lease(tfl.Interpreter(models.dense()))
+    lease = Lease(tfl.Interpreter(toy.dense()))
     calls = [lambda: client.invoke(lease), lambda: output(client, lease)]
     for _ in range(2):
         for call in calls:
@@ -97,7 +97,7 @@ def test_a_lease_works_only_inside_its_block_on_its_thread(client):
 
 
 def test_a_lease_holds_the_lock_and_gives_it_back(client):
-    net = tfl.Interpreter(models.identity(shape=(-1,)))
+    net = tfl.Interpreter(toy.identity(shape=(-1,)))
     with ThreadPoolExecutor(1) as other, Lease(net) as lease:
         waiting = other.submit(net.run, [7.0, 8.0])
         with pytest.raises(tfl.InvokeError, match="inside one of its own calls"):
@@ -110,7 +110,7 @@ def test_a_lease_holds_the_lock_and_gives_it_back(client):
 
 
 def test_memory_outlasts_a_close_until_the_block_ends(client):
-    net = tfl.Interpreter(models.identity(shape=(1,)))
+    net = tfl.Interpreter(toy.identity(shape=(1,)))
     with Lease(net) as lease:
         client.write(lease, 0, floats(3))
         net.close()
@@ -136,7 +136,7 @@ def test_cancel_ends_the_loop_which_holds_no_gil(client):
             pass
         net.cancel()
 
-    net = tfl.Interpreter(models.variable_tensor())
+    net = tfl.Interpreter(toy.variable_tensor())
     net.inputs[0].write([[1, 1]])
     total = np.asarray(net.outputs[0])
     with ThreadPoolExecutor(1) as other, Lease(net) as lease:
@@ -152,7 +152,8 @@ def test_ctrl_c_ends_the_loop(client):
     script = """
         import os, signal, sys, threading
         sys.path.append(os.path.dirname(sys.argv[1]))
-        import lease_client, model_builder, numpy as np, tflite_cy as tfl
+        import lease_client, numpy as np, tflite_cy as tfl
+        from support import toy_models as toy
         from tflite_cy.api import Lease
 
         def interrupt():
@@ -161,7 +162,7 @@ def test_ctrl_c_ends_the_loop(client):
             signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
 
         signal.signal(signal.SIGINT, signal.default_int_handler)
-        net = tfl.Interpreter(model_builder.variable_tensor())
+        net = tfl.Interpreter(toy.variable_tensor())
         net.inputs[0].write([[1, 1]])
         total = np.asarray(net.outputs[0])
         with np.testing.assert_raises(KeyboardInterrupt), Lease(net) as lease:

@@ -1,8 +1,10 @@
 """Looking inside: inner tensors, the plan, the profile and missing ops."""
 
-import model_builder as mb
 import numpy as np
 import pytest
+from support import defects
+from support import model_builder as mb
+from support import toy_models as toy
 
 import tflite_cy as tfl
 
@@ -10,7 +12,7 @@ X = np.array([[1, -2, 3, -4]], np.float32)
 
 
 def hidden(x):
-    return (x @ mb.DENSE_WEIGHTS.T + mb.DENSE_BIAS).tolist()
+    return (x @ toy.DENSE_WEIGHTS.T + toy.DENSE_BIAS).tolist()
 
 
 def chain(*ops):
@@ -26,10 +28,10 @@ def chain(*ops):
 
 
 def test_tensor_finds_by_index_and_by_name():
-    net = tfl.Interpreter(mb.dense())
+    net = tfl.Interpreter(toy.dense())
     assert [net.tensor(at).name for at in range(5)] == ["x", "weights", "bias", "hidden", "y"]
     assert (net.tensor("hidden").index, net.tensor("hidden").shape) == (3, (1, 3))
-    np.testing.assert_array_equal(net.tensor("bias").read(), mb.DENSE_BIAS)
+    np.testing.assert_array_equal(net.tensor("bias").read(), toy.DENSE_BIAS)
 
 
 @pytest.mark.parametrize(
@@ -38,14 +40,14 @@ def test_tensor_finds_by_index_and_by_name():
 )
 def test_a_bad_tensor_key(key, error, cause):
     with pytest.raises(error, match=cause):
-        tfl.Interpreter(mb.dense()).tensor(key)
+        tfl.Interpreter(toy.dense()).tensor(key)
     with pytest.raises(error, match=cause):
-        tfl.Interpreter(mb.dense(), keep=[key])
+        tfl.Interpreter(toy.dense(), keep=[key])
 
 
 @pytest.mark.parametrize("xnnpack", [True, False])
 def test_an_inner_tensor_has_no_data_unless_kept(xnnpack):
-    net = tfl.Interpreter(mb.dense(), xnnpack=xnnpack)
+    net = tfl.Interpreter(toy.dense(), xnnpack=xnnpack)
     net.run(X)
     for use in (np.asarray, memoryview, tfl.Tensor.read, tfl.Tensor.dequantize):
         with pytest.raises(tfl.AllocationError, match=r"keep=\[3\]"):
@@ -55,7 +57,7 @@ def test_an_inner_tensor_has_no_data_unless_kept(xnnpack):
 @pytest.mark.parametrize("xnnpack", [True, False])
 @pytest.mark.parametrize("keep", [["hidden"], [3, "hidden", "x", "y", "weights"]])
 def test_a_kept_tensor_is_right_and_stays_hidden(xnnpack, keep):
-    model = tfl.Model(mb.dense())
+    model = tfl.Model(toy.dense())
     net = tfl.Interpreter(model, keep=keep, xnnpack=xnnpack)
     for x in (X, np.concatenate([X, -X, 2 * X])):
         assert net.run(x).tolist() == np.maximum(hidden(x), 0).tolist()
@@ -74,14 +76,14 @@ def test_a_kept_weight_that_xnnpack_would_unpack_itself_is_right():
         g.op("DEQUANTIZE", [g.constant([3, 4], "float16")], [wide], version=3)
         g.op("MUL", [1, wide], [g.output("z", shape=[2])])
 
-    net = tfl.Interpreter(mb.edited(edit), keep=["wide"])
+    net = tfl.Interpreter(defects.edited(edit), keep=["wide"])
     assert net.run([1, 1])["z"].tolist() == [6, 8]
     assert net.tensor("wide").read().tolist() == [3, 4]
 
 
 @pytest.mark.default_runtime
 def test_keep_with_appended_weights():
-    net = tfl.Interpreter(mb.dense(appended=True), keep=["hidden"])
+    net = tfl.Interpreter(toy.dense(appended=True), keep=["hidden"])
     net.run(X)
     assert net.tensor("hidden").read().tolist() == hidden(X)
 
@@ -114,7 +116,7 @@ def test_the_plan_says_who_runs_each_node():
 
 
 def test_the_profile_adds_up_builtin_ops():
-    net = tfl.Interpreter(mb.dense(), xnnpack=False, profile=True)
+    net = tfl.Interpreter(toy.dense(), xnnpack=False, profile=True)
     assert net.profile() == []
     seconds = 0
     for calls in (1, 2, 3):
@@ -129,7 +131,7 @@ def test_the_profile_adds_up_builtin_ops():
 
 
 def test_the_profile_sees_inside_xnnpack():
-    net = tfl.Interpreter(mb.dense(), xnnpack=True, profile=True)
+    net = tfl.Interpreter(toy.dense(), xnnpack=True, profile=True)
     for _ in range(2):
         net.run(X.repeat(20_000, axis=0))
     (dense,) = [time for time in net.profile() if time.op.startswith("Fully Connected")]
@@ -137,18 +139,18 @@ def test_the_profile_sees_inside_xnnpack():
 
 
 def test_the_profile_covers_loop_bodies_and_signatures():
-    net = tfl.Interpreter(mb.while_counter(), xnnpack=False, profile=True)
+    net = tfl.Interpreter(toy.while_counter(), xnnpack=False, profile=True)
     net.run(5)
     counts = {(time.op, time.subgraph): time.calls for time in net.profile()}
     assert counts == {("WHILE", 0): 1, ("LESS", 1): 6, ("ADD", 2): 5}
-    net = tfl.Interpreter(mb.two_signatures(), xnnpack=False, profile=True)
+    net = tfl.Interpreter(toy.two_signatures(), xnnpack=False, profile=True)
     net.signature("scale").invoke()
     assert [time[:4] for time in net.profile()] == [("MUL", 1, 0, 1)]
 
 
 def test_the_profile_must_be_asked_for():
     with pytest.raises(ValueError, match="profile=True"):
-        tfl.Interpreter(mb.dense()).profile()
+        tfl.Interpreter(toy.dense()).profile()
 
 
 def test_every_missing_op_is_listed_with_what_supplies_it(capfd):

@@ -7,11 +7,11 @@ import pickle
 import zlib
 from concurrent.futures import ProcessPoolExecutor
 
-import model_builder as models
 import numpy as np
 import pytest
-from batch_support import HOOKED, assert_same, noise
-from support import run_script
+from support import toy_models as toy
+from support.batches import HOOKED, assert_same, noise
+from support.processes import run_script
 
 import tflite_cy as tfl
 
@@ -43,14 +43,14 @@ def test_a_format_1_pickle_opens():
 
 @pytest.mark.parametrize("protocol", range(pickle.HIGHEST_PROTOCOL + 1))
 def test_the_copy_gives_the_same_results_and_outlives_the_original(protocol):
-    net, x = tfl.Interpreter(models.dense()), noise(5, 4)
+    net, x = tfl.Interpreter(toy.dense()), noise(5, 4)
     expected, twin = net.run(x), through_pickle(net, protocol)
     net.close()
     assert_same(twin.run(x), expected)
 
 
 def test_the_model_file_is_not_needed_again(tmp_path):
-    (tmp_path / "model").write_bytes(models.quantized())
+    (tmp_path / "model").write_bytes(toy.quantized())
     pickled = pickle.dumps(tfl.Interpreter(tmp_path / "model"))
     (tmp_path / "model").unlink()
     assert pickle.loads(pickled).predict([[1, 2, 3, 4]]).tolist() == [[2, 4, 6, 8]]
@@ -59,21 +59,21 @@ def test_the_model_file_is_not_needed_again(tmp_path):
 def test_options_come_along():
     library = tfl.Library.default()
     net = tfl.Interpreter(
-        models.dense(), xnnpack=False, keep=["hidden"], profile=True, library=library
+        toy.dense(), xnnpack=False, keep=["hidden"], profile=True, library=library
     )
     net.num_threads = 2
     twin = through_pickle(net)
     twin.run([[0, 0, 0, 0]])
     assert twin.num_threads == 2
     assert twin.execution_plan == net.execution_plan
-    assert_same(twin.tensor("hidden").read(), models.DENSE_BIAS[None])
+    assert_same(twin.tensor("hidden").read(), toy.DENSE_BIAS[None])
     assert [(op.op, op.calls) for op in twin.profile()] == [("FULLY_CONNECTED", 1), ("RELU", 1)]
 
 
 def test_only_a_chosen_library_is_named():
     path = tfl.Library.default().path.encode()
-    assert path not in pickle.dumps(tfl.Interpreter(models.dense()))
-    assert path in pickle.dumps(tfl.Interpreter(models.dense(), library=path.decode()))
+    assert path not in pickle.dumps(tfl.Interpreter(toy.dense()))
+    assert path in pickle.dumps(tfl.Interpreter(toy.dense(), library=path.decode()))
 
 
 class Negate(tfl.Delegate):
@@ -99,7 +99,7 @@ def test_an_op_that_cannot_be_pickled_leaves_the_interpreter_usable():
 
 
 def test_the_shapes_of_every_graph_come_along():
-    net = tfl.Interpreter(models.two_signatures())
+    net = tfl.Interpreter(toy.two_signatures())
     net.resize_inputs({"x": [3], "a": [3]})
     net.signature("scale").run(noise(5))
     twin = through_pickle(through_pickle(net))
@@ -109,14 +109,14 @@ def test_the_shapes_of_every_graph_come_along():
 
 @pytest.mark.parametrize("duplicate", [through_pickle, copy.copy, copy.deepcopy])
 def test_state_stays_behind(duplicate):
-    net = tfl.Interpreter(models.accumulator())
+    net = tfl.Interpreter(toy.accumulator())
     net.run([[5, 5]])
     assert duplicate(net).run([[1, 2]]).tolist() == [[1, 2]]
     assert net.run([[1, 2]]).tolist() == [[6, 7]]
 
 
 def test_results_keep_their_names():
-    results = through_pickle(tfl.Interpreter(models.two_signatures()).run([5.0], [2.0]))
+    results = through_pickle(tfl.Interpreter(toy.two_signatures()).run([5.0], [2.0]))
     assert {name: results[name].tolist() for name in results.names} == {
         "sum": [7],
         "difference": [3],
@@ -124,20 +124,20 @@ def test_results_keep_their_names():
 
 
 def test_an_unknown_format_is_refused():
-    make, arguments, state = tfl.Interpreter(models.dense()).__reduce__()
+    make, arguments, state = tfl.Interpreter(toy.dense()).__reduce__()
     with pytest.raises(pickle.UnpicklingError, match=r"format 2.*Upgrade"):
         make(*arguments).__setstate__(state | {"format": 2})
 
 
 def test_a_closed_interpreter_is_refused():
-    with tfl.Interpreter(models.dense()) as net:
+    with tfl.Interpreter(toy.dense()) as net:
         pass
     with pytest.raises(tfl.ClosedError):
         pickle.dumps(net)
 
 
 def test_multiprocessing():
-    net, blocks = tfl.Interpreter(models.dense(), num_threads=2), noise(4, 9, 4)
+    net, blocks = tfl.Interpreter(toy.dense(), num_threads=2), noise(4, 9, 4)
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as processes:
         assert_same(np.stack(list(processes.map(net.run_batch, blocks))), net.run_batch(blocks))
         assert_same(processes.submit(net.run, blocks[0]).result(), net.run(blocks[0]))
@@ -146,8 +146,9 @@ def test_multiprocessing():
 @pytest.mark.dask
 def test_joblib():
     run_script("""
-        import joblib, model_builder, numpy as np, tflite_cy as tfl
-        net = tfl.Interpreter(model_builder.quantized())
+        import joblib, numpy as np, tflite_cy as tfl
+        from support import toy_models as toy
+        net = tfl.Interpreter(toy.quantized())
         blocks = np.arange(48, dtype=np.float32).reshape(4, 3, 4)
         results = joblib.Parallel(2)(joblib.delayed(net.predict_batch)(block) for block in blocks)
         np.testing.assert_array_equal(results, 2 * blocks)

@@ -1,8 +1,9 @@
 """`predict`: real values in and out."""
 
-import model_builder as mb
 import numpy as np
 import pytest
+from support import model_builder as mb
+from support import toy_models as toy
 
 import tflite_cy as tfl
 
@@ -28,7 +29,7 @@ def assert_reals(result, expected):
     ],
 )
 def test_floats_are_quantized_and_results_dequantized(dtype, zero_point, value):
-    net = tfl.Interpreter(mb.quantized(dtype, zero_point=zero_point))
+    net = tfl.Interpreter(toy.quantized(dtype, zero_point=zero_point))
     for _ in range(2):  # An allocated graph takes a shorter path.
         assert_reals(net.predict(value), 2 * REALS)
     np.testing.assert_array_equal(net.inputs[0].read(), REALS * 2 + zero_point)
@@ -38,17 +39,17 @@ def test_floats_are_quantized_and_results_dequantized(dtype, zero_point, value):
 @pytest.mark.parametrize("source", ["float16", "float32", "float64"])
 def test_floats_are_cast_and_float_outputs_come_back_unchanged(source, target):
     values = (REALS.astype(np.float64) / 3).astype(source)
-    result = tfl.Interpreter(mb.identity(target, [1, 4])).predict(values)
+    result = tfl.Interpreter(toy.identity(target, [1, 4])).predict(values)
     np.testing.assert_array_equal(result, values.astype(target), strict=True)
 
 
 @pytest.mark.parametrize("step", [1, 2])
 def test_the_tensors_own_integers_pass_through(step):
     stored = np.array([[-10, 0, 10, 20]], np.int8).repeat(step, 1)[:, ::step]
-    assert_reals(tfl.Interpreter(mb.quantized()).predict(stored), [[0, 10, 20, 30]])
+    assert_reals(tfl.Interpreter(toy.quantized()).predict(stored), [[0, 10, 20, 30]])
 
 
-@pytest.mark.parametrize("model", [mb.quantized(), mb.dense()], ids=["quantized", "float"])
+@pytest.mark.parametrize("model", [toy.quantized(), toy.dense()], ids=["quantized", "float"])
 @pytest.mark.parametrize("dtype", ["uint8", "int32", "int64", "bool"])
 def test_other_integers_need_mean_and_std(model, dtype):
     with pytest.raises(tfl.DTypeError, match=f"{dtype}.*mean= and std=.*floats"):
@@ -59,21 +60,21 @@ def test_other_integers_need_mean_and_std(model, dtype):
 @pytest.mark.parametrize("quantization", [{}, {"scale": 0.125, "zero_point": 128}])
 def test_mean_and_std_come_first_whatever_the_type(dtype, quantization):
     net = tfl.Interpreter(
-        mb.identity("uint8" if quantization else "float32", [1, 4], **quantization)
+        toy.identity("uint8" if quantization else "float32", [1, 4], **quantization)
     )
     assert_reals(net.predict(PIXELS.astype(dtype), mean=100, std=40), [[-2.5, 0, 2.5, 3.875]])
     assert_reals(net.predict(PIXELS.astype(dtype), mean=[0, 99, 198, 250]), [[0, 1, 2, 5]])
 
 
 def test_a_changed_mean_array_is_not_served_from_a_cache():
-    net, mean = tfl.Interpreter(mb.identity(shape=[1, 4])), np.zeros(4)
+    net, mean = tfl.Interpreter(toy.identity(shape=[1, 4])), np.zeros(4)
     net.predict(REALS, mean=mean)
     mean += 1
     assert_reals(net.predict(REALS, mean=mean), REALS - 1)
 
 
 def test_several_inputs_take_dicts():
-    net = tfl.Interpreter(mb.add(shape=[1, 4]))
+    net = tfl.Interpreter(toy.add(shape=[1, 4]))
     assert_reals(net.predict(PIXELS, REALS, mean={"a": 100}, std={0: 5}), [[-20, 5, 17.5, 46]])
     with pytest.raises(TypeError, match="dict by input"):
         net.predict(REALS, REALS, mean=1)
@@ -84,7 +85,7 @@ def test_several_inputs_take_dicts():
 
 
 def test_integers_with_no_quantization_follow_the_rules_of_run():
-    net, ids = tfl.Interpreter(mb.identity("int32", [2])), np.array([3, 2**31 - 1], np.int32)
+    net, ids = tfl.Interpreter(toy.identity("int32", [2])), np.array([3, 2**31 - 1], np.int32)
     np.testing.assert_array_equal(net.predict(ids), ids, strict=True)
     np.testing.assert_array_equal(net.predict(ids.tolist()), ids, strict=True)
     for other in ("int64", "float32"):
@@ -105,18 +106,18 @@ def test_only_quantized_outputs_are_converted():
     for best, scores in (net.predict(REALS), net.predict(REALS, out=outs)):
         np.testing.assert_array_equal(best, np.array([3], np.int32), strict=True)
         assert_reals(scores, REALS)
-    assert tfl.Interpreter(mb.string_gather()).predict(["a", "b"], [1]).tolist() == [b"b"]
+    assert tfl.Interpreter(toy.string_gather()).predict(["a", "b"], [1]).tolist() == [b"b"]
 
 
 def test_per_channel_values_and_a_resize():
-    net = tfl.Interpreter(mb.identity("int8", [-1, 2], scale=[0.5, 2], zero_point=[1, -1], axis=1))
+    net = tfl.Interpreter(toy.identity("int8", [-1, 2], scale=[0.5, 2], zero_point=[1, -1], axis=1))
     reals = np.array([[1, 2], [3, 4], [5, 6]], np.float32)
     assert_reals(net.predict(reals), reals)
     assert net.inputs[0].read().tolist() == [[3, 0], [7, 1], [11, 2]]
 
 
 def test_out_must_be_float32():
-    net, out = tfl.Interpreter(mb.quantized()), np.zeros((1, 4), np.float32)
+    net, out = tfl.Interpreter(toy.quantized()), np.zeros((1, 4), np.float32)
     for _ in range(2):
         assert net.predict(REALS, out=out) is out
         assert_reals(out, 2 * REALS)
@@ -127,4 +128,4 @@ def test_out_must_be_float32():
 @pytest.mark.parametrize("value", [REALS * 1j, [["a"] * 4], REALS.astype(object)])
 def test_values_that_are_not_real_are_refused(value):
     with pytest.raises(tfl.DTypeError, match="expected real numbers"):
-        tfl.Interpreter(mb.quantized()).predict(value)
+        tfl.Interpreter(toy.quantized()).predict(value)

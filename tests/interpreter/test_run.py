@@ -3,9 +3,10 @@
 import io
 from collections.abc import Sequence
 
-import model_builder as mb
 import numpy as np
 import pytest
+from support import model_builder as mb
+from support import toy_models as toy
 
 import tflite_cy as tfl
 
@@ -14,20 +15,20 @@ A, B = np.array([5, 7], np.float32), np.array([1, 2], np.float32)
 
 
 def dense(x):
-    return np.maximum(x @ mb.DENSE_WEIGHTS.T + mb.DENSE_BIAS, 0)
+    return np.maximum(x @ toy.DENSE_WEIGHTS.T + toy.DENSE_BIAS, 0)
 
 
 @pytest.fixture
 def pair():
     """`(x, a) -> (sum, difference)`."""
-    return tfl.Interpreter(mb.two_signatures(shape=[2]))
+    return tfl.Interpreter(toy.two_signatures(shape=[2]))
 
 
 @pytest.mark.parametrize("kind", [bytes, bytearray, io.BytesIO, tfl.Model, "path"])
 def test_an_interpreter_takes_whatever_a_model_takes(kind, tmp_path):
     path = tmp_path / "dense.tflite"
-    path.write_bytes(mb.dense())
-    net = tfl.Interpreter(path if kind == "path" else kind(mb.dense()))
+    path.write_bytes(toy.dense())
+    net = tfl.Interpreter(path if kind == "path" else kind(toy.dense()))
     np.testing.assert_array_equal(net.run(X), dense(X), strict=True)
 
 
@@ -39,7 +40,7 @@ def test_a_missing_or_foreign_model(tmp_path):
 
 
 def test_results_are_copies_that_the_caller_owns():
-    net = tfl.Interpreter(mb.dense())
+    net = tfl.Interpreter(toy.dense())
     results = [net.run(X * step) for step in range(3)]
     net.close()
     for step, result in enumerate(results):
@@ -107,22 +108,22 @@ def test_a_refused_call_leaves_every_input_unchanged(pair, method, arguments, er
 
 def test_run_never_casts():
     with pytest.raises(tfl.DTypeError, match="expected float32, got float64"):
-        tfl.Interpreter(mb.dense()).run(X.astype(np.float64))
+        tfl.Interpreter(toy.dense()).run(X.astype(np.float64))
     with pytest.raises(tfl.DTypeError, match=r"expected int8, got float32.*predict\(\)"):
-        tfl.Interpreter(mb.quantized()).run(X)
+        tfl.Interpreter(toy.quantized()).run(X)
 
 
 @pytest.mark.parametrize(
     "value", [X[0], X.tolist(), X.astype(">f4"), X.repeat(2, 1)[:, ::2], X.tobytes(), tfl.Tensor(X)]
 )
 def test_run_takes_what_write_takes_and_never_squeezes(value):
-    net = tfl.Interpreter(mb.dense())
+    net = tfl.Interpreter(toy.dense())
     for _ in range(2):  # An allocated graph takes a shorter path.
         np.testing.assert_array_equal(net.run(value), dense(X), strict=True)
 
 
 def test_free_axes_resize_by_themselves():
-    net = tfl.Interpreter(mb.dense())
+    net = tfl.Interpreter(toy.dense())
     for rows in (3, 3, 100, 0, 1):
         batch = np.arange(rows * 4, dtype=np.float32).reshape(rows, 4)
         np.testing.assert_array_equal(net.run(batch), dense(batch), strict=True)
@@ -135,16 +136,16 @@ def test_free_axes_resize_by_themselves():
     ("batch", "shape"), [(-1, (1, 5)), (-1, (1, 1, 4)), (-1, ()), (1, (2, 4)), (2, (4,))]
 )
 def test_fixed_axes_and_the_rank_never_change_by_themselves(batch, shape):
-    net = tfl.Interpreter(mb.dense(batch))
+    net = tfl.Interpreter(toy.dense(batch))
     with pytest.raises(tfl.ShapeError, match=r"expected shape .*resize_input"):
         net.run(np.zeros(shape, np.float32))
     assert net.generation == 0
 
 
 def test_scalars_and_control_flow():
-    count = tfl.Interpreter(mb.while_counter()).run(5)
+    count = tfl.Interpreter(toy.while_counter()).run(5)
     np.testing.assert_array_equal(count, np.array(5, np.int32), strict=True)
-    net = tfl.Interpreter(mb.branch())
+    net = tfl.Interpreter(toy.branch())
     assert [net.run([flag], A).tolist() for flag in (True, False)] == [[10, 14], [25, 49]]
 
 
@@ -173,14 +174,14 @@ def test_views_of_the_inputs_can_be_passed_in_any_order(pair):
     ],
 )
 def test_out_is_filled_and_returned(make):
-    net, out = tfl.Interpreter(mb.dense()), make()
+    net, out = tfl.Interpreter(toy.dense()), make()
     for step in (1, 2):
         assert net.run(X * step, out=out) is out
         np.testing.assert_array_equal(np.asarray(out), dense(X * step))
 
 
 def test_out_may_be_the_input():
-    net, values = tfl.Interpreter(mb.branch()), A.copy()
+    net, values = tfl.Interpreter(toy.branch()), A.copy()
     net.run([True], values, out=values)
     assert values.tolist() == [10, 14]
 
@@ -212,7 +213,7 @@ def test_a_refused_out_writes_nothing(pair, second, error, cause):
 
 @pytest.mark.parametrize(
     ("model", "first", "second"),
-    [(mb.dense(), X, X.repeat(2, axis=0)), (mb.where(2), [True, False], [True, True])],
+    [(toy.dense(), X, X.repeat(2, axis=0)), (toy.where(2), [True, False], [True, True])],
     ids=["resized", "dynamic"],
 )
 def test_a_refused_out_keeps_the_inputs_or_says_that_it_did_not(model, first, second):
@@ -224,7 +225,7 @@ def test_a_refused_out_keeps_the_inputs_or_says_that_it_did_not(model, first, se
 
 
 def test_out_in_a_dynamic_graph_must_match_what_the_data_gives():
-    net, out = tfl.Interpreter(mb.where(3)), np.zeros((2, 1), np.int64)
+    net, out = tfl.Interpreter(toy.where(3)), np.zeros((2, 1), np.int64)
     assert net.run([True, False, True], out=out).tolist() == [[0], [2]]
     with pytest.raises(tfl.ShapeError, match=r"expected shape \(3, 1\)"):
         net.run([True] * 3, out=out)
@@ -232,7 +233,7 @@ def test_out_in_a_dynamic_graph_must_match_what_the_data_gives():
 
 
 def test_an_error_carries_only_its_own_text_and_the_interpreter_goes_on(capfd):
-    net, values = tfl.Interpreter(mb.runtime_reshape()), np.arange(6, dtype=np.float32)
+    net, values = tfl.Interpreter(toy.runtime_reshape()), np.arange(6, dtype=np.float32)
     messages = []
     for shape in ([7, 7], [5, 5]):
         with pytest.raises(tfl.InvokeError) as caught:
@@ -265,6 +266,6 @@ def test_each_error_has_both_bases(error, base):
 
 
 def test_a_lone_number_is_one_sample_after_a_larger_call():
-    net = tfl.Interpreter(mb.identity("float32", [-1, 1]))
+    net = tfl.Interpreter(toy.identity("float32", [-1, 1]))
     net.run([[1.0], [2.0]])
     assert net.run(3.0).tolist() == [[3.0]]

@@ -1,8 +1,9 @@
 """Named entry points."""
 
-import model_builder as mb
 import numpy as np
 import pytest
+from support import defects
+from support import toy_models as toy
 
 import tflite_cy as tfl
 
@@ -11,7 +12,7 @@ X, A = np.array([5, 7], np.float32), np.array([1, 2], np.float32)
 
 @pytest.fixture(params=[True, False], ids=["xnnpack", "builtin"])
 def net(request):
-    return tfl.Interpreter(mb.two_signatures(), xnnpack=request.param)
+    return tfl.Interpreter(toy.two_signatures(), xnnpack=request.param)
 
 
 def with_keys(*keys):
@@ -19,7 +20,7 @@ def with_keys(*keys):
         for key in keys:
             model.signature(key, graph)
 
-    return tfl.Interpreter(mb.edited(edit))
+    return tfl.Interpreter(defects.edited(edit))
 
 
 def test_position_means_the_graphs_order(net):
@@ -76,7 +77,7 @@ def test_a_view_in_a_signature_blocks_its_resize_and_a_rebuild(net):
 @pytest.mark.parametrize("declared", [[-1], [2]])
 @pytest.mark.parametrize("shape", [(5,), (2, 3), ()])
 def test_a_signature_resizes_freely_and_keeps_its_shape_through_a_rebuild(declared, shape):
-    net = tfl.Interpreter(mb.two_signatures(declared))
+    net = tfl.Interpreter(toy.two_signatures(declared))
     scale, ones = net.signature("scale"), np.ones(shape, np.float32)
     handle = scale.inputs[0]
     assert scale.resize_input("x", shape)
@@ -88,14 +89,14 @@ def test_a_signature_resizes_freely_and_keeps_its_shape_through_a_rebuild(declar
 
 
 def test_a_strict_resize_in_a_signature():
-    scale = tfl.Interpreter(mb.two_signatures([2])).signature("scale")
+    scale = tfl.Interpreter(toy.two_signatures([2])).signature("scale")
     with pytest.raises(tfl.ShapeError, match="strictly"):
         scale.resize_inputs({"x": [3]}, strict=True)
     assert scale.run(X).tolist() == [15, 21]
 
 
 def test_a_signature_keeps_its_interpreter_alive():
-    assert tfl.Interpreter(mb.two_signatures()).signature("scale").run(X).tolist() == [15, 21]
+    assert tfl.Interpreter(toy.two_signatures()).signature("scale").run(X).tolist() == [15, 21]
 
 
 def test_the_default_key():
@@ -119,7 +120,7 @@ def test_an_unresolved_op_stops_only_its_own_signature():
         model.signature("main", graph)
         model.signature("other", other)
 
-    net = tfl.Interpreter(mb.edited(edit))
+    net = tfl.Interpreter(defects.edited(edit))
     with pytest.raises(tfl.UnresolvedOpError, match="Mystery"):
         net.signature("other").run(X)
     assert net.run(X).tolist() == [10, 14]

@@ -7,10 +7,10 @@ import itertools
 import math
 from types import SimpleNamespace
 
-import model_builder as models
 import numpy as np
 import pytest
-from batch_support import HOOKED, assert_same, noise
+from support import toy_models as toy
+from support.batches import HOOKED, assert_same, noise
 
 import tflite_cy as tfl
 from tflite_cy import tuning
@@ -64,7 +64,7 @@ class Costly(tfl.Delegate):
 
 
 def test_latency_tries_xnnpack_and_threads():
-    result = tfl.tune(models.dense(), seconds=0.2)
+    result = tfl.tune(toy.dense(), seconds=0.2)
     assert settings(result) == [(xnn, n, 1, None) for n in (1, 2) for xnn in (None, False)]
     assert (result.workers, result.batch_size) == (1, None)
     assert result.table[0].difference == 0
@@ -72,10 +72,10 @@ def test_latency_tries_xnnpack_and_threads():
 
 
 def test_throughput_adds_workers_and_batch_sizes():
-    result = tfl.tune(models.dense(), goal="throughput", seconds=0.5)
+    result = tfl.tune(toy.dense(), goal="throughput", seconds=0.5)
     assert {(None, 1, 2, None), (False, 1, 1, 8), (None, 1, 2, 8)} <= set(settings(result))
     assert all(row.difference < 1e-5 for row in result.table)
-    net, x = tfl.Interpreter(models.dense(), **result.options), noise(99, 4)
+    net, x = tfl.Interpreter(toy.dense(), **result.options), noise(99, 4)
     results = net.run_batch(x, workers=result.workers, batch_size=result.batch_size)
     np.testing.assert_allclose(results, net.run_batch(x), atol=1e-5)
 
@@ -118,7 +118,7 @@ def test_the_time_is_kept_to(clock, cost, goal, monkeypatch):
 
 
 def test_with_no_time_the_default_is_still_measured():
-    result = tfl.tune(models.dense(), seconds=1e-9)
+    result = tfl.tune(toy.dense(), seconds=1e-9)
     assert settings(result) == [(None, 1, 1, None)]
     assert result.table[0].seconds > 0
 
@@ -147,7 +147,7 @@ def test_a_refused_candidate_is_passed_over_but_a_refused_default_raises(clock):
 
 def test_no_batch_size_for_a_fixed_batch_or_rows_that_mix():
     centred = {"custom_ops": {"Hook": lambda x: x - x.mean(axis=0)}}
-    for model, options in [(models.dense(2), {}), (HOOKED, centred)]:
+    for model, options in [(toy.dense(2), {}), (HOOKED, centred)]:
         result = tfl.tune(model, goal="throughput", seconds=0.5, **options)
         assert {row[2:] for row in settings(result)} == {(1, None), (2, None)}
 
@@ -155,7 +155,7 @@ def test_no_batch_size_for_a_fixed_batch_or_rows_that_mix():
 @GOALS
 @pytest.mark.parametrize(
     ("model", "options"),
-    [(models.accumulator(), {}), (models.explicit_state(), {"feedback": {1: 1}})],
+    [(toy.accumulator(), {}), (toy.explicit_state(), {"feedback": {1: 1}})],
     ids=["variable", "feedback"],
 )
 def test_stateful_models_run_in_order_from_a_reset(model, options, goal):
@@ -169,15 +169,15 @@ def test_stateful_models_run_in_order_from_a_reset(model, options, goal):
 @pytest.mark.parametrize(
     ("model", "sample"),
     [
-        (models.dense(), noise(7, 4)),
-        (models.quantized(), None),
-        (models.quantized(), noise(4)),
-        (models.quantized(), noise(1, 4, dtype="int8")),
-        (models.add(), (noise(2, 3), noise(2, 3))),
-        (models.two_signatures(), {"a": noise(5), "x": noise(5)}),
-        (models.string_gather(), None),
-        (models.where(), None),
-        (models.while_counter(), 3),
+        (toy.dense(), noise(7, 4)),
+        (toy.quantized(), None),
+        (toy.quantized(), noise(4)),
+        (toy.quantized(), noise(1, 4, dtype="int8")),
+        (toy.add(), (noise(2, 3), noise(2, 3))),
+        (toy.two_signatures(), {"a": noise(5), "x": noise(5)}),
+        (toy.string_gather(), None),
+        (toy.where(), None),
+        (toy.while_counter(), 3),
     ],
     ids=lambda value: type(value).__name__,
 )
@@ -213,7 +213,7 @@ def test_a_real_model_on_the_real_clock(real_model, monkeypatch):
 )
 def test_bad_arguments(options, error, text):
     with pytest.raises(error, match=text):
-        tfl.tune(models.dense(), **options)
+        tfl.tune(toy.dense(), **options)
 
 
 @pytest.mark.parametrize(

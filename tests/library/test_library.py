@@ -3,13 +3,13 @@
 import re
 import sys
 
-import model_builder as mb
 import numpy as np
 import pytest
-from support import compile_shared, run_script
+from support import toy_models as toy
+from support.processes import compile_shared, run_script
 
 import tflite_cy as tfl
-from tflite_cy import _discovery
+from tflite_cy._library import discovery as _discovery
 
 X = np.array([[1, 2, 3, 4]], np.float32)
 Y = [[0, 4, 17]]
@@ -44,7 +44,7 @@ def test_the_wheel_is_found_on_first_use_without_being_imported():
         import sys
         import tflite_cy as tfl
         tfl.dequantize([1], 0.5, 0)
-        assert "tflite_cy._library" not in sys.modules
+        assert "tflite_cy._library.library" not in sys.modules
         print(tfl.Library.default().path)
         assert not {"litert_lm", "ai_edge_litert"} & set(sys.modules)
     """)
@@ -60,11 +60,11 @@ def test_the_wheel_is_passed_over_on_a_cpu_that_cannot_run_it():
 
 def test_the_argument_beats_the_variable_which_never_falls_back(real_path, tmp_path, monkeypatch):
     monkeypatch.setenv("TFLITE_CY_LIBRARY", str(tmp_path / "absent.so"))
-    for call in (tfl.Library.default, lambda: tfl.Interpreter(mb.dense())):
+    for call in (tfl.Library.default, lambda: tfl.Interpreter(toy.dense())):
         with pytest.raises(tfl.LibraryError, match=r"TFLITE_CY_LIBRARY.*absent\.so"):
             call()
     for library in (real_path, tfl.Library(real_path)):
-        assert tfl.Interpreter(mb.dense(), library=library).run(X).tolist() == Y
+        assert tfl.Interpreter(toy.dense(), library=library).run(X).tolist() == Y
 
 
 def test_the_variable_beats_the_wheel(real_path, tmp_path, monkeypatch):
@@ -101,12 +101,12 @@ def test_an_explicit_library_that_fails_is_an_error(tmp_path):
         ("a\0b", "not a path"),
     ]:
         with pytest.raises(tfl.LibraryError, match=cause):
-            tfl.Interpreter(mb.dense(), library=path)
+            tfl.Interpreter(toy.dense(), library=path)
 
 
 def test_a_bare_library_is_safe():
     with pytest.raises(tfl.LibraryError, match="never opened"):
-        tfl.Interpreter(mb.dense(), library=tfl.Library.__new__(tfl.Library))
+        tfl.Interpreter(toy.dense(), library=tfl.Library.__new__(tfl.Library))
 
 
 @pytest.mark.second_runtime
@@ -124,7 +124,7 @@ def test_a_missing_optional_symbol_fails_only_its_feature(second_library, tmp_pa
     (tmp_path / "reduced.so").write_bytes(code)
 
     def make(**options):
-        return tfl.Interpreter(mb.dense(), library=tmp_path / "reduced.so", **options)
+        return tfl.Interpreter(toy.dense(), library=tmp_path / "reduced.so", **options)
 
     net = make()
     for call, symbol in [
@@ -142,7 +142,7 @@ def test_a_missing_optional_symbol_fails_only_its_feature(second_library, tmp_pa
 
 @pytest.mark.second_runtime
 def test_two_libraries_share_a_process_and_a_model(second_library):
-    model = tfl.Model(mb.dense())
+    model = tfl.Model(toy.dense())
     nets = [tfl.Interpreter(model, library=library) for library in (None, second_library)]
     assert [net.run(X).tolist() for net in nets] == [Y, Y]
     assert [net.execution_plan[0].runner for net in nets] == ["XNNPACK"] * 2
@@ -151,21 +151,23 @@ def test_two_libraries_share_a_process_and_a_model(second_library):
 @pytest.mark.default_runtime
 @pytest.mark.parametrize("xnnpack", [True, False])
 def test_appended_weights_run_on_the_default_runtime(xnnpack):
-    assert tfl.Interpreter(mb.dense(appended=True), xnnpack=xnnpack).run(X).tolist() == Y
+    assert tfl.Interpreter(toy.dense(appended=True), xnnpack=xnnpack).run(X).tolist() == Y
 
 
 @pytest.mark.second_runtime
 def test_appended_weights_are_named_on_the_older_runtime(second_library):
     with pytest.raises(tfl.ModelError, match=r"weights after the flatbuffer.*newer library"):
-        tfl.Interpreter(mb.dense(appended=True), library=second_library)
+        tfl.Interpreter(toy.dense(appended=True), library=second_library)
 
 
 def test_a_new_process_prints_nothing():
     done = run_script("""
         import contextlib
-        import model_builder as mb, tflite_cy as tfl
+        import tflite_cy as tfl
+        from support import toy_models as toy
 
-        for model in (mb.dense(), mb.where(), mb.runtime_reshape(), mb.custom_op("FlexAbs"), b"?"):
+        models = toy.dense(), toy.where(), toy.runtime_reshape(), toy.custom_op("FlexAbs"), b"?"
+        for model in models:
             for options in ({}, {"num_threads": 2, "profile": True}, {"allow_fp16": True}):
                 with contextlib.suppress(tfl.TFLiteError):
                     net = tfl.Interpreter(model, **options)

@@ -3,10 +3,10 @@
 import pickle
 from concurrent.futures import ThreadPoolExecutor
 
-import model_builder as mb
 import numpy as np
 import pytest
-from support import run_script
+from support import toy_models as toy
+from support.processes import run_script
 
 import tflite_cy as tfl
 
@@ -14,7 +14,7 @@ pytestmark = [pytest.mark.second_runtime, pytest.mark.default_runtime]
 
 f32 = np.float32
 X = np.arange(8, dtype=f32).reshape(2, 4)
-Y = np.maximum(X @ mb.DENSE_WEIGHTS.T + mb.DENSE_BIAS, 0)
+Y = np.maximum(X @ toy.DENSE_WEIGHTS.T + toy.DENSE_BIAS, 0)
 
 
 @pytest.fixture
@@ -25,9 +25,10 @@ def libraries(second_library):
 @pytest.mark.parametrize("order", ["default first", "second first"])
 def test_they_load_in_either_order_and_exit_silently(second_library, order):
     script = """
-        import sys, model_builder as mb, tflite_cy as tfl
+        import sys, tflite_cy as tfl
+        from support import toy_models as toy
         choices = [None, sys.argv[1]][:: 1 if sys.argv[2] == "default first" else -1]
-        nets = [tfl.Interpreter(mb.add(shape=[1]), library=it, num_threads=2) for it in choices]
+        nets = [tfl.Interpreter(toy.add(shape=[1]), library=it, num_threads=2) for it in choices]
         print([net.run([1], [2]).item() for net in nets])
     """
     done = run_script(script, second_library, order)
@@ -36,7 +37,7 @@ def test_they_load_in_either_order_and_exit_silently(second_library, order):
 
 def test_each_interpreter_is_run_by_its_own_library(libraries):
     # Only the newer one knows this type.
-    model = tfl.Model(mb.identity("int2", [4]))
+    model = tfl.Model(toy.identity("int2", [4]))
     default, second = libraries
     assert default.version != second.version
     assert tfl.Interpreter(model, library=default).run([1, 0, -1, -2]).tolist() == [1, 0, -1, -2]
@@ -47,7 +48,7 @@ def test_each_interpreter_is_run_by_its_own_library(libraries):
 
 @pytest.mark.parametrize("xnnpack", [True, False])
 def test_one_model_runs_on_both_at_once(libraries, xnnpack):
-    model = tfl.Model(mb.dense())
+    model = tfl.Model(toy.dense())
 
     def work(library):
         with tfl.Interpreter(model, library=library, xnnpack=xnnpack, num_threads=2) as net:
@@ -59,7 +60,7 @@ def test_one_model_runs_on_both_at_once(libraries, xnnpack):
 
 
 def test_a_python_op_of_one_calls_the_other(libraries):
-    model = tfl.Model(mb.custom_op(shape=X.shape))
+    model = tfl.Model(toy.custom_op(shape=X.shape))
     for outer, inner in (libraries, libraries[::-1]):
         callee = tfl.Interpreter(model, library=inner, custom_ops={"Sinh": np.negative})
         caller = tfl.Interpreter(model, library=outer, custom_ops={"Sinh": callee.run})
@@ -67,7 +68,7 @@ def test_a_python_op_of_one_calls_the_other(libraries):
 
 
 def test_one_feeds_the_other_through_a_bound_tensor(libraries):
-    first, second = (tfl.Interpreter(mb.add(shape=X.shape), library=it) for it in libraries)
+    first, second = (tfl.Interpreter(toy.add(shape=X.shape), library=it) for it in libraries)
     between = tfl.Tensor.zeros(X.shape, f32)
     first.bind_output(0, between)
     second.bind_input(0, between)
@@ -79,7 +80,7 @@ def test_one_feeds_the_other_through_a_bound_tensor(libraries):
 
 
 def test_copies_rebuilds_and_workers_keep_their_library(libraries, monkeypatch):
-    net = tfl.Interpreter(mb.dense(), library=libraries[1])
+    net = tfl.Interpreter(toy.dense(), library=libraries[1])
     # Any use of the default library would now fail.
     monkeypatch.setenv("TFLITE_CY_LIBRARY", "no such library")
     for each in (net, pickle.loads(pickle.dumps(net))):

@@ -4,7 +4,7 @@ import io
 
 import pytest
 
-from tflite_cy._labels import parse_labels
+from tflite_cy._model.labels import parse_labels
 
 CLEAN = ("background", "tench, Tinca tinca", "3D printer", "crème brûlée")
 

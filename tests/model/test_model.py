@@ -13,15 +13,18 @@ import sys
 import tarfile
 import tempfile
 
-import model_builder as mb
 import numpy as np
 import pytest
+from support import defects
+from support import model_builder as mb
+from support import toy_models as toy
+from support.processes import PACKAGE_PARENT
 
-from tflite_cy import _library
-from tflite_cy._model import Model
+from tflite_cy._library import library as _library
+from tflite_cy._model.model import Model
 from tflite_cy.errors import LibraryError, ModelError
 
-DATA = mb.dense()
+DATA = toy.dense()
 
 
 @pytest.fixture
@@ -215,7 +218,7 @@ def test_foreign_data_is_called_what_it_is(kind, data, path):
 
 @pytest.mark.parametrize("appended", [False, True])
 def test_every_truncation_is_named(appended):
-    data = mb.dense(appended=appended)
+    data = toy.dense(appended=appended)
     # The last few bytes of a flatbuffer can be padding.
     for size in range(8, len(data) - 16):
         with pytest.raises(ModelError, match="truncated"):
@@ -234,7 +237,7 @@ def without_runtime(monkeypatch):
 def test_the_runtime_verifies_what_the_reader_skips(monkeypatch):
     # The scales' length, which only the runtime reads, runs off the end.
     scales = b"\1\0\0\0" + np.float32(0.123).tobytes()
-    data = mb.identity("int8", scale=0.123).replace(scales, b"\xff\xff\0\0" + scales[4:])
+    data = toy.identity("int8", scale=0.123).replace(scales, b"\xff\xff\0\0" + scales[4:])
     with pytest.raises(ModelError, match=r"corrupt\. The runtime says"):
         Model(data)
     without_runtime(monkeypatch)
@@ -258,7 +261,7 @@ def test_load_verifies_with_the_given_library(path, monkeypatch):
 
 
 def test_a_model_is_immutable():
-    model = Model(mb.two_signatures())
+    model = Model(toy.two_signatures())
     for change in (
         lambda: setattr(model, "labels", ()),
         lambda: setattr(model, "_buffer", b""),
@@ -292,7 +295,7 @@ def test_an_unknown_pickle_format_is_refused(state):
 
 
 def test_signatures():
-    signatures = Model(mb.two_signatures()).signatures
+    signatures = Model(toy.two_signatures()).signatures
     assert {key: (value.inputs, value.outputs) for key, value in signatures.items()} == {
         "combine": (("x", "a"), ("sum", "difference")),
         "scale": (("x",), ("y",)),
@@ -307,7 +310,7 @@ def test_operators_are_counted_over_all_subgraphs():
         g.custom("FlexUnused", [], [])
         g.operators.pop()
 
-    model = Model(mb.edited(edit))
+    model = Model(defects.edited(edit))
     assert model.operators == {"ADD": 1, "FlexErf": 2, "Sinh": 1}
     assert (model.flex_ops, model.custom_ops) == (("FlexErf",), ("Sinh",))
 
@@ -315,18 +318,18 @@ def test_operators_are_counted_over_all_subgraphs():
 @pytest.mark.parametrize(
     ("build", "stateful"),
     [
-        (mb.accumulator, True),
-        (mb.variable_tensor, True),
-        (mb.add, False),
-        (mb.branch, False),
-        (mb.custom_op, False),
-        (mb.explicit_state, False),
-        (mb.identity, False),
-        (mb.quantized, False),
-        (mb.runtime_reshape, False),
-        (mb.string_gather, False),
-        (mb.where, False),
-        (mb.while_counter, False),
+        (toy.accumulator, True),
+        (toy.variable_tensor, True),
+        (toy.add, False),
+        (toy.branch, False),
+        (toy.custom_op, False),
+        (toy.explicit_state, False),
+        (toy.identity, False),
+        (toy.quantized, False),
+        (toy.runtime_reshape, False),
+        (toy.string_gather, False),
+        (toy.where, False),
+        (toy.while_counter, False),
     ],
 )
 def test_is_stateful(build, stateful):
@@ -339,7 +342,7 @@ def test_repr():
     assert repr(Model(DATA)) == (
         f"<Model <bytes>: (float32[-1, 4]) -> (float32[-1, 3]), 2 nodes, {len(DATA):,} bytes>"
     )
-    assert "signatures ['combine', 'scale']" in repr(Model(mb.two_signatures()))
+    assert "signatures ['combine', 'scale']" in repr(Model(toy.two_signatures()))
     assert repr(Model.__new__(Model)) == "<Model, not loaded>"
 
 
@@ -347,10 +350,10 @@ def test_slow_modules_load_on_first_use():
     code = """
 import sys, numpy
 before = set(sys.modules)
-import tflite_cy, tflite_cy._model
+import tflite_cy, tflite_cy._model.model
 print(sorted({"flatbuffers", "zipfile", "hashlib", "json"} & (set(sys.modules) - before)))
 """
-    root = os.path.dirname(os.path.dirname(_library.__file__))
+    root = PACKAGE_PARENT
     result = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, cwd=root)
     assert (result.stdout, result.stderr) == ("[]\n", "")
 

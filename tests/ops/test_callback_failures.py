@@ -8,10 +8,11 @@ from functools import partial
 
 import numpy as np
 import pytest
-from isolation import isolated
-from model_builder import ModelBuilder, custom_op
 from numpy.testing import assert_array_equal
-from test_memory import check_flat, failing, in_turn
+from support.isolation import isolated
+from support.leaks import check_flat, failing, in_turn
+from support.model_builder import ModelBuilder
+from support.toy_models import custom_op
 
 import tflite_cy as tfl
 

@@ -4,8 +4,9 @@ import pickle
 
 import numpy as np
 import pytest
-from model_builder import ModelBuilder, custom_op
 from numpy.testing import assert_allclose, assert_array_equal
+from support.model_builder import ModelBuilder
+from support.toy_models import custom_op
 
 import tflite_cy as tfl
 

@@ -3,10 +3,10 @@
 import ctypes
 import gc
 
-import model_builder as mb
 import numpy as np
 import pytest
-from support import TESTS, compile_shared
+from support import toy_models as toy
+from support.processes import TESTS, compile_shared
 
 import tflite_cy as tfl
 
@@ -41,13 +41,13 @@ def runners(net):
 
 
 def test_a_plugin_runs_its_node_and_xnnpack_the_rest(plugin):
-    net = tfl.Interpreter(mb.two_signatures(), delegates=[plugin()])
+    net = tfl.Interpreter(toy.two_signatures(), delegates=[plugin()])
     assert runners(net) == {"ADD": "libtest.so", "SUB": "XNNPACK"}
     assert [result.tolist() for result in net.run(X, A)] == [[106, 109], [4, 5]]
 
 
 def test_delegates_apply_in_order(plugin):
-    net = tfl.Interpreter(mb.add(shape=[2]), delegates=[plugin(offset=10), plugin(offset=20)])
+    net = tfl.Interpreter(toy.add(shape=[2]), delegates=[plugin(offset=10), plugin(offset=20)])
     assert net.run(X, A).tolist() == [16, 19]
 
 
@@ -64,13 +64,13 @@ def test_the_three_load_errors_differ(plugin, tmp_path):
 
 def test_only_delegates_are_taken(path):
     with pytest.raises(tfl.DelegateError, match=r"load_delegate\(\)"):
-        tfl.Interpreter(mb.add(), delegates=[str(path)])
+        tfl.Interpreter(toy.add(), delegates=[str(path)])
     with pytest.raises(tfl.DelegateError, match="NUL"):
         tfl.load_delegate(path, {"mode": "a\0b"})
 
 
 def test_apply_delegate_keeps_shapes_and_inputs(plugin):
-    net = tfl.Interpreter(mb.add(shape=[-1]))
+    net = tfl.Interpreter(toy.add(shape=[-1]))
     assert net.run(X, A).tolist() == [6, 9]
     net.apply_delegate(plugin())
     net.invoke()
@@ -79,8 +79,8 @@ def test_apply_delegate_keeps_shapes_and_inputs(plugin):
 
 def test_a_failing_prepare_keeps_the_old_interpreter(plugin):
     with pytest.raises(tfl.DelegateError, match=r"libtest.so.*rejects this graph"):
-        tfl.Interpreter(mb.add(), delegates=[plugin("reject")])
-    net = tfl.Interpreter(mb.accumulator())
+        tfl.Interpreter(toy.add(), delegates=[plugin("reject")])
+    net = tfl.Interpreter(toy.accumulator())
     handle = net.outputs[0]
     net.run(A)
     with pytest.raises(tfl.DelegateError, match="rejects this graph"):
@@ -92,7 +92,7 @@ def test_a_failing_prepare_keeps_the_old_interpreter(plugin):
 
 
 def test_a_failing_invoke_does_not_fall_back(plugin):
-    net = tfl.Interpreter(mb.add(shape=[2]), delegates=[plugin("broken")])
+    net = tfl.Interpreter(toy.add(shape=[2]), delegates=[plugin("broken")])
     for _ in range(2):
         with pytest.raises(tfl.InvokeError, match="overheated"):
             net.run(X, A)
@@ -100,7 +100,7 @@ def test_a_failing_invoke_does_not_fall_back(plugin):
 
 @pytest.mark.parametrize("mode", ["", "static"])
 def test_a_plugin_stays_through_resizes_good_and_bad(plugin, mode):
-    net = tfl.Interpreter(mb.two_signatures(), delegates=[plugin(mode)])
+    net = tfl.Interpreter(toy.two_signatures(), delegates=[plugin(mode)])
     for size in (3, 1000, 2):
         ones = np.ones(size, np.float32)
         assert [result.tolist() for result in net.run(ones, ones)] == [[102] * size, [0] * size]
@@ -110,7 +110,7 @@ def test_a_plugin_stays_through_resizes_good_and_bad(plugin, mode):
 
 
 def test_a_static_only_plugin_refuses_a_dynamic_graph(plugin):
-    net = tfl.Interpreter(mb.where(2))
+    net = tfl.Interpreter(toy.where(2))
     with pytest.raises(tfl.DelegateError, match="only static graphs"):
         net.apply_delegate(plugin("static"))
     assert net.run([False, True]).tolist() == [[1]]
@@ -118,7 +118,7 @@ def test_a_static_only_plugin_refuses_a_dynamic_graph(plugin):
 
 @pytest.mark.parametrize("mode", ["", "static"])
 def test_a_plugin_stays_through_a_reset_under_views(plugin, mode):
-    net = tfl.Interpreter(mb.accumulator(), delegates=[plugin(mode)])
+    net = tfl.Interpreter(toy.accumulator(), delegates=[plugin(mode)])
     total = np.asarray(net.outputs[0])
     for _ in range(2):
         net.run(A)
@@ -130,7 +130,7 @@ def test_a_plugin_stays_through_a_reset_under_views(plugin, mode):
 def test_each_interpreter_has_a_delegate_that_dies_with_its_last_view(plugin, counter):
     gc.collect()
     before, shared = counter("live_delegates"), plugin()
-    first, second = (tfl.Interpreter(mb.add(), delegates=[shared]) for _ in range(2))
+    first, second = (tfl.Interpreter(toy.add(), delegates=[shared]) for _ in range(2))
     assert counter("live_delegates") == before + 2
     view = memoryview(second.outputs[0])
     first.close()
@@ -141,7 +141,7 @@ def test_each_interpreter_has_a_delegate_that_dies_with_its_last_view(plugin, co
 
 
 def test_num_threads_reaches_the_runtime(plugin, counter):
-    net = tfl.Interpreter(mb.add(), delegates=[plugin()], num_threads=3)
+    net = tfl.Interpreter(toy.add(), delegates=[plugin()], num_threads=3)
     assert counter("threads_seen") == 3
     net.num_threads = 2
     assert counter("threads_seen") == 2
@@ -150,7 +150,7 @@ def test_num_threads_reaches_the_runtime(plugin, counter):
 @pytest.mark.parametrize("allowed", [True, False])
 def test_buffer_handle_outputs_are_copied_only_when_read(plugin, counter, allowed):
     net = tfl.Interpreter(
-        mb.add(shape=[2]), delegates=[plugin("handles")], allow_buffer_handle_output=allowed
+        toy.add(shape=[2]), delegates=[plugin("handles")], allow_buffer_handle_output=allowed
     )
     net.inputs[0].write(X)
     before = counter("copies_from_device")
@@ -166,7 +166,7 @@ def test_buffer_handle_outputs_are_copied_only_when_read(plugin, counter, allowe
 @pytest.mark.parametrize("kind", ["view", "binding"])
 def test_an_output_that_is_viewed_or_bound_is_never_left_on_the_device(plugin, kind):
     net = tfl.Interpreter(
-        mb.add(shape=[2]), delegates=[plugin("handles")], allow_buffer_handle_output=True
+        toy.add(shape=[2]), delegates=[plugin("handles")], allow_buffer_handle_output=True
     )
     output = net.outputs[0] if kind == "view" else tfl.Tensor.zeros([2], "float32")
     if kind == "binding":

@@ -3,11 +3,12 @@
 import gc
 import weakref
 
-import model_builder
 import numpy as np
 import pytest
-from model_builder import DENSE_BIAS, DENSE_WEIGHTS, ModelBuilder
 from numpy.testing import assert_allclose, assert_array_equal
+from support import toy_models as toy
+from support.model_builder import ModelBuilder
+from support.toy_models import DENSE_BIAS, DENSE_WEIGHTS
 
 import tflite_cy as tfl
 
@@ -96,12 +97,12 @@ def test_delegates_claim_in_order_even_if_their_classes_match():
 
 def test_a_delegate_replaces_a_custom_op():
     delegates, ops = [NumPy(Sinh=np.square)], {"Sinh": np.sinh}
-    net = tfl.Interpreter(model_builder.custom_op(), delegates=delegates, custom_ops=ops)
+    net = tfl.Interpreter(toy.custom_op(), delegates=delegates, custom_ops=ops)
     assert_array_equal(net.run(X), X * X)
 
 
 def test_apply_delegate_and_constants():
-    net, x = tfl.Interpreter(model_builder.dense()), np.ones((2, 4), np.float32)
+    net, x = tfl.Interpreter(toy.dense()), np.ones((2, 4), np.float32)
     net.run(x)
     net.apply_delegate(NumPy(FULLY_CONNECTED=lambda x, weights, bias: x @ weights.T - bias))
     assert_allclose(net.run(x), np.maximum(x @ DENSE_WEIGHTS.T - DENSE_BIAS, 0))
@@ -123,7 +124,7 @@ def test_an_omitted_input_is_none_in_its_node_and_absent_from_the_partition():
 @pytest.mark.parametrize("kind", [NumPy, StaticNumPy])
 def test_in_the_body_and_condition_of_a_while(kind):
     delegate = kind("ADD", "LESS")
-    net = tfl.Interpreter(model_builder.while_counter(), delegates=[delegate])
+    net = tfl.Interpreter(toy.while_counter(), delegates=[delegate])
     assert [net.run(limit) for limit in (5, 0)] == [5, 0]
     assert delegate.runs == 5 + 6 + 1
     assert {each.nodes[0].subgraph for each in delegate.compiled} == {1, 2}
@@ -131,9 +132,9 @@ def test_in_the_body_and_condition_of_a_while(kind):
 
 def test_in_branches_and_signatures():
     delegate = NumPy("ADD", "MUL")
-    net = tfl.Interpreter(model_builder.branch(), delegates=[delegate])
+    net = tfl.Interpreter(toy.branch(), delegates=[delegate])
     assert [net.run([which], [3, 4]).tolist() for which in (True, False)] == [[6, 8], [9, 16]]
-    net = tfl.Interpreter(model_builder.two_signatures(), delegates=[delegate])
+    net = tfl.Interpreter(toy.two_signatures(), delegates=[delegate])
     assert net.signature("scale").run([1, 2]).tolist() == [3, 6]
     assert delegate.runs == 3
 
@@ -246,6 +247,6 @@ def test_objects_cross_a_while_and_are_dropped(type_name):
 
 def test_a_resource_that_the_runtime_made_is_refused():
     delegate = NumPy(READ_VARIABLE=np.copy)
-    net = tfl.Interpreter(model_builder.accumulator(), delegates=[delegate])
+    net = tfl.Interpreter(toy.accumulator(), delegates=[delegate])
     with pytest.raises(tfl.InvokeError, match="resource that no Python node made"):
         net.invoke()

@@ -8,10 +8,10 @@ import pickle
 import threading
 from concurrent.futures import Future, ThreadPoolExecutor
 
-import model_builder as models
 import numpy as np
 import pytest
-from batch_support import (
+from support import toy_models as toy
+from support.batches import (
     HOOKED,
     PATIENCE,
     Gate,
@@ -21,7 +21,7 @@ from batch_support import (
     noise,
     numbered,
 )
-from support import run_script
+from support.processes import run_script
 
 import tflite_cy as tfl
 
@@ -60,22 +60,22 @@ def test_results_equal_one_interpreter(way, real_model):
 @pytest.mark.parametrize("way", RUNS)
 def test_each_call_may_have_its_own_shape(way):
     samples = [noise(rows % 5 + 1, 4, seed=rows) for rows in range(40)]
-    net = tfl.Interpreter(models.dense())
-    with tfl.Pool(models.dense(), 2) as pool:
+    net = tfl.Interpreter(toy.dense())
+    with tfl.Pool(toy.dense(), 2) as pool:
         for got, x in zip(RUNS[way](pool, samples), samples, strict=True):
             assert_same(got, net.run(x))
 
 
 @pytest.mark.parametrize("way", PREDICTS)
 def test_predict_normalizes_and_dequantizes(way):
-    with tfl.Pool(models.quantized(), 2) as pool:
+    with tfl.Pool(toy.quantized(), 2) as pool:
         assert PREDICTS[way](pool, np.float32([[1, 2, 3, 4]])).tolist() == [[2, 4, 6, 8]]
         pixels = np.uint8([[10, 12, 14, 16]])
         assert PREDICTS[way](pool, pixels, mean=10, std=2).tolist() == [[0, 2, 4, 6]]
 
 
 def test_direct_calls_fill_out():
-    with tfl.Pool(models.quantized(), 1) as pool:
+    with tfl.Pool(toy.quantized(), 1) as pool:
         raw, real = np.zeros((1, 4), np.int8), np.zeros((1, 4), np.float32)
         assert pool.run(np.int8([1, 2, 3, 4]), out=raw) is raw
         assert pool.predict([[1.0, 2, 3, 4]], out=real) is real
@@ -84,10 +84,10 @@ def test_direct_calls_fill_out():
 
 def test_signatures_and_several_inputs():
     x, a = np.float32([5, 7]), np.float32([1, 2])
-    with tfl.Pool(models.two_signatures(), 2, signature="combine") as pool:
+    with tfl.Pool(toy.two_signatures(), 2, signature="combine") as pool:
         results = [*pool.map([(x, a), [x, a], {"a": a, "x": x}]), pool.submit(x, a).result()]
     assert [result["difference"].tolist() for result in results] == [[4, 5]] * 4
-    with tfl.Pool(models.two_signatures(), 2, signature="scale") as pool:
+    with tfl.Pool(toy.two_signatures(), 2, signature="scale") as pool:
         assert [y.tolist() for y in pool.map([x, (1.0, 2.0, 3.0)])] == [[15, 21], [3, 6, 9]]
 
 
@@ -117,7 +117,7 @@ def test_map_keeps_order_when_a_later_item_ends_first():
 
 def test_map_is_lazy_and_bounded():
     taken = []
-    with tfl.Pool(models.identity(shape=()), 2) as pool:
+    with tfl.Pool(toy.identity(shape=()), 2) as pool:
         results = pool.map(taken.append(count) or count for count in itertools.count())
         assert not taken
         for count, result in enumerate(itertools.islice(results, 500)):
@@ -131,7 +131,7 @@ def test_map_copies_a_reused_frame():
             frame[:] = row
             yield frame
 
-    with tfl.Pool(models.identity(shape=(2,)), 2) as pool:
+    with tfl.Pool(toy.identity(shape=(2,)), 2) as pool:
         assert_same(np.stack(list(pool.map(camera(np.empty(2, np.float32))))), numbered(200))
 
 
@@ -174,7 +174,7 @@ def test_submit_copies_before_it_returns(form):
 
 def test_async_copies_inputs_and_scaling_before_the_await():
     frame, mean = np.float32([[1, 2]]), np.float32([1, 0])
-    with tfl.Pool(models.identity(shape=(1, 2)), 1) as pool:
+    with tfl.Pool(toy.identity(shape=(1, 2)), 1) as pool:
         calls = [pool.run_async(frame), pool.predict_async(frame, mean=mean)]
         frame[:] = mean[:] = 9
         assert [y.tolist() for y in asyncio.run(gathered(calls))] == [[[1, 2]], [[0, 2]]]
@@ -182,7 +182,7 @@ def test_async_copies_inputs_and_scaling_before_the_await():
 
 def test_copies_keep_flat_buffers_and_arrays_apart():
     values = np.arange(6, dtype=np.float32)
-    with tfl.Pool(models.identity(shape=(2, 3)), 1) as pool:
+    with tfl.Pool(toy.identity(shape=(2, 3)), 1) as pool:
         for flat in (array.array("f", values), memoryview(values), values.tobytes()):
             assert_same(pool.submit(flat).result(), values.reshape(2, 3))
         assert isinstance(pool.submit(values).exception(), tfl.ShapeError)
@@ -192,7 +192,7 @@ def test_copies_keep_flat_buffers_and_arrays_apart():
 
 def test_copies_keep_strings_whole():
     words, picked = ["é", b"nul\0", bytearray(b"c")], [b"nul\0", b"c", "é".encode()]
-    with tfl.Pool(models.string_gather(), 1) as pool:
+    with tfl.Pool(toy.string_gather(), 1) as pool:
         for form in (words, np.array(words, object), tfl.Tensor(words, "string")):
             call = pool.run_async(form, [1, 2, 0])
             words[2][:] = b"x"
@@ -203,7 +203,7 @@ def test_copies_keep_strings_whole():
 def test_a_list_that_holds_itself_is_refused():
     endless = []
     endless.append(endless)
-    with tfl.Pool(models.dense(), 1) as pool, pytest.raises(tfl.ShapeError, match="too deep"):
+    with tfl.Pool(toy.dense(), 1) as pool, pytest.raises(tfl.ShapeError, match="too deep"):
         pool.submit(endless)
 
 
@@ -237,9 +237,9 @@ def test_results_come_before_an_error_of_the_source():
 @pytest.mark.parametrize(
     ("model", "options", "doubled"),
     [
-        (models.accumulator(), {}, 1),
-        (models.variable_tensor(), {}, 1),
-        (models.explicit_state(), {"feedback": {"next_state": "state"}}, 2),
+        (toy.accumulator(), {}, 1),
+        (toy.variable_tensor(), {}, 1),
+        (toy.explicit_state(), {"feedback": {"next_state": "state"}}, 2),
     ],
     ids=["resource", "variable", "feedback"],
 )
@@ -267,23 +267,25 @@ def test_every_worker_gets_delegates_from_a_generator():
 
 def test_default_workers_follow_affinity_and_threads():
     script = """
-        import os, model_builder, tflite_cy as tfl
+        import os, tflite_cy as tfl
+        from support import toy_models as toy
         cores = os.cpu_count()
         if hasattr(os, "sched_setaffinity"):
             cores = len(os.sched_getaffinity(0))
-        assert tfl.Pool(model_builder.dense()).workers == cores
-        assert tfl.Pool(model_builder.dense(), num_threads=2).workers == max(1, cores // 2)
+        assert tfl.Pool(toy.dense()).workers == cores
+        assert tfl.Pool(toy.dense(), num_threads=2).workers == max(1, cores // 2)
         if hasattr(os, "sched_setaffinity"):
             os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
-            assert tfl.Pool(model_builder.dense()).workers == 1
+            assert tfl.Pool(toy.dense()).workers == 1
     """
     run_script(script)
 
 
 def test_asyncio_loads_on_first_use():
     run_script("""
-        import sys, model_builder, tflite_cy as tfl
-        with tfl.Pool(model_builder.dense(), 2) as pool:
+        import sys, tflite_cy as tfl
+        from support import toy_models as toy
+        with tfl.Pool(toy.dense(), 2) as pool:
             list(pool.map([[[1, 2, 3, 4]]]))
         assert "asyncio" not in sys.modules
     """)
@@ -292,12 +294,12 @@ def test_asyncio_loads_on_first_use():
 def test_bad_arguments():
     for workers, error in [(0, ValueError), (10**6, ValueError), (1.5, TypeError)]:
         with pytest.raises(error, match="workers"):
-            tfl.Pool(models.dense(), workers)
+            tfl.Pool(toy.dense(), workers)
     with pytest.raises(KeyError, match="combine"):
-        tfl.Pool(models.two_signatures(), signature="missing")
+        tfl.Pool(toy.two_signatures(), signature="missing")
     with pytest.raises(FileNotFoundError):
         tfl.Pool(os.path.join("no", "such.tflite"))
-    with tfl.Pool(models.dense(), 1) as pool:
+    with tfl.Pool(toy.dense(), 1) as pool:
         for call in (pool.submit, pool.map):
             with pytest.raises(TypeError, match="predict=True"):
                 call([[1, 2, 3, 4]], mean=1)

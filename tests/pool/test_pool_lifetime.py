@@ -9,10 +9,10 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from textwrap import dedent
 
-import model_builder as models
 import numpy as np
 import pytest
-from batch_support import (
+from support import toy_models as toy
+from support.batches import (
     HOOKED,
     PATIENCE,
     Gate,
@@ -22,7 +22,7 @@ from batch_support import (
     numbered,
     wide_dense,
 )
-from support import run_script
+from support.processes import run_script
 
 import tflite_cy as tfl
 
@@ -105,7 +105,7 @@ def test_close_finishes_accepted_work_and_refuses_more(pool, gate):
 
 def test_close_ends_the_threads():
     before = set(threading.enumerate())
-    with tfl.Pool(models.dense(), 3) as pool:
+    with tfl.Pool(toy.dense(), 3) as pool:
         pool.run([[1, 2, 3, 4]])
         assert set(threading.enumerate()) <= before
         pool.submit([[1, 2, 3, 4]])
@@ -136,7 +136,7 @@ def test_close_during_map_gives_what_was_taken_then_raises():
         pool.close()
         yield from numbered(3)
 
-    pool, seen = tfl.Pool(models.identity(shape=(2,)), 2), []
+    pool, seen = tfl.Pool(toy.identity(shape=(2,)), 2), []
     with pytest.raises(tfl.ClosedError):
         seen.extend(y[0] for y in pool.map(source()))
     assert seen == [0, 1, 2]
@@ -149,7 +149,7 @@ def test_submits_that_race_with_close_all_end():
                 futures.append(pool.submit(np.float32([1, 2])))
                 futures[-1].result(PATIENCE)
 
-    model = tfl.Model(models.identity(shape=(2,)))
+    model = tfl.Model(toy.identity(shape=(2,)))
     with ThreadPoolExecutor(3) as threads:
         for _ in range(30):
             pool, futures = tfl.Pool(model, 2), []
@@ -216,8 +216,8 @@ def test_a_dropped_pool_finishes_its_work_and_ends_its_threads(gate):
 
 
 def test_map_and_awaitables_keep_their_pool():
-    results = tfl.Pool(models.identity(shape=(2,)), 2).map(numbered(50))
-    call = tfl.Pool(models.identity(shape=(2,)), 1).run_async([1, 2])
+    results = tfl.Pool(toy.identity(shape=(2,)), 2).map(numbered(50))
+    call = tfl.Pool(toy.identity(shape=(2,)), 1).run_async([1, 2])
     gc.collect()
     assert_same(np.stack(list(results)), numbered(50))
     assert asyncio.run(call).tolist() == [1, 2]
@@ -248,7 +248,7 @@ def test_a_large_model_gives_the_same_results_shared_or_not(temporary):
 
 def test_no_folder_is_made_where_sharing_gains_nothing(temporary):
     large = wide_dense()[0]
-    pools = [tfl.Pool(large, 1), tfl.Pool(large, 2, xnnpack=False), tfl.Pool(models.dense(), 2)]
+    pools = [tfl.Pool(large, 1), tfl.Pool(large, 2, xnnpack=False), tfl.Pool(toy.dense(), 2)]
     assert [pool.workers for pool in pools] == [1, 2, 2]
     assert not list(temporary.iterdir())
 
@@ -271,8 +271,9 @@ def test_a_runtime_without_a_weight_cache_falls_back(temporary, second_library, 
 
 PRELUDE = """
 import os, signal, sys, threading, warnings
-import numpy as np, model_builder, tflite_cy as tfl
-from batch_support import *
+import numpy as np, tflite_cy as tfl
+from support import toy_models as toy
+from support.batches import *
 warnings.filterwarnings("ignore", ".*fork")
 """
 
@@ -289,7 +290,7 @@ def test_exit_with_idle_and_busy_pools(tmp_path):
         unfinished = idle.map(noise(100, 520))
         next(unfinished)
         futures = [busy.submit(x) for x in noise(50, 64, 520)]
-        endless = tfl.Pool(model_builder.while_counter(), 1)
+        endless = tfl.Pool(toy.while_counter(), 1)
         futures += [endless.submit(2**31 - 1) for _ in range(100)]
         del endless
     """
@@ -344,7 +345,7 @@ def test_in_a_forked_child_a_busy_pool_raises_and_the_parent_goes_on(tmp_path):
                     call()
             busy.close()
             del large
-            with tfl.Pool(model_builder.identity(shape=(2,)), 2) as own:
+            with tfl.Pool(toy.identity(shape=(2,)), 2) as own:
                 assert own.submit([1, 2]).result().tolist() == [1, 2]
             sys.exit()
         assert os.wait()[1] == 0

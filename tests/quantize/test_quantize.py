@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-from tflite_cy._quantization import Quantization, checked
-from tflite_cy._quantize import dequantize, quantize
+from tflite_cy._arrays.quantization import Quantization, checked
+from tflite_cy._quantize.functions import dequantize, quantize
 from tflite_cy.errors import DTypeError, ShapeError
 
 STORED = np.arange(24, dtype=np.int16).reshape(4, 6)

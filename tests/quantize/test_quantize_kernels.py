@@ -5,8 +5,8 @@ import math
 import numpy as np
 import pytest
 
-from tflite_cy import _quantize
-from tflite_cy._quantize import _normalize, dequantize, quantize
+from tflite_cy._quantize import functions as _quantize
+from tflite_cy._quantize.functions import _normalize, dequantize, quantize
 
 INTEGER_TYPES = [np.int8, np.uint8, np.int16, np.int32]
 SOURCE_TYPES = [np.float32, np.float64, np.uint8]

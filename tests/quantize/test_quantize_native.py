@@ -4,12 +4,11 @@ import platform
 import shutil
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
+from support.processes import ROOT, TESTS
 
-TESTS = Path(__file__).parent
-KERNELS = TESTS.parent / "tflite_cy" / "_c"
+KERNELS = ROOT / "tflite_cy" / "_quantize"
 SOURCES = [TESTS / "native" / "quantize_check.c", *sorted(KERNELS.glob("quantize*.c"))]
 FLAGS = ["-std=c11", "-O2", "-ffp-contract=off", "-Wall", "-Wextra", "-Werror", f"-I{KERNELS}"]
 TRAP_UNDEFINED = ["-fsanitize=undefined,float-cast-overflow", "-fsanitize-undefined-trap-on-error"]

@@ -77,7 +77,7 @@ def exported():
 
 def returned_classes():
     """Classes that have no public name, but whose instances public calls give."""
-    import model_builder as mb
+    from support import model_builder as mb
 
     described = mb.support_metadata(outputs=[mb.tensor_metadata(files={"labels.txt": 2})])
     builder = mb.ModelBuilder()

@@ -14,7 +14,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from public_api import listing
-from support import run_script
+from support.processes import run_script
 
 import tflite_cy as tfl
 from tflite_cy import compat, eager, samples, tuning

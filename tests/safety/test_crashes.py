@@ -11,18 +11,20 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-import model_builder as mb
 import numpy as np
 import pytest
-from isolation import isolated, outcome_of
-from support import compile_shared, python
+from support import defects
+from support import model_builder as mb
+from support import toy_models as toy
+from support.isolation import isolated, outcome_of
+from support.processes import compile_shared, python
 
 import tflite_cy as tfl
 from tflite_cy.api import Lease
 
 f32 = np.float32
 X = np.array([[1, 2, 3, 4]], f32)
-Y = np.maximum(X @ mb.DENSE_WEIGHTS.T + mb.DENSE_BIAS, 0)
+Y = np.maximum(X @ toy.DENSE_WEIGHTS.T + toy.DENSE_BIAS, 0)
 with_and_without_xnnpack = pytest.mark.parametrize("xnnpack", [True, False])
 
 
@@ -39,18 +41,18 @@ def test_isolation_sees_a_crash_a_failure_and_noise():
     assert outcome_of(misbehave, how="print") == (0, "noise")
 
 
-@pytest.mark.parametrize("defect", mb.DEFECTS)
+@pytest.mark.parametrize("defect", defects.DEFECTS)
 @isolated
 def test_a_defect_that_passes_the_verifier(defect):
     with pytest.raises(tfl.ModelError):
-        tfl.Interpreter(mb.defective(defect))
+        tfl.Interpreter(defects.defective(defect))
 
 
 @pytest.mark.parametrize("code, version", [(5000, 1), ("ADD", 99)])
 @isolated
 def test_an_op_from_the_future(code, version):
     with pytest.raises(tfl.ModelError):
-        tfl.Interpreter(mb.edited(lambda m, g: g.op(code, [0, 0], [1], version=version)))
+        tfl.Interpreter(defects.edited(lambda m, g: g.op(code, [0, 0], [1], version=version)))
 
 
 @isolated
@@ -58,13 +60,13 @@ def test_a_constant_longer_than_its_shape_shows_only_its_shape():
     def edit(model, g):
         g.outputs.append(g.tensor("c", shape=[1], data=X.tobytes()))
 
-    constant = tfl.Interpreter(mb.edited(edit)).outputs["c"]
+    constant = tfl.Interpreter(defects.edited(edit)).outputs["c"]
     assert constant.read().tolist() == np.asarray(constant).tolist() == [1]
 
 
 @isolated
 def test_a_shape_signature_of_another_rank():
-    net = tfl.Interpreter(mb.identity(shape=[2], fields={7: np.array([-1, -1, 5], np.int32)}))
+    net = tfl.Interpreter(toy.identity(shape=[2], fields={7: np.array([-1, -1, 5], np.int32)}))
     assert net.run([1, 2]).tolist() == [1, 2]
     with pytest.raises(tfl.ShapeError):
         net.run([1, 2, 3])
@@ -73,7 +75,7 @@ def test_a_shape_signature_of_another_rank():
 @isolated
 def test_an_input_that_is_a_constant_in_a_read_only_mapping():
     with tempfile.NamedTemporaryFile() as file:
-        file.write(mb.edited(lambda m, g: g.inputs.append(g.constant([7.0]))) + bytes(64))
+        file.write(defects.edited(lambda m, g: g.inputs.append(g.constant([7.0]))) + bytes(64))
         file.flush()
         net = tfl.Interpreter(tfl.Model(file.name, mmap=True))
         assert not np.asarray(net.inputs[1]).flags.writeable
@@ -86,7 +88,7 @@ def test_an_input_that_is_a_constant_in_a_read_only_mapping():
 @pytest.mark.parametrize("shape", [(1,) * 39 + (4,), (2**20, 2**20, 4), (-1, 4), (2**31 - 1,) * 3])
 @isolated
 def test_rank_40_and_16_tib(shape, xnnpack):
-    net = tfl.Interpreter(mb.dense(), xnnpack=xnnpack)
+    net = tfl.Interpreter(toy.dense(), xnnpack=xnnpack)
     with pytest.raises(tfl.ShapeError):
         net.resize_input(0, shape)
     assert np.array_equal(net.run(X), Y)
@@ -140,7 +142,7 @@ def refuse_shape(path, shape, xnnpack):
 
 @isolated
 def test_unwritten_strings_are_empty():
-    net = tfl.Interpreter(mb.string_gather())
+    net = tfl.Interpreter(toy.string_gather())
     assert net.inputs["words"].read().tolist() == [b""] * 3
     with pytest.raises(tfl.AllocationError, match="no data yet"):
         net.outputs[0].read()
@@ -162,7 +164,7 @@ def test_unwritten_strings_are_empty():
 @isolated
 def test_a_file_overwritten_after_loading(truncates, xnnpack):
     with tempfile.NamedTemporaryFile() as file:
-        size = Path(file.name).write_bytes(mb.dense())
+        size = Path(file.name).write_bytes(toy.dense())
         net = tfl.Interpreter(file.name, xnnpack=xnnpack)
         Path(file.name).write_bytes(b"" if truncates else b"\xff" * size)
         assert np.array_equal(net.run(X), Y)
@@ -172,7 +174,7 @@ def test_a_file_overwritten_after_loading(truncates, xnnpack):
 
 @isolated
 def test_positions_and_keys_that_the_runtime_does_not_check():
-    net = tfl.Interpreter(mb.two_signatures())
+    net = tfl.Interpreter(toy.two_signatures())
     spare = tfl.Tensor.zeros([1], f32)
     for position in (99, -99, 2**40):
         for call, *rest in (
@@ -193,7 +195,7 @@ def test_positions_and_keys_that_the_runtime_does_not_check():
 @with_and_without_xnnpack
 @isolated
 def test_bound_memory_cannot_be_overrun(xnnpack):
-    net = tfl.Interpreter(mb.dense(), xnnpack=xnnpack)
+    net = tfl.Interpreter(toy.dense(), xnnpack=xnnpack)
     with pytest.raises(tfl.DTypeError, match="past the end"):
         net.bind_input(0, X)
     with pytest.raises(tfl.ShapeError):
@@ -205,7 +207,7 @@ def test_bound_memory_cannot_be_overrun(xnnpack):
             net.run(np.ones((100_000, 4), f32))
     assert np.array_equal(net.run(X), Y)
 
-    dynamic = tfl.Interpreter(mb.runtime_reshape(), xnnpack=xnnpack)
+    dynamic = tfl.Interpreter(toy.runtime_reshape(), xnnpack=xnnpack)
     dynamic.run(range(6), [2, 3])
     with pytest.raises(tfl.ShapeError, match="dynamic"):
         dynamic.bind_output(0, tfl.Tensor.zeros([2, 3], f32))
@@ -253,7 +255,7 @@ def test_an_array_reshaped_during_a_batch(changed):
     def reshape(done):
         arrays[changed].resize((16 << 16, 1))
 
-    net = tfl.Interpreter(mb.identity(shape=(1, 1 << 16)))
+    net = tfl.Interpreter(toy.identity(shape=(1, 1 << 16)))
     net.run_batch(samples, out=arrays["out"], progress=reshape)
     assert np.array_equal(arrays["out"].ravel(), samples.ravel())
 
@@ -261,11 +263,11 @@ def test_an_array_reshaped_during_a_batch(changed):
 def valid_arguments():
     """For each public class that guards native memory."""
     return {
-        "Interpreter": [mb.dense()],
-        "Lease": [tfl.Interpreter(mb.dense())],
+        "Interpreter": [toy.dense()],
+        "Lease": [tfl.Interpreter(toy.dense())],
         "Library": [tfl.Library.default().path],
-        "Model": [mb.dense()],
-        "Pool": [mb.dense(), 1],
+        "Model": [toy.dense()],
+        "Pool": [toy.dense(), 1],
         "Tensor": [X],
     }
 
@@ -274,20 +276,20 @@ CLASSES = {
     name: kind
     for name in tfl.__all__
     if isinstance(kind := getattr(tfl, name), type) and not issubclass(kind, Exception)
-} | {"Lease": Lease, "Tensors": type(tfl.Interpreter(mb.dense()).inputs)}
+} | {"Lease": Lease, "Tensors": type(tfl.Interpreter(toy.dense()).inputs)}
 
 
 def use_in_every_way(thing):
     """Any exception will do: the process only has to live."""
-    net, spare = tfl.Interpreter(mb.dense()), tfl.Tensor(X)
+    net, spare = tfl.Interpreter(toy.dense()), tfl.Tensor(X)
     uses = [repr, len, iter, memoryview, np.asarray, copy.copy, pickle.dumps, tfl.Interpreter]
     uses += [tfl.Tensor, Lease, net.run, net.run_batch, net.apply_delegate, spare.write]
     uses += [
         lambda it: it[0],
         lambda it: net.run(X, out=it),
         lambda it: net.bind_input(0, it),
-        lambda it: tfl.Interpreter(mb.dense(), library=it),
-        lambda it: tfl.Interpreter(mb.custom_op(), custom_ops={"Sinh": it}).invoke(),
+        lambda it: tfl.Interpreter(toy.dense(), library=it),
+        lambda it: tfl.Interpreter(toy.custom_op(), custom_ops={"Sinh": it}).invoke(),
         lambda it: tfl.Tensor.zeros([1], "int8", it),
     ]
     members = [name for name in dir(type(thing)) if not name.startswith("_")]
@@ -331,7 +333,7 @@ def test_an_object_initialised_twice(name):
 
 @isolated
 def test_parts_of_an_interpreter_cannot_be_initialised_again():
-    net = tfl.Interpreter(mb.two_signatures())
+    net = tfl.Interpreter(toy.two_signatures())
     scale = net.signature("scale")
     for part in (scale, scale.inputs):
         with pytest.raises(TypeError):

@@ -5,10 +5,11 @@ import os
 import sys
 import threading
 
-import model_builder as mb
 import numpy as np
 import pytest
-from isolation import fork, isolated, wait_for
+from support import model_builder as mb
+from support import toy_models as toy
+from support.isolation import fork, isolated, wait_for
 
 import tflite_cy as tfl
 
@@ -104,7 +105,7 @@ def test_two_threads_do_not_survive(use, xnnpack):
 @pytest.mark.parametrize("xnnpack", [True, False])
 @isolated
 def test_after_a_batch_with_workers(xnnpack):
-    net = tfl.Interpreter(mb.add(), xnnpack=xnnpack)
+    net = tfl.Interpreter(toy.add(), xnnpack=xnnpack)
     net.run_batch(ROWS, ROWS, workers=3)
     with both_processes():
         assert np.array_equal(net.run_batch(ROWS, ROWS, workers=3), 2 * ROWS)
@@ -112,7 +113,7 @@ def test_after_a_batch_with_workers(xnnpack):
 
 @isolated
 def test_state_is_inherited_and_then_apart():
-    net = tfl.Interpreter(mb.accumulator())
+    net = tfl.Interpreter(toy.accumulator())
     net.run([1, 2])
     with both_processes() as is_child:
         assert net.run([is_child, 0]).tolist() == [[1 + is_child, 2]]
@@ -182,7 +183,7 @@ def test_from_a_batch_whose_worker_holds_rows(callback):
                 fork_once()
         return x
 
-    net = tfl.Interpreter(mb.custom_op(), custom_ops={"Sinh": op})
+    net = tfl.Interpreter(toy.custom_op(), custom_ops={"Sinh": op})
     progress = fork_once if callback == "progress" else None
     try:
         result = net.run_batch(ROWS, workers=2, out=np.zeros_like(ROWS), progress=progress)
@@ -218,7 +219,7 @@ def test_an_idle_pool(use, num_threads):
 @isolated
 def test_a_busy_pool(uses):
     gate = Gate()
-    pool = tfl.Pool(mb.custom_op(), 2, custom_ops={"Sinh": gate})
+    pool = tfl.Pool(toy.custom_op(), 2, custom_ops={"Sinh": gate})
     futures = [pool.submit(row) for row in ROWS]
     gate.reached.wait()
     with both_processes() as is_child:
@@ -240,7 +241,7 @@ def test_from_a_call_of_a_pool():
         pids.append(fork())
         return x
 
-    with tfl.Pool(mb.custom_op(), 2, custom_ops={"Sinh": op}) as pool:
+    with tfl.Pool(toy.custom_op(), 2, custom_ops={"Sinh": op}) as pool:
         try:
             assert np.array_equal(pool.run(ROWS[0]), ROWS[0])
         except tfl.TFLiteError as error:

@@ -7,56 +7,30 @@ import random
 import tracemalloc
 import zipfile
 
-import model_builder as mb
 import numpy as np
 import pytest
 from flatbuffers import flexbuffers
+from support import defects
+from support import model_builder as mb
+from support import toy_models as toy
+from support.fuzzing import MEMORY_LIMIT, mutate
 
-from tflite_cy._labels import parse_labels
-from tflite_cy._model import Model
+from tflite_cy._model.labels import parse_labels
+from tflite_cy._model.model import Model
+from tflite_cy._model.packed_labels import find_labels
+from tflite_cy._optimize.keep_tensors import with_extra_outputs
 from tflite_cy._schema.archive import PackedFiles
-from tflite_cy._schema.details import block_size, sparsity_parameters
 from tflite_cy._schema.flexbuffer import decode_options
 from tflite_cy._schema.layout import read_layout
 from tflite_cy._schema.metadata import read_metadata
-from tflite_cy._schema.packed_labels import find_labels
-from tflite_cy._schema.rewrite import with_extra_outputs
+from tflite_cy._schema.sparsity import block_size, sparsity_parameters
 from tflite_cy.errors import ModelError
 
 ROUNDS = 100_000 if os.environ.get("TFLITE_CY_LONG_TESTS") == "1" else 2500
 # Tracing slows a parser several times, so memory is measured on a sample of the rounds.
 TRACE_EVERY = 8
-MEMORY_LIMIT = 4 << 20
-EDGE_VALUES = [0, 1, 2, 4, 0x7F, 0xFF, 0xFFFF, 2**31 - 1, 2**31, 2**32 - 4, 2**32 - 1]
 SETTINGS = {"task": "detect", "imgsz": [64, 64], "nms": None, "names": {0: "cat", 1: "dog"}}
 LABELS = "0 background\r\n1: tench, Tinca tinca\r\n3\t4 wheeler\r\n"
-
-
-def mutate(data, rng, first=0):
-    """Change a few places in `data`, none of them before `first`."""
-    data = bytearray(data)
-    for _ in range(rng.choice([1, 1, 2, 4, 16])):
-        if len(data) <= first:
-            break
-        at = rng.randrange(first, len(data))
-        word = max(at & ~3, first)
-        choice = rng.random()
-        if choice < 0.3:
-            data[at] ^= 1 << rng.randrange(8)
-        elif choice < 0.5:
-            data[at] = rng.randrange(256)
-        elif choice < 0.7:
-            data[word : word + 4] = rng.choice(EDGE_VALUES).to_bytes(4, "little")
-        elif choice < 0.8:  # a plausible offset
-            data[word : word + 4] = (rng.randrange(len(data) - word) & ~3).to_bytes(4, "little")
-        elif choice < 0.92:
-            piece = data[rng.randrange(len(data)) :][: rng.randrange(1, 17)]
-            data[at : at + len(piece)] = piece
-        elif choice < 0.97:
-            del data[at : at + rng.randrange(1, 9)]
-        else:
-            del data[at:]
-    return bytes(data)
 
 
 def fuzz(parse, seeds, first=0):
@@ -103,7 +77,7 @@ def support_metadata():
 
 
 def described(metadata):
-    data = mb.edited(lambda model, g: model.metadata("TFLITE_METADATA", metadata))
+    data = defects.edited(lambda model, g: model.metadata("TFLITE_METADATA", metadata))
     return mb.with_files(data, {"labels.txt": LABELS})
 
 
@@ -117,13 +91,13 @@ def read_packed(data):
 @pytest.fixture(scope="module")
 def models():
     return [
-        mb.dense(appended=True),
-        mb.accumulator(),
-        mb.while_counter(),
-        mb.two_signatures(),
-        mb.custom_op(options={"alpha": 0.5}),
-        mb.custom_op(options=[1, "two"], appended=True),
-        mb.edited(rare_features),
+        toy.dense(appended=True),
+        toy.accumulator(),
+        toy.while_counter(),
+        toy.two_signatures(),
+        toy.custom_op(options={"alpha": 0.5}),
+        toy.custom_op(options=[1, "two"], appended=True),
+        defects.edited(rare_features),
         described(support_metadata()),
     ]
 
@@ -166,7 +140,7 @@ def test_metadata():
 
 
 def test_zip():
-    base = mb.add()
+    base = toy.add()
     files = {"labels.txt": LABELS, "metadata.json": json.dumps(SETTINGS), "é": bytes(5000)}
     seeds = [mb.with_files(base, files)]
     seeds.append(mb.with_files(base, {"labels.txt": LABELS, "a": b""}, zipfile.ZIP_STORED))
@@ -174,7 +148,7 @@ def test_zip():
 
 
 def test_exporter_settings():
-    base = mb.add()
+    base = toy.add()
 
     def read_settings(text):
         read_packed(mb.with_files(base, {"meta.txt": text}, zipfile.ZIP_STORED))

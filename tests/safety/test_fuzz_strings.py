@@ -5,14 +5,15 @@ import struct
 import tracemalloc
 from itertools import pairwise
 
-import model_builder as mb
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from isolation import isolated
-from support import LONG
-from test_fuzz_model import MEMORY_LIMIT, mutate
+from support import model_builder as mb
+from support import toy_models as toy
+from support.fuzzing import MEMORY_LIMIT, mutate
+from support.isolation import isolated
+from support.processes import LONG
 
 import tflite_cy as tfl
 
@@ -91,7 +92,7 @@ def test_a_claimed_count_costs_no_memory(count, claimed):
         tracemalloc.stop()
 
 
-GATHER = tfl.Model(mb.string_gather())
+GATHER = tfl.Model(toy.string_gather())
 
 
 @settings(max_examples=5000 if LONG else 100, derandomize=True, database=None, deadline=None)

@@ -4,14 +4,15 @@ import gc
 import threading
 import weakref
 
-import model_builder as mb
 import numpy as np
 import pytest
+from support import model_builder as mb
+from support import toy_models as toy
 
 import tflite_cy as tfl
 
 X = np.array([[1, 2, 3, 4]], np.float32)
-Y = np.maximum(X @ mb.DENSE_WEIGHTS.T + mb.DENSE_BIAS, 0)
+Y = np.maximum(X @ toy.DENSE_WEIGHTS.T + toy.DENSE_BIAS, 0)
 PROPERTIES = "name index shape shape_signature ndim size dtype nbytes readonly quantization data"
 USES = {name: lambda tensor, name=name: getattr(tensor, name) for name in PROPERTIES.split()} | {
     "view": lambda tensor: tensor.view("float32"),
@@ -29,7 +30,7 @@ USES = {name: lambda tensor, name=name: getattr(tensor, name) for name in PROPER
     "array": np.array,
     "dlpack": np.from_dlpack,
     "copy": tfl.Tensor,
-    "input": lambda tensor: tfl.Interpreter(mb.dense()).run(tensor),
+    "input": lambda tensor: tfl.Interpreter(toy.dense()).run(tensor),
 }
 
 
@@ -51,7 +52,7 @@ ENDINGS = REPLANS | {"close": lambda net: net.close()}
 def churn():
     """Reuse freed memory, so that a dangling view shows."""
     gc.collect(0)
-    return [tfl.Interpreter(mb.dense()).run(-X) for _ in range(3)]
+    return [tfl.Interpreter(toy.dense()).run(-X) for _ in range(3)]
 
 
 def convolutions(after_dynamic_op, count=40):
@@ -92,7 +93,7 @@ def test_the_list_of_uses_covers_every_member():
 
 @pytest.mark.parametrize("call", ENDINGS)
 def test_a_stale_handle_raises_on_every_use_and_names_the_call(call):
-    net = tfl.Interpreter(mb.dense())
+    net = tfl.Interpreter(toy.dense())
     handles, before = [net.inputs[0], net.outputs[0], net.tensor("weights")], net.generation
     ENDINGS[call](net)
     assert net.generation == before + 1
@@ -104,7 +105,7 @@ def test_a_stale_handle_raises_on_every_use_and_names_the_call(call):
 
 
 def test_a_stale_handle_names_the_first_call_and_never_revives():
-    net = tfl.Interpreter(mb.dense())
+    net = tfl.Interpreter(toy.dense())
     handle = net.inputs[0]
     net.resize_input(0, [3, 4])
     net.run(X)
@@ -115,7 +116,7 @@ def test_a_stale_handle_names_the_first_call_and_never_revives():
 
 @pytest.mark.parametrize("kind", ["interpreter", "standalone", "bare"])
 def test_a_closed_handle_raises_on_every_use(kind):
-    net = tfl.Interpreter(mb.dense())
+    net = tfl.Interpreter(toy.dense())
     if kind == "bare":
         handle = tfl.Tensor.__new__(tfl.Tensor)
     else:
@@ -131,7 +132,7 @@ def test_a_closed_handle_raises_on_every_use(kind):
 
 
 def test_calls_that_plan_nothing_keep_the_generation():
-    net = tfl.Interpreter(mb.dense())
+    net = tfl.Interpreter(toy.dense())
     handle = net.outputs[0]
     net.allocate_tensors()
     net.allocate_tensors()
@@ -147,7 +148,7 @@ def test_calls_that_plan_nothing_keep_the_generation():
 @pytest.mark.parametrize("call", REPLANS)
 @pytest.mark.parametrize("name", ["x", "y"])
 def test_a_live_view_refuses_a_replan_and_nothing_changes(call, name):
-    net = tfl.Interpreter(mb.dense())
+    net = tfl.Interpreter(toy.dense())
     net.run(X)
     view = np.asarray(net.tensor(name))[0, 1:]
     with pytest.raises(tfl.TensorInUseError, match=f"'{name}'"):
@@ -163,7 +164,7 @@ def test_a_live_view_refuses_a_replan_and_nothing_changes(call, name):
 
 
 def test_every_view_is_counted_even_after_its_handle_closes():
-    net = tfl.Interpreter(mb.dense())
+    net = tfl.Interpreter(toy.dense())
     with net.inputs[0] as handle:
         views = [memoryview(handle), memoryview(handle), memoryview(net.inputs[0])]
     for view in views:
@@ -174,30 +175,30 @@ def test_every_view_is_counted_even_after_its_handle_closes():
 
 
 def test_a_constant_view_blocks_nothing_and_outlives_everything():
-    net = tfl.Interpreter(mb.dense())
+    net = tfl.Interpreter(toy.dense())
     weights = np.asarray(net.tensor("weights"))
     for call in ENDINGS.values():
         call(net)
     del net
     churn()
-    np.testing.assert_array_equal(weights, mb.DENSE_WEIGHTS)
+    np.testing.assert_array_equal(weights, toy.DENSE_WEIGHTS)
 
 
 @pytest.mark.parametrize("xnnpack", [True, False])
 def test_views_survive_invoke_in_a_static_graph(xnnpack):
-    net = tfl.Interpreter(mb.dense(), xnnpack=xnnpack)
+    net = tfl.Interpreter(toy.dense(), xnnpack=xnnpack)
     x, y = np.asarray(net.inputs[0]), memoryview(net.outputs[0])
     assert net.is_static
     for step in range(5):
         x[...] = X * step
         net.invoke()
-        assert y.tolist() == np.maximum(x @ mb.DENSE_WEIGHTS.T + mb.DENSE_BIAS, 0).tolist()
+        assert y.tolist() == np.maximum(x @ toy.DENSE_WEIGHTS.T + toy.DENSE_BIAS, 0).tolist()
 
 
 @pytest.mark.parametrize("closes", [True, False])
 def test_a_view_outlives_close_and_del(closes):
     size = 1 << 20  # Large enough to be unmapped when freed.
-    net = tfl.Interpreter(mb.add(shape=[size]))
+    net = tfl.Interpreter(toy.add(shape=[size]))
     net.run(np.ones(size, np.float32), np.ones(size, np.float32))
     a, total = np.asarray(net.inputs[0]), memoryview(net.outputs[0])
     if closes:
@@ -210,7 +211,7 @@ def test_a_view_outlives_close_and_del(closes):
 
 
 def test_a_closed_interpreter_refuses_every_call():
-    with tfl.Interpreter(mb.two_signatures()) as net:
+    with tfl.Interpreter(toy.two_signatures()) as net:
         signature, inputs, ones = net.signature("scale"), net.inputs, np.ones(1, np.float32)
     net.close()
     net.cancel()
@@ -237,7 +238,7 @@ def test_a_closed_interpreter_refuses_every_call():
 
 
 def where_case(real_model=None):
-    net = tfl.Interpreter(real_model("where") if real_model else mb.where(5000))
+    net = tfl.Interpreter(real_model("where") if real_model else toy.where(5000))
     x = net.inputs[0]
     few = np.zeros(x.shape, x.dtype)
     few.flat[0] = 1
@@ -247,7 +248,7 @@ def where_case(real_model=None):
 def reshape_case():
     x = np.arange(6, dtype=np.float32)
     rounds = [([x, shape], x.reshape(shape)) for shape in ([2, 3], [6, 1], [3, 2])]
-    return tfl.Interpreter(mb.runtime_reshape()), rounds
+    return tfl.Interpreter(toy.runtime_reshape()), rounds
 
 
 def check_dynamic_graph(net, rounds):
@@ -310,7 +311,7 @@ class Hook(tfl.CustomOp):
 
 def hooked():
     hook = Hook()
-    return tfl.Interpreter(mb.custom_op(shape=X.shape), custom_ops={"Sinh": hook}), hook
+    return tfl.Interpreter(toy.custom_op(shape=X.shape), custom_ops={"Sinh": hook}), hook
 
 
 def test_close_succeeds_from_a_callback_and_the_call_finishes():

@@ -7,10 +7,11 @@ import time
 import zipfile
 from pathlib import Path
 
-import model_builder as mb
 import numpy as np
 import pytest
-from isolation import isolated
+from support import model_builder as mb
+from support import toy_models as toy
+from support.isolation import isolated
 
 import tflite_cy as tfl
 
@@ -21,7 +22,7 @@ HEADROOM = 512 << 20
 UNCAPPED = resource.getrlimit(resource.RLIMIT_AS)
 CPU_SECONDS = 1
 X = np.array([[1, 2, 3, 4]], f32)
-Y = np.maximum(X @ mb.DENSE_WEIGHTS.T + mb.DENSE_BIAS, 0)
+Y = np.maximum(X @ toy.DENSE_WEIGHTS.T + toy.DENSE_BIAS, 0)
 with_and_without_xnnpack = pytest.mark.parametrize("xnnpack", [True, False])
 
 
@@ -53,8 +54,8 @@ SHAPES = {
 @isolated
 def test_a_shape(cause, xnnpack):
     shape = SHAPES[cause]
-    net = tfl.Interpreter(mb.dense(), xnnpack=xnnpack)
-    scale = tfl.Interpreter(mb.two_signatures(), xnnpack=xnnpack).signature("scale")
+    net = tfl.Interpreter(toy.dense(), xnnpack=xnnpack)
+    scale = tfl.Interpreter(toy.two_signatures(), xnnpack=xnnpack).signature("scale")
     handle = net.inputs[0]
     handle.write(X)
     cap_memory()
@@ -73,20 +74,20 @@ def test_a_shape(cause, xnnpack):
 @isolated
 def test_the_largest_ranks_work_and_the_next_are_refused():
     for xnnpack, rank in ((True, 6), (False, 32)):
-        net = tfl.Interpreter(mb.identity(shape=[1]), xnnpack=xnnpack)
+        net = tfl.Interpreter(toy.identity(shape=[1]), xnnpack=xnnpack)
         net.resize_input(0, [1] * rank)
         with refused(tfl.ShapeError, f"rank {rank + 1}.* {rank}"):
             net.resize_input(0, [1] * (rank + 1))
         assert net.run(np.ones([1] * rank, f32)).shape == (1,) * rank
     with refused(tfl.ShapeError, "xnnpack=False"):
-        tfl.Interpreter(mb.identity(shape=[1] * 7), xnnpack=True)
+        tfl.Interpreter(toy.identity(shape=[1] * 7), xnnpack=True)
 
 
 @isolated
 def test_a_model_that_declares_a_huge_tensor():
     cap_memory()
     with refused(tfl.ShapeError, "memory"):
-        tfl.Interpreter(mb.add(shape=[2**21, 2**21]))
+        tfl.Interpreter(toy.add(shape=[2**21, 2**21]))
 
 
 @isolated
@@ -97,7 +98,7 @@ def test_a_python_op_that_declares_a_huge_output():
 
     cap_memory()
     with refused(tfl.TFLiteError, "memory"):
-        tfl.Interpreter(mb.custom_op(), custom_ops={"Sinh": Huge()}).invoke()
+        tfl.Interpreter(toy.custom_op(), custom_ops={"Sinh": Huge()}).invoke()
 
 
 @isolated
@@ -158,12 +159,12 @@ def test_a_dynamic_output_that_exceeds_memory():
 
 @isolated
 def test_counts_of_threads():
-    net = tfl.Interpreter(mb.dense())
+    net = tfl.Interpreter(toy.dense())
     for call in (
-        lambda: tfl.Interpreter(mb.dense(), num_threads=257),
+        lambda: tfl.Interpreter(toy.dense(), num_threads=257),
         lambda: setattr(net, "num_threads", 2**40),
         lambda: net.run_batch(X, workers=257),
-        lambda: tfl.Pool(mb.dense(), 257),
+        lambda: tfl.Pool(toy.dense(), 257),
     ):
         with refused(ValueError, "256"):
             call()
@@ -171,7 +172,7 @@ def test_counts_of_threads():
 
 @isolated
 def test_more_threads_than_the_process_can_start():
-    model = tfl.Model(mb.dense())
+    model = tfl.Model(toy.dense())
     cap_memory(64 << 20)
     with refused(ValueError, "cannot start 256 threads"):
         tfl.Interpreter(model, num_threads=256)
@@ -180,7 +181,7 @@ def test_more_threads_than_the_process_can_start():
 
 @isolated
 def test_a_packed_file_that_inflates_too_far():
-    stream = io.BytesIO(mb.dense())
+    stream = io.BytesIO(toy.dense())
     with (
         zipfile.ZipFile(stream, "a", zipfile.ZIP_DEFLATED, compresslevel=1) as archive,
         archive.open("labels.txt", "w") as bomb,

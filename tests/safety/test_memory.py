@@ -1,15 +1,13 @@
 """Memory stays flat, on error paths too. Each loop runs apart, with the collector off."""
 
 import ctypes
-import gc
-import resource
-import sys
-from pathlib import Path
 
-import model_builder as mb
 import numpy as np
 import pytest
-from isolation import isolated
+from support import defects
+from support import toy_models as toy
+from support.isolation import isolated
+from support.leaks import check_flat, failing, in_turn
 
 import tflite_cy as tfl
 
@@ -17,43 +15,6 @@ pytestmark = pytest.mark.memory
 
 f32 = np.float32
 X = np.array([[1, 2, 3, 4]], f32)
-# Resident memory moves by pages and arenas. One small block a round exceeds this in 10^4 rounds.
-SLACK_BYTES = 256 << 10
-
-
-def resident_bytes():
-    return int(Path("/proc/self/statm").read_text().split()[1]) * resource.getpagesize()
-
-
-def check_flat(action, rounds):
-    """Python's own blocks are counted exactly, and the runtime's through resident memory."""
-    gc.disable()
-    for _ in range(max(rounds // 10, 200)):
-        action()
-    gc.collect()
-    blocks, resident = sys.getallocatedblocks(), resident_bytes()
-    for _ in range(rounds):
-        action()
-    grown = resident_bytes() - resident
-    assert grown < SLACK_BYTES, f"grew by {grown:,} bytes"
-    gc.collect()
-    grown = sys.getallocatedblocks() - blocks
-    assert grown < min(rounds // 2, 1000), f"grew by {grown:,} blocks"
-
-
-def failing(error, call, *arguments, **options):
-    def action():
-        try:
-            call(*arguments, **options)
-        except error:
-            return
-        raise AssertionError(f"{call} did not raise")
-
-    return action
-
-
-def in_turn(*actions):
-    return lambda: [action() for action in actions]
 
 
 @isolated
@@ -68,13 +29,13 @@ def test_a_leak_is_noticed():
 
 @isolated
 def test_a_million_runs():
-    net = tfl.Interpreter(mb.dense())
+    net = tfl.Interpreter(toy.dense())
     check_flat(lambda: net.run(X), 10**6)
 
 
 @isolated
 def test_other_calls_and_views():
-    net, pair = tfl.Interpreter(mb.quantized()), tfl.Interpreter(mb.two_signatures())
+    net, pair = tfl.Interpreter(toy.quantized()), tfl.Interpreter(toy.two_signatures())
     out, bound, row = np.empty((1, 4), f32), tfl.Tensor.zeros([4], f32), X[0]
     pair.run(row, row)
     actions = in_turn(
@@ -93,8 +54,8 @@ def test_other_calls_and_views():
 
 @isolated
 def test_strings_python_ops_batches_and_resizes():
-    words, dense = tfl.Interpreter(mb.string_gather()), tfl.Interpreter(mb.dense())
-    op = tfl.Interpreter(mb.custom_op(shape=X.shape), custom_ops={"Sinh": np.sinh})
+    words, dense = tfl.Interpreter(toy.string_gather()), tfl.Interpreter(toy.dense())
+    op = tfl.Interpreter(toy.custom_op(shape=X.shape), custom_ops={"Sinh": np.sinh})
     rows = X.repeat(3, 0)
     actions = in_turn(
         lambda: words.run(["a" * 300, "b"], [0]),
@@ -107,9 +68,9 @@ def test_strings_python_ops_batches_and_resizes():
 
 @isolated
 def test_calls_that_fail():
-    net, words = tfl.Interpreter(mb.dense()), tfl.Interpreter(mb.string_gather())
-    op = tfl.Interpreter(mb.custom_op(shape=X.shape), custom_ops={"Sinh": lambda x: 1 // 0})
-    fixed, stale = tfl.Interpreter(mb.add()), net.inputs[0]
+    net, words = tfl.Interpreter(toy.dense()), tfl.Interpreter(toy.string_gather())
+    op = tfl.Interpreter(toy.custom_op(shape=X.shape), custom_ops={"Sinh": lambda x: 1 // 0})
+    fixed, stale = tfl.Interpreter(toy.add()), net.inputs[0]
     net.resize_input(0, [2, 4])
     view = np.asarray(net.inputs[0])
     actions = in_turn(
@@ -127,7 +88,7 @@ def test_calls_that_fail():
 
 @isolated
 def test_ten_thousand_interpreters():
-    model = tfl.Model(mb.dense())
+    model = tfl.Model(toy.dense())
 
     def cycle():
         with tfl.Interpreter(model) as net:
@@ -138,7 +99,7 @@ def test_ten_thousand_interpreters():
 
 @isolated
 def test_rebuilds_under_a_view_and_interpreters_that_are_only_dropped():
-    data, net = mb.custom_op(shape=X.shape), tfl.Interpreter(mb.accumulator((1, 4)))
+    data, net = toy.custom_op(shape=X.shape), tfl.Interpreter(toy.accumulator((1, 4)))
     view = np.asarray(net.outputs[0])
     actions = in_turn(
         lambda: (net.run(view), net.reset()),
@@ -153,10 +114,10 @@ def test_interpreters_that_fail():
         def claims(self, node):
             raise LookupError
 
-    unresolved, add = tfl.Model(mb.custom_op()), tfl.Model(mb.add())
-    future_op = tfl.Model(mb.edited(lambda m, g: g.op("ADD", [0, 0], [1], version=99)))
+    unresolved, add = tfl.Model(toy.custom_op()), tfl.Model(toy.add())
+    future_op = tfl.Model(defects.edited(lambda m, g: g.op("ADD", [0, 0], [1], version=99)))
     actions = in_turn(
-        failing(tfl.ModelError, tfl.Interpreter, mb.defective("op input index")),
+        failing(tfl.ModelError, tfl.Interpreter, defects.defective("op input index")),
         failing(tfl.ModelError, tfl.Interpreter, future_op),
         failing(tfl.DelegateError, tfl.Interpreter, add, delegates=[Refusing()]),
         failing(tfl.UnresolvedOpError, lambda: tfl.Interpreter(unresolved).invoke()),

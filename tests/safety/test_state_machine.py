@@ -15,8 +15,8 @@ from hypothesis.stateful import (
     rule,
     run_state_machine_as_test,
 )
-from machine_models import CASES, LARGE
-from support import LONG
+from support.machine_models import CASES, LARGE
+from support.processes import LONG
 
 import tflite_cy as tfl
 

@@ -12,11 +12,12 @@ from functools import partial
 from importlib.machinery import EXTENSION_SUFFIXES
 from pathlib import Path
 
-import model_builder as mb
 import numpy as np
 import pytest
-from isolation import isolated
-from support import LONG, run_script
+from support import model_builder as mb
+from support import toy_models as toy
+from support.isolation import isolated
+from support.processes import LONG, run_script
 
 import tflite_cy as tfl
 from tflite_cy.api import Lease
@@ -41,7 +42,7 @@ def together(*functions):
 
 @isolated
 def test_each_of_8_threads_gets_its_own_answers():
-    net = tfl.Interpreter(mb.quantized("int16", (1, 2), zero_point=0))
+    net = tfl.Interpreter(toy.quantized("int16", (1, 2), zero_point=0))
 
     def count_right(thread):
         sample, right = np.zeros((1, 2), np.int16), 0
@@ -55,7 +56,7 @@ def test_each_of_8_threads_gets_its_own_answers():
 
 @isolated
 def test_threads_that_resize_share_an_interpreter_and_its_signatures():
-    net = tfl.Interpreter(mb.two_signatures())
+    net = tfl.Interpreter(toy.two_signatures())
 
     def work(thread):
         x, scale = np.full(2 + 3000 * thread, thread, f32), net.signature("scale")
@@ -69,7 +70,7 @@ def test_threads_that_resize_share_an_interpreter_and_its_signatures():
 
 @isolated
 def test_state_counts_every_call_once():
-    net = tfl.Interpreter(mb.explicit_state(), feedback={"next_state": "state"})
+    net = tfl.Interpreter(toy.explicit_state(), feedback={"next_state": "state"})
     totals = together(*[lambda: [net.run([0.5, 0])[0, 0] for _ in range(250)]] * 4)
     assert sorted(np.ravel(totals)) == list(range(1, 1001))
 
@@ -77,7 +78,7 @@ def test_state_counts_every_call_once():
 @pytest.mark.parametrize("xnnpack", [True, False])
 @isolated
 def test_close_races_with_calls(xnnpack):
-    model, x = tfl.Model(mb.add(shape=[1 << 16])), np.ones(1 << 16, f32)
+    model, x = tfl.Model(toy.add(shape=[1 << 16])), np.ones(1 << 16, f32)
 
     def race():
         net, under_way = tfl.Interpreter(model, xnnpack=xnnpack), threading.Semaphore(0)
@@ -105,7 +106,7 @@ def test_close_races_with_calls(xnnpack):
 
 @isolated
 def test_resizes_and_rebuilds_race_with_invokes_and_views():
-    net, done = tfl.Interpreter(mb.dense()), threading.Event()
+    net, done = tfl.Interpreter(toy.dense()), threading.Event()
 
     def replan():
         try:
@@ -137,7 +138,7 @@ def test_resizes_and_rebuilds_race_with_invokes_and_views():
 
 @isolated
 def test_cancel_stops_an_endless_invoke_and_never_spoils_an_answer():
-    net, done = tfl.Interpreter(mb.while_counter()), threading.Event()
+    net, done = tfl.Interpreter(toy.while_counter()), threading.Event()
 
     def call():
         try:
@@ -159,7 +160,7 @@ def test_cancel_stops_an_endless_invoke_and_never_spoils_an_answer():
 
 @isolated
 def test_cancel_races_with_rebuilds_and_close():
-    net, done = tfl.Interpreter(mb.accumulator()), threading.Event()
+    net, done = tfl.Interpreter(toy.accumulator()), threading.Event()
 
     def rebuild():
         try:
@@ -182,7 +183,7 @@ def test_cancel_races_with_rebuilds_and_close():
 @isolated
 def test_a_tight_loop_does_not_starve_a_waiter():
     # The state counts the loop's calls, so a wait is measured in turns rather than in seconds.
-    net = tfl.Interpreter(mb.explicit_state((1, 1 << 14)), feedback={"next_state": "state"})
+    net = tfl.Interpreter(toy.explicit_state((1, 1 << 14)), feedback={"next_state": "state"})
     net.inputs["x"].write(np.ones((1, 1 << 14), f32))
     state, done = net.inputs["state"], threading.Event()
 
@@ -222,7 +223,7 @@ def held_by_another_thread(net):
 
 @isolated
 def test_ctrl_c_while_waiting_for_the_lock():
-    net = tfl.Interpreter(mb.add())
+    net = tfl.Interpreter(toy.add())
     with held_by_another_thread(net), pytest.raises(KeyboardInterrupt):
         # The call can end in no other way, whenever the signal comes.
         threading.Timer(0.1, os.kill, [os.getpid(), signal.SIGINT]).start()
@@ -272,7 +273,7 @@ def test_ctrl_c_at_any_point_of_a_rebuild():
 
 @isolated
 def test_close_wakes_the_waiters_without_waiting_itself():
-    net = tfl.Interpreter(mb.add())
+    net = tfl.Interpreter(toy.add())
 
     def wait():
         with pytest.raises(tfl.ClosedError):
@@ -284,7 +285,7 @@ def test_close_wakes_the_waiters_without_waiting_itself():
 
 @isolated
 def test_a_dropped_lease_gives_the_lock_back():
-    net = tfl.Interpreter(mb.add())
+    net = tfl.Interpreter(toy.add())
     Lease(net).__enter__()
     assert np.array_equal(together(lambda: net.run(ROWS[1], ROWS[1]))[0], 2 * ROWS[1])
 
@@ -301,7 +302,7 @@ def test_an_op_on_a_batch_worker_cannot_wait_for_its_own_batch():
             reached.wait()
         return x
 
-    net = tfl.Interpreter(mb.custom_op(), custom_ops={"Sinh": op})
+    net = tfl.Interpreter(toy.custom_op(), custom_ops={"Sinh": op})
     with pytest.raises(tfl.InvokeError, match="inside one of its own calls"):
         net.run_batch(ROWS, workers=2)
     assert np.array_equal(net.run(ROWS[1]), ROWS[1])
@@ -317,15 +318,15 @@ def endless_call(kind, started):
 
     big = np.ones((8, 1 << 16), f32)
     if kind.startswith("op"):
-        net = tfl.Interpreter(mb.custom_op(), custom_ops={"Sinh": op})
+        net = tfl.Interpreter(toy.custom_op(), custom_ops={"Sinh": op})
         return net.invoke if kind == "op" else lambda: net.run_batch(ROWS, workers=2)
     if kind == "pool":
-        pool = tfl.Pool(mb.custom_op(), 2, custom_ops={"Sinh": op})
+        pool = tfl.Pool(toy.custom_op(), 2, custom_ops={"Sinh": op})
         return lambda: list(pool.map(ROWS))
     if kind == "loop":
-        net = tfl.Interpreter(mb.while_counter())
+        net = tfl.Interpreter(toy.while_counter())
         return lambda: (started.set(), net.run(FOREVER))
-    net = tfl.Interpreter(mb.add(shape=[1 << 16]), num_threads=2 if kind == "threaded" else 1)
+    net = tfl.Interpreter(toy.add(shape=[1 << 16]), num_threads=2 if kind == "threaded" else 1)
     call = {
         "batch": lambda: net.run_batch(big, big, workers=2),
         "create": lambda: tfl.Interpreter(net.model).invoke(),
@@ -357,16 +358,19 @@ def test_exit_with_busy_daemon_threads_is_silent(kind):
 
 @isolated
 def test_exit_with_live_objects_is_silent():
-    net = tfl.Interpreter(mb.custom_op(), custom_ops={"Sinh": lambda x: (net, x)[1]}, num_threads=2)
+    net = tfl.Interpreter(
+        toy.custom_op(), custom_ops={"Sinh": lambda x: (net, x)[1]}, num_threads=2
+    )
     net.run_batch(ROWS, workers=2)
-    pool = tfl.Pool(mb.add(), 2)
+    pool = tfl.Pool(toy.add(), 2)
     future = pool.submit(ROWS[0], ROWS[0])
     SURVIVORS.extend([SURVIVORS, net, net.inputs[0].data, np.asarray(net.outputs[0]), pool, future])
 
 
 def test_a_finalizer_does_not_wait_for_a_daemon_thread_that_holds_the_lock():
     done = run_script("""
-        import os, threading, model_builder as mb, tflite_cy as tfl
+        import os, threading, tflite_cy as tfl
+        from support import toy_models as toy
         from tflite_cy.api import Lease
 
         class Late:
@@ -377,7 +381,7 @@ def test_a_finalizer_does_not_wait_for_a_daemon_thread_that_holds_the_lock():
                     write(1, b"refused")
 
         late = Late()
-        late.net, taken = tfl.Interpreter(mb.add()), threading.Event()
+        late.net, taken = tfl.Interpreter(toy.add()), threading.Event()
         # The thread's frame must not keep this module's globals alive.
         hold = "with Lease(net): taken.set(); Event().wait()"
         names = {"Lease": Lease, "net": late.net, "taken": taken, "Event": threading.Event}
@@ -393,7 +397,7 @@ def test_no_compiled_module_turns_the_gil_on():
         ".".join(path.relative_to(folder.parent).parts).removesuffix(EXTENSION_SUFFIXES[0])
         for path in folder.rglob(f"*{EXTENSION_SUFFIXES[0]}")
     ]
-    assert {"tflite_cy._runner", "tflite_cy.api"} < set(compiled)
+    assert {"tflite_cy._interpreter.runner", "tflite_cy.api"} < set(compiled)
     done = run_script(
         """
         import importlib, sys, sysconfig

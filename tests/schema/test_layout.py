@@ -1,15 +1,17 @@
 import dataclasses
 
-import model_builder as mb
 import numpy as np
 import pytest
-from model_builder import i8, i32, u8, u32, u64
+from support import defects
+from support import model_builder as mb
+from support import toy_models as toy
+from support.model_builder import i8, i32, u8, u32, u64
 
-from tflite_cy._schema import rewrite
-from tflite_cy._schema.details import block_size, sparsity_parameters
+from tflite_cy._optimize import keep_tensors as rewrite
 from tflite_cy._schema.layout import read_layout
-from tflite_cy._schema.opnames import builtin_name
+from tflite_cy._schema.op_names import builtin_name
 from tflite_cy._schema.reader import Reader
+from tflite_cy._schema.sparsity import block_size, sparsity_parameters
 from tflite_cy._schema.storage import read_buffers
 from tflite_cy.errors import ModelError
 
@@ -23,7 +25,7 @@ def last_tensor(data):
 
 
 def test_a_graph_is_described():
-    layout = layout_of(mb.dense())
+    layout = layout_of(toy.dense())
     (graph,) = layout.subgraphs
     assert (graph.name, graph.inputs, graph.outputs, graph.callees) == ("main", (0,), (4,), ())
     assert [
@@ -47,7 +49,7 @@ def test_a_graph_is_described():
 
 @pytest.mark.parametrize("dtype", mb.TYPE_CODES)
 def test_type_names(dtype):
-    assert last_tensor(mb.identity(dtype)).type_name == dtype
+    assert last_tensor(toy.identity(dtype)).type_name == dtype
 
 
 @pytest.mark.parametrize(
@@ -55,7 +57,7 @@ def test_type_names(dtype):
 )
 def test_a_constant_needs_exactly_its_size(dtype, nbytes):
     def constant(size):
-        return mb.edited(lambda m, g: g.tensor("c", dtype, [5], data=bytes(size)))
+        return defects.edited(lambda m, g: g.tensor("c", dtype, [5], data=bytes(size)))
 
     assert last_tensor(constant(nbytes)).is_constant
     assert last_tensor(constant(nbytes + 4)).is_constant
@@ -65,11 +67,11 @@ def test_a_constant_needs_exactly_its_size(dtype, nbytes):
 
 @pytest.mark.parametrize("values", ["one", [["a", ""], ["\0", "d"]], []])
 def test_string_constants(values):
-    assert last_tensor(mb.edited(lambda m, g: g.constant(values, "string"))).is_constant
+    assert last_tensor(defects.edited(lambda m, g: g.constant(values, "string"))).is_constant
 
 
 def test_odd_tensors_are_made_harmless():
-    tensor = last_tensor(mb.identity(fields={3: b"caf\xe9", 7: np.array([-1], i32)}))
+    tensor = last_tensor(toy.identity(fields={3: b"caf\xe9", 7: np.array([-1], i32)}))
     assert (tensor.name, tensor.shape_signature) == ("caf\ufffd", (2, 3))
 
 
@@ -79,14 +81,14 @@ def test_builtin_names():
 
 
 def test_old_files_have_only_the_short_opcode():
-    data = mb.edited(lambda m, g: m.tree() | {1: [{0: i8(18)}]})
+    data = defects.edited(lambda m, g: m.tree() | {1: [{0: i8(18)}]})
     (node,) = layout_of(data).subgraphs[0].operators
     assert (node.name, node.version) == ("MUL", 1)
 
 
 @pytest.mark.parametrize("op", ["FULLY_CONNECTED", "CONV_2D", 9999])
 def test_optional_operands_may_be_omitted(op):
-    data = mb.edited(lambda m, g: g.op(op, [0, 0, -1], [1]))
+    data = defects.edited(lambda m, g: g.op(op, [0, 0, -1], [1]))
     assert layout_of(data).subgraphs[0].operators[-1].inputs == (0, 0, -1)
 
 
@@ -108,7 +110,7 @@ def test_custom_ops(appended):
 
 
 def test_signatures_follow_the_graph_order():
-    combine, scale = layout_of(mb.two_signatures()).signatures
+    combine, scale = layout_of(toy.two_signatures()).signatures
     assert list(combine.inputs.items()) == [("x", 0), ("a", 1)]
     assert list(combine.outputs.items()) == [("sum", 2), ("difference", 3)]
     assert (scale.key, scale.subgraph) == ("scale", 1)
@@ -121,10 +123,10 @@ def composite(model, g):
 @pytest.mark.parametrize(
     ("data", "callees"),
     [
-        (mb.while_counter(), (1, 2)),
-        (mb.branch(), (1, 2)),
-        (mb.accumulator(), (1,)),
-        (mb.edited(composite), (1,)),
+        (toy.while_counter(), (1, 2)),
+        (toy.branch(), (1, 2)),
+        (toy.accumulator(), (1,)),
+        (defects.edited(composite), (1,)),
     ],
     ids=["while", "if", "call_once", "composite"],
 )
@@ -139,15 +141,15 @@ def fill_table_once(model, g):
 
 
 STATE = {
-    "plain": (mb.add(), False, False),
-    "variable tensor": (mb.variable_tensor(), True, False),
-    "resource variable": (mb.accumulator(), False, True),
-    "random": (mb.edited(lambda m, g: g.op("RANDOM_UNIFORM", [0], [1])), False, True),
-    "table": (mb.edited(lambda m, g: g.op("HASHTABLE_IMPORT", [0] * 3, [])), False, True),
-    "constant table": (mb.edited(fill_table_once), False, False),
-    "flex variable": (mb.custom_op("FlexAssignAddVariableOp"), False, True),
-    "flex table": (mb.custom_op("FlexLookupTableInsertV2"), False, True),
-    "flex stateless": (mb.custom_op("FlexStatelessRandomUniform"), False, False),
+    "plain": (toy.add(), False, False),
+    "variable tensor": (toy.variable_tensor(), True, False),
+    "resource variable": (toy.accumulator(), False, True),
+    "random": (defects.edited(lambda m, g: g.op("RANDOM_UNIFORM", [0], [1])), False, True),
+    "table": (defects.edited(lambda m, g: g.op("HASHTABLE_IMPORT", [0] * 3, [])), False, True),
+    "constant table": (defects.edited(fill_table_once), False, False),
+    "flex variable": (toy.custom_op("FlexAssignAddVariableOp"), False, True),
+    "flex table": (toy.custom_op("FlexLookupTableInsertV2"), False, True),
+    "flex stateless": (toy.custom_op("FlexStatelessRandomUniform"), False, False),
 }
 
 
@@ -188,10 +190,10 @@ CAUSES = {
 }
 
 
-@pytest.mark.parametrize("name", mb.DEFECTS)
+@pytest.mark.parametrize("name", defects.DEFECTS)
 def test_defects_are_named(name):
     with pytest.raises(ModelError, match=CAUSES[name]):
-        layout_of(mb.defective(name))
+        layout_of(defects.defective(name))
 
 
 def nest_deeply(model, g):
@@ -226,7 +228,7 @@ RARER_DEFECTS = {
 @pytest.mark.parametrize("cause", RARER_DEFECTS)
 def test_rarer_defects_are_named(cause):
     with pytest.raises(ModelError, match=cause):
-        layout_of(mb.edited(RARER_DEFECTS[cause]))
+        layout_of(defects.edited(RARER_DEFECTS[cause]))
 
 
 @pytest.mark.parametrize(
@@ -235,7 +237,7 @@ def test_rarer_defects_are_named(cause):
     ids=["tensors", "names", "operands"],
 )
 def test_sharing_cannot_multiply_the_work(graph):
-    data = mb.edited(lambda m, g: m.tree() | {2: [graph] * 1000})
+    data = defects.edited(lambda m, g: m.tree() | {2: [graph] * 1000})
     with pytest.raises(ModelError, match="far more data"):
         layout_of(data)
 
@@ -243,7 +245,7 @@ def test_sharing_cannot_multiply_the_work(graph):
 def test_honest_sharing_is_read():
     shape = np.ones(8, i32)
     tensors = [{0: shape, 3: "a shared name"} for _ in range(5000)]
-    data = mb.edited(lambda m, g: m.tree() | {2: [{0: tensors}]})
+    data = defects.edited(lambda m, g: m.tree() | {2: [{0: tensors}]})
     assert len(layout_of(data).subgraphs[0].tensors) == 5000
 
 
@@ -252,7 +254,7 @@ def test_sparsity_and_block_size():
     rows |= {4: u8(2), 5: {0: np.array([300, 7], np.uint16)}}
     sparsity = {0: np.array([0, 1], i32), 2: [{1: i32(2)}, rows]}
     fields = {6: sparsity} | blockwise(0)
-    data = mb.edited(lambda m, g: g.tensor(shape=[2, 400], data=bytes(8), fields=fields))
+    data = defects.edited(lambda m, g: g.tensor(shape=[2, 400], data=bytes(8), fields=fields))
     buffer = memoryview(data)
     plain, _, sparse = read_layout(buffer).subgraphs[0].tensors
     parameters = sparsity_parameters(buffer, sparse)
@@ -273,7 +275,7 @@ def constants_of(buffer):
 
 @pytest.mark.parametrize("options", [{}, {"appended": True}, {"files": {"odd": "length"}}])
 def test_extra_outputs(options):
-    original = memoryview(mb.dense(**options))
+    original = memoryview(toy.dense(**options))
     copy = rewrite.with_extra_outputs(original, [3, 1])
     assert read_layout(copy).subgraphs[0].outputs == (4, 3, 1)
     assert read_layout(original).subgraphs[0].outputs == (4,)
@@ -301,4 +303,4 @@ def test_extra_outputs_of_a_huge_model_go_before_its_weights(monkeypatch):
 @pytest.mark.parametrize("index", [-1, 5])
 def test_extra_outputs_must_exist(index):
     with pytest.raises(IndexError, match="has 5 tensors"):
-        rewrite.with_extra_outputs(memoryview(mb.dense()), [index])
+        rewrite.with_extra_outputs(memoryview(toy.dense()), [index])

@@ -6,10 +6,12 @@ import warnings
 import zipfile
 import zlib
 
-import model_builder as mb
 import pytest
+from support import defects
+from support import model_builder as mb
+from support import toy_models as toy
 
-from tflite_cy._model import Model
+from tflite_cy._model.model import Model
 from tflite_cy.errors import ModelError
 
 SETTINGS = {"task": "detect", "imgsz": [640, 640], "nms": False, "names": {0: "cat", 1: "dog's"}}
@@ -74,7 +76,7 @@ def test_corrupt_metadata_fails_only_when_read(data):
 
 
 def test_a_metadata_entry_needs_its_buffer():
-    model = Model(mb.edited(lambda m, g: m.entries.append({0: "note", 1: mb.u32(9)})))
+    model = Model(defects.edited(lambda m, g: m.entries.append({0: "note", 1: mb.u32(9)})))
     with pytest.raises(ModelError, match="'note': buffer index 9"):
         _ = model.metadata
 
@@ -152,7 +154,7 @@ def test_a_huge_label_file_is_refused():
 @pytest.mark.parametrize("compression", [zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED])
 def test_files(compression):
     contents = {"a.txt": b"abc" * 99, "dir/é.bin": bytes(range(256)), "empty": b""}
-    files = Model(mb.with_files(mb.add(), contents | {"dir/": b""}, compression)).files
+    files = Model(mb.with_files(toy.add(), contents | {"dir/": b""}, compression)).files
     assert dict(files) == contents
     assert files.get("absent") is None
     with pytest.raises(KeyError, match=r"'absent'.*'a\.txt'"):
@@ -160,12 +162,12 @@ def test_files(compression):
 
 
 def test_a_zip_that_was_simply_concatenated_and_padded():
-    assert Model(mb.add() + mb.with_files(b"", {"a": b"b"}) + bytes(9)).files == {"a": b"b"}
+    assert Model(toy.add() + mb.with_files(b"", {"a": b"b"}) + bytes(9)).files == {"a": b"b"}
 
 
 def test_weights_that_resemble_a_zip():
     weights = b"PK\5\6" + bytes(range(60))
-    assert not Model(mb.edited(lambda m, g: g.tensor("w", "uint8", [64], data=weights))).files
+    assert not Model(defects.edited(lambda m, g: g.tensor("w", "uint8", [64], data=weights))).files
 
 
 @pytest.fixture(scope="module")
@@ -173,7 +175,7 @@ def bomb():
     """A model whose one packed file inflates to 272 MB."""
     deflate = zlib.compressobj(wbits=-15)
     block = deflate.compress(bytes(1 << 20)) + deflate.flush(zlib.Z_FULL_FLUSH)
-    data = mb.with_files(mb.add(), {"bomb": block * 272 + deflate.flush()}, zipfile.ZIP_STORED)
+    data = mb.with_files(toy.add(), {"bomb": block * 272 + deflate.flush()}, zipfile.ZIP_STORED)
     return patch_directory(data, FLAGS, zipfile.ZIP_DEFLATED << 16)
 
 
@@ -203,6 +205,6 @@ def test_a_zip_bomb_is_refused_whatever_it_claims(bomb, claimed):
     ],
 )
 def test_a_bad_zip_fails_only_when_read(offset, value, cause):
-    model = Model(patch_directory(mb.dense(files={"a": b"content"}), offset, value))
+    model = Model(patch_directory(toy.dense(files={"a": b"content"}), offset, value))
     with pytest.raises(ModelError, match=cause):
         dict(model.files)

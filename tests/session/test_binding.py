@@ -1,8 +1,8 @@
 """Standalone tensors as the storage of inputs and outputs."""
 
-import model_builder as mb
 import numpy as np
 import pytest
+from support import toy_models as toy
 
 import tflite_cy as tfl
 
@@ -10,7 +10,7 @@ X = np.array([[1, 2, 3, 4]], np.float32)
 
 
 def dense(x):
-    return np.maximum(x @ mb.DENSE_WEIGHTS.T + mb.DENSE_BIAS, 0).tolist()
+    return np.maximum(x @ toy.DENSE_WEIGHTS.T + toy.DENSE_BIAS, 0).tolist()
 
 
 def zeros(*shape):
@@ -19,7 +19,7 @@ def zeros(*shape):
 
 @pytest.fixture(params=[True, False], ids=["xnnpack", "builtin"])
 def net(request):
-    return tfl.Interpreter(mb.dense(), xnnpack=request.param)
+    return tfl.Interpreter(toy.dense(), xnnpack=request.param)
 
 
 def test_double_buffering_copies_nothing(net):
@@ -50,7 +50,7 @@ def test_run_goes_through_bound_memory(net):
 
 def test_bound_memory_outlives_its_tensor():
     size = 1 << 20
-    net = tfl.Interpreter(mb.add(shape=[size]))
+    net = tfl.Interpreter(toy.add(shape=[size]))
     with tfl.Tensor(np.ones(size, np.float32)) as ones, zeros(size) as total:
         net.bind_input("a", ones)
         net.bind_input("b", ones)
@@ -124,7 +124,7 @@ def test_a_refused_binding_changes_nothing(net, make, error, cause):
 
 
 def test_a_dynamic_graph_binds_inputs_but_not_outputs():
-    net = tfl.Interpreter(mb.where(3))
+    net = tfl.Interpreter(toy.where(3))
     net.bind_input(0, tfl.Tensor([False, False, True]))
     net.invoke()
     with pytest.raises(tfl.ShapeError, match="dynamic"):
@@ -134,11 +134,11 @@ def test_a_dynamic_graph_binds_inputs_but_not_outputs():
 
 def test_strings_cannot_be_bound():
     with pytest.raises(tfl.DTypeError, match="size varies"):
-        tfl.Interpreter(mb.string_gather()).bind_input(0, tfl.Tensor(["a", "b", "c"]))
+        tfl.Interpreter(toy.string_gather()).bind_input(0, tfl.Tensor(["a", "b", "c"]))
 
 
 def test_two_buffers_can_swap_but_not_alias():
-    net = tfl.Interpreter(mb.add(shape=[2]))
+    net = tfl.Interpreter(toy.add(shape=[2]))
     net.inputs["b"].write([1, 2])
     first, second = zeros(2), zeros(2)
     for _ in range(3):
@@ -153,7 +153,7 @@ def test_two_buffers_can_swap_but_not_alias():
 
 
 def test_a_tensor_with_other_quantization_is_refused():
-    net = tfl.Interpreter(mb.identity("int8", [1, 2], scale=0.5))
+    net = tfl.Interpreter(toy.identity("int8", [1, 2], scale=0.5))
     with pytest.raises(tfl.DTypeError, match="quantization"):
         net.bind_input(0, tfl.Tensor.zeros((1, 2), "int8", tfl.Quantization(0.25, 0)))
     same = tfl.Tensor.zeros((1, 2), "int8", tfl.Quantization(0.5, 0))

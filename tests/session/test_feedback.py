@@ -1,9 +1,10 @@
 """`feedback=` gives what copying the state by hand gives."""
 
-import model_builder as models
 import numpy as np
 import pytest
-from batch_support import assert_same, noise, numbered
+from support import model_builder as mb
+from support import toy_models as toy
+from support.batches import assert_same, noise, numbered
 
 import tflite_cy as tfl
 
@@ -14,7 +15,7 @@ SIZES = pytest.mark.parametrize("shape", [(1, 2), LARGE], ids=["copied", "swappe
 
 
 def fed(shape=(1, 2), **options):
-    return tfl.Interpreter(models.explicit_state(shape), feedback=LINK, **options)
+    return tfl.Interpreter(toy.explicit_state(shape), feedback=LINK, **options)
 
 
 def step(net, amount=1):
@@ -129,7 +130,7 @@ def test_state_bound_to_the_input_stays_in_place(steps_before):
 
 def quantized_state(state, next_state):
     """`next_state = y = state + x`, with the given options for the two ends."""
-    model = models.ModelBuilder()
+    model = mb.ModelBuilder()
     g = model.main
     x, stored = g.input("x", shape=[1, 2]), g.input("state", shape=[1, 2], **state)
     y, result = g.output("y", shape=[1, 2]), g.output("next_state", shape=[1, 2], **next_state)
@@ -159,7 +160,7 @@ def test_state_starts_at_real_zero_and_is_requantized(state, next_state):
 
 
 def test_several_links_may_cross():
-    model = models.ModelBuilder()
+    model = mb.ModelBuilder()
     g = model.main
     x, a, b = (g.input(name, shape=[1]) for name in "xab")
     total, copy, y = (g.output(name, shape=[1]) for name in ("total", "copy", "y"))
@@ -189,7 +190,7 @@ def test_only_an_explicit_resize_erases_the_state():
 
 
 def python_step():
-    model = models.ModelBuilder()
+    model = mb.ModelBuilder()
     g = model.main
     inputs = [g.input(name, shape=[1, 2]) for name in ("x", "state")]
     g.custom("Step", inputs, [g.output(name, shape=[1, 2]) for name in ("y", "next_state")])
@@ -222,11 +223,11 @@ def test_state_that_comes_out_in_another_shape_is_refused():
 @pytest.mark.parametrize(
     ("model", "links", "error", "text"),
     [
-        (models.explicit_state(), {"missing": "state"}, KeyError, "next_state"),
-        (models.explicit_state(), {"y": 5}, IndexError, "no input 5"),
-        (models.explicit_state(), {"y": "state", "next_state": 1}, ValueError, "two outputs"),
-        (models.where(), {0: 0}, tfl.DTypeError, "int64.*bool"),
-        (models.dense(), {0: 0}, tfl.ShapeError, r"\(1, 3\).*\(1, 4\)"),
+        (toy.explicit_state(), {"missing": "state"}, KeyError, "next_state"),
+        (toy.explicit_state(), {"y": 5}, IndexError, "no input 5"),
+        (toy.explicit_state(), {"y": "state", "next_state": 1}, ValueError, "two outputs"),
+        (toy.where(), {0: 0}, tfl.DTypeError, "int64.*bool"),
+        (toy.dense(), {0: 0}, tfl.ShapeError, r"\(1, 3\).*\(1, 4\)"),
     ],
     ids=["name", "position", "twice", "type", "shape"],
 )

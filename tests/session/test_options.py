@@ -2,10 +2,12 @@
 
 import threading
 
-import model_builder as mb
 import numpy as np
 import pytest
-from support import run_script
+from support import defects
+from support import model_builder as mb
+from support import toy_models as toy
+from support.processes import run_script
 
 import tflite_cy as tfl
 
@@ -16,7 +18,7 @@ X = np.array([[1, 2, 3, 4]], np.float32)
     ("xnnpack", "runner"), [(None, "XNNPACK"), (True, "XNNPACK"), (False, "builtin")]
 )
 def test_xnnpack_is_on_by_default(xnnpack, runner):
-    net = tfl.Interpreter(mb.dense(), xnnpack=xnnpack)
+    net = tfl.Interpreter(toy.dense(), xnnpack=xnnpack)
     assert [step.runner for step in net.execution_plan] == [runner] * 2
     assert net.run(X).tolist() == [[0, 4, 17]]
 
@@ -25,7 +27,8 @@ def test_num_threads_reaches_xnnpack():
     # Its pool starts when the delegate is created; the builtin kernels' pools start on use.
     done = run_script("""
         import os, subprocess, sys
-        import model_builder as mb, tflite_cy as tfl
+        import tflite_cy as tfl
+        from support import toy_models as toy
 
         def threads():
             if sys.platform == "linux":
@@ -38,16 +41,16 @@ def test_num_threads_reaches_xnnpack():
             print(len(threads() - before))
 
         os.cpu_count = lambda: 64  # With fewer cores than threads, trial threads start first.
-        kept = [tfl.Interpreter(mb.dense())]
-        started_by(lambda: tfl.Interpreter(mb.dense()))
-        started_by(lambda: tfl.Interpreter(mb.dense(), num_threads=4))
+        kept = [tfl.Interpreter(toy.dense())]
+        started_by(lambda: tfl.Interpreter(toy.dense()))
+        started_by(lambda: tfl.Interpreter(toy.dense(), num_threads=4))
         started_by(lambda: setattr(kept[0], "num_threads", 3))
     """)
     assert done.stdout.split() == ["0", "3", "2"]
 
 
 def test_setting_num_threads_keeps_shapes_and_inputs():
-    net = tfl.Interpreter(mb.dense())
+    net = tfl.Interpreter(toy.dense())
     expected = net.run(X.repeat(3, axis=0))
     net.num_threads = 2
     net.invoke()
@@ -60,8 +63,8 @@ def test_setting_num_threads_keeps_shapes_and_inputs():
 )
 def test_a_bad_thread_count(count, error):
     with pytest.raises(error, match="num_threads"):
-        tfl.Interpreter(mb.dense(), num_threads=count)
-    net = tfl.Interpreter(mb.dense())
+        tfl.Interpreter(toy.dense(), num_threads=count)
+    net = tfl.Interpreter(toy.dense())
     with pytest.raises(error, match="num_threads"):
         net.num_threads = count
     assert (net.num_threads, net.generation) == (1, 0)
@@ -77,7 +80,7 @@ def test_a_failed_rebuild_keeps_the_old_thread_count():
             return False
 
     delegate = Fickle()
-    net = tfl.Interpreter(mb.dense(), delegates=[delegate])
+    net = tfl.Interpreter(toy.dense(), delegates=[delegate])
     handle, delegate.is_gone = net.outputs[0], True
     with pytest.raises(tfl.DelegateError, match="unplugged"):
         net.num_threads = 2
@@ -87,19 +90,19 @@ def test_a_failed_rebuild_keeps_the_old_thread_count():
 
 def test_allow_fp16_computes_in_half_precision():
     values = np.full((2, 3), 1.0001, np.float32)
-    assert (tfl.Interpreter(mb.add()).run(values, values) == 2 * values).all()
-    assert (tfl.Interpreter(mb.add(), allow_fp16=True).run(values, values) == 2).all()
+    assert (tfl.Interpreter(toy.add()).run(values, values) == 2 * values).all()
+    assert (tfl.Interpreter(toy.add(), allow_fp16=True).run(values, values) == 2).all()
 
 
 @pytest.mark.parametrize("option", ["allow_fp16", "weight_cache"])
 def test_an_xnnpack_option_is_not_ignored_without_it(option, tmp_path):
     with pytest.raises(tfl.DelegateError, match=f"{option}.*xnnpack=False"):
-        tfl.Interpreter(mb.dense(), xnnpack=False, **{option: tmp_path})
+        tfl.Interpreter(toy.dense(), xnnpack=False, **{option: tmp_path})
 
 
 def test_nnapi_is_refused_off_android():
     with pytest.raises(tfl.DelegateError, match="Android"):
-        tfl.Interpreter(mb.dense(), use_nnapi=True)
+        tfl.Interpreter(toy.dense(), use_nnapi=True)
 
 
 def endless_loop():
@@ -142,7 +145,7 @@ def test_another_thread_runs_during_a_call_and_can_cancel_it(key, method):
 
 
 def test_a_cancel_with_no_call_running_is_forgotten():
-    net = tfl.Interpreter(mb.while_counter())
+    net = tfl.Interpreter(toy.while_counter())
     net.cancel()
     assert net.run(3) == 3
 
@@ -154,7 +157,7 @@ def test_a_cancel_stops_at_the_next_node():
 
     reached = []
     ops = {"Cancel": lambda x: net.cancel() or x, "Later": lambda x: reached.append(x) or x}
-    net = tfl.Interpreter(mb.edited(edit), custom_ops=ops)
+    net = tfl.Interpreter(defects.edited(edit), custom_ops=ops)
     with pytest.raises(tfl.InvokeCancelled):
         net.invoke()
     assert reached == []

@@ -1,8 +1,10 @@
 """State, and forgetting it."""
 
-import model_builder as mb
 import numpy as np
 import pytest
+from support import defects
+from support import model_builder as mb
+from support import toy_models as toy
 
 import tflite_cy as tfl
 
@@ -10,7 +12,7 @@ STEP = np.array([[1, 2]], np.float32)
 
 
 @pytest.fixture(
-    params=[(m, x) for m in (mb.accumulator, mb.variable_tensor) for x in (True, False)]
+    params=[(m, x) for m in (toy.accumulator, toy.variable_tensor) for x in (True, False)]
 )
 def net(request):
     build, xnnpack = request.param
@@ -109,7 +111,7 @@ def test_a_failed_invoke_asks_for_a_reset():
         g.op("RNN", [g.constant(STEP), eye, eye, g.constant([0.0, 0.0]), state], [total])
         g.op("GATHER", [total, g.input("row", "int32")], [g.output("total", shape=[2])])
 
-    net = tfl.Interpreter(mb.edited(edit))
+    net = tfl.Interpreter(defects.edited(edit))
     with pytest.raises(tfl.InvokeError, match="out of bounds"):
         net.run([0, 0], 5)
     with pytest.raises(tfl.InvokeError, match=r"reset\(\)"):

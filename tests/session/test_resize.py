@@ -1,8 +1,9 @@
 """Explicit resizes."""
 
-import model_builder as mb
 import numpy as np
 import pytest
+from support import model_builder as mb
+from support import toy_models as toy
 
 import tflite_cy as tfl
 
@@ -24,7 +25,7 @@ def fixed_reshape():
 
 
 def test_a_resize_allocates_and_says_whether_it_changed(xnnpack):
-    net = tfl.Interpreter(mb.dense(), xnnpack=xnnpack)
+    net = tfl.Interpreter(toy.dense(), xnnpack=xnnpack)
     assert net.resize_input("x", (1, 4)) is False
     assert net.resize_input("x", np.array([5, 4])) is True
     assert net.resize_input(0, [5, 4], strict=True) is False
@@ -34,21 +35,21 @@ def test_a_resize_allocates_and_says_whether_it_changed(xnnpack):
 
 
 def test_the_same_shape_is_allowed_under_a_view():
-    net = tfl.Interpreter(mb.dense())
+    net = tfl.Interpreter(toy.dense())
     with memoryview(net.inputs[0]):
         assert not net.resize_input(0, [1, 4])
 
 
 @pytest.mark.parametrize("shape", [(4, 5), (7,), (), (0, 3), (2, 1, 2, 1, 2, 1)])
 def test_without_strict_any_axis_and_the_rank_may_change(xnnpack, shape):
-    net, ones = tfl.Interpreter(mb.add(), xnnpack=xnnpack), np.ones(shape, np.float32)
+    net, ones = tfl.Interpreter(toy.add(), xnnpack=xnnpack), np.ones(shape, np.float32)
     assert net.resize_inputs({"a": shape, 1: shape})
     np.testing.assert_array_equal(net.run(ones, ones), np.full_like(ones, 2), strict=True)
 
 
 @pytest.mark.parametrize("shape", [(1, 8), (4,), (1, 1, 4)])
 def test_strict_lets_only_free_axes_change(shape):
-    net = tfl.Interpreter(mb.dense())
+    net = tfl.Interpreter(toy.dense())
     assert net.resize_input(0, (2, 4), strict=True)
     with pytest.raises(tfl.ShapeError, match=r"declares \(-1, 4\)"):
         net.resize_input(0, shape, strict=True)
@@ -56,7 +57,7 @@ def test_strict_lets_only_free_axes_change(shape):
 
 
 def test_an_input_that_is_not_resized_keeps_its_values(xnnpack):
-    net = tfl.Interpreter(mb.add(shape=[1, 3]), xnnpack=xnnpack)
+    net = tfl.Interpreter(toy.add(shape=[1, 3]), xnnpack=xnnpack)
     net.inputs["b"].write([[1, 2, 3]])
     net.resize_input("a", [1000, 3])
     net.invoke()
@@ -92,7 +93,7 @@ def test_a_shape_that_the_graph_cannot_take_leaves_the_old_one_working(xnnpack, 
     ],
 )
 def test_resize_inputs_is_all_or_nothing(xnnpack, second, error, cause):
-    net = tfl.Interpreter(mb.add(), xnnpack=xnnpack)
+    net = tfl.Interpreter(toy.add(), xnnpack=xnnpack)
     net.run(GRID, GRID)
     with pytest.raises(error, match=cause):
         net.resize_inputs({"a": [5, 3], **second})
@@ -102,21 +103,21 @@ def test_resize_inputs_is_all_or_nothing(xnnpack, second, error, cause):
 
 def test_rank_7_needs_xnnpack_off():
     with pytest.raises(tfl.ShapeError, match="xnnpack=False"):
-        tfl.Interpreter(mb.add()).resize_input(0, [1] * 7)
-    net = tfl.Interpreter(mb.add(), xnnpack=False)
+        tfl.Interpreter(toy.add()).resize_input(0, [1] * 7)
+    net = tfl.Interpreter(toy.add(), xnnpack=False)
     net.resize_inputs({0: [1] * 7, 1: [1] * 7})
     assert net.run(1.0, 2.0).shape == (1,) * 7
 
 
 def test_resized_strings_start_empty():
-    net = tfl.Interpreter(mb.string_gather())
+    net = tfl.Interpreter(toy.string_gather())
     net.run(["a", "b", "c"], [0, 1])
     net.resize_input("words", [5])
     assert net.inputs["words"].read().tolist() == [b""] * 5
 
 
 def test_a_per_channel_axis_cannot_outgrow_its_scales():
-    net = tfl.Interpreter(mb.identity("int8", [1, 2], scale=[0.5, 2], axis=1))
+    net = tfl.Interpreter(toy.identity("int8", [1, 2], scale=[0.5, 2], axis=1))
     with pytest.raises(tfl.ShapeError, match="channel"):
         net.resize_input(0, [1, 5])
     assert net.predict([[1.0, 2.0]]).tolist() == [[1, 2]]

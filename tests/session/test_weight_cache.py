@@ -3,30 +3,16 @@
 import shutil
 from concurrent.futures import ThreadPoolExecutor
 
-import model_builder as mb
 import numpy as np
 import pytest
-from support import run_script
+from support import model_builder as mb
+from support import toy_models as toy
+from support.cached_models import ONES, check
+from support.processes import run_script
 
 import tflite_cy as tfl
 
-ONES = np.ones((1, 64), np.float32)
 caches = pytest.mark.default_runtime
-
-
-def scaling(factor):
-    """`y = factor * x`. Two such models differ only in their weights."""
-    model = mb.ModelBuilder()
-    g = model.main
-    operands = [g.input("x", shape=[-1, 64]), g.constant(factor * np.eye(64, dtype=np.float32)), -1]
-    g.op("FULLY_CONNECTED", operands, [g.output("y", shape=[-1, 64])])
-    return model.build()
-
-
-def check(factor, folder, **options):
-    net = tfl.Interpreter(scaling(factor), weight_cache=folder, **options)
-    np.testing.assert_array_equal(net.run(ONES), factor * ONES)
-    return net
 
 
 def identities(folder):
@@ -68,7 +54,7 @@ def test_each_model_gets_its_own_file(tmp_path):
 def test_half_precision_is_refused_since_the_runtime_would_abort(tmp_path):
     script = """
         import sys, pytest, tflite_cy as tfl
-        from test_weight_cache import check
+        from support.cached_models import check
 
         with pytest.raises(tfl.DelegateError, match="allow_fp16.*weight_cache"):
             check(2, sys.argv[1], allow_fp16=True)
@@ -119,7 +105,7 @@ def test_processes_and_threads_can_build_at_once(tmp_path):
     script = """
         import sys
         from concurrent.futures import ThreadPoolExecutor
-        from test_weight_cache import check
+        from support.cached_models import check
 
         with ThreadPoolExecutor(4) as pool:
             list(pool.map(lambda n: check(1 + n // 4, sys.argv[1]), range(24)))
@@ -135,7 +121,7 @@ def test_processes_and_threads_can_build_at_once(tmp_path):
 @caches
 def test_a_model_with_no_weights_to_pack(tmp_path):
     for _ in range(2):
-        net = tfl.Interpreter(mb.add(shape=ONES.shape), weight_cache=tmp_path)
+        net = tfl.Interpreter(toy.add(shape=ONES.shape), weight_cache=tmp_path)
         assert (net.run(ONES, ONES) == 2).all()
 
 

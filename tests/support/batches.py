@@ -2,10 +2,11 @@
 
 import threading
 
-import model_builder
 import numpy as np
 
 import tflite_cy as tfl
+from support import model_builder as mb
+from support import toy_models as toy
 
 # Only a failing test waits this long.
 PATIENCE = 30
@@ -42,7 +43,7 @@ def hook_options(hook):
     return {"custom_ops": {"Hook": Hook()}}
 
 
-HOOKED = model_builder.custom_op("Hook", shape=(1, 2))
+HOOKED = toy.custom_op("Hook", shape=(1, 2))
 
 
 def hooked(hook):
@@ -79,7 +80,7 @@ class Gate:
 
 def wide_dense(size=520):
     """`y[-1, size] = x @ weights.T`, with over 1 MB of weights. Gives the model and those."""
-    model = model_builder.ModelBuilder()
+    model = mb.ModelBuilder()
     g = model.main
     weights = noise(size, size)
     operands = [g.input("x", shape=[-1, size]), g.constant(weights), -1]

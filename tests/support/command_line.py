@@ -4,10 +4,10 @@ import json
 from pathlib import Path
 from typing import NamedTuple
 
-import model_builder as mb
 import numpy as np
 import pytest
 
+from support import model_builder as mb
 from tflite_cy.cli import main
 
 
@@ -44,13 +44,6 @@ class Cli:
         """Run a model of one output, and give what -o saves."""
         self.ok("run", *words, "-o", "saved.npy")
         return np.load("saved.npy")
-
-
-@pytest.fixture(name="cli")
-def cli_fixture(tmp_path, monkeypatch, capfd):
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.delenv("FORCE_COLOR", raising=False)
-    return Cli(capfd)
 
 
 def write(name, content):

@@ -2,7 +2,8 @@
 
 import numpy as np
 from flatbuffers import flexbuffers
-from model_builder import ModelBuilder
+
+from support.model_builder import ModelBuilder
 
 
 def flex_options(op, serialized):

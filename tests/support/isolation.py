@@ -16,9 +16,8 @@ import tempfile
 import traceback
 from pathlib import Path
 
-from support import LONG, PACKAGE_PARENT, TESTS
-
 import tflite_cy
+from support.processes import LONG, PACKAGE_PARENT, TESTS
 
 # Only a hang should reach this, however busy the machine is.
 PATIENCE = 280 if LONG else 120
@@ -39,7 +38,8 @@ def outcome_of(function, **arguments):
     """Give the exit status and the output of a module-level function."""
     server = _server()
     with tempfile.NamedTemporaryFile() as output:
-        request = function.__module__, function.__name__, pickle.dumps(arguments), output.name
+        source = sys.modules[function.__module__].__file__
+        request = Path(source), function.__name__, pickle.dumps(arguments), output.name
         try:
             pickle.dump(request, server.stdin)
             server.stdin.flush()
@@ -74,7 +74,7 @@ def wait_for(pid):
 def _server():
     paths = os.pathsep.join(map(str, [PACKAGE_PARENT, TESTS]))
     server = subprocess.Popen(
-        [sys.executable, "-c", "import isolation; isolation._serve()"],
+        [sys.executable, "-c", "from support import isolation; isolation._serve()"],
         env={**os.environ, "PYTHONPATH": paths, "OPENBLAS_NUM_THREADS": "1"},
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
@@ -90,10 +90,12 @@ def _serve():
     # Python itself warns of any fork in a process that has threads.
     warnings.filterwarnings("ignore", ".*use of fork", DeprecationWarning)
     tflite_cy.Library.default()
-    importlib.import_module("tflite_cy._interpreter")
+    importlib.import_module("tflite_cy._interpreter.interpreter")
     while sys.stdin.buffer.peek(1):
-        module, name, arguments, output = pickle.load(sys.stdin.buffer)
-        function = getattr(importlib.import_module(module), name)
+        source, name, arguments, output = pickle.load(sys.stdin.buffer)
+        if str(source.parent) not in sys.path:
+            sys.path.append(str(source.parent))
+        function = getattr(importlib.import_module(source.stem), name)
         # Collections in the child then skip pytest and NumPy.
         gc.freeze()
         pid = os.fork()

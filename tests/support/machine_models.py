@@ -3,10 +3,11 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-import model_builder as mb
 import numpy as np
 
 import tflite_cy as tfl
+from support import model_builder as mb
+from support import toy_models as toy
 
 f32 = np.float32
 # Enough for the allocator to unmap a block when it is freed, and for feedback to swap buffers.
@@ -61,7 +62,7 @@ def after_where():
 
 
 def _dense(total, x):
-    return [np.maximum(x @ mb.DENSE_WEIGHTS.T + mb.DENSE_BIAS, 0)]
+    return [np.maximum(x @ toy.DENSE_WEIGHTS.T + toy.DENSE_BIAS, 0)]
 
 
 def _case(data, *entries, **rest):
@@ -69,12 +70,12 @@ def _case(data, *entries, **rest):
 
 
 CASES = {
-    "static": _case(mb.dense(), Entry(lambda n: [(n, 4)], _dense)),
+    "static": _case(toy.dense(), Entry(lambda n: [(n, 4)], _dense)),
     "reshaping": _case(
         reshaping(), Entry(lambda n: [(n, 2)], lambda _, x: [2 * x.ravel(), x.ravel()])
     ),
     "signatures": _case(
-        mb.two_signatures(),
+        toy.two_signatures(),
         Entry(
             lambda n: [(n,)] * 2, lambda _, x, a: [x + a, x - a], dtypes=(f32, f32), key="combine"
         ),
@@ -86,25 +87,25 @@ CASES = {
         is_static=False,
     ),
     "python op": _case(
-        mb.custom_op("Repeat", shape=(-1,)),
+        toy.custom_op("Repeat", shape=(-1,)),
         Entry(lambda n: [(n,)], lambda _, x: [x.repeat(int(x[0]) + 1)]),
         is_static=False,
         options={"custom_ops": {"Repeat": lambda x: x.repeat(int(x[0]) + 1)}},
     ),
     "strings": _case(
-        mb.string_gather(),
+        toy.string_gather(),
         Entry(lambda n: [(n,), (2,)], lambda _, x, at: [x[at]], (3, 4, 500), (object, np.int32)),
         is_static=False,
     ),
     "resource": _case(
-        mb.accumulator((1, LARGE)),
+        toy.accumulator((1, LARGE)),
         Entry(lambda n: [(1, n)], lambda total, x: [total], (LARGE,)),
     ),
     "variable": _case(
-        mb.variable_tensor(), Entry(lambda n: [(n, 2)], lambda total, x: [total], (1,))
+        toy.variable_tensor(), Entry(lambda n: [(n, 2)], lambda total, x: [total], (1,))
     ),
     "feedback": _case(
-        mb.explicit_state((1, LARGE)),
+        toy.explicit_state((1, LARGE)),
         Entry(
             lambda n: [(1, n)] * 2,
             lambda _, x, state: [2 * (state + x), state + x],

@@ -1,4 +1,4 @@
-"""Helpers that several test files share."""
+"""Where things are, and running Python or a compiler in a process of its own."""
 
 import os
 import shlex
@@ -10,7 +10,7 @@ from pathlib import Path
 
 import tflite_cy
 
-TESTS = Path(__file__).resolve().parent
+TESTS = Path(__file__).resolve().parents[1]
 ROOT = TESTS.parent
 SHARED = Path(os.environ.get("TFLITE_CY_TEST_DATA", ROOT.parent / "shared")).resolve()
 REAL_MODELS = sorted(path.stem for path in (SHARED / "models").glob("*.tflite"))

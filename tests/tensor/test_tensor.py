@@ -3,9 +3,9 @@
 import array
 import ctypes
 
-import model_builder as mb
 import numpy as np
 import pytest
+from support import toy_models as toy
 
 import tflite_cy as tfl
 
@@ -18,7 +18,7 @@ def make(request):
 
     def make(dtype="float32", shape=(2, 3), **quantization):
         if request.param == "interpreter":
-            return tfl.Interpreter(mb.identity(dtype, shape, **quantization)).inputs[0]
+            return tfl.Interpreter(toy.identity(dtype, shape, **quantization)).inputs[0]
         parameters = tfl.Quantization(**quantization) if quantization else None
         return tfl.Tensor.zeros(shape, dtype, parameters)
 
@@ -332,7 +332,7 @@ def test_an_empty_tensor_dequantizes_to_empty(make):
 
 
 def test_attributes_and_repr():
-    net = tfl.Interpreter(mb.quantized(shape=[-1, 4]))
+    net = tfl.Interpreter(toy.quantized(shape=[-1, 4]))
     x, y = net.inputs[0], net.outputs[0]
     assert (x.name, x.index, x.shape, x.shape_signature) == ("x", 0, (1, 4), (-1, 4))
     assert (x.readonly, y.readonly, y.index, y.is_valid) == (False, True, 1, True)

@@ -5,10 +5,10 @@ import sys
 import threading
 import time
 
-import model_builder as mb
 import numpy as np
 import pytest
-from support import run_script
+from support import toy_models as toy
+from support.processes import run_script
 
 import tflite_cy as tfl
 
@@ -40,7 +40,7 @@ def test_another_thread_runs_during_a_large_conversion(no_preemption, method):
 
 def test_no_native_call_takes_the_gil_back(no_preemption):
     size = 1 << 22
-    net = tfl.Interpreter(mb.quantized(shape=[size]))
+    net = tfl.Interpreter(toy.quantized(shape=[size]))
     net.allocate_tensors()
     reals, out = np.ones(size, np.float32), np.zeros(size, np.float32)
     thread = threading.Thread(target=lambda: net.predict(reals, out=out))
@@ -56,10 +56,11 @@ def test_no_native_call_takes_the_gil_back(no_preemption):
 def test_the_collector_and_exit_take_views_and_owners_in_any_order():
     done = run_script("""
         import gc, itertools
-        import model_builder as mb, numpy as np, tflite_cy as tfl
+        import numpy as np, tflite_cy as tfl
+        from support import toy_models as toy
 
         def parts():
-            net = tfl.Interpreter(mb.custom_op(), custom_ops={"Sinh": np.sinh}, num_threads=2)
+            net = tfl.Interpreter(toy.custom_op(), custom_ops={"Sinh": np.sinh}, num_threads=2)
             net.invoke()
             return [net, net.inputs[0], memoryview(net.outputs[0]), net.inputs[0].data]
 
@@ -84,15 +85,15 @@ def test_an_object_from_a_bare_new_is_safe(kind):
 
 
 def test_a_second_init_cannot_swap_the_memory_under_a_view():
-    net, tensor = tfl.Interpreter(mb.dense()), tfl.Tensor(X)
-    for target, argument in [(net, mb.add()), (tensor, [1])]:
+    net, tensor = tfl.Interpreter(toy.dense()), tfl.Tensor(X)
+    for target, argument in [(net, toy.add()), (tensor, [1])]:
         with pytest.raises(TypeError, match="twice"):
             target.__init__(argument)
     assert net.run(tensor).tolist() == [[0, 4, 17]]
 
 
 def test_a_raw_buffer_user_escapes_the_count_as_documented():
-    net = tfl.Interpreter(mb.dense())
+    net = tfl.Interpreter(toy.dense())
     escaped = np.ndarray((1, 4), np.float32, buffer=net.inputs[0])
     escaped[...] = X
     assert net.inputs[0].read().tolist() == X.tolist()
@@ -119,14 +120,15 @@ def test_compiled_constructors_take_the_keywords_of_their_stubs():
 def test_memory_is_freed_with_the_last_view_without_the_collector():
     run_script("""
         import gc, resource, sys
-        import model_builder as mb, numpy as np, tflite_cy as tfl
+        import numpy as np, tflite_cy as tfl
+        from support import toy_models as toy
 
         def peak_mb():
             peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
             return peak >> (20 if sys.platform == "darwin" else 10)
 
         gc.disable()
-        model, closed = tfl.Model(mb.identity("uint8", [32 << 20])), []
+        model, closed = tfl.Model(toy.identity("uint8", [32 << 20])), []
         for step in range(12):
             net = tfl.Interpreter(model)
             handle = net.inputs[0]

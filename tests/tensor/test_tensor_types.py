@@ -2,9 +2,11 @@
 
 import math
 
-import model_builder as mb
 import numpy as np
 import pytest
+from support import defects
+from support import model_builder as mb
+from support import toy_models as toy
 
 import tflite_cy as tfl
 
@@ -48,7 +50,7 @@ NEWER_TYPES = [pytest.param(name, marks=pytest.mark.default_runtime) for name in
 def test_an_interpreter_holds_the_type_at_every_rank(name):
     for shape in SHAPES:
         values = values_of(name, shape)
-        net = tfl.Interpreter(mb.identity(name, shape))
+        net = tfl.Interpreter(toy.identity(name, shape))
         net.inputs[0].write(values)
         net.invoke()
         assert_holds(net.outputs[0], values, name)
@@ -70,7 +72,7 @@ def test_a_standalone_tensor_round_trips_through_bytes_at_every_rank(name):
 def test_a_view_has_the_true_format_and_shape(name):
     for shape in SHAPES:
         values = values_of(name, shape)
-        tensor = tfl.Interpreter(mb.identity(name, shape)).inputs[0]
+        tensor = tfl.Interpreter(toy.identity(name, shape)).inputs[0]
         view, expected = memoryview(tensor), memoryview(values)
         assert (view.shape, view.itemsize, view.nbytes) == (shape, values.itemsize, values.nbytes)
         assert np.asarray(view).dtype == np.asarray(expected).dtype
@@ -82,7 +84,9 @@ def test_a_view_has_the_true_format_and_shape(name):
 @pytest.mark.parametrize("name", EVERY_TYPE)
 def test_a_constant_is_readable_and_read_only(name):
     values = values_of(name, (2, 3))
-    net = tfl.Interpreter(mb.edited(lambda model, graph: graph.constant(values, name, "table")))
+    net = tfl.Interpreter(
+        defects.edited(lambda model, graph: graph.constant(values, name, "table"))
+    )
     constant = net.tensor("table")
     assert_holds(constant, values, name)
     assert constant.readonly
@@ -93,11 +97,11 @@ def test_a_constant_is_readable_and_read_only(name):
 @pytest.mark.parametrize("name", ["string", "int4"])
 def test_a_type_with_no_array_layout_has_no_typed_view(name):
     with pytest.raises(tfl.DTypeError, match=r"read\(\)"):
-        memoryview(tfl.Interpreter(mb.identity(name)).inputs[0])
+        memoryview(tfl.Interpreter(toy.identity(name)).inputs[0])
 
 
 def test_packed_values_are_range_checked_and_dequantized():
-    tensor = tfl.Interpreter(mb.identity("int4", [5], scale=0.5)).inputs[0]
+    tensor = tfl.Interpreter(toy.identity("int4", [5], scale=0.5)).inputs[0]
     tensor.quantize([-100.0, -0.25, 0.75, 3.5, 100.0])
     assert tensor.read().tolist() == [-8, 0, 2, 7, 7]
     assert tensor.dequantize().tolist() == [-4, 0, 1, 3.5, 3.5]
@@ -109,7 +113,7 @@ def test_packed_values_are_range_checked_and_dequantized():
 def test_bfloat16_reads_as_bits_and_dequantizes_to_floats():
     for shape in SHAPES:
         reals = values_of("float32", shape)
-        net = tfl.Interpreter(mb.identity("bfloat16", shape))
+        net = tfl.Interpreter(toy.identity("bfloat16", shape))
         np.testing.assert_array_equal(net.predict(reals), reals, strict=True)
         tensor = net.outputs[0]
         assert tensor.tobytes() == mb.pack_values(reals, "bfloat16")
@@ -119,7 +123,7 @@ def test_bfloat16_reads_as_bits_and_dequantizes_to_floats():
 
 
 def test_strings_start_empty_take_str_and_keep_their_shape():
-    tensor = tfl.Interpreter(mb.identity("string", [2, 2])).inputs[0]
+    tensor = tfl.Interpreter(toy.identity("string", [2, 2])).inputs[0]
     assert tensor.read().tolist() == [[b"", b""], [b"", b""]]
     tensor.write([["é", b"a\0"], ["", "x" * 10_000]])
     expected = [[b"\xc3\xa9", b"a\0"], [b"", b"x" * 10_000]]
@@ -131,15 +135,15 @@ def test_strings_start_empty_take_str_and_keep_their_shape():
 
 
 def test_strings_pass_through_a_kernel():
-    net = tfl.Interpreter(mb.string_gather())
+    net = tfl.Interpreter(toy.string_gather())
     assert net.run(WORDS, [3, 2, 4]).tolist() == [WORDS[3], WORDS[2], WORDS[4]]
     assert net.run(["a", "b"], [1]).tolist() == [b"b"]
 
 
 def test_a_model_above_rank_6_runs_without_xnnpack():
     shape = (1, 2) * 4
-    net, ones = tfl.Interpreter(mb.add(shape=shape)), np.ones(shape, np.float32)
+    net, ones = tfl.Interpreter(toy.add(shape=shape)), np.ones(shape, np.float32)
     np.testing.assert_array_equal(net.run(ones, ones), 2 * ones, strict=True)
     assert [step.runner for step in net.execution_plan] == ["builtin"]
     with pytest.raises(tfl.ShapeError, match=r"rank 8.*xnnpack=False"):
-        tfl.Interpreter(mb.add(shape=shape), xnnpack=True)
+        tfl.Interpreter(toy.add(shape=shape), xnnpack=True)

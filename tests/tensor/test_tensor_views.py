@@ -1,14 +1,14 @@
 """The ways to see a tensor's memory with no copy."""
 
-import model_builder as mb
 import numpy as np
 import pytest
-from support import TESTS, compile_cython
+from support import toy_models as toy
+from support.processes import TESTS, compile_cython
 
 import tflite_cy as tfl
 
 X = np.arange(8, dtype=np.float32).reshape(2, 4)
-Y = np.maximum(X @ mb.DENSE_WEIGHTS.T + mb.DENSE_BIAS, 0)
+Y = np.maximum(X @ toy.DENSE_WEIGHTS.T + toy.DENSE_BIAS, 0)
 SIMPLE, WRITABLE, FORMAT, ND, STRIDES, C_ORDER, FORTRAN_ORDER = 0, 1, 4, 8, 0x18, 0x38, 0x58
 VIEWERS = {
     "asarray": np.asarray,
@@ -20,7 +20,7 @@ VIEWERS = {
 
 @pytest.fixture
 def net():
-    return tfl.Interpreter(mb.dense(batch=2))
+    return tfl.Interpreter(toy.dense(batch=2))
 
 
 @pytest.fixture(scope="module")

@@ -6,10 +6,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ._dtypes import STRING, Element, element_for
-from ._encoding import from_bfloat16, to_bfloat16
-from ._limits import MAX_RANK
-from .errors import DTypeError, ShapeError
+from tflite_cy.errors import DTypeError, ShapeError
+
+from .dtypes import STRING, Element, element_for
+from .packing import from_bfloat16, to_bfloat16
+from .shapes import MAX_RANK
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray

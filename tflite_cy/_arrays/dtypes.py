@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from .errors import DTypeError
+from tflite_cy.errors import DTypeError
 
 if TYPE_CHECKING:
     from numpy.typing import DTypeLike

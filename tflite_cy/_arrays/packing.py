@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ._dtypes import STRING, Element
-from .errors import ShapeError
+from tflite_cy.errors import ShapeError
+
+from .dtypes import STRING, Element
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray

@@ -11,10 +11,10 @@ from collections.abc import Iterable
 from functools import cache
 from typing import TYPE_CHECKING
 
-from .errors import ShapeError
+from tflite_cy.errors import ShapeError
 
 if TYPE_CHECKING:
-    from ._schema.records import Subgraph
+    from tflite_cy._schema.description import Subgraph
 
 MAX_RANK = 32
 # XNNPACK copies a shape into six slots without checking.

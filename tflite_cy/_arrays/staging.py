@@ -11,15 +11,16 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from . import _values
-from ._dtypes import Element
-from ._encoding import encode, from_bfloat16, to_bfloat16
-from .errors import DTypeError, ShapeError
+from tflite_cy.errors import DTypeError, ShapeError
+
+from . import coerce
+from .dtypes import Element
+from .packing import encode, from_bfloat16, to_bfloat16
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike, NDArray
 
-    from ._quantization import Quantization
+    from .quantization import Quantization
 
 KERNEL_TYPES = frozenset({"int8", "uint8", "int16", "int32"})
 
@@ -54,9 +55,9 @@ class Staged(NamedTuple):
 
 def stage(value: Any, element: Element, what: str) -> Staged:
     """Stage a value in the tensor's own type."""
-    if element.bits and _values.is_raw_bytes(value):
+    if element.bits and coerce.is_raw_bytes(value):
         return Staged(np.frombuffer(bytes(value), np.uint8), None, None)
-    array = _values.typed_array(value, element, what)
+    array = coerce.typed_array(value, element, what)
     return Staged(encode(array, element), _shape_of(value, array), array.size)
 
 
@@ -80,11 +81,11 @@ def stage_real(
             raise DTypeError(f"{what} is {element.name} with no quantization: drop mean and std")
         return stage(value, element, what)
 
-    array = _values.as_array(value, what)
+    array = coerce.as_array(value, what)
     if array.dtype.kind not in "biuf":
         raise DTypeError(f"{what}: expected real numbers, got {array.dtype}")
-    if array.dtype.kind != "f" and not normalizes and not _values.is_literal(value):
-        if quantization is not None and _values.has_type(array, element.dtype):
+    if array.dtype.kind != "f" and not normalizes and not coerce.is_literal(value):
+        if quantization is not None and coerce.has_type(array, element.dtype):
             return stage(value, element, what)
         raise DTypeError(
             f"{what} is {element.name}, and the scale of {array.dtype} values is unknown. "
@@ -116,7 +117,7 @@ def real_values(
 
 
 def _shape_of(value: object, array: NDArray[Any]) -> tuple[int, ...] | None:
-    if _values.is_literal(value):
+    if coerce.is_literal(value):
         return array.shape or None
     is_flat_buffer = array.ndim == 1 and not hasattr(value, "__array__")
     return None if is_flat_buffer else array.shape

@@ -10,12 +10,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from . import _rows
-from ._batch_inputs import Column, columns_for, with_shape
-from ._blueprint import MAX_THREADS, checked_count
-from ._runner import Runner
-from ._session import Session
-from .errors import ShapeError, TFLiteError
+from tflite_cy._session.build import MAX_THREADS, checked_count
+from tflite_cy._session.session import Session
+from tflite_cy.errors import ShapeError, TFLiteError
+
+from . import batch_loop
+from .batch_inputs import Column, columns_for, with_shape
+from .runner import Runner
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -54,7 +55,7 @@ def run_batch(
     given, targets = (None, None) if out is None else runner._targets_for(out, real)
 
     with session:
-        _rows.begin(session)
+        batch_loop.begin(session)
         batch = _Batch(runner, [with_shape(column) for column in columns], real, progress)
         batch.resets = independent and session.is_stateful
         batch.prepare(targets, group)
@@ -147,7 +148,7 @@ class _Batch:
                     thread.join(_CHUNK_SECONDS)
                     self.report()
         finally:
-            _rows.abandon(self.session)
+            batch_loop.abandon(self.session)
             for thread in threads:
                 if thread.is_alive():
                     thread.join()
@@ -168,7 +169,7 @@ class _Batch:
             self.work(runner, reports=False)
         except BaseException as error:
             self.failures.append(error)
-            _rows.abandon(self.session)
+            batch_loop.abandon(self.session)
         finally:
             self.session.worker_threads.discard(threading.get_ident())
 
@@ -181,7 +182,7 @@ class _Batch:
                 began = time.perf_counter()
                 self.run_span(runner, *span)
                 self.session.check_not_forked()
-                if _rows.should_stop(self.session):
+                if batch_loop.should_stop(self.session):
                     return
                 elapsed = max(time.perf_counter() - began, 1e-6)
                 invokes = max(1, min(most, int(invokes * _CHUNK_SECONDS / elapsed)))
@@ -214,9 +215,9 @@ class _Batch:
         shapes = self.shapes if group == 1 else [(group, *shape[1:]) for shape in self.shapes]
         if runner is not self.runner:
             self.resize_helper(runner, group, shapes)
-        if self.resets or not _rows.has_native_loop(runner, self.real):
+        if self.resets or not batch_loop.has_native_loop(runner, self.real):
             for row in range(start, stop, group):
-                if _rows.should_stop(self.session):
+                if batch_loop.should_stop(self.session):
                     return
                 self.store(self.run_one(runner, row, row + group, shapes), row, row + group)
             return
@@ -229,7 +230,7 @@ class _Batch:
             else np.empty(part.shape, part.dtype.newbyteorder("="))
             for part in wanted
         ]
-        loop = _rows.RowLoop(runner, self.session, self.real, shapes)
+        loop = batch_loop.RowLoop(runner, self.session, self.real, shapes)
         try:
             loop.run(sources, filled, (stop - start) // group)
         except TFLiteError as error:
@@ -263,7 +264,7 @@ class _Batch:
             results = runner._run_locked(sources, self.real)
             for slot, result, shape in zip(runner._results, results, shapes or (), strict=False):
                 if result.shape != shape:
-                    raise _rows.shape_mismatch(slot, result.shape, shape)
+                    raise batch_loop.shape_mismatch(slot, result.shape, shape)
         except TFLiteError as error:
             _name_rows(error, start, stop - start)
             raise

@@ -6,16 +6,18 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from . import _values
-from ._runner import fitted_shape
-from ._staging import takes_reals
-from .errors import ShapeError
+from tflite_cy._arrays import coerce
+from tflite_cy._arrays.staging import takes_reals
+from tflite_cy.errors import ShapeError
+
+from .runner import fitted_shape
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
-    from ._runner import Runner
-    from ._slot import Slot
+    from tflite_cy._runtime.tensor_memory import Slot
+
+    from .runner import Runner
 
 # The declared leading axes that a sample may leave off.
 _UNITS = ((1,), (-1,))
@@ -73,13 +75,13 @@ def columns_for(
 
 def _samples(slot: Slot, value: Any, real: bool) -> NDArray[Any]:
     if real and takes_reals(slot.element, slot.quantization):
-        samples = _values.as_array(value, slot.label)
-        if _values.is_literal(value) and samples.dtype.kind in "biu":
+        samples = coerce.as_array(value, slot.label)
+        if coerce.is_literal(value) and samples.dtype.kind in "biu":
             samples = samples.astype(np.float64)
     elif isinstance(value, np.ndarray) and not slot.is_plain:
         samples = np.asarray(value)
     else:
-        samples = _values.typed_array(value, slot.element, slot.label)
+        samples = coerce.typed_array(value, slot.element, slot.label)
     if samples.ndim == 0:
         raise ShapeError(f"{slot.label}: expected a sequence of samples, got a single value")
     return samples

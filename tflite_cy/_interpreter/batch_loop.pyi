@@ -3,10 +3,11 @@ from typing import Any
 from numpy.typing import NDArray
 from typing_extensions import disjoint_base
 
-from ._runner import Runner
-from ._session import Session
-from ._slot import Slot
-from .errors import ShapeError
+from tflite_cy._runtime.tensor_memory import Slot
+from tflite_cy._session.session import Session
+from tflite_cy.errors import ShapeError
+
+from .runner import Runner
 
 def begin(owner: Session) -> None: ...
 def abandon(owner: Session) -> None: ...

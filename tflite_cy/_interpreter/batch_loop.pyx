@@ -6,14 +6,14 @@ from cpython.mem cimport PyMem_Calloc, PyMem_Free
 from libc.stdint cimport int64_t
 from libc.string cimport memcmp
 
-from ._capi cimport STATUS_OK
-from ._graph cimport Graph
-from ._runner cimport Runner
-from ._session cimport ABANDONED, CANCELLED, SIGNAL_NANOSECONDS, Session
-from ._slot cimport MAX_RANK, Slot, Transfer, move_in, move_out
-from ._sync cimport tfcy_claim, tfcy_coarse_nanoseconds, tfcy_load, tfcy_swap
+from tflite_cy._library.capi cimport STATUS_OK
+from tflite_cy._session.graph cimport Graph
+from .runner cimport Runner
+from tflite_cy._session.session cimport ABANDONED, CANCELLED, SIGNAL_NANOSECONDS, Session
+from tflite_cy._runtime.tensor_memory cimport MAX_RANK, Slot, Transfer, move_in, move_out
+from tflite_cy._library.sync cimport tfcy_claim, tfcy_coarse_nanoseconds, tfcy_load, tfcy_swap
 
-from .errors import InvokeCancelled, ShapeError
+from tflite_cy.errors import InvokeCancelled, ShapeError
 
 cnp.import_array()
 

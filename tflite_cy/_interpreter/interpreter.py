@@ -6,23 +6,24 @@ import os
 from collections.abc import Callable, Iterable, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from ._blueprint import MAX_THREADS, Blueprint, checked_count, checked_delegate
-from ._graph import unresolved_ops
-from ._missing_ops import supplier
-from ._names import main_ports, signature_ports, tensor_index
-from ._pickling import checked_state, versioned
-from ._runner import Runner
-from ._session import Session
-from .errors import ModelError
+from tflite_cy._model.io_names import main_ports, signature_ports, tensor_index
+from tflite_cy._ops.missing import supplier
+from tflite_cy._pickling import checked_state, versioned
+from tflite_cy._session.build import MAX_THREADS, Blueprint, checked_count, checked_delegate
+from tflite_cy._session.graph import unresolved_ops
+from tflite_cy._session.session import Session
+from tflite_cy.errors import ModelError
+
+from .runner import Runner
 
 if TYPE_CHECKING:
     from typing_extensions import Self
 
-    from ._extensions import CustomOp, Delegate, Plugin
-    from ._library import Library
-    from ._model import Model, ModelSource
-    from ._schema.records import Layout, SignatureDef
-    from ._tensor import Tensor
+    from tflite_cy._library.library import Library
+    from tflite_cy._model.model import Model, ModelSource
+    from tflite_cy._ops.base import CustomOp, Delegate, Plugin
+    from tflite_cy._schema.description import Layout, SignatureDef
+    from tflite_cy._tensor.tensor import Tensor
 
 
 class PlanStep(NamedTuple):
@@ -97,7 +98,7 @@ class _EntryPoint(Runner):
         ndarray or Outputs
             One result for each sample. A static graph's leading axis of 1 is left off.
         """
-        from ._batch import run_batch
+        from .batch import run_batch
 
         return run_batch(
             self,
@@ -122,7 +123,7 @@ class _EntryPoint(Runner):
         std: Any = None,
     ) -> Any:
         """Do `predict` for each sample along the first axis. See `run_batch`."""
-        from ._batch import run_batch
+        from .batch import run_batch
 
         return run_batch(
             self,

@@ -1,6 +1,6 @@
-from ._graph cimport Graph
-from ._session cimport Session
-from ._slot cimport Slot, Transfer
+from tflite_cy._session.graph cimport Graph
+from tflite_cy._session.session cimport Session
+from tflite_cy._runtime.tensor_memory cimport Slot, Transfer
 
 
 cdef class Tensors:

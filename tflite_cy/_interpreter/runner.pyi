@@ -4,11 +4,11 @@ from typing import Any, SupportsIndex, final, overload
 from numpy.typing import NDArray
 from typing_extensions import disjoint_base
 
-from ._graph import Graph
-from ._names import Names, Ports
-from ._session import Session
-from ._slot import Slot
-from ._tensor import Tensor
+from tflite_cy._model.io_names import Names, Ports
+from tflite_cy._runtime.tensor_memory import Slot
+from tflite_cy._session.graph import Graph
+from tflite_cy._session.session import Session
+from tflite_cy._tensor.tensor import Tensor
 
 def fitted_shape(slot: Slot, shape: tuple[int, ...]) -> tuple[int, ...] | None: ...
 

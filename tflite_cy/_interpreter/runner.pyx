@@ -4,8 +4,8 @@ cimport cython
 cimport numpy as cnp
 from cpython.mem cimport PyMem_Calloc, PyMem_Free
 
-from ._capi cimport STATUS_OK
-from ._slot cimport (
+from tflite_cy._library.capi cimport STATUS_OK
+from tflite_cy._runtime.tensor_memory cimport (
     INPUT,
     Place,
     detached,
@@ -15,16 +15,16 @@ from ._slot cimport (
     overlaps,
     payload_of,
 )
-from ._sync cimport tfcy_load
-from ._tensor cimport Tensor, handle_for, unviewed
-from ._typecodes cimport STRING
+from tflite_cy._library.sync cimport tfcy_load
+from tflite_cy._tensor.tensor cimport Tensor, handle_for, unviewed
+from tflite_cy._arrays.type_codes cimport STRING
 
 from collections.abc import Mapping, Sequence
 
-from ._limits import as_shape, matches_declared
-from ._names import Outputs
-from ._values import writable_array
-from .errors import ClosedError, DTypeError, ShapeError
+from tflite_cy._arrays.shapes import as_shape, matches_declared
+from tflite_cy._model.io_names import Outputs
+from tflite_cy._arrays.coerce import writable_array
+from tflite_cy.errors import ClosedError, DTypeError, ShapeError
 
 cnp.import_array()
 

@@ -21,7 +21,7 @@ cdef extern from *:
     ctypedef struct TfLiteTensor
     ctypedef struct TfLiteOperator
 
-cdef extern from "runtime.h" nogil:
+cdef extern from "_library/loader.h" nogil:
     ctypedef struct tfcy_log:
         size_t length
         char text[4096]

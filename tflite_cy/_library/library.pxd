@@ -1,4 +1,4 @@
-from ._capi cimport Api, TfLiteModel, tfcy_log
+from .capi cimport Api, TfLiteModel, tfcy_log
 
 
 cdef class Library:

@@ -3,7 +3,7 @@ from typing import Any
 
 from typing_extensions import Buffer, disjoint_base
 
-from ._discovery import Candidate
+from .discovery import Candidate
 
 def _search() -> tuple[Library | None, tuple[Candidate, ...]]: ...
 

@@ -4,11 +4,11 @@ import os
 
 from cpython.buffer cimport PyBUF_SIMPLE, PyBuffer_Release, PyObject_GetBuffer
 
-from . import _discovery
-from .errors import LibraryError
+from . import discovery
+from tflite_cy.errors import LibraryError
 
 
-cdef extern from "runtime.h" nogil:
+cdef extern from "_library/loader.h" nogil:
     void tfcy_log_report()
     void *tfcy_open(const char *path, tfcy_log *log)
     void *tfcy_symbol(void *library, const char *name)
@@ -53,17 +53,17 @@ cdef str take_text(tfcy_log *log):
 
 def _search():
     """Give the default library or None, and each place that was tried."""
-    choice = os.environ.get(_discovery.ENVIRONMENT_VARIABLE)
+    choice = os.environ.get(discovery.ENVIRONMENT_VARIABLE)
     if choice in defaults:
         return defaults[choice]
     tried = []
-    for candidate in _discovery.candidates(tfcy_avx_usable_or_moot()):
+    for candidate in discovery.candidates(tfcy_avx_usable_or_moot()):
         if candidate.problem is None:
             library = Library.__new__(Library)
-            explicit = candidate.origin == _discovery.ENVIRONMENT_VARIABLE
+            explicit = candidate.origin == discovery.ENVIRONMENT_VARIABLE
             try:
                 library._open(
-                    _discovery.loadable_path(candidate.path) if explicit else candidate.path
+                    discovery.loadable_path(candidate.path) if explicit else candidate.path
                 )
             except LibraryError as error:
                 candidate = candidate._replace(problem=str(error))
@@ -89,7 +89,7 @@ cdef class Library:
     """
 
     def __init__(self, path):
-        self._open(_discovery.loadable_path(path))
+        self._open(discovery.loadable_path(path))
 
     def _open(self, str path):
         if self.handle != NULL:
@@ -129,7 +129,7 @@ cdef class Library:
             details = "; ".join([f"{place.origin}: {place.problem}" for place in tried])
             raise LibraryError(
                 f"no TFLite library could be loaded ({details}). Install litert-lm-api, or set "
-                f"{_discovery.ENVIRONMENT_VARIABLE} to the path of a libtensorflowlite_c."
+                f"{discovery.ENVIRONMENT_VARIABLE} to the path of a libtensorflowlite_c."
             )
         return library
 

@@ -1,4 +1,4 @@
-#include "runtime.h"
+#include "loader.h"
 
 #include <stdio.h>
 

@@ -1,6 +1,6 @@
 /* Opening shared libraries, and collecting what the TFLite runtime reports. */
-#ifndef TFCY_RUNTIME_H
-#define TFCY_RUNTIME_H
+#ifndef TFCY_LOADER_H
+#define TFCY_LOADER_H
 
 #include <stdarg.h>
 #include <stddef.h>

@@ -6,10 +6,10 @@ import operator
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, SupportsIndex
 
-from ._pickling import checked_state, versioned
+from tflite_cy._pickling import checked_state, versioned
 
 if TYPE_CHECKING:
-    from ._schema.records import Layout, SignatureDef
+    from tflite_cy._schema.description import Layout, SignatureDef
 
 
 class Names:

@@ -13,10 +13,10 @@ from tflite_cy.errors import LibraryError, ModelError
 if TYPE_CHECKING:
     from typing_extensions import Buffer, Self
 
-    from tflite_cy._library import Library
+    from tflite_cy._library.library import Library
     from tflite_cy._schema.archive import PackedFiles
+    from tflite_cy._schema.description import Layout, Operator, SignatureNames
     from tflite_cy._schema.metadata import Metadata
-    from tflite_cy._schema.records import Layout, Operator, SignatureNames
 
     class _BinaryFile(Protocol):
         def read(self, size: int, /) -> bytes: ...
@@ -73,7 +73,7 @@ class Model:
 
     def __init__(self, source: ModelSource, *, mmap: bool = False) -> None:
         self._fill(source, mmap=mmap)
-        from tflite_cy._library import Library
+        from tflite_cy._library.library import Library
 
         try:
             library = Library.default()
@@ -91,7 +91,8 @@ class Model:
 
     def _fill(self, source: ModelSource, *, mmap: bool = False, name: str | None = None) -> None:
         from tflite_cy._schema.layout import read_layout
-        from tflite_cy._schema.source import map_source, mapping_has_padding, name_of, read_source
+
+        from .source import map_source, mapping_has_padding, name_of, read_source
 
         if "_buffer" in vars(self):
             # An interpreter may be reading the old bytes.
@@ -121,7 +122,7 @@ class Model:
     @_lazy
     def signatures(self) -> Mapping[str, SignatureNames]:
         """Each signature's `inputs` and `outputs` by key, as names in the graph's order."""
-        from tflite_cy._schema.records import SignatureNames
+        from tflite_cy._schema.description import SignatureNames
 
         return MappingProxyType(
             {
@@ -138,7 +139,7 @@ class Model:
     @_lazy
     def flex_ops(self) -> tuple[str, ...]:
         """The sorted names of the TensorFlow ops in use, such as "FlexAddV2"."""
-        from tflite_cy._schema.state import FLEX_PREFIX
+        from tflite_cy._schema.op_traits import FLEX_PREFIX
 
         names = self._layout.custom_op_versions
         return tuple(sorted(name for name in names if name.startswith(FLEX_PREFIX)))
@@ -180,7 +181,7 @@ class Model:
         They come from the first output that declares a label file, else from a packed file named
         like one, else from the names in an exporter's JSON.
         """
-        from tflite_cy._schema.packed_labels import find_labels
+        from .packed_labels import find_labels
 
         return find_labels(self.metadata, self._archive)
 

@@ -2,11 +2,12 @@
 
 import re
 
-from tflite_cy._labels import labels_by_index, parse_labels
 from tflite_cy._schema.archive import PackedFiles
-from tflite_cy._schema.literal import parse_dict
+from tflite_cy._schema.exporter_settings import parse_dict
 from tflite_cy._schema.metadata import Metadata
 from tflite_cy.errors import ModelError
+
+from .labels import labels_by_index, parse_labels
 
 # A tuple of short strings takes many times the memory of its text.
 _MAX_LABEL_FILE_SIZE = 8 << 20

@@ -7,9 +7,10 @@ import stat
 from collections.abc import Sequence
 from typing import Any
 
-from tflite_cy._schema.foreign import HEAD_SIZE, require_tflite
-from tflite_cy._schema.memory import PADDING, allocate
+from tflite_cy._arrays.memory import PADDING, allocate
 from tflite_cy.errors import ModelError
+
+from .other_formats import HEAD_SIZE, require_tflite
 
 _CHUNK_SIZE = 1 << 24
 

@@ -9,16 +9,16 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from ._accelerators import Handle, create_plugin
-from ._discovery import loadable_path
-from ._dtypes import BY_NAME
-from ._pickling import checked_state, versioned
-from .errors import DelegateError
+from tflite_cy._arrays.dtypes import BY_NAME
+from tflite_cy._library.discovery import loadable_path
+from tflite_cy._pickling import checked_state, versioned
+from tflite_cy._runtime.delegates import Handle, create_plugin
+from tflite_cy.errors import DelegateError
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
-    from ._schema.records import Subgraph
+    from tflite_cy._schema.description import Subgraph
 
 Shape = tuple[int, ...]
 
@@ -98,7 +98,7 @@ class Node:
     @cached_property
     def options(self) -> Any:
         """A custom node's options, decoded from their FlexBuffer. Empty options give ``{}``."""
-        from ._schema.flexbuffer import decode_options
+        from tflite_cy._schema.flexbuffer import decode_options
 
         return decode_options(self.raw_options)
 

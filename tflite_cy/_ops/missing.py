@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from .errors import UnresolvedOpError
+from tflite_cy.errors import UnresolvedOpError
 
 _ADVICE = {
     "Flex": (

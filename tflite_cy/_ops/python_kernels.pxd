@@ -1,4 +1,4 @@
-from ._native cimport Native
+from tflite_cy._runtime.interpreter cimport Native
 
 
 cdef class Callbacks:

@@ -1,9 +1,10 @@
 from collections.abc import Iterable
 from typing import final
 
-from ._accelerators import Handle
-from ._extensions import Delegate
-from ._native import Native
+from tflite_cy._runtime.delegates import Handle
+from tflite_cy._runtime.interpreter import Native
+
+from .base import Delegate
 
 @final
 class Provider: ...

@@ -7,8 +7,8 @@ or invokes, and no `free` callback is set, so it may outlive them.
 cimport cython
 cimport numpy as cnp
 
-from ._accelerators cimport handle_of
-from ._capi cimport (
+from tflite_cy._runtime.delegates cimport handle_of
+from tflite_cy._library.capi cimport (
     DELEGATE_ALLOWS_DYNAMIC_TENSORS,
     MEMORY_CONSTANT,
     MEMORY_DYNAMIC,
@@ -26,18 +26,18 @@ from ._capi cimport (
     TfLiteTensor,
     ints,
 )
-from ._native cimport fork_count
-from ._slot cimport INNER, Slot, Transfer, locate, move_in, native_slot
+from tflite_cy._runtime.interpreter cimport fork_count
+from tflite_cy._runtime.tensor_memory cimport INNER, Slot, Transfer, locate, move_in, native_slot
 
 import struct
 import sys
 from functools import partial
 
-from . import _extensions
-from ._fragile_ops import check_result, trusts_results
-from ._limits import checked_shape
-from ._values import as_array
-from .errors import ClosedError, DTypeError, InvokeError, ShapeError
+from . import base
+from .shape_guards import check_result, trusts_results
+from tflite_cy._arrays.shapes import checked_shape
+from tflite_cy._arrays.coerce import as_array
+from tflite_cy.errors import ClosedError, DTypeError, InvokeError, ShapeError
 
 cnp.import_array()
 
@@ -158,7 +158,7 @@ cdef class Provider:
         for index in listed(plan):
             context.GetNodeAndRegistration(context, index, &node, &kernel)
             if kernel.builtin_code != OP_DELEGATE and self.implementation.claims(
-                _extensions.Node(graph, index, self.scope)
+                base.Node(graph, index, self.scope)
             ):
                 claimed.append(index)
         if not claimed:
@@ -206,16 +206,16 @@ cdef class Kernel:
         inputs, outputs = listed(native_node.inputs), listed(native_node.outputs)
         if self.nodes is None:
             index = self.provider.match_node(self.subgraph, inputs, outputs)
-            node = _extensions.Node(graph, index, self.provider.scope)
+            node = base.Node(graph, index, self.provider.scope)
             self.label = repr(node)
-            if isinstance(implementation, _extensions.CustomOp):
+            if isinstance(implementation, base.CustomOp):
                 self.shape_function = partial(implementation.output_shapes, node)
                 function = partial(implementation.run, node)
             else:
                 function = implementation
         else:
             inputs = [index for index in inputs if index >= 0]
-            partition = _extensions._partition(
+            partition = base._partition(
                 graph, self.nodes, inputs, outputs, self.provider.scope
             )
             listing = ", ".join(map(repr, partition.nodes[:4]))
@@ -292,7 +292,7 @@ cdef class Kernel:
             raise InvokeError(f"{slot.label} has no data")
         values = slot.read(False, None)
         if self.native.api.OpaqueTensorGetAllocationType(tensor) == MEMORY_CONSTANT:
-            self.constants[slot] = values = _extensions._constant(values)
+            self.constants[slot] = values = base._constant(values)
         return values
 
     cdef int store(self, Slot slot, object value) except -1:
@@ -393,7 +393,7 @@ cdef class Callbacks:
     def _provider(self, str name, implementation):
         cdef Provider provider = Provider.__new__(Provider)
         provider.owner, provider.implementation = <void *>self, implementation
-        provider.name, provider.scope = name.encode(), _extensions._Scope()
+        provider.name, provider.scope = name.encode(), base._Scope()
         self.owned.append(provider)
         return provider
 

@@ -11,13 +11,13 @@ import re
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING
 
-from ._limits import matches_declared
-from .errors import AllocationError, ShapeError
+from tflite_cy._arrays.shapes import matches_declared
+from tflite_cy.errors import AllocationError, ShapeError
 
 if TYPE_CHECKING:
-    from ._graph import Graph
-    from ._schema.records import Subgraph
-    from ._slot import Slot
+    from tflite_cy._runtime.tensor_memory import Slot
+    from tflite_cy._schema.description import Subgraph
+    from tflite_cy._session.graph import Graph
 
 _FRAGILE = ("CONV", "POOL", "LSTM", "RNN", "SVDF", "RESIZE_", "BATCH_MATMUL")
 # An input of this many values is too small to ask for more memory than there is.

@@ -3,8 +3,8 @@
 import struct
 from collections.abc import Iterable
 
+from tflite_cy._arrays.memory import ALIGNMENT, allocate
 from tflite_cy._schema.fields import BufferField, ModelField, OperatorField, SubgraphField
-from tflite_cy._schema.memory import ALIGNMENT, allocate
 from tflite_cy._schema.reader import Reader, Table
 from tflite_cy.errors import ModelError
 

@@ -1,4 +1,4 @@
-"""Conversion between real values and quantized integers. The loops are in _c/quantize*.c."""
+"""Conversion between real values and quantized integers. The loops are in quantize*.c."""
 
 cimport numpy as cnp
 from cpython.buffer cimport PyObject_CheckBuffer
@@ -6,15 +6,15 @@ from cpython.long cimport PyLong_AsLongLongAndOverflow
 from libc.float cimport FLT_MAX
 from libc.stdint cimport INT32_MAX, INT32_MIN, int32_t, uintptr_t
 
-from tflite_cy._typecodes cimport FLOAT32, FLOAT64, INT8, INT16, INT32, UINT8
+from tflite_cy._arrays.type_codes cimport FLOAT32, FLOAT64, INT8, INT16, INT32, UINT8
 
 import numpy as np
 
-from tflite_cy._quantization import checked
+from tflite_cy._arrays.quantization import checked
 from tflite_cy.errors import DTypeError, ShapeError
 
 
-cdef extern from "quantize.h" nogil:
+cdef extern from "_quantize/quantize.h" nogil:
     ctypedef struct tflq_parameters:
         Py_ssize_t channels
         Py_ssize_t inner

@@ -1,6 +1,6 @@
 from typing import final
 
-from ._library import Library
+from tflite_cy._library.library import Library
 
 @final
 class Handle:

@@ -5,14 +5,14 @@ from libc.stdint cimport uint32_t
 from libc.stdlib cimport calloc, free
 from libc.string cimport strncpy
 
-from ._capi cimport DELEGATE_ALLOWS_DYNAMIC_TENSORS, DelegateStruct, XnnpackOptions
-from ._library cimport Library, find_symbol, open_shared
-from ._sync cimport tfcy_atomic, tfcy_load, tfcy_swap, tfcy_thread
+from tflite_cy._library.capi cimport DELEGATE_ALLOWS_DYNAMIC_TENSORS, DelegateStruct, XnnpackOptions
+from tflite_cy._library.library cimport Library, find_symbol, open_shared
+from tflite_cy._library.sync cimport tfcy_atomic, tfcy_load, tfcy_swap, tfcy_thread
 
 import os
 
-from ._quiet import runtime_stderr_logged
-from .errors import DelegateError, LibraryError
+from tflite_cy._library.messages import runtime_stderr_logged
+from tflite_cy.errors import DelegateError, LibraryError
 
 ctypedef void (*PluginReporter)(const char *) noexcept nogil
 ctypedef void *(*PluginCreate)(const char **, const char **, size_t, PluginReporter) noexcept nogil

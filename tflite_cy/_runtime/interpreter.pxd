@@ -1,5 +1,5 @@
-from ._accelerators cimport Handle
-from ._capi cimport (
+from .delegates cimport Handle
+from tflite_cy._library.capi cimport (
     Api,
     Context,
     DelegateStruct,
@@ -8,8 +8,8 @@ from ._capi cimport (
     TfLiteTensor,
     tfcy_log,
 )
-from ._library cimport Library
-from ._profiler cimport Profiler
+from tflite_cy._library.library cimport Library
+from .profiler cimport Profiler
 
 
 # Rises in the child at each fork.

@@ -1,10 +1,11 @@
 from typing import final
 
-from ._accelerators import Handle
-from ._blueprint import Settings
-from ._library import Library
-from ._profiler import Profiler
-from ._schema.records import Layout
+from tflite_cy._library.library import Library
+from tflite_cy._schema.description import Layout
+from tflite_cy._session.build import Settings
+
+from .delegates import Handle
+from .profiler import Profiler
 
 @final
 class Native:

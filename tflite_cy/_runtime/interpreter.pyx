@@ -9,8 +9,8 @@ from cpython.mem cimport PyMem_Calloc, PyMem_Free
 from cpython.ref cimport Py_INCREF
 from libc.string cimport memcpy
 
-from ._accelerators cimport is_opaque_delegate
-from ._capi cimport (
+from .delegates cimport is_opaque_delegate
+from tflite_cy._library.capi cimport (
     DELEGATE_ALLOWS_DYNAMIC_TENSORS,
     MEMORY_CONSTANT,
     OP_CUSTOM,
@@ -28,12 +28,12 @@ from ._capi cimport (
     TfLiteOperator,
     ints,
 )
-from ._library cimport reporter, take_text
+from tflite_cy._library.library cimport reporter, take_text
 
 import os
 
-from ._quiet import log
-from .errors import DelegateError, ModelError, ShapeError
+from tflite_cy._library.messages import log
+from tflite_cy.errors import DelegateError, ModelError, ShapeError
 
 cdef enum:
     DIMS_CAPACITY = 33

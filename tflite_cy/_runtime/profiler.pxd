@@ -1,6 +1,6 @@
 from libc.stdint cimport int64_t
 
-from ._capi cimport ProfilerStruct
+from tflite_cy._library.capi cimport ProfilerStruct
 
 
 cdef enum:

@@ -1,9 +1,9 @@
 cimport numpy as cnp
 from libc.string cimport memmove
 
-from ._capi cimport Api, TfLiteTensor
-from ._quantize cimport Affine, Normalization, dequantize_into, quantize_into
-from ._sync cimport tfcy_atomic
+from tflite_cy._library.capi cimport Api, TfLiteTensor
+from tflite_cy._quantize.functions cimport Affine, Normalization, dequantize_into, quantize_into
+from tflite_cy._library.sync cimport tfcy_atomic
 
 
 cdef enum:

@@ -3,9 +3,9 @@ from typing import Any, final
 import numpy as np
 from numpy.typing import NDArray
 
-from ._dtypes import Element
-from ._quantization import Quantization
-from ._staging import Staged
+from tflite_cy._arrays.dtypes import Element
+from tflite_cy._arrays.quantization import Quantization
+from tflite_cy._arrays.staging import Staged
 
 @final
 class Slot:

@@ -8,16 +8,16 @@ cimport cython
 cimport numpy as cnp
 from libc.string cimport memcmp, memset
 
-from ._capi cimport AFFINE_QUANTIZATION, AffineParameters, TensorQuantization, floats, ints
-from ._typecodes cimport FLOAT32, FLOAT64, UINT8
+from tflite_cy._library.capi cimport AFFINE_QUANTIZATION, AffineParameters, TensorQuantization, floats, ints
+from tflite_cy._arrays.type_codes cimport FLOAT32, FLOAT64, UINT8
 
 import numpy as np
 
-from . import _staging
-from ._dtypes import element_of
-from ._encoding import decode
-from ._quantization import Quantization
-from .errors import ShapeError
+from tflite_cy._arrays import staging
+from tflite_cy._arrays.dtypes import element_of
+from tflite_cy._arrays.packing import decode
+from tflite_cy._arrays.quantization import Quantization
+from tflite_cy.errors import ShapeError
 
 cnp.import_array()
 
@@ -126,7 +126,7 @@ cdef class Slot:
         self.is_plain = element.format is not None
         self.decodes_reals = quantization is not None or element.name == "bfloat16"
         self.has_kernel = element.code == FLOAT32 or (
-            quantization is not None and element.name in _staging.KERNEL_TYPES
+            quantization is not None and element.name in staging.KERNEL_TYPES
         )
         self.place.bits = element.bits
         self.place.axis = -1
@@ -203,10 +203,10 @@ cdef class Slot:
         if mean is None and std is None and self.takes_directly(value, real):
             return value
         if real:
-            return _staging.stage_real(
+            return staging.stage_real(
                 value, self.element, self.quantization, self.has_kernel, mean, std, self.label
             )
-        return _staging.stage(value, self.element, self.label)
+        return staging.stage(value, self.element, self.label)
 
     cdef bint fits(self, object source) except -1:
         """Whether the source has this shape, or this shape less a leading axis of 1."""
@@ -311,7 +311,7 @@ cdef class Slot:
                 self.place.data[:self.place.nbytes], self.element, self.current_shape()
             )
             if real:
-                values = _staging.real_values(values, self.element, self.quantization)
+                values = staging.real_values(values, self.element, self.quantization)
         else:
             values = out
             if not self.aim_out(&transfer, out, real) or is_unsafe_overlap(&transfer):

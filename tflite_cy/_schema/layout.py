@@ -2,8 +2,11 @@
 
 from graphlib import CycleError, TopologicalSorter
 
-from tflite_cy._limits import shape_operands
-from tflite_cy._schema.fields import (
+from tflite_cy._arrays.shapes import shape_operands
+from tflite_cy.errors import ModelError
+
+from .description import Layout, Operator, SignatureDef, Subgraph, TensorInfo
+from .fields import (
     FILE_IDENTIFIER,
     SCHEMA_VERSION,
     ModelField,
@@ -11,13 +14,11 @@ from tflite_cy._schema.fields import (
     SignatureField,
     SubgraphField,
 )
-from tflite_cy._schema.operators import OperatorReader
-from tflite_cy._schema.reader import Reader, Table
-from tflite_cy._schema.records import Layout, Operator, SignatureDef, Subgraph, TensorInfo
-from tflite_cy._schema.state import has_hidden_state
-from tflite_cy._schema.storage import read_buffers
-from tflite_cy._schema.tensors import TensorReader
-from tflite_cy.errors import ModelError
+from .op_traits import has_hidden_state
+from .operators import OperatorReader
+from .reader import Reader, Table
+from .storage import read_buffers
+from .tensors import TensorReader
 
 __all__ = ["Layout", "Operator", "SignatureDef", "Subgraph", "TensorInfo", "read_layout"]
 

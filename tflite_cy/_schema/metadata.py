@@ -6,12 +6,13 @@ from itertools import islice
 from types import MappingProxyType
 from typing import Any
 
-from tflite_cy._schema.archive import PackedFiles
-from tflite_cy._schema.fields import ModelField, NamedIndexField
-from tflite_cy._schema.literal import MAX_JSON_SIZE, parse_dict
-from tflite_cy._schema.reader import Reader, Table
-from tflite_cy._schema.storage import read_buffers
 from tflite_cy.errors import ModelError
+
+from .archive import PackedFiles
+from .exporter_settings import MAX_JSON_SIZE, parse_dict
+from .fields import ModelField, NamedIndexField
+from .reader import Reader, Table
+from .storage import read_buffers
 
 _SUPPORT_ENTRY = "TFLITE_METADATA"
 _SUPPORT_IDENTIFIER = b"M001"

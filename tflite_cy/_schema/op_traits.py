@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from tflite_cy._schema.records import Operator, Subgraph
+from .description import Operator, Subgraph
 
 FLEX_PREFIX = "Flex"
 

@@ -2,12 +2,13 @@
 
 from typing import NamedTuple
 
-from tflite_cy._schema.fields import ModelField, OpcodeField, OperatorField
-from tflite_cy._schema.opnames import BUILTIN_NAMES, CUSTOM, builtin_name
-from tflite_cy._schema.reader import Table
-from tflite_cy._schema.records import Operator
-from tflite_cy._schema.storage import appended_extent, inline_extent
 from tflite_cy.errors import ModelError
+
+from .description import Operator
+from .fields import ModelField, OpcodeField, OperatorField
+from .op_names import BUILTIN_NAMES, CUSTOM, builtin_name
+from .reader import Table
+from .storage import appended_extent, inline_extent
 
 # Ops that may omit operands, and how many leading ones they cannot do without.
 _REQUIRED_INPUTS = {

@@ -5,11 +5,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tflite_cy._schema.fields import BlockwiseField, DimensionField, SparsityField, TensorField
-from tflite_cy._schema.reader import Reader, Table
-from tflite_cy._schema.records import TensorInfo
-from tflite_cy._schema.tensors import blockwise_quantization
 from tflite_cy.errors import ModelError
+
+from .description import TensorInfo
+from .fields import BlockwiseField, DimensionField, SparsityField, TensorField
+from .reader import Reader, Table
+from .tensors import blockwise_quantization
 
 _DENSE = 0
 _INDEX_TYPE_BY_TAG = {1: "<i4", 2: "<u2", 3: "u1"}

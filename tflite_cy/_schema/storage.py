@@ -2,9 +2,10 @@
 
 from typing import NamedTuple
 
-from tflite_cy._schema.fields import BufferField, ModelField
-from tflite_cy._schema.reader import Table
 from tflite_cy.errors import ModelError
+
+from .fields import BufferField, ModelField
+from .reader import Table
 
 
 class Extent(NamedTuple):

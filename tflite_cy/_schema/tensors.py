@@ -3,12 +3,13 @@
 import math
 from itertools import pairwise
 
-from tflite_cy._limits import MAX_RANK
-from tflite_cy._schema.fields import BlockwiseField, QuantizationField, TensorField
-from tflite_cy._schema.reader import Reader, Table
-from tflite_cy._schema.records import TensorInfo
-from tflite_cy._schema.storage import Extent
+from tflite_cy._arrays.shapes import MAX_RANK
 from tflite_cy.errors import ModelError
+
+from .description import TensorInfo
+from .fields import BlockwiseField, QuantizationField, TensorField
+from .reader import Reader, Table
+from .storage import Extent
 
 # Name and bits per element (0 where that varies), in the order of the file's type codes.
 _TYPES = (

@@ -9,22 +9,22 @@ import sys
 from collections.abc import Callable, Iterable, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from ._accelerators import create_xnnpack
-from ._callbacks import Callbacks
-from ._dtypes import BY_NAME
-from ._extensions import CustomOp, Delegate, Plugin
-from ._library import Library
-from ._limits import MAX_XNNPACK_RANK, check_threads, checked_shape
-from ._model import Model
-from ._names import main_ports, tensor_index
-from ._native import Native
-from ._quiet import log, runtime_stderr_logged
-from .errors import DelegateError, ShapeError, TFLiteError
+from tflite_cy._arrays.dtypes import BY_NAME
+from tflite_cy._arrays.shapes import MAX_XNNPACK_RANK, check_threads, checked_shape
+from tflite_cy._library.library import Library
+from tflite_cy._library.messages import log, runtime_stderr_logged
+from tflite_cy._model.io_names import main_ports, tensor_index
+from tflite_cy._model.model import Model
+from tflite_cy._ops.base import CustomOp, Delegate, Plugin
+from tflite_cy._ops.python_kernels import Callbacks
+from tflite_cy._runtime.delegates import create_xnnpack
+from tflite_cy._runtime.interpreter import Native
+from tflite_cy.errors import DelegateError, ShapeError, TFLiteError
 
 if TYPE_CHECKING:
-    from ._model import ModelSource
-    from ._profiler import Profiler
-    from ._schema.records import Subgraph
+    from tflite_cy._model.model import ModelSource
+    from tflite_cy._runtime.profiler import Profiler
+    from tflite_cy._schema.description import Subgraph
 
 MAX_THREADS = 256
 # By subgraph, then by tensor index.
@@ -143,7 +143,7 @@ class Blueprint(NamedTuple):
         ]
         if not hidden:
             return cls(model, runtime, settings, model._buffer)
-        from ._schema.rewrite import with_extra_outputs
+        from tflite_cy._optimize.keep_tensors import with_extra_outputs
 
         return cls(model, runtime, settings, with_extra_outputs(model._buffer, hidden))
 
@@ -156,7 +156,7 @@ class Blueprint(NamedTuple):
         wants_xnnpack, insists = self._xnnpack_choice()
         cache_file = None
         if self.settings.weight_cache is not None:
-            from ._weight_cache import ready_file
+            from .weight_cache import ready_file
 
             cache_file = ready_file(self, lambda path: self._fill_cache(shapes, path))
         native, callbacks = self._build_without_xnnpack(shapes, profiler)

@@ -1,5 +1,5 @@
-from ._native cimport Native
-from ._slot cimport Place, Slot
+from tflite_cy._runtime.interpreter cimport Native
+from tflite_cy._runtime.tensor_memory cimport Place, Slot
 
 
 cdef struct Link:

@@ -1,6 +1,6 @@
 from typing import final
 
-from ._slot import Slot
+from tflite_cy._runtime.tensor_memory import Slot
 
 @final
 class Feedback:

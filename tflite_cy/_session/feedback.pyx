@@ -5,16 +5,16 @@ cimport numpy as cnp
 from cpython.mem cimport PyMem_Calloc, PyMem_Free
 from libc.string cimport memcmp, memmove
 
-from ._capi cimport MEMORY_ARENA, STATUS_OK, CustomAllocation
-from ._quantize cimport dequantize_into, quantize_into
-from ._slot cimport INPUT, OUTPUT
-from ._sync cimport tfcy_load
-from ._typecodes cimport FLOAT32
+from tflite_cy._library.capi cimport MEMORY_ARENA, STATUS_OK, CustomAllocation
+from tflite_cy._quantize.functions cimport dequantize_into, quantize_into
+from tflite_cy._runtime.tensor_memory cimport INPUT, OUTPUT
+from tflite_cy._library.sync cimport tfcy_load
+from tflite_cy._arrays.type_codes cimport FLOAT32
 
 import numpy as np
 
-from ._schema import memory
-from .errors import DTypeError, ShapeError
+from tflite_cy._arrays import memory
+from tflite_cy.errors import DTypeError, ShapeError
 
 cnp.import_array()
 

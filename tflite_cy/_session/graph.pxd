@@ -1,7 +1,7 @@
-from ._callbacks cimport Callbacks
-from ._feedback cimport Feedback
-from ._native cimport Native
-from ._slot cimport Place, Slot
+from tflite_cy._ops.python_kernels cimport Callbacks
+from .feedback cimport Feedback
+from tflite_cy._runtime.interpreter cimport Native
+from tflite_cy._runtime.tensor_memory cimport Place, Slot
 
 
 cdef class Graph:

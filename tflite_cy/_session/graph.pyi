@@ -1,10 +1,10 @@
 from collections.abc import Iterable
 from typing import final
 
-from ._callbacks import Callbacks
-from ._native import Native
-from ._schema.records import Subgraph
-from ._slot import Slot
+from tflite_cy._ops.python_kernels import Callbacks
+from tflite_cy._runtime.interpreter import Native
+from tflite_cy._runtime.tensor_memory import Slot
+from tflite_cy._schema.description import Subgraph
 
 def unresolved_ops(native: Native, subgraphs: Iterable[int]) -> list[str]: ...
 

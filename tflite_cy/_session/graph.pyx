@@ -7,7 +7,7 @@ cimport cython
 from cpython.mem cimport PyMem_Calloc, PyMem_Free
 from libc.string cimport memcpy
 
-from ._capi cimport (
+from tflite_cy._library.capi cimport (
     MEMORY_ARENA,
     MEMORY_CONSTANT,
     MEMORY_CUSTOM,
@@ -19,15 +19,15 @@ from ._capi cimport (
     STATUS_UNRESOLVED_OPS,
     TfLiteTensor,
 )
-from ._feedback cimport place_at
-from ._slot cimport CONSTANT, INNER, INPUT, OUTPUT, Role, locate, native_slot
-from ._sync cimport tfcy_load
-from ._typecodes cimport STRING
+from .feedback cimport place_at
+from tflite_cy._runtime.tensor_memory cimport CONSTANT, INNER, INPUT, OUTPUT, Role, locate, native_slot
+from tflite_cy._library.sync cimport tfcy_load
+from tflite_cy._arrays.type_codes cimport STRING
 
-from ._encoding import empty_strings
-from ._limits import check_rank, shape_operands
-from ._missing_ops import unresolved_error
-from .errors import (
+from tflite_cy._arrays.packing import empty_strings
+from tflite_cy._arrays.shapes import check_rank, shape_operands
+from tflite_cy._ops.missing import unresolved_error
+from tflite_cy.errors import (
     AllocationError,
     DTypeError,
     InvokeCancelled,

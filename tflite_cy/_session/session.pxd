@@ -1,10 +1,10 @@
-from ._callbacks cimport Callbacks
-from ._capi cimport STATUS_OK
-from ._graph cimport Graph
-from ._native cimport Native, fork_count
-from ._profiler cimport Profiler
-from ._slot cimport Slot
-from ._sync cimport tfcy_atomic, tfcy_load, tfcy_lock, tfcy_lock_release, tfcy_lock_try
+from tflite_cy._ops.python_kernels cimport Callbacks
+from tflite_cy._library.capi cimport STATUS_OK
+from .graph cimport Graph
+from tflite_cy._runtime.interpreter cimport Native, fork_count
+from tflite_cy._runtime.profiler cimport Profiler
+from tflite_cy._runtime.tensor_memory cimport Slot
+from tflite_cy._library.sync cimport tfcy_atomic, tfcy_load, tfcy_lock, tfcy_lock_release, tfcy_lock_try
 
 
 cdef enum:

@@ -3,10 +3,11 @@ from typing import final
 
 from typing_extensions import Self
 
-from ._blueprint import Blueprint
-from ._graph import Graph
-from ._native import Native
-from ._profiler import Profiler
+from tflite_cy._runtime.interpreter import Native
+from tflite_cy._runtime.profiler import Profiler
+
+from .build import Blueprint
+from .graph import Graph
 
 @final
 class Generation:

@@ -6,10 +6,10 @@ All methods need the lock but for `close`, `cancel` and those that take it.
 cimport cython
 from cpython.exc cimport PyErr_CheckSignals
 
-from ._feedback cimport Feedback
-from ._native cimport fork_count
-from ._slot cimport CONSTANT, INPUT, OUTPUT
-from ._sync cimport (
+from .feedback cimport Feedback
+from tflite_cy._runtime.interpreter cimport fork_count
+from tflite_cy._runtime.tensor_memory cimport CONSTANT, INPUT, OUTPUT
+from tflite_cy._library.sync cimport (
     tfcy_add,
     tfcy_claim,
     tfcy_load,
@@ -26,9 +26,9 @@ import os
 from contextlib import suppress
 from sys import is_finalizing
 
-from ._fragile_ops import check_channels, check_operands, may_overflow_arena, needs_rehearsal
-from ._limits import checked_shape
-from .errors import (
+from tflite_cy._ops.shape_guards import check_channels, check_operands, may_overflow_arena, needs_rehearsal
+from tflite_cy._arrays.shapes import checked_shape
+from tflite_cy.errors import (
     AllocationError,
     ClosedError,
     DelegateError,

@@ -4,9 +4,9 @@ The cache knows packed weights by their source bytes. But packing also folds in 
 quantization, so two nodes that share bytes and differ in those can get each other's.
 """
 
+from tflite_cy._schema.description import Layout, Subgraph, TensorInfo
 from tflite_cy._schema.fields import QuantizationField, TensorField
 from tflite_cy._schema.reader import Reader
-from tflite_cy._schema.records import Layout, Subgraph, TensorInfo
 from tflite_cy._schema.storage import read_buffers
 
 _PACKING_OPS = {

@@ -19,12 +19,13 @@ from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from ._extensions import Delegate, Node, _Scope
-from ._schema.shared_weights import ambiguous_weights
-from .errors import DelegateError, LibraryError
+from tflite_cy._ops.base import Delegate, Node, _Scope
+from tflite_cy.errors import DelegateError, LibraryError
+
+from .shared_weights import ambiguous_weights
 
 if TYPE_CHECKING:
-    from ._blueprint import Blueprint
+    from .build import Blueprint
 
 _FORMAT = 1
 # Packing widens sparse and half-precision weights.

@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ._values import has_type, writable_array
-from .errors import DTypeError, ShapeError
+from tflite_cy._arrays.coerce import has_type, writable_array
+from tflite_cy.errors import DTypeError, ShapeError
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
-    from ._tensor import Tensor
+    from .tensor import Tensor
 
 
 def read_into(tensor: Tensor, buffer: Any, what: str) -> int:

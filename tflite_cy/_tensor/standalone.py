@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from . import _values
-from ._dtypes import STRING, Element, element_for
-from ._encoding import empty_strings, encode, unpack_strings
-from ._limits import checked_shape
-from ._quantization import Quantization, checked
-from ._schema.memory import ALIGNMENT, allocate
-from .errors import DTypeError, ShapeError
+from tflite_cy._arrays import coerce
+from tflite_cy._arrays.dtypes import STRING, Element, element_for
+from tflite_cy._arrays.memory import ALIGNMENT, allocate
+from tflite_cy._arrays.packing import empty_strings, encode, unpack_strings
+from tflite_cy._arrays.quantization import Quantization, checked
+from tflite_cy._arrays.shapes import checked_shape
+from tflite_cy.errors import DTypeError, ShapeError
 
 if TYPE_CHECKING:
     from numpy.typing import DTypeLike, NDArray
@@ -31,8 +31,8 @@ def checked_dims(shape: Any, element: Element) -> tuple[int, ...]:
 def from_values(data: Any, dtype: DTypeLike | None, shape: Any) -> Contents:
     if dtype is None:
         dtype = getattr(data, "dtype", None) if hasattr(data, "quantization") else None
-    element = _values.inferred_element(data, _WHAT) if dtype is None else element_for(dtype)
-    values = _values.typed_array(data, element, _WHAT)
+    element = coerce.inferred_element(data, _WHAT) if dtype is None else element_for(dtype)
+    values = coerce.typed_array(data, element, _WHAT)
     dims = checked_dims(values.shape if shape is None else shape, element)
     if math.prod(dims) != values.size:
         raise ShapeError(f"shape {dims} holds {math.prod(dims)} values, got {values.size}")

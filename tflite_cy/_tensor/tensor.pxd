@@ -1,6 +1,6 @@
-from ._graph cimport Graph
-from ._session cimport Generation, Session
-from ._slot cimport Slot
+from tflite_cy._session.graph cimport Graph
+from tflite_cy._session.session cimport Generation, Session
+from tflite_cy._runtime.tensor_memory cimport Slot
 
 
 cdef class Tensor:

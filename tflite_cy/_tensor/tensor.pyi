@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 from typing_extensions import Buffer, Self, disjoint_base
 
-from ._quantization import Quantization
+from tflite_cy._arrays.quantization import Quantization
 
 _Out = TypeVar("_Out")
 

@@ -11,7 +11,7 @@ from cpython.buffer cimport (
 )
 from cpython.ref cimport Py_DECREF, Py_INCREF
 
-from ._slot cimport (
+from tflite_cy._runtime.tensor_memory cimport (
     CONSTANT,
     INPUT,
     LARGE_COPY,
@@ -25,16 +25,18 @@ from ._slot cimport (
     payload_of,
     set_extent,
 )
-from ._sync cimport tfcy_add, tfcy_load
-from ._typecodes cimport STRING
+from tflite_cy._library.sync cimport tfcy_add, tfcy_load
+from tflite_cy._arrays.type_codes cimport STRING
 
 import numpy as np
 
-from . import _dtypes, _standalone, _tensor_reads
-from ._dtypes import element_for
-from ._staging import takes_reals
-from ._values import writable_array
-from .errors import ClosedError, DTypeError, ShapeError, StaleTensorError
+from tflite_cy._arrays import dtypes
+from . import standalone
+from . import reads
+from tflite_cy._arrays.dtypes import element_for
+from tflite_cy._arrays.staging import takes_reals
+from tflite_cy._arrays.coerce import writable_array
+from tflite_cy.errors import ClosedError, DTypeError, ShapeError, StaleTensorError
 
 cnp.import_array()
 
@@ -84,9 +86,9 @@ cdef object unviewed(object value, Session session):
 
 cdef Slot standalone_slot(element, tuple shape, quantization, payload):
     cdef Slot slot = Slot.__new__(Slot)
-    cdef cnp.ndarray storage = _standalone.storage_for(element, shape, payload)
+    cdef cnp.ndarray storage = standalone.storage_for(element, shape, payload)
     slot.role, slot.name, slot.label, slot.shape_signature = STANDALONE, "", "the tensor", shape
-    slot.describe(element, _standalone.checked_quantization(quantization, element, shape))
+    slot.describe(element, standalone.checked_quantization(quantization, element, shape))
     slot.place.index, slot.place.ndim = -1, len(shape)
     for axis, length in enumerate(shape):
         slot.place.dims[axis] = length
@@ -96,7 +98,7 @@ cdef Slot standalone_slot(element, tuple shape, quantization, payload):
     return slot
 
 
-cdef Tensor standalone(Slot slot):
+cdef Tensor tensor_over(Slot slot):
     cdef Tensor tensor = Tensor.__new__(Tensor)
     tensor.slot = slot
     return tensor
@@ -122,7 +124,7 @@ cdef class Tensor:
     """
 
     def __init__(self, data, dtype=None, shape=None, quantization=None):
-        element, shape, payload = _standalone.from_values(data, dtype, shape)
+        element, shape, payload = standalone.from_values(data, dtype, shape)
         cdef Slot slot = standalone_slot(element, shape, quantization, payload)
         with cython.critical_section(self):
             if self.slot is not None or self.is_closed:
@@ -132,15 +134,15 @@ cdef class Tensor:
     @staticmethod
     def frombytes(raw, dtype, shape, quantization=None):
         """Make a standalone tensor from a copy of what `tobytes` gives."""
-        element, shape, payload = _standalone.from_bytes(raw, dtype, shape)
-        return standalone(standalone_slot(element, shape, quantization, payload))
+        element, shape, payload = standalone.from_bytes(raw, dtype, shape)
+        return tensor_over(standalone_slot(element, shape, quantization, payload))
 
     @staticmethod
     def zeros(shape, dtype, quantization=None):
         """Make a standalone tensor of stored zeros, or of empty strings."""
         element = element_for(dtype)
-        shape = _standalone.checked_dims(shape, element)
-        return standalone(standalone_slot(element, shape, quantization, None))
+        shape = standalone.checked_dims(shape, element)
+        return tensor_over(standalone_slot(element, shape, quantization, None))
 
     cdef Slot live_slot(self):
         cdef Slot slot
@@ -308,7 +310,7 @@ cdef class Tensor:
     @property
     def data(self):
         """The stored bytes as a flat memoryview. No copy."""
-        cdef Tensor flat = standalone(self.live_slot())
+        cdef Tensor flat = tensor_over(self.live_slot())
         flat.session, flat.graph, flat.generation = self.session, self.graph, self.generation
         flat.exports_bytes = True
         cdef const unsigned char[::1] constant
@@ -323,7 +325,7 @@ cdef class Tensor:
         """View the data as an array, with no copy, making sure that its type is `dtype`."""
         cdef Slot slot = self.live_slot()
         wanted = element_for(dtype)
-        is_own_name = isinstance(dtype, str) and dtype in _dtypes.BY_NAME
+        is_own_name = isinstance(dtype, str) and dtype in dtypes.BY_NAME
         if not is_own_name and not np.dtype(dtype).isnative:
             raise DTypeError(f"{slot.label} is in native byte order, and {dtype} is not")
         if wanted is not slot.element and wanted.name != slot.dtype.name:
@@ -416,7 +418,7 @@ cdef class Tensor:
 
     def readinto(self, buffer):
         """Fill the start of a flat buffer of bytes or of this type. Give the items written."""
-        return _tensor_reads.read_into(self, buffer, self.live_slot().label)
+        return reads.read_into(self, buffer, self.live_slot().label)
 
     def item(self):
         """Give the only value as a Python object."""
@@ -427,7 +429,7 @@ cdef class Tensor:
 
     def top_k(self, k):
         """Give the flat indices and the real values of the `k` largest elements, best first."""
-        return _tensor_reads.top_k(self.dequantize(), k)
+        return reads.top_k(self.dequantize(), k)
 
     def close(self):
         """Invalidate this handle. Views, bindings and other handles keep the memory."""

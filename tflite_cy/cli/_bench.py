@@ -15,11 +15,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .._interpreter import Interpreter
-from .._model import Model
-from .._staging import takes_reals
-from ..errors import InvokeError
-from ..tuning import _made_up, tune
+from tflite_cy._arrays.staging import takes_reals
+from tflite_cy._interpreter.interpreter import Interpreter
+from tflite_cy._model.model import Model
+from tflite_cy.errors import InvokeError
+from tflite_cy.tuning import _made_up, tune
+
 from ._failures import CommandError, UsageError, explain
 from ._feeding import Feeder
 from ._files import find_jobs

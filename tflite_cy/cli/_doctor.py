@@ -5,11 +5,12 @@ from argparse import Namespace
 from importlib import metadata
 from typing import Any
 
-from .._discovery import Candidate
-from .._library import Library, _search
-from .._quantize import _kernel
-from .._version import __version__
-from ..errors import LibraryError
+from tflite_cy._library.discovery import Candidate
+from tflite_cy._library.library import Library, _search
+from tflite_cy._quantize.functions import _kernel
+from tflite_cy._version import __version__
+from tflite_cy.errors import LibraryError
+
 from ._loading import has_tensorflow, open_library
 from ._terminal import Terminal
 

@@ -6,8 +6,8 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from .._missing_ops import supplier
-from ..errors import TFLiteError, UnresolvedOpError
+from tflite_cy._ops.missing import supplier
+from tflite_cy.errors import TFLiteError, UnresolvedOpError
 
 # The runtime can list every tensor of a model in one message.
 _LONGEST_MESSAGE = 500

@@ -11,9 +11,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from .._runner import fitted_shape
-from .._schema.metadata import TensorMetadata
-from .._slot import Slot
+from tflite_cy._interpreter.runner import fitted_shape
+from tflite_cy._runtime.tensor_memory import Slot
+from tflite_cy._schema.metadata import TensorMetadata
+
 from ._failures import CommandError
 from ._files import Job, kind_of, read_npy, read_npz
 from ._images import image_layout, read_image

@@ -9,7 +9,8 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from .._names import Names
+from tflite_cy._model.io_names import Names
+
 from . import _images
 from ._failures import CommandError, UsageError
 from ._terminal import Terminal, counted

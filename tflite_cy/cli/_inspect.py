@@ -6,16 +6,17 @@ from typing import Any
 
 import numpy as np
 
-from .._graph import unresolved_ops
-from .._interpreter import Interpreter
-from .._library import Library
-from .._missing_ops import supplier
-from .._model import Model
-from .._names import Ports, main_ports, signature_ports
-from .._schema.fields import TensorField
-from .._schema.reader import Reader
-from .._schema.records import TensorInfo
-from ..errors import ModelError, TFLiteError, UnresolvedOpError
+from tflite_cy._interpreter.interpreter import Interpreter
+from tflite_cy._library.library import Library
+from tflite_cy._model.io_names import Ports, main_ports, signature_ports
+from tflite_cy._model.model import Model
+from tflite_cy._ops.missing import supplier
+from tflite_cy._schema.description import TensorInfo
+from tflite_cy._schema.fields import TensorField
+from tflite_cy._schema.reader import Reader
+from tflite_cy._session.graph import unresolved_ops
+from tflite_cy.errors import ModelError, TFLiteError, UnresolvedOpError
+
 from ._failures import explain, explain_missing
 from ._loading import has_tensorflow
 from ._summary import number

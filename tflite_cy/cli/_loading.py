@@ -5,11 +5,12 @@ from argparse import Namespace
 from importlib.util import find_spec
 from typing import Any
 
-from .._interpreter import Interpreter, Signature
-from .._library import Library
-from .._model import Model
-from .._schema.metadata import TensorMetadata
-from ..errors import ModelError
+from tflite_cy._interpreter.interpreter import Interpreter, Signature
+from tflite_cy._library.library import Library
+from tflite_cy._model.model import Model
+from tflite_cy._schema.metadata import TensorMetadata
+from tflite_cy.errors import ModelError
+
 from ._failures import CommandError
 from ._terminal import Terminal
 
@@ -28,7 +29,7 @@ def interpreter_options(model: Model, library: Library) -> dict[str, Any]:
     if not (model.flex_ops and has_tensorflow()):
         return {"library": library}
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
-    from ..eager import EagerDelegate
+    from tflite_cy.eager import EagerDelegate
 
     return {"library": library, "delegates": [EagerDelegate()]}
 

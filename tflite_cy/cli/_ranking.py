@@ -9,12 +9,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .._labels import parse_labels
-from .._model import Model
-from .._schema.metadata import TensorMetadata
-from .._schema.packed_labels import _read_file
-from .._schema.records import Subgraph
-from ..errors import ModelError
+from tflite_cy._model.labels import parse_labels
+from tflite_cy._model.model import Model
+from tflite_cy._model.packed_labels import _read_file
+from tflite_cy._schema.description import Subgraph
+from tflite_cy._schema.metadata import TensorMetadata
+from tflite_cy.errors import ModelError
+
 from ._failures import CommandError
 from ._loading import EntryPoint
 from ._summary import number

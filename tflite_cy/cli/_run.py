@@ -10,8 +10,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from .._interpreter import Interpreter
-from .._model import Model
+from tflite_cy._interpreter.interpreter import Interpreter
+from tflite_cy._model.model import Model
+
 from ._failures import CommandError, SetupError, explain
 from ._feeding import Feeder, sample_count
 from ._files import Job, find_jobs

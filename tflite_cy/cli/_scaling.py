@@ -7,9 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from .._schema.metadata import TensorMetadata
-from .._slot import Slot
-from .._staging import takes_reals
+from tflite_cy._arrays.staging import takes_reals
+from tflite_cy._runtime.tensor_memory import Slot
+from tflite_cy._schema.metadata import TensorMetadata
+
 from ._failures import CommandError, SetupError
 from ._images import image_layout
 from ._terminal import Terminal

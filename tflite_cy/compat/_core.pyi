@@ -4,7 +4,7 @@ from typing import Any, SupportsIndex, final
 from numpy.typing import NDArray
 from typing_extensions import Never, disjoint_base
 
-from .._session import Session
+from tflite_cy._session.session import Session
 
 @disjoint_base
 class Engine:

@@ -6,9 +6,9 @@ import os
 from collections.abc import Mapping
 from typing import Any
 
-from .._discovery import loadable_path
-from .._extensions import Plugin
-from ..errors import DelegateError
+from tflite_cy._library.discovery import loadable_path
+from tflite_cy._ops.base import Plugin
+from tflite_cy.errors import DelegateError
 
 
 class Delegate(Plugin):

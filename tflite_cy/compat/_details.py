@@ -7,16 +7,16 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from .._dtypes import BY_NAME
-from .._schema.details import block_size, sparsity_parameters
-from .._schema.fields import BlockwiseField, TensorField
-from .._schema.reader import Reader, Table
-from .._schema.tensors import blockwise_quantization
+from tflite_cy._arrays.dtypes import BY_NAME
+from tflite_cy._schema.fields import BlockwiseField, TensorField
+from tflite_cy._schema.reader import Reader, Table
+from tflite_cy._schema.sparsity import block_size, sparsity_parameters
+from tflite_cy._schema.tensors import blockwise_quantization
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
-    from .._schema.records import TensorInfo
+    from tflite_cy._schema.description import TensorInfo
 
 # Fields of the schema's QuantizationParameters.
 _SCALES, _ZERO_POINTS, _AXIS = 2, 3, 6

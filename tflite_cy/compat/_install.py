@@ -6,7 +6,7 @@ import sys
 from importlib.machinery import ModuleSpec
 from types import ModuleType
 
-from .._library import Library
+from tflite_cy._library.library import Library
 
 _PACKAGES = ("tflite_runtime", "ai_edge_litert")
 _MODULES = tuple(f"{package}.interpreter" for package in _PACKAGES)

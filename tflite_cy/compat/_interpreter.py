@@ -11,14 +11,15 @@ from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 
-from .._blueprint import MAX_THREADS, Blueprint, checked_delegate, unpacked_weights
-from .._interpreter import _find_signature
-from .._library import Library
-from .._limits import matches_declared
-from .._missing_ops import XNNPACK_OPS
-from .._model import Model
-from .._session import Session
-from ..errors import DelegateError, ModelError
+from tflite_cy._arrays.shapes import matches_declared
+from tflite_cy._interpreter.interpreter import _find_signature
+from tflite_cy._library.library import Library
+from tflite_cy._model.model import Model
+from tflite_cy._ops.missing import XNNPACK_OPS
+from tflite_cy._session.build import MAX_THREADS, Blueprint, checked_delegate, unpacked_weights
+from tflite_cy._session.session import Session
+from tflite_cy.errors import DelegateError, ModelError
+
 from ._core import Engine, SignatureCall
 from ._details import Facts
 from ._messages import invalid_index
@@ -28,8 +29,8 @@ if TYPE_CHECKING:
     from numpy.typing import ArrayLike
     from typing_extensions import Buffer
 
-    from .._extensions import Delegate, Plugin
-    from .._schema.records import Layout
+    from tflite_cy._ops.base import Delegate, Plugin
+    from tflite_cy._schema.description import Layout
 
 Details = dict[str, Any]
 

@@ -5,14 +5,14 @@ from __future__ import annotations
 from collections.abc import Collection
 from typing import TYPE_CHECKING, Any
 
-from .._dtypes import element_for
-from .._missing_ops import supplier
-from ..errors import DTypeError, UnresolvedOpError
+from tflite_cy._arrays.dtypes import element_for
+from tflite_cy._ops.missing import supplier
+from tflite_cy.errors import DTypeError, UnresolvedOpError
 
 if TYPE_CHECKING:
     import numpy as np
 
-    from .._slot import Slot
+    from tflite_cy._runtime.tensor_memory import Slot
 
 IN_USE = (
     "There is at least 1 reference to internal data in the interpreter: an array from tensor() is "

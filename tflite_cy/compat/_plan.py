@@ -6,7 +6,7 @@ from collections import Counter
 from typing import TYPE_CHECKING, NamedTuple
 
 if TYPE_CHECKING:
-    from .._session import Session
+    from tflite_cy._session.session import Session
 
 
 class Step(NamedTuple):

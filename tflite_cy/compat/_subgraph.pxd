@@ -1,8 +1,8 @@
 cimport numpy as cnp
 
-from .._graph cimport Graph
-from .._session cimport Session
-from .._slot cimport Slot
+from tflite_cy._session.graph cimport Graph
+from tflite_cy._session.session cimport Session
+from tflite_cy._runtime.tensor_memory cimport Slot
 
 
 cdef class Subgraph:

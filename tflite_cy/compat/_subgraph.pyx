@@ -4,20 +4,20 @@ cimport cython
 cimport numpy as cnp
 from libc.string cimport memmove
 
-from .._capi cimport MEMORY_ARENA, MEMORY_DYNAMIC, MEMORY_PERSISTENT, TfLiteTensor
-from .._slot cimport CONSTANT, INNER, INPUT, LARGE_COPY
-from .._sync cimport tfcy_load
-from .._tensor cimport pin
-from .._typecodes cimport STRING
+from tflite_cy._library.capi cimport MEMORY_ARENA, MEMORY_DYNAMIC, MEMORY_PERSISTENT, TfLiteTensor
+from tflite_cy._runtime.tensor_memory cimport CONSTANT, INNER, INPUT, LARGE_COPY
+from tflite_cy._library.sync cimport tfcy_load
+from tflite_cy._tensor.tensor cimport pin
+from tflite_cy._arrays.type_codes cimport STRING
 
 import operator
 
 import numpy as np
 
-from .._encoding import encode
-from .._limits import checked_shape
-from .._values import has_type, typed_array
-from ..errors import AllocationError, DTypeError, ShapeError
+from tflite_cy._arrays.packing import encode
+from tflite_cy._arrays.shapes import checked_shape
+from tflite_cy._arrays.coerce import has_type, typed_array
+from tflite_cy.errors import AllocationError, DTypeError, ShapeError
 from . import _messages
 from ._plan import placed_tensors
 

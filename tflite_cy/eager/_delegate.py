@@ -1,18 +1,16 @@
-"""Runs Flex ("Select TensorFlow") ops through TensorFlow eager. Needs the ``[flex]`` extra."""
+"""The delegate that claims Flex nodes. It imports TensorFlow only when it meets one."""
 
 from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from ._extensions import Delegate
-from ._schema.state import FLEX_PREFIX
+from tflite_cy._ops.base import Delegate
+from tflite_cy._schema.op_traits import FLEX_PREFIX
 
 if TYPE_CHECKING:
     from collections.abc import Callable
 
-    from ._extensions import Node, Partition
-
-__all__ = ["EagerDelegate"]
+    from tflite_cy._ops.base import Node, Partition
 
 
 class EagerDelegate(Delegate):
@@ -25,6 +23,8 @@ class EagerDelegate(Delegate):
     its own, which `Interpreter.reset` starts afresh and `Interpreter.close` frees.
     """
 
+    __module__ = "tflite_cy.eager"
+
     def claims(self, node: Node, /) -> bool:
         """Claim the custom nodes whose names start with "Flex"."""
         if not (node.is_custom and node.op.startswith(FLEX_PREFIX)):
@@ -35,7 +35,7 @@ class EagerDelegate(Delegate):
     def compile(self, partition: Partition, /) -> Callable[..., Any]:
         """Read each node's NodeDef, once, and give the function that runs them in order."""
         _require_tensorflow()
-        from ._eager_program import Program
+        from ._partition import Program
 
         return Program(partition)
 

@@ -8,12 +8,14 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import tensorflow as tf
 from tensorflow.core.framework import function_pb2, node_def_pb2
 
-from ._eager_runtime import find_op
-from .errors import DelegateError, ModelError
+from tflite_cy.errors import DelegateError, ModelError
+
+from ._tensorflow import find_op
 
 if TYPE_CHECKING:
-    from ._eager_state import State
-    from ._extensions import Node
+    from tflite_cy._ops.base import Node
+
+    from ._state import State
 
 # The field of an AttrValue, or of its list, that holds each type of attribute.
 _FIELDS = {"string": "s", "int": "i", "float": "f", "bool": "b", "type": "type", "shape": "shape"}

@@ -8,13 +8,14 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 import tensorflow as tf
 
-from ._eager_nodes import Call, read_call
-from ._eager_runtime import CPU, FAILURES, bitcast, eager_context, execute, new_tensor, public_error
-from ._eager_state import State, destroy_in_owner
-from .errors import InvokeError
+from tflite_cy.errors import InvokeError
+
+from ._nodes import Call, read_call
+from ._state import State, destroy_in_owner
+from ._tensorflow import CPU, FAILURES, bitcast, eager_context, execute, new_tensor, public_error
 
 if TYPE_CHECKING:
-    from ._extensions import Node, Partition, TensorSpec
+    from tflite_cy._ops.base import Node, Partition, TensorSpec
 
 _OPAQUE = ("variant", "resource")
 

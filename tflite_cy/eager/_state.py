@@ -6,7 +6,7 @@ import itertools
 import weakref
 from typing import Any
 
-from ._eager_runtime import destroy, eager_context, is_forked
+from ._tensorflow import destroy, eager_context, is_forked
 
 _numbers = itertools.count()
 # TensorFlow caches a kernel for ever under each container's name, so names are used again.

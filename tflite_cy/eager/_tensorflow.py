@@ -14,7 +14,7 @@ from tensorflow.python import pywrap_tfe
 from tensorflow.python.eager import context, core
 from tensorflow.python.framework import op_def_registry, ops
 
-from .errors import DelegateError
+from tflite_cy.errors import DelegateError
 
 CPU = "/job:localhost/replica:0/task:0/device:CPU:0"
 execute = pywrap_tfe.TFE_Py_Execute

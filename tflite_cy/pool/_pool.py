@@ -1,4 +1,4 @@
-"""`Pool`: one interpreter for each worker, over one model."""
+"""The `Pool` class: its calls, and the copies that let a caller reuse its arrays."""
 
 from __future__ import annotations
 
@@ -12,19 +12,18 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ._blueprint import MAX_THREADS, checked_count
-from ._crew import Call, Crew, Receipt, core_count
-from ._interpreter import Interpreter
-from ._limits import MAX_RANK
-from ._values import as_array, is_raw_bytes
-from .errors import DelegateError, DTypeError, LibraryError, ShapeError
+from tflite_cy._arrays.coerce import as_array, is_raw_bytes
+from tflite_cy._arrays.shapes import MAX_RANK
+from tflite_cy._interpreter.interpreter import Interpreter
+from tflite_cy._session.build import MAX_THREADS, checked_count
+from tflite_cy.errors import DelegateError, DTypeError, LibraryError, ShapeError
+
+from ._workers import Call, Crew, Receipt, core_count
 
 if TYPE_CHECKING:
     from typing_extensions import Self
 
-    from ._model import ModelSource
-
-__all__ = ["Pool"]
+    from tflite_cy._model.model import ModelSource
 
 # Below this, a copy of the packed weights for each worker costs less than a file does.
 _SHARED_WEIGHTS_BYTES = 1 << 20

@@ -13,11 +13,11 @@ from contextlib import suppress
 from queue import Empty, SimpleQueue
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias, TypeVar
 
-from .errors import ClosedError, InvokeError, TFLiteError
+from tflite_cy.errors import ClosedError, InvokeError, TFLiteError
 
 if TYPE_CHECKING:
-    from ._interpreter import Interpreter
-    from ._runner import Runner
+    from tflite_cy._interpreter.interpreter import Interpreter
+    from tflite_cy._interpreter.runner import Runner
 
     Promise: TypeAlias = "Future[Any] | Receipt"
 

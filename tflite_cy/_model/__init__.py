@@ -1,0 +1,1 @@
+"""`Model`: where its bytes come from, and what it calls its inputs, outputs and classes."""

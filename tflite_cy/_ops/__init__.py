@@ -1,0 +1,1 @@
+"""Ops that the runtime does not have, or cannot be trusted with."""

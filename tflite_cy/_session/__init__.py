@@ -1,0 +1,1 @@
+"""What stands behind one `Interpreter`: its options, its lock, its state and its rebuilds."""
