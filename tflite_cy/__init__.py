@@ -27,7 +27,8 @@ if TYPE_CHECKING:
     from ._library.library import Library
     from ._model.io_names import Outputs
     from ._model.model import Model
-    from ._ops.base import CustomOp, Delegate, Node, Partition, Plugin, TensorSpec, load_delegate
+    from ._ops.base import CustomOp, Delegate, Node, Partition, TensorSpec
+    from ._ops.plugin import Plugin, load_delegate
     from ._quantize.functions import dequantize, quantize
     from ._tensor.tensor import Tensor
     from .pool import Pool
@@ -76,7 +77,8 @@ _HOMES = {
     "_library.library": "Library",
     "_model.io_names": "Outputs",
     "_model.model": "Model",
-    "_ops.base": "CustomOp Delegate Node Partition Plugin TensorSpec load_delegate",
+    "_ops.base": "CustomOp Delegate Node Partition TensorSpec",
+    "_ops.plugin": "Plugin load_delegate",
     "_quantize.functions": "dequantize quantize",
     "_tensor.tensor": "Tensor",
     "pool": "Pool",

@@ -11,21 +11,31 @@ from typing import Any
 
 _FORMAT = 1
 
-# Private modules that released pickles name. For each, where its names are now.
+# The private modules that released pickles name, and the module that has each of their names now.
 _MOVED = {
     "_extensions": {
         "": "CustomOp Delegate Node Partition TensorSpec load_delegate",
-        "._ops.base": "_Scope",
+        "._pickling": "_Scope",
     },
-    "_interpreter": {"._interpreter.interpreter": "Interpreter Signature _EntryPoint"},
+    "_interpreter": {"": "Interpreter Signature", "._interpreter.interpreter": "_EntryPoint"},
     "_library": {"": "Library"},
     "_quantize": {"": "dequantize quantize"},
     "_runner": {"._interpreter.runner": "Runner"},
-    "_schema.records": {"._schema.description": "Operator SignatureNames"},
+    "_schema.records": {"._pickling": "Operator", "._schema.description": "SignatureNames"},
     "_tensor": {"": "Tensor"},
 }
 # The others are packages now, and each has its own `__getattr__`.
 _REMOVED = ("_extensions", "_runner", "_schema.records")
+
+
+class _ReleasedPart:
+    """Stands in for a private object inside a released `Node`, which picks what it needs."""
+
+    def __setstate__(self, state: Any) -> None:
+        self.state = state
+
+
+Operator = _Scope = _ReleasedPart
 
 
 def versioned(**fields: Any) -> dict[str, Any]:

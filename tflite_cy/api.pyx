@@ -4,12 +4,12 @@ cimport cython
 from cpython.exc cimport PyErr_CheckSignals
 from libc.stdint cimport int64_t
 
-from tflite_cy._library.capi cimport STATUS_OK
-from tflite_cy._session.graph cimport Graph
 from tflite_cy._interpreter.runner cimport Runner
-from tflite_cy._session.session cimport SIGNAL_NANOSECONDS, Session
-from tflite_cy._runtime.tensor_memory cimport INPUT, Slot
+from tflite_cy._library.capi cimport STATUS_OK
 from tflite_cy._library.sync cimport tfcy_atomic, tfcy_coarse_nanoseconds, tfcy_load, tfcy_thread
+from tflite_cy._runtime.tensor_memory cimport INPUT, TensorMemory
+from tflite_cy._session.graph cimport Graph
+from tflite_cy._session.session cimport SIGNAL_NANOSECONDS, Session
 from tflite_cy._tensor.tensor cimport pin
 
 from tflite_cy._interpreter import batch_loop
@@ -42,17 +42,17 @@ cdef class _State:
                 raise ClosedError("a Lease works only inside its `with` block, on that thread")
         return 0
 
-    cdef TensorData describe(self, Slot slot) except *:
+    cdef TensorData describe(self, TensorMemory memory) except *:
         self.check()
-        if not slot.place.bits:
-            raise DTypeError(f"{slot.label} is {slot.element.name}, which has no fixed layout")
-        self.session.open_data(self.graph, slot, slot.role == INPUT)
+        if not memory.place.bits:
+            raise DTypeError(f"{memory.label} is {memory.element.name}, which has no fixed layout")
+        self.session.open_data(self.graph, memory, memory.role == INPUT)
         return TensorData(
-            slot.place.data, slot.place.nbytes, slot.place.size, slot.place.ndim,
-            <Py_ssize_t *>slot.place.dims, slot.place.affine.type, slot.role != INPUT,
+            memory.place.data, memory.place.nbytes, memory.place.size, memory.place.ndim,
+            <Py_ssize_t *>memory.place.dims, memory.place.affine.type, memory.role != INPUT,
         )
 
-    cdef int attend(self, int status) except -1:
+    cdef int check_status(self, int status) except -1:
         self.next_signal_check = tfcy_coarse_nanoseconds() + SIGNAL_NANOSECONDS
         self.session.finish(self.graph, status)
         batch_loop.should_stop(self.session)
@@ -81,7 +81,7 @@ cdef class Lease:
             state.session.ready(state.graph)
             batch_loop.begin(state.session)
             # Counted as views, so that feedback never swaps the pointers.
-            state.pins = [pin(state.graph, slot) for slot in state.graph.edges]
+            state.pins = [pin(state.graph, memory) for memory in state.graph.edges]
         except BaseException:
             state.session.leave()
             raise
@@ -97,12 +97,12 @@ cdef class Lease:
     cdef TensorData input(self, Py_ssize_t position) except * nogil:
         with gil:
             state = <_State>self.state
-            return state.describe(state.runner.all_inputs._slot(position))
+            return state.describe(state.runner.all_inputs._memory(position))
 
     cdef TensorData output(self, Py_ssize_t position) except * nogil:
         with gil:
             state = <_State>self.state
-            return state.describe(state.runner.all_outputs._slot(position))
+            return state.describe(state.runner.all_outputs._memory(position))
 
     cdef int invoke(self) except -1 nogil:
         """Raises as `Interpreter.invoke` does, and also on `cancel()` and Ctrl-C."""
@@ -121,5 +121,5 @@ cdef class Lease:
             or tfcy_coarse_nanoseconds() > (<_State>self.state).next_signal_check
         ):
             with gil:
-                (<_State>self.state).attend(status)
+                (<_State>self.state).check_status(status)
         return 0

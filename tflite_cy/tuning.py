@@ -123,7 +123,7 @@ def tune(
     with ExitStack() as interpreters:
         default = interpreters.enter_context(Interpreter(model, **options))
         # The caller's iterables may be spent by now.
-        settings = default._session.blueprint.settings
+        settings = default._session.builder.settings
         options |= {
             name: getattr(settings, name) for name in options.keys() & {"delegates", "keep"}
         }
@@ -291,7 +291,7 @@ def _inputs(net: Interpreter, sample: Any) -> Arrays:
     """Give the sample as one array for each input, in the input's own type and full shape."""
     if sample is None:
         noise = np.random.default_rng(0)
-        values = tuple(_made_up(net.tensor(slot.index), noise) for slot in net._arguments)
+        values = tuple(_made_up(net.tensor(memory.index), noise) for memory in net._arguments)
     else:
         is_one = len(net._arguments) == 1 or not isinstance(sample, (tuple, list))
         values = (sample,) if is_one else tuple(sample)
@@ -299,7 +299,7 @@ def _inputs(net: Interpreter, sample: Any) -> Arrays:
         net.run(*values)
     except DTypeError:
         net.predict(*values)
-    return [net.tensor(slot.index).read() for slot in net._arguments]
+    return [net.tensor(memory.index).read() for memory in net._arguments]
 
 
 def _made_up(tensor: Tensor, noise: np.random.Generator) -> NDArray[Any]:

@@ -359,7 +359,7 @@ def test_in_a_forked_child_a_busy_pool_raises_and_the_parent_goes_on(tmp_path):
 def test_ctrl_c_while_waiting_for_an_interpreter_loses_none(tmp_path):
     source = """
         def interrupt():
-            while not pool._crew.waiting:
+            while not pool._workers.waiting:
                 pass
             signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
 

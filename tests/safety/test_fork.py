@@ -258,7 +258,7 @@ def test_a_child_that_exits_leaves_the_parents_pool_whole():
     g.op("FULLY_CONNECTED", operands, [g.output("y", shape=[1, 512])])
     # Weights of this size are shared through a file, which the child must not remove.
     with tfl.Pool(model.build(), 2) as pool:
-        folder = pool._crew.folder
+        folder = pool._workers.folder
         with both_processes():
             pass
         assert folder is None or os.listdir(folder)

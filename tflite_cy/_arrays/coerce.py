@@ -8,7 +8,7 @@ import numpy as np
 
 from tflite_cy.errors import DTypeError, ShapeError
 
-from .dtypes import STRING, Element, element_for
+from .dtypes import STRING, ElementType, element_for
 from .packing import from_bfloat16, to_bfloat16
 from .shapes import MAX_RANK
 
@@ -61,7 +61,7 @@ def as_array(value: Any, what: str) -> NDArray[Any]:
     return array
 
 
-def inferred_element(value: Any, what: str) -> Element:
+def inferred_element(value: Any, what: str) -> ElementType:
     leaf = _first_leaf(value)
     if isinstance(leaf, (str, bytes)):
         return STRING
@@ -70,7 +70,7 @@ def inferred_element(value: Any, what: str) -> Element:
     return element_for(type(leaf) if dtype.kind == "O" and isinstance(leaf, _NUMBERS) else dtype)
 
 
-def typed_array(value: Any, element: Element, what: str) -> NDArray[Any]:
+def typed_array(value: Any, element: ElementType, what: str) -> NDArray[Any]:
     """Give `value` as an array of `element`, in any strides and byte order."""
     if element.is_opaque:
         raise DTypeError(f"{what} has the type {element.name}, which holds no readable values")
@@ -138,7 +138,7 @@ def _encoded(item: object, what: str) -> bytes:
     raise DTypeError(f"{what}: expected str or bytes, got {type(item).__name__}")
 
 
-def _fitted(value: Any, element: Element, what: str) -> NDArray[Any]:
+def _fitted(value: Any, element: ElementType, what: str) -> NDArray[Any]:
     array = as_array(value, what)
     wants_integers = element.dtype.kind in "iub" and not element.is_float
     if array.dtype == object or (wants_integers and array.dtype.kind == "f"):
@@ -164,7 +164,9 @@ def _fitted(value: Any, element: Element, what: str) -> NDArray[Any]:
     return stored
 
 
-def _exact_numbers(value: Any, element: Element, wants_integers: bool, what: str) -> NDArray[Any]:
+def _exact_numbers(
+    value: Any, element: ElementType, wants_integers: bool, what: str
+) -> NDArray[Any]:
     items = np.array(value, dtype=object)
     numbers = []
     for item in items.ravel():
@@ -181,7 +183,7 @@ def _exact_numbers(value: Any, element: Element, wants_integers: bool, what: str
     return np.array(numbers, object if wants_integers else None).reshape(items.shape)
 
 
-def _check_range(array: NDArray[Any], element: Element, what: str) -> None:
+def _check_range(array: NDArray[Any], element: ElementType, what: str) -> None:
     low, high = element.limits
     for extreme in (int(array.min()), int(array.max())) if array.size else ():
         if not low <= extreme <= high:

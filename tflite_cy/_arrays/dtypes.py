@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from numpy.typing import DTypeLike
 
 
-class Element(NamedTuple):
+class ElementType(NamedTuple):
     """An element type.
 
     Attributes
@@ -60,10 +60,10 @@ class Element(NamedTuple):
         return 0, 1 if self.dtype.kind == "b" else (1 << self.bits) - 1
 
 
-def _plain(code: int, name: str, held_as: str | None = None) -> Element:
+def _plain(code: int, name: str, held_as: str | None = None) -> ElementType:
     dtype = np.dtype(held_as or name)
     letter = {"F": "Zf", "D": "Zd"}.get(dtype.char, dtype.char)
-    return Element(code, name, dtype, dtype.itemsize * 8, letter.encode())
+    return ElementType(code, name, dtype, dtype.itemsize * 8, letter.encode())
 
 
 _ELEMENTS = (
@@ -71,7 +71,7 @@ _ELEMENTS = (
     _plain(2, "int32"),
     _plain(3, "uint8"),
     _plain(4, "int64"),
-    Element(5, "string", np.dtype(object), 0, None),
+    ElementType(5, "string", np.dtype(object), 0, None),
     _plain(6, "bool"),
     _plain(7, "int16"),
     _plain(8, "complex64"),
@@ -80,14 +80,14 @@ _ELEMENTS = (
     _plain(11, "float64"),
     _plain(12, "complex128"),
     _plain(13, "uint64"),
-    Element(14, "resource", np.dtype(object), 0, None),
-    Element(15, "variant", np.dtype(object), 0, None),
+    ElementType(14, "resource", np.dtype(object), 0, None),
+    ElementType(15, "variant", np.dtype(object), 0, None),
     _plain(16, "uint32"),
     _plain(17, "uint16"),
-    Element(18, "int4", np.dtype("int8"), 4, None),
+    ElementType(18, "int4", np.dtype("int8"), 4, None),
     _plain(19, "bfloat16", held_as="uint16"),
-    Element(20, "int2", np.dtype("int8"), 2, None),
-    Element(21, "uint4", np.dtype("uint8"), 4, None),
+    ElementType(20, "int2", np.dtype("int8"), 2, None),
+    ElementType(21, "uint4", np.dtype("uint8"), 4, None),
     _plain(22, "float8_e4m3fn", held_as="uint8"),
     _plain(23, "float8_e5m2", held_as="uint8"),
 )
@@ -96,12 +96,12 @@ BY_NAME = {element.name: element for element in _ELEMENTS}
 STRING = BY_NAME["string"]
 
 
-def element_of(code: int) -> Element:
+def element_of(code: int) -> ElementType:
     """Give the element for a TfLiteType. One from a newer runtime is opaque."""
-    return _BY_CODE.get(code) or Element(code, f"type {code}", np.dtype(object), 0, None)
+    return _BY_CODE.get(code) or ElementType(code, f"type {code}", np.dtype(object), 0, None)
 
 
-def element_for(dtype: DTypeLike) -> Element:
+def element_for(dtype: DTypeLike) -> ElementType:
     """Give the element for a NumPy type, or for a name such as "int4"."""
     if isinstance(dtype, str) and dtype in BY_NAME and not BY_NAME[dtype].is_opaque:
         return BY_NAME[dtype]

@@ -10,13 +10,13 @@ import numpy as np
 
 from tflite_cy.errors import ShapeError
 
-from .dtypes import STRING, Element
+from .dtypes import STRING, ElementType
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
 
-def encode(values: NDArray[Any], element: Element) -> NDArray[Any]:
+def encode(values: NDArray[Any], element: ElementType) -> NDArray[Any]:
     """Give a contiguous array that holds the stored bytes. It copies only if it must."""
     if element is STRING:
         return np.frombuffer(pack_strings(values.ravel().tolist()), np.uint8)
@@ -25,7 +25,7 @@ def encode(values: NDArray[Any], element: Element) -> NDArray[Any]:
     return np.ascontiguousarray(values, element.dtype)
 
 
-def decode(raw: bytes, element: Element, shape: tuple[int, ...]) -> NDArray[Any]:
+def decode(raw: bytes, element: ElementType, shape: tuple[int, ...]) -> NDArray[Any]:
     """Give a new array of the values in a string or packed tensor's bytes."""
     count = math.prod(shape)
     if element is STRING:

@@ -14,7 +14,7 @@ import numpy as np
 from tflite_cy.errors import DTypeError, ShapeError
 
 from . import coerce
-from .dtypes import Element
+from .dtypes import ElementType
 from .packing import encode, from_bfloat16, to_bfloat16
 
 if TYPE_CHECKING:
@@ -26,7 +26,7 @@ KERNEL_TYPES = frozenset({"int8", "uint8", "int16", "int32"})
 
 
 class Normalization(NamedTuple):
-    """Element i of a C-ordered array uses entry ``i // inner % len(mean)``."""
+    """ElementType i of a C-ordered array uses entry ``i // inner % len(mean)``."""
 
     mean: NDArray[np.float32]
     std: NDArray[np.float32]
@@ -53,7 +53,7 @@ class Staged(NamedTuple):
     normalization: Normalization | None = None
 
 
-def stage(value: Any, element: Element, what: str) -> Staged:
+def stage(value: Any, element: ElementType, what: str) -> Staged:
     """Stage a value in the tensor's own type."""
     if element.bits and coerce.is_raw_bytes(value):
         return Staged(np.frombuffer(bytes(value), np.uint8), None, None)
@@ -61,13 +61,13 @@ def stage(value: Any, element: Element, what: str) -> Staged:
     return Staged(encode(array, element), _shape_of(value, array), array.size)
 
 
-def takes_reals(element: Element, quantization: Quantization | None) -> bool:
+def takes_reals(element: ElementType, quantization: Quantization | None) -> bool:
     return quantization is not None or element.is_float
 
 
 def stage_real(
     value: Any,
-    element: Element,
+    element: ElementType,
     quantization: Quantization | None,
     has_kernel: bool,
     mean: ArrayLike | None,
@@ -104,7 +104,7 @@ def stage_real(
 
 
 def real_values(
-    stored: NDArray[Any], element: Element, quantization: Quantization | None
+    stored: NDArray[Any], element: ElementType, quantization: Quantization | None
 ) -> NDArray[np.float32]:
     """Dequantize or widen a type that has no kernel."""
     if element.name == "bfloat16":
@@ -125,7 +125,7 @@ def _shape_of(value: object, array: NDArray[Any]) -> tuple[int, ...] | None:
 
 def _stored_values(
     array: NDArray[Any],
-    element: Element,
+    element: ElementType,
     quantization: Quantization | None,
     normalization: Normalization | None,
     what: str,

@@ -1,4 +1,4 @@
-"""Plans a batch and shares its rows among workers. The row loop itself is in `_rows`."""
+"""Plans a batch and shares its rows among workers. The row loop itself is in `batch_loop`."""
 
 from __future__ import annotations
 
@@ -91,27 +91,27 @@ class _Batch:
             column.rows(0, 0, self.real)
             if group > 1 and column.shape[:1] != (1,):
                 raise ShapeError(
-                    f"batch_size needs a leading axis of 1, and {column.slot.label} has shape "
+                    f"batch_size needs a leading axis of 1, and {column.memory.label} has shape "
                     f"{column.shape}"
                 )
         if self.resets:
             # Always, since a view or a bound tensor can change fed state unnoticed.
             self.session.reset()
-        runner._fit({column.slot: column.shape for column in self.columns})
+        runner._fit({column.memory: column.shape for column in self.columns})
         is_static = runner._graph.is_static
         first = self.run_one(runner, 0, 1) if self.count and not is_static else None
-        self.shapes = [slot.shape for slot in runner._results]
+        self.shapes = [memory.shape for memory in runner._results]
 
-        for position, (slot, shape) in enumerate(zip(runner._results, self.shapes, strict=True)):
+        for position, (memory, shape) in enumerate(zip(runner._results, self.shapes, strict=True)):
             if group > 1 and self.count and shape[:1] != (1,):
-                raise _unscaled(f"{slot.label} has shape {shape} for one sample")
+                raise _unscaled(f"{memory.label} has shape {shape} for one sample")
             whole = (self.count, *(shape[1:] if is_static and shape[:1] == (1,) else shape))
             if targets is None:
-                dtype = slot.result_dtype(self.real and slot.decodes_reals)
+                dtype = memory.result_dtype(self.real and memory.decodes_reals)
                 self.targets.append(np.empty(whole, dtype))
             elif targets[position].shape != whole:
                 raise ShapeError(
-                    f"out for {slot.label}: expected shape {whole}, got {targets[position].shape}"
+                    f"out for {memory.label}: expected shape {whole}, got {targets[position].shape}"
                 )
         if targets is not None:
             # Views of our own, since the caller could reshape its arrays in the middle of this.
@@ -160,8 +160,8 @@ class _Batch:
         """A runner like the caller's, on a session that is kept for the next batch."""
         helpers = self.session.helpers
         if position == len(helpers):
-            helpers.append(Session(self.session.blueprint.changed(profile=False)))
-        return self.runner._twin(helpers[position])
+            helpers.append(Session(self.session.builder.changed(profile=False)))
+        return self.runner._on_session(helpers[position])
 
     def work_apart(self, runner: Runner) -> None:
         self.session.worker_threads.add(threading.get_ident())
@@ -244,14 +244,14 @@ class _Batch:
     def resize_helper(self, runner: Runner, group: int, shapes: list[tuple[int, ...]]) -> None:
         wanted = dict(self.runner._graph.resized)
         for column in self.columns:
-            wanted[column.slot.index] = column.shape if group == 1 else (group, *column.shape[1:])
+            wanted[column.memory.index] = column.shape if group == 1 else (group, *column.shape[1:])
         try:
             runner._session.resize(runner._graph, wanted, "a batch")
         except ShapeError as error:
             raise _unscaled(str(error)) from error
-        for slot, shape in zip(runner._results, shapes, strict=True):
-            if runner._graph.is_static and slot.shape != shape:
-                raise _unscaled(f"{slot.label} has shape {slot.shape} for {group} samples")
+        for memory, shape in zip(runner._results, shapes, strict=True):
+            if runner._graph.is_static and memory.shape != shape:
+                raise _unscaled(f"{memory.label} has shape {memory.shape} for {group} samples")
 
     def run_one(
         self, runner: Runner, start: int, stop: int, shapes: list[tuple[int, ...]] | None = None
@@ -262,9 +262,9 @@ class _Batch:
             if self.resets:
                 runner._session.reset_if_used()
             results = runner._run_locked(sources, self.real)
-            for slot, result, shape in zip(runner._results, results, shapes or (), strict=False):
+            for memory, result, shape in zip(runner._results, results, shapes or (), strict=False):
                 if result.shape != shape:
-                    raise batch_loop.shape_mismatch(slot, result.shape, shape)
+                    raise batch_loop.shape_mismatch(memory, result.shape, shape)
         except TFLiteError as error:
             _name_rows(error, start, stop - start)
             raise

@@ -15,7 +15,7 @@ from .runner import fitted_shape
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
-    from tflite_cy._runtime.tensor_memory import Slot
+    from tflite_cy._runtime.tensor_memory import TensorMemory
 
     from .runner import Runner
 
@@ -34,19 +34,19 @@ class Column(NamedTuple):
         The input's shape for one sample.
     """
 
-    slot: Slot
+    memory: TensorMemory
     samples: NDArray[Any]
     shape: tuple[int, ...]
     mean: Any
     std: Any
 
     def rows(self, start: int, stop: int, real: bool) -> Any:
-        return self.slot.stage(self.samples[start:stop], real, self.mean, self.std)
+        return self.memory.stage(self.samples[start:stop], real, self.mean, self.std)
 
     def invoke_input(self, start: int, stop: int, real: bool) -> Any:
         """Stage these samples for a single invoke, joined along the model's leading axis."""
         shape = self.shape if stop - start == 1 else (stop - start, *self.shape[1:])
-        return self.slot.stage(self.samples[start:stop].reshape(shape), real, self.mean, self.std)
+        return self.memory.stage(self.samples[start:stop].reshape(shape), real, self.mean, self.std)
 
 
 def columns_for(
@@ -55,8 +55,8 @@ def columns_for(
     """The caller holds no lock, since turning values into arrays may run its code."""
     names = runner._argument_names
     columns = [
-        Column(slot, _samples(slot, value, real), (), *normalizing)
-        for slot, value, *normalizing in zip(
+        Column(memory, _samples(memory, value, real), (), *normalizing)
+        for memory, value, *normalizing in zip(
             runner._arguments,
             runner._arranged(values),
             names.spread(mean, "mean"),
@@ -73,35 +73,35 @@ def columns_for(
     return columns
 
 
-def _samples(slot: Slot, value: Any, real: bool) -> NDArray[Any]:
-    if real and takes_reals(slot.element, slot.quantization):
-        samples = coerce.as_array(value, slot.label)
+def _samples(memory: TensorMemory, value: Any, real: bool) -> NDArray[Any]:
+    if real and takes_reals(memory.element, memory.quantization):
+        samples = coerce.as_array(value, memory.label)
         if coerce.is_literal(value) and samples.dtype.kind in "biu":
             samples = samples.astype(np.float64)
-    elif isinstance(value, np.ndarray) and not slot.is_plain:
+    elif isinstance(value, np.ndarray) and not memory.is_plain:
         samples = np.asarray(value)
     else:
-        samples = coerce.typed_array(value, slot.element, slot.label)
+        samples = coerce.typed_array(value, memory.element, memory.label)
     if samples.ndim == 0:
-        raise ShapeError(f"{slot.label}: expected a sequence of samples, got a single value")
+        raise ShapeError(f"{memory.label}: expected a sequence of samples, got a single value")
     return samples
 
 
 def with_shape(column: Column) -> Column:
     """Settle the input's shape by the model's rank, never by the data."""
-    slot, sample = column.slot, column.samples.shape[1:]
-    shape = fitted_shape(slot, sample)
-    if shape is not None and len(sample) < len(shape) and slot.shape_signature[:1] not in _UNITS:
+    memory, sample = column.memory, column.samples.shape[1:]
+    shape = fitted_shape(memory, sample)
+    if shape is not None and len(sample) < len(shape) and memory.shape_signature[:1] not in _UNITS:
         shape = None
     if shape is None:
-        wanted = slot.shape_signature if -1 in slot.shape_signature else slot.shape
+        wanted = memory.shape_signature if -1 in memory.shape_signature else memory.shape
         raise ShapeError(
-            f"{slot.label}: expected samples of shape {wanted} along a first axis, got an "
+            f"{memory.label}: expected samples of shape {wanted} along a first axis, got an "
             f"array of shape {column.samples.shape}"
         )
     for parameter in (column.mean, column.std):
         if np.ndim(parameter) > len(sample) and np.shape(parameter)[0] != 1:
-            raise ShapeError(f"{slot.label}: mean and std must broadcast against one sample")
+            raise ShapeError(f"{memory.label}: mean and std must broadcast against one sample")
     # Both forms of a sample then broadcast and stage alike.
     samples = column.samples[:] if len(sample) == len(shape) else column.samples[:, None]
     return column._replace(shape=shape, samples=samples)

@@ -3,7 +3,7 @@ from typing import Any
 from numpy.typing import NDArray
 from typing_extensions import disjoint_base
 
-from tflite_cy._runtime.tensor_memory import Slot
+from tflite_cy._runtime.tensor_memory import TensorMemory
 from tflite_cy._session.session import Session
 from tflite_cy.errors import ShapeError
 
@@ -13,7 +13,9 @@ def begin(owner: Session) -> None: ...
 def abandon(owner: Session) -> None: ...
 def should_stop(owner: Session) -> bool: ...
 def has_native_loop(runner: Runner, real: bool) -> bool: ...
-def shape_mismatch(slot: Slot, shape: tuple[int, ...], expected: tuple[int, ...]) -> ShapeError: ...
+def shape_mismatch(
+    memory: TensorMemory, shape: tuple[int, ...], expected: tuple[int, ...]
+) -> ShapeError: ...
 
 @disjoint_base
 class RowLoop:

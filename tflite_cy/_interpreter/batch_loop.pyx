@@ -7,11 +7,12 @@ from libc.stdint cimport int64_t
 from libc.string cimport memcmp
 
 from tflite_cy._library.capi cimport STATUS_OK
-from tflite_cy._session.graph cimport Graph
-from .runner cimport Runner
-from tflite_cy._session.session cimport ABANDONED, CANCELLED, SIGNAL_NANOSECONDS, Session
-from tflite_cy._runtime.tensor_memory cimport MAX_RANK, Slot, Transfer, move_in, move_out
 from tflite_cy._library.sync cimport tfcy_claim, tfcy_coarse_nanoseconds, tfcy_load, tfcy_swap
+from tflite_cy._runtime.tensor_memory cimport MAX_RANK, TensorMemory, Transfer, move_in, move_out
+from tflite_cy._session.graph cimport Graph
+from tflite_cy._session.session cimport ABANDONED, CANCELLED, SIGNAL_NANOSECONDS, Session
+
+from .runner cimport Runner
 
 from tflite_cy.errors import InvokeCancelled, ShapeError
 
@@ -44,19 +45,21 @@ def should_stop(Session owner not None):
 
 
 def has_native_loop(Runner runner not None, bint real):
-    cdef Slot slot
-    for slot in runner._arguments:
-        if not slot.is_plain or (real and slot.quantization is not None and not slot.has_kernel):
+    cdef TensorMemory memory
+    for memory in runner._arguments:
+        if not memory.is_plain or (
+            real and memory.quantization is not None and not memory.has_kernel
+        ):
             return False
-    for slot in runner._results:
-        if not slot.gives_directly(real and slot.decodes_reals):
+    for memory in runner._results:
+        if not memory.gives_directly(real and memory.decodes_reals):
             return False
     return True
 
 
-def shape_mismatch(Slot slot not None, tuple shape, tuple expected):
+def shape_mismatch(TensorMemory memory not None, tuple shape, tuple expected):
     return ShapeError(
-        f"{slot.label} has shape {shape}, but the batch expects {expected}. Results whose shape "
+        f"{memory.label} has shape {shape}, but the batch expects {expected}. Results whose shape "
         "differs between rows cannot be stacked: call run() on each sample."
     )
 
@@ -99,34 +102,34 @@ cdef class RowLoop:
         """Fill `targets`, or stop early if the batch is told to. Each array holds `rows` rows."""
         cdef Runner runner = self.runner
         cdef Graph graph = runner._graph
-        cdef Slot slot
+        cdef TensorMemory memory
         cdef int status = STATUS_OK
         self.done = 0
         runner._session.ready(graph)
-        sources = runner.aim(sources, self.real)
+        sources = runner.set_sources(sources, self.real)
         for position in range(self.input_count):
             runner.transfers[position].host_nbytes //= rows
-        for position, slot in enumerate(runner._results):
-            if not slot.aim_out(
-                &self.outputs[position], targets[position], self.real and slot.decodes_reals
+        for position, memory in enumerate(runner._results):
+            if not memory.set_target(
+                &self.outputs[position], targets[position], self.real and memory.decodes_reals
             ):
-                raise ValueError(f"out for {slot.label} changed during the batch")
+                raise ValueError(f"out for {memory.label} changed during the batch")
             self.outputs[position].host_nbytes //= rows
 
         while self.done < rows and status == STATUS_OK and not should_stop(self.owner):
             with nogil:
-                status = self.spin(graph, runner.transfers, rows)
+                status = self.run_rows(graph, runner.transfers, rows)
             if status != STATUS_OTHER_SHAPE:
                 runner._session.finish(graph, status)
             PyErr_CheckSignals()
         if status == STATUS_OTHER_SHAPE:
             runner._session.finish(graph, STATUS_OK)
-            for slot, shape in zip(runner._results, self.shapes):
-                graph.require_data(slot)
-                if slot.current_shape() != shape:
-                    raise shape_mismatch(slot, slot.current_shape(), shape)
+            for memory, shape in zip(runner._results, self.shapes):
+                graph.require_data(memory)
+                if memory.current_shape() != shape:
+                    raise shape_mismatch(memory, memory.current_shape(), shape)
 
-    cdef int spin(self, Graph graph, Transfer *inputs, Py_ssize_t rows) noexcept nogil:
+    cdef int run_rows(self, Graph graph, Transfer *inputs, Py_ssize_t rows) noexcept nogil:
         """Run rows until they end, something fails, or it is time to look for Ctrl-C."""
         cdef int64_t deadline = tfcy_coarse_nanoseconds() + SIGNAL_NANOSECONDS
         cdef Py_ssize_t position

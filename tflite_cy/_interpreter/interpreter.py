@@ -1,4 +1,4 @@
-"""`Interpreter` and `Signature`: the public faces of a session."""
+"""The public classes `Interpreter` and `Signature`. Each calls into a `Session`."""
 
 from __future__ import annotations
 
@@ -9,7 +9,12 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from tflite_cy._model.io_names import main_ports, signature_ports, tensor_index
 from tflite_cy._ops.missing import supplier
 from tflite_cy._pickling import checked_state, versioned
-from tflite_cy._session.build import MAX_THREADS, Blueprint, checked_count, checked_delegate
+from tflite_cy._session.build import (
+    MAX_THREADS,
+    InterpreterBuilder,
+    checked_count,
+    checked_delegate,
+)
 from tflite_cy._session.graph import unresolved_ops
 from tflite_cy._session.session import Session
 from tflite_cy.errors import ModelError
@@ -21,7 +26,8 @@ if TYPE_CHECKING:
 
     from tflite_cy._library.library import Library
     from tflite_cy._model.model import Model, ModelSource
-    from tflite_cy._ops.base import CustomOp, Delegate, Plugin
+    from tflite_cy._ops.base import CustomOp, Delegate
+    from tflite_cy._ops.plugin import Plugin
     from tflite_cy._schema.description import Layout, SignatureDef
     from tflite_cy._tensor.tensor import Tensor
 
@@ -149,6 +155,7 @@ class Signature(_EntryPoint):
     key : str
     """
 
+    __module__ = "tflite_cy"
     __slots__ = ("key",)
     key: str
 
@@ -212,7 +219,7 @@ class Interpreter(_EntryPoint):
         profile: bool = False,
         library: Library | str | os.PathLike[str] | None = None,
     ) -> None:
-        blueprint = Blueprint.of(
+        builder = InterpreterBuilder.of(
             model,
             num_threads=num_threads,
             xnnpack=xnnpack,
@@ -227,11 +234,11 @@ class Interpreter(_EntryPoint):
             profile=profile,
             library=library,
         )
-        self._attach(Session(blueprint), 0, *main_ports(blueprint.model._layout))
+        self._attach(Session(builder), 0, *main_ports(builder.model._layout))
 
     @property
     def model(self) -> Model:
-        return self._live_session().blueprint.model
+        return self._live_session().builder.model
 
     @property
     def generation(self) -> int:
@@ -245,7 +252,7 @@ class Interpreter(_EntryPoint):
     def signature(self, key: str | None = None) -> Signature:
         """Give a signature by its key. With no key, the only one or else "serving_default"."""
         layout = self.model._layout
-        entry = _find_signature(layout, key)
+        entry = find_signature(layout, key)
         signature = Signature.__new__(Signature)
         signature.key = entry.key
         signature._attach(self._session, entry.subgraph, *signature_ports(layout, entry))
@@ -275,20 +282,20 @@ class Interpreter(_EntryPoint):
     def apply_delegate(self, delegate: Delegate | Plugin) -> None:
         """Add a delegate. This rebuilds, so it invalidates handles and resets state."""
         with self._live_session() as session:
-            delegates = (*session.blueprint.settings.delegates, checked_delegate(delegate))
-            session.reconfigure(session.blueprint.changed(delegates=delegates), "apply_delegate()")
+            delegates = (*session.builder.settings.delegates, checked_delegate(delegate))
+            session.reconfigure(session.builder.changed(delegates=delegates), "apply_delegate()")
 
     @property
     def num_threads(self) -> int:
         """Changing it rebuilds, so it invalidates handles and resets state."""
-        return self._live_session().blueprint.settings.num_threads
+        return self._live_session().builder.settings.num_threads
 
     @num_threads.setter
     def num_threads(self, count: int) -> None:
         count = checked_count(count, "num_threads", MAX_THREADS)
         with self._live_session() as session:
             if count != self.num_threads:
-                changed = session.blueprint.changed(num_threads=count)
+                changed = session.builder.changed(num_threads=count)
                 session.reconfigure(changed, "setting num_threads")
 
     @property
@@ -346,7 +353,7 @@ class Interpreter(_EntryPoint):
         import copyreg
 
         with self._live_session() as session:
-            options = session.blueprint.settings._asdict()
+            options = session.builder.settings._asdict()
             options["library"] = options["library"] and options["library"].path
             state = versioned(model=self.model, options=options, shapes=session.input_shapes())
         return copyreg.__newobj__, (type(self),), state  # type: ignore[attr-defined]
@@ -366,7 +373,7 @@ class Interpreter(_EntryPoint):
         return f"<Interpreter of {self.model._name}: {inputs} -> {outputs}>"
 
 
-def _find_signature(layout: Layout, key: str | None) -> SignatureDef:
+def find_signature(layout: Layout, key: str | None) -> SignatureDef:
     keys = [entry.key for entry in layout.signatures]
     if key is None:
         key = keys[0] if len(keys) == 1 else "serving_default"

@@ -1,12 +1,12 @@
+from tflite_cy._runtime.tensor_memory cimport TensorMemory, Transfer
 from tflite_cy._session.graph cimport Graph
 from tflite_cy._session.session cimport Session
-from tflite_cy._runtime.tensor_memory cimport Slot, Transfer
 
 
 cdef class Tensors:
     cdef Session session
     cdef Graph graph
-    cdef tuple slots
+    cdef tuple memories
     cdef readonly object _names
 
 
@@ -21,8 +21,8 @@ cdef class Runner:
     cdef readonly tuple _results
     cdef readonly object _argument_names
     cdef readonly object _result_names
-    cdef Slot only_argument         # set if there is exactly one of each
-    cdef Slot only_result
+    cdef TensorMemory only_argument         # set if there is exactly one of each
+    cdef TensorMemory only_result
     cdef Transfer *transfers        # one for each argument; guarded by the lock
     cdef object __weakref__
 
@@ -30,7 +30,7 @@ cdef class Runner:
     cdef object call_simply(self, object array, object out, bint real)
     cdef object call(self, array, tuple more, out, bint real, mean, std)
     cdef tuple sources_for(self, tuple values, bint real, object mean, object std)
-    cdef tuple aim(self, tuple sources, bint real)
+    cdef tuple set_sources(self, tuple sources, bint real)
     cdef int execute(self, tuple sources, tuple targets, bint real) except -1
     cdef int check_targets(self, tuple targets, str note) except -1
     cdef object result(self, Py_ssize_t position, tuple targets, bint real)

@@ -4,26 +4,26 @@ cimport cython
 cimport numpy as cnp
 from cpython.mem cimport PyMem_Calloc, PyMem_Free
 
+from tflite_cy._arrays.type_codes cimport STRING
 from tflite_cy._library.capi cimport STATUS_OK
+from tflite_cy._library.sync cimport tfcy_load
 from tflite_cy._runtime.tensor_memory cimport (
     INPUT,
     Place,
-    detached,
+    copy_source,
     is_unsafe_overlap,
     move_in,
     move_out,
     overlaps,
     payload_of,
 )
-from tflite_cy._library.sync cimport tfcy_load
-from tflite_cy._tensor.tensor cimport Tensor, handle_for, unviewed
-from tflite_cy._arrays.type_codes cimport STRING
+from tflite_cy._tensor.tensor cimport Tensor, copy_if_own, handle_for
 
 from collections.abc import Mapping, Sequence
 
+from tflite_cy._arrays.coerce import writable_array
 from tflite_cy._arrays.shapes import as_shape, matches_declared
 from tflite_cy._model.io_names import Outputs
-from tflite_cy._arrays.coerce import writable_array
 from tflite_cy.errors import ClosedError, DTypeError, ShapeError
 
 cnp.import_array()
@@ -50,15 +50,15 @@ cdef class Tensors:
         return self._names.names
 
     def __len__(self):
-        return len(self.slots)
+        return len(self.memories)
 
     def __getitem__(self, key):
         if isinstance(key, slice):
             return [self[position] for position in range(len(self))[key]]
-        slot = self._slot(key)
+        memory = self._memory(key)
         if tfcy_load(&self.session.closed):
             raise ClosedError(self.session.closed_reason)
-        return handle_for(self.session, self.graph, slot)
+        return handle_for(self.session, self.graph, memory)
 
     def __iter__(self):
         return iter(self[:])
@@ -69,10 +69,10 @@ cdef class Tensors:
     def __repr__(self):
         return f"<{self._names.kind}s {list(self.names)}>"
 
-    def _slot(self, key):
-        if type(key) is int and 0 <= key < len(self.slots):
-            return self.slots[key]
-        return self.slots[self._names.position(key)]
+    def _memory(self, key):
+        if type(key) is int and 0 <= key < len(self.memories):
+            return self.memories[key]
+        return self.memories[self._names.position(key)]
 
 
 Sequence.register(Tensors)
@@ -81,18 +81,18 @@ Sequence.register(Tensors)
 cdef Tensors tensors_of(Session session, Graph graph, ports):
     cdef Tensors tensors = Tensors.__new__(Tensors)
     tensors.session, tensors.graph, tensors._names = session, graph, ports.names
-    tensors.slots = tuple([graph.slot(index) for index in ports.indices])
+    tensors.memories = tuple([graph.memory(index) for index in ports.indices])
     return tensors
 
 
-def fitted_shape(Slot slot not None, tuple shape):
+def fitted_shape(TensorMemory memory not None, tuple shape):
     """Give the shape that `run` would resize an input to for a value of `shape`, or None."""
-    current = slot.current_shape()
+    current = memory.current_shape()
     if len(shape) == len(current) - 1:
         shape = (1, *shape)
     if len(shape) != len(current):
         return None
-    declared = slot.shape_signature if len(slot.shape_signature) == len(shape) else current
+    declared = memory.shape_signature if len(memory.shape_signature) == len(shape) else current
     for wanted, now, free in zip(shape, current, declared):
         if wanted != now and free != -1:
             return None
@@ -112,27 +112,27 @@ cdef class Runner:
             self.all_outputs = tensors_of(session, graph, outputs)
         pairs = [] if self._graph.feedback is None else self._graph.feedback.pairs
         taken = [
-            position for position, slot in enumerate(self.all_inputs.slots)
-            if (<Slot>slot).role == INPUT and slot not in [pair[1] for pair in pairs]
+            position for position, memory in enumerate(self.all_inputs.memories)
+            if (<TensorMemory>memory).role == INPUT and memory not in [pair[1] for pair in pairs]
         ]
         given = [
-            position for position, slot in enumerate(self.all_outputs.slots)
-            if slot not in [pair[0] for pair in pairs]
+            position for position, memory in enumerate(self.all_outputs.memories)
+            if memory not in [pair[0] for pair in pairs]
         ]
-        self._arguments = tuple([self.all_inputs.slots[position] for position in taken])
-        self._results = tuple([self.all_outputs.slots[position] for position in given])
+        self._arguments = tuple([self.all_inputs.memories[position] for position in taken])
+        self._results = tuple([self.all_outputs.memories[position] for position in given])
         self._argument_names = inputs.names.subset(taken)
         self._result_names = outputs.names.subset(given)
         self.transfers = <Transfer *>PyMem_Calloc(len(taken), sizeof(Transfer))
         if self.transfers == NULL:
             raise MemoryError()
-        if len(taken) == len(given) == 1 and (<Slot>self._results[0]).is_plain:
+        if len(taken) == len(given) == 1 and (<TensorMemory>self._results[0]).is_plain:
             self.only_argument, self.only_result = self._arguments[0], self._results[0]
         self.ports = inputs, outputs
         self._session = session
 
-    def _twin(self, Session session):
-        """The same entry point on another session of the same blueprint."""
+    def _on_session(self, Session session):
+        """The same entry point on another session with the same options."""
         twin = Runner()
         twin._attach(session, self._graph.index, *self.ports)
         return twin
@@ -224,7 +224,7 @@ cdef class Runner:
         """The commonest call: one array that fits a static graph of one output. Else None."""
         cdef Session session = self._session
         cdef Graph graph = self._graph
-        cdef Slot source = self.only_argument, target = self.only_result
+        cdef TensorMemory source = self.only_argument, target = self.only_result
         cdef Transfer inward, outward
         cdef int status
         if session is None or source is None or not source.takes_directly(array, real):
@@ -239,10 +239,10 @@ cdef class Runner:
             session.ready(graph)
             if out is None:
                 out = target.new_result(decodes)
-            if not target.aim_out(&outward, out, decodes):
+            if not target.set_target(&outward, out, decodes):
                 return None
             target.check_out_shape(<cnp.ndarray>out, "")
-            source.aim(&inward, array, real)
+            source.set_source(&inward, array, real)
             if is_unsafe_overlap(&inward) or is_unsafe_overlap(&outward):
                 return None
             with nogil:
@@ -258,15 +258,15 @@ cdef class Runner:
     cdef object call(self, array, tuple more, out, bint real, mean, std):
         cdef Session session = self.session()
         cdef Transfer trial
-        cdef Slot slot
+        cdef TensorMemory memory
         cdef Py_ssize_t position, count = len(self._results)
         cdef tuple sources = self.sources_for(
             () if array is ABSENT else (array,) + more, real, mean, std
         )
         cdef tuple given = None, targets = None
         if out is not None:
-            slot = self._results[0] if count == 1 else None
-            if slot is not None and slot.aim_out(&trial, out, real and slot.decodes_reals):
+            memory = self._results[0] if count == 1 else None
+            if memory is not None and memory.set_target(&trial, out, real and memory.decodes_reals):
                 given = targets = (out,)
             else:
                 given, targets = self._targets_for(out, real)
@@ -286,7 +286,9 @@ cdef class Runner:
         cdef Py_ssize_t position, count = len(self._arguments)
         if mean is None and std is None and len(values) == count:
             for position in range(count):
-                if not (<Slot>self._arguments[position]).takes_directly(values[position], real):
+                if not (<TensorMemory>self._arguments[position]).takes_directly(
+                    values[position], real
+                ):
                     break
             else:
                 return values
@@ -296,8 +298,8 @@ cdef class Runner:
             means = self._argument_names.spread(mean, "mean")
             stds = self._argument_names.spread(std, "std")
         return tuple([
-            (<Slot>self._arguments[position]).stage(
-                unviewed(values[position], self._session), real, means[position], stds[position]
+            (<TensorMemory>self._arguments[position]).stage(
+                copy_if_own(values[position], self._session), real, means[position], stds[position]
             )
             for position in range(count)
         ])
@@ -313,20 +315,21 @@ cdef class Runner:
 
     def _targets_for(self, out, bint real):
         """Give the objects in `out` in the outputs' order, and a checked array over each."""
-        cdef Slot slot
+        cdef TensorMemory memory
         given = self._result_names.arranged(
             out if isinstance(out, (tuple, list, Mapping)) else (out,)
         )
         return given, tuple([
             writable_array(
-                target, slot.result_dtype(real and slot.decodes_reals), f"out for {slot.label}"
+                target, memory.result_dtype(real and memory.decodes_reals),
+                f"out for {memory.label}",
             )
-            for slot, target in zip(self._results, given)
+            for memory, target in zip(self._results, given)
         ])
 
     def _fit(self, dict shapes):
-        """Resize by itself, as `run` does. `shapes` is by slot."""
-        changed = {slot.index: shape for slot, shape in shapes.items() if shape != slot.shape}
+        """Resize by itself, as `run` does. `shapes` is keyed by `TensorMemory`."""
+        changed = {memory.index: shape for memory, shape in shapes.items() if shape != memory.shape}
         if changed and self._session.holds_state:
             raise ShapeError(
                 f"the new shapes {list(changed.values())} need a resize, which would erase the "
@@ -335,26 +338,26 @@ cdef class Runner:
         self._session.resize(self._graph, changed, "a run that resized an input")
 
     def _fit_sources(self, tuple sources):
-        cdef Slot slot
+        cdef TensorMemory memory
         shapes = {}
-        for slot, source in zip(self._arguments, sources):
-            if not slot.fits(source):
+        for memory, source in zip(self._arguments, sources):
+            if not memory.fits(source):
                 # A lone number means one sample, whatever size the last call left behind.
-                shape = (1,) * slot.place.ndim if source.size == 1 else None
+                shape = (1,) * memory.place.ndim if source.size == 1 else None
                 shape = shape if source.shape is None else source.shape
-                shapes[slot] = None if shape is None else fitted_shape(slot, shape)
-                if shapes[slot] is None:
-                    raise slot.shape_error(source)
+                shapes[memory] = None if shape is None else fitted_shape(memory, shape)
+                if shapes[memory] is None:
+                    raise memory.shape_error(source)
         self._fit(shapes)
 
-    cdef tuple aim(self, tuple sources, bint real):
+    cdef tuple set_sources(self, tuple sources, bint real):
         """Point the transfers at the sources, or at copies of those that lie in an input."""
         cdef Py_ssize_t position, other, count = len(sources)
         cdef Transfer *transfer
         cdef Place *place
         for position in range(count):
             transfer = &self.transfers[position]
-            (<Slot>self._arguments[position]).aim(transfer, sources[position], real)
+            (<TensorMemory>self._arguments[position]).set_source(transfer, sources[position], real)
         for other in range(count):
             place = self.transfers[other].place
             if not place.is_bound and not tfcy_load(&place.exports):
@@ -364,7 +367,7 @@ cdef class Runner:
                 if overlaps(transfer.host, transfer.host_nbytes, place) and (
                     position != other or transfer.real_type or transfer.host_nbytes != place.nbytes
                 ):
-                    return self.aim(tuple([detached(source) for source in sources]), real)
+                    return self.set_sources(tuple([copy_source(each) for each in sources]), real)
         return sources
 
     cdef int execute(self, tuple sources, tuple targets, bint real) except -1:
@@ -373,7 +376,7 @@ cdef class Runner:
         cdef int status
         cdef str note = ""
         for position in range(count):
-            if not (<Slot>self._arguments[position]).fits(sources[position]):
+            if not (<TensorMemory>self._arguments[position]).fits(sources[position]):
                 self._fit_sources(sources)
                 note = ". The inputs were already resized."
                 break
@@ -381,7 +384,7 @@ cdef class Runner:
         if targets is not None and graph.is_static:
             self.check_targets(targets, note)
 
-        sources = self.aim(sources, real)
+        sources = self.set_sources(sources, real)
         for position in range(count):
             if self.transfers[position].place.affine.type == STRING:
                 graph.store_strings(self._arguments[position], payload_of(sources[position]))
@@ -393,7 +396,7 @@ cdef class Runner:
         self._session.finish(graph, status)
 
         for position in range(len(self._results)):
-            graph.require_data(<Slot>self._results[position])
+            graph.require_data(<TensorMemory>self._results[position])
         if targets is not None and not graph.is_static:
             self.check_targets(targets, ". The inputs were already written, and the graph ran.")
         return 0
@@ -401,13 +404,15 @@ cdef class Runner:
     cdef int check_targets(self, tuple targets, str note) except -1:
         cdef Py_ssize_t position
         for position in range(len(targets)):
-            (<Slot>self._results[position]).check_out_shape(<cnp.ndarray>targets[position], note)
+            (<TensorMemory>self._results[position]).check_out_shape(
+                <cnp.ndarray>targets[position], note
+            )
         return 0
 
     cdef object result(self, Py_ssize_t position, tuple targets, bint real):
-        cdef Slot slot = <Slot>self._results[position]
+        cdef TensorMemory memory = <TensorMemory>self._results[position]
         out = None if targets is None else targets[position]
-        return slot.read(real and slot.decodes_reals, out)
+        return memory.read(real and memory.decodes_reals, out)
 
     def _run_locked(self, tuple sources, bint real):
         """Give the list of results, for a caller that holds the lock."""
@@ -440,15 +445,15 @@ cdef class Runner:
         return self._resize(shapes, strict, "resize_inputs()")
 
     def _resize(self, shapes, bint strict, str call):
-        cdef Slot slot
+        cdef TensorMemory memory
         by_index = {}
         for position, shape in self.inputs._names.by_position(shapes).items():
-            slot = self.all_inputs.slots[position]
-            by_index[slot.place.index] = shape = as_shape(shape, slot.label)
-            declared = slot.shape_signature
+            memory = self.all_inputs.memories[position]
+            by_index[memory.place.index] = shape = as_shape(shape, memory.label)
+            declared = memory.shape_signature
             if strict and not matches_declared(shape, declared):
                 raise ShapeError(
-                    f"{slot.label} cannot take shape {shape} strictly: the model declares "
+                    f"{memory.label} cannot take shape {shape} strictly: the model declares "
                     f"{declared}, and only its -1 axes may change"
                 )
         with self._session:
@@ -460,14 +465,14 @@ cdef class Runner:
                 f"only a standalone Tensor can be bound, got {tensor!r}. The runtime reads past "
                 "the end of a buffer, so an array will not do: use Tensor.zeros(shape, dtype)."
             )
-        cdef Slot slot = tensors._slot(key), given = (<Tensor>tensor).live_slot()
+        cdef TensorMemory memory = tensors._memory(key), given = (<Tensor>tensor).live_memory()
         self._session.enter()
         try:
             self._session.allocate(self._graph)
-            self._graph.bind(slot, given)
+            self._graph.bind(memory, given)
         finally:
             self._session.leave()
 
     def _handle(self, int index):
         with self.session():
-            return handle_for(self._session, self._graph, self._graph.slot(index))
+            return handle_for(self._session, self._graph, self._graph.memory(index))

@@ -4,8 +4,9 @@ import os
 
 from cpython.buffer cimport PyBUF_SIMPLE, PyBuffer_Release, PyObject_GetBuffer
 
-from . import discovery
 from tflite_cy.errors import LibraryError
+
+from . import discovery
 
 
 cdef extern from "_library/loader.h" nogil:

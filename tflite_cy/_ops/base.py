@@ -1,19 +1,15 @@
-"""What users subclass or load to run nodes themselves: custom ops and delegates."""
+"""What users subclass to run nodes in Python, and how those nodes look to them."""
 
 from __future__ import annotations
 
-import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from tflite_cy._arrays.dtypes import BY_NAME
-from tflite_cy._library.discovery import loadable_path
 from tflite_cy._pickling import checked_state, versioned
-from tflite_cy._runtime.delegates import Handle, create_plugin
-from tflite_cy.errors import DelegateError
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -45,13 +41,16 @@ class TensorSpec(NamedTuple):
     shape_signature: Shape
 
 
+TensorSpec.__module__ = "tflite_cy"
+
+
 def _spec(graph: Subgraph, index: int) -> TensorSpec:
     info = graph.tensors[index]
     dtype = BY_NAME[info.type_name].dtype
     return TensorSpec(index, info.name, info.type_name, dtype, info.shape_signature)
 
 
-class _Scope:
+class Scope:
     """What the nodes of one custom op or delegate share, in one native interpreter.
 
     Attributes
@@ -80,9 +79,12 @@ class Node:
         An omitted optional input is None.
     """
 
-    def __init__(self, graph: Subgraph, index: int, scope: _Scope | None = None) -> None:
-        self._scope = scope or _Scope()
-        self._operator = operator = graph.operators[index]
+    __module__ = "tflite_cy"
+
+    def __init__(self, graph: Subgraph, index: int, scope: Scope | None = None) -> None:
+        self._scope = scope or Scope()
+        operator = graph.operators[index]
+        self._raw_options = operator.custom_options
         self.subgraph = graph.index
         self.index = index
         self.op = operator.name
@@ -93,7 +95,7 @@ class Node:
     @property
     def raw_options(self) -> bytes:
         """A custom node's options as the model stores them."""
-        return self._operator.custom_options
+        return bytes(self._raw_options)
 
     @cached_property
     def options(self) -> Any:
@@ -101,6 +103,16 @@ class Node:
         from tflite_cy._schema.flexbuffer import decode_options
 
         return decode_options(self.raw_options)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return versioned(**vars(self) | {"_raw_options": self.raw_options, "_scope": None})
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if "_operator" in state:
+            # The first release had no version mark here, and kept the options in a record.
+            state = versioned(_raw_options=state.pop("_operator").state[-1], **state)
+        vars(self).update(checked_state(state, "Node"), _scope=Scope())
+        del vars(self)["format"]
 
     def __repr__(self) -> str:
         where = f" of subgraph {self.subgraph}" if self.subgraph else ""
@@ -123,12 +135,15 @@ class Partition(NamedTuple):
     outputs: tuple[TensorSpec, ...]
 
 
-def _partition(
+Partition.__module__ = "tflite_cy"
+
+
+def make_partition(
     graph: Subgraph,
     nodes: Sequence[int],
     inputs: Sequence[int],
     outputs: Sequence[int],
-    scope: _Scope,
+    scope: Scope,
 ) -> Partition:
     return Partition(
         tuple(Node(graph, index, scope) for index in nodes),
@@ -137,7 +152,7 @@ def _partition(
     )
 
 
-def _constant(values: NDArray[Any]) -> NDArray[Any]:
+def constant_copy(values: NDArray[Any]) -> NDArray[Any]:
     """Give a read-only copy, aligned so that a library such as TensorFlow need not copy it."""
     if not values.dtype.hasobject:
         block = np.empty(values.nbytes + 64, np.uint8)
@@ -153,6 +168,8 @@ class CustomOp:
 
     One instance serves every node of its name, in every interpreter that it is given to.
     """
+
+    __module__ = "tflite_cy"
 
     def output_shapes(self, node: Node, /, *shapes: Shape | None) -> Sequence[Shape] | None:
         """Give each output's shape for these input shapes, or None if the data decides.
@@ -176,6 +193,8 @@ class Delegate:
     through WHILE and IF too, and is dropped when the invoke ends.
     """
 
+    __module__ = "tflite_cy"
+
     def claims(self, node: Node, /) -> bool:
         """Say whether this delegate runs `node`."""
         raise NotImplementedError(f"{type(self).__name__} must define claims()")
@@ -191,56 +210,3 @@ class Delegate:
     def run(self, partition: Partition, /, *inputs: Any) -> Any:
         """Compute a partition's outputs: one array, or a tuple. The inputs are copies."""
         raise NotImplementedError(f"{type(self).__name__} must define run() or compile()")
-
-
-class Plugin:
-    """A delegate plugin, from `load_delegate`. Each interpreter gets a delegate of its own.
-
-    Attributes
-    ----------
-    path : str
-    options : dict of str to str
-    """
-
-    __module__ = "tflite_cy"
-
-    def __init__(self, path: str | os.PathLike[str], options: Mapping[str, object] | None) -> None:
-        self.path = loadable_path(path)
-        self.options = {str(key): str(value) for key, value in (options or {}).items()}
-        if any("\0" in key + value for key, value in self.options.items()):
-            raise DelegateError("a plugin's options cannot contain NUL characters")
-        # Made now so that a missing device is reported now; the first interpreter takes it.
-        self._spares = {os.getpid(): create_plugin(self.path, self.options)}
-
-    def _instance(self) -> Handle:
-        return self._spares.pop(os.getpid(), None) or create_plugin(self.path, self.options)
-
-    def __getstate__(self) -> dict[str, Any]:
-        return versioned(path=self.path, options=self.options)
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        state = checked_state(state, "Plugin")
-        self.path, self.options, self._spares = state["path"], state["options"], {}
-
-    def __repr__(self) -> str:
-        return f"load_delegate({self.path!r}, {self.options!r})"
-
-
-def load_delegate(
-    path: str | os.PathLike[str], options: Mapping[str, object] | None = None
-) -> Plugin:
-    """Load a delegate plugin, such as Edge TPU's, for ``Interpreter(delegates=[...])``.
-
-    Parameters
-    ----------
-    path : str or path-like
-        A shared library that exports ``tflite_plugin_create_delegate``.
-    options : mapping, optional
-        Passed to the plugin. Keys and values go through `str`.
-
-    Raises
-    ------
-    DelegateError
-        If the library is missing, is not a plugin, or refuses to create a delegate.
-    """
-    return Plugin(path, options)

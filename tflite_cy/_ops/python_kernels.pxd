@@ -1,8 +1,8 @@
-from tflite_cy._runtime.interpreter cimport Native
+from tflite_cy._runtime.interpreter cimport NativeInterpreter
 
 
 cdef class Callbacks:
-    cdef Native native
+    cdef NativeInterpreter native
     cdef list owned         # objects that the runtime points to
     cdef dict values        # token -> a variant or resource value, during an invoke
     cdef unsigned long long last_token

@@ -2,7 +2,7 @@ from collections.abc import Iterable
 from typing import final
 
 from tflite_cy._runtime.delegates import Handle
-from tflite_cy._runtime.interpreter import Native
+from tflite_cy._runtime.interpreter import NativeInterpreter
 
 from .base import Delegate
 
@@ -14,7 +14,7 @@ class Kernel: ...
 
 @final
 class Callbacks:
-    def __init__(self, native: Native) -> None: ...
+    def __init__(self, native: NativeInterpreter) -> None: ...
     @property
     def is_used(self) -> bool: ...
     def add_op(self, name: str, implementation: object, versions: Iterable[int]) -> None: ...

@@ -7,7 +7,6 @@ or invokes, and no `free` callback is set, so it may outlive them.
 cimport cython
 cimport numpy as cnp
 
-from tflite_cy._runtime.delegates cimport handle_of
 from tflite_cy._library.capi cimport (
     DELEGATE_ALLOWS_DYNAMIC_TENSORS,
     MEMORY_CONSTANT,
@@ -26,18 +25,27 @@ from tflite_cy._library.capi cimport (
     TfLiteTensor,
     ints,
 )
+from tflite_cy._runtime.delegates cimport handle_of
 from tflite_cy._runtime.interpreter cimport fork_count
-from tflite_cy._runtime.tensor_memory cimport INNER, Slot, Transfer, locate, move_in, native_slot
+from tflite_cy._runtime.tensor_memory cimport (
+    INNER,
+    TensorMemory,
+    Transfer,
+    locate,
+    move_in,
+    native_memory,
+)
 
 import struct
 import sys
 from functools import partial
 
+from tflite_cy._arrays.coerce import as_array
+from tflite_cy._arrays.shapes import checked_shape
+from tflite_cy.errors import ClosedError, DTypeError, InvokeError, ShapeError
+
 from . import base
 from .shape_guards import check_result, trusts_results
-from tflite_cy._arrays.shapes import checked_shape
-from tflite_cy._arrays.coerce import as_array
-from tflite_cy.errors import ClosedError, DTypeError, InvokeError, ShapeError
 
 cnp.import_array()
 
@@ -61,7 +69,7 @@ cdef list listed(IntArray *array):
     return [ints(array)[i] for i in range(array.size)]
 
 
-cdef int subgraph_of(Native native, Context *context) noexcept:
+cdef int subgraph_of(NativeInterpreter native, Context *context) noexcept:
     cdef int subgraph
     for subgraph in range(native.subgraph_count):
         if native.contexts[subgraph] == context:
@@ -86,7 +94,7 @@ cdef int inherit_side_effects(Context *context, void *delegate) except -1:
     return 0
 
 
-cdef object token_in(Native native, TfLiteTensor *tensor):
+cdef object token_in(NativeInterpreter native, TfLiteTensor *tensor):
     cdef char *data = <char *>native.api.TensorData(tensor)
     if (
         data == NULL
@@ -111,7 +119,7 @@ cdef class Provider:
         return <Callbacks>self.owner
 
     cdef TfLiteOperator *new_operator(self, int code, int version) except NULL:
-        cdef Native native = self.callbacks().native
+        cdef NativeInterpreter native = self.callbacks().native
         cdef TfLiteOperator *op = native.api.OperatorCreate(
             code, self.name, version, <void *>self
         )
@@ -148,7 +156,7 @@ cdef class Provider:
         return self.unmatched[subgraph, tuple(inputs), tuple(outputs)].pop(0)
 
     cdef int claim(self, Context *context, void *delegate) except -1:
-        cdef Native native = self.callbacks().native
+        cdef NativeInterpreter native = self.callbacks().native
         cdef IntArray *plan
         cdef Node *node
         cdef Registration *kernel
@@ -179,11 +187,11 @@ cdef class Kernel:
     """One custom node, or one partition."""
 
     cdef Provider provider
-    cdef Native native
+    cdef NativeInterpreter native
     cdef int subgraph
     cdef list nodes         # a partition's; None for a custom node
     cdef str label
-    cdef list inputs        # a Slot each, or None if omitted
+    cdef list inputs        # a TensorMemory each, or None if omitted
     cdef list outputs
     cdef dict constants
     cdef object function
@@ -191,13 +199,13 @@ cdef class Kernel:
     cdef bint has_declared_shapes
     cdef bint guards_shapes
 
-    cdef Slot new_slot(self, int index):
+    cdef TensorMemory new_memory(self, int index):
         info = self.native.layout.subgraphs[self.subgraph].tensors[index]
-        return native_slot(self.native.api, self.native.tensor(self.subgraph, index), info, INNER)
+        return native_memory(self.native.api, self.native.tensor(self.subgraph, index), info, INNER)
 
-    cdef TfLiteTensor *look_up(self, Slot slot) noexcept:
-        cdef TfLiteTensor *tensor = self.native.tensor(self.subgraph, slot.place.index)
-        locate(&slot.place, self.native.api, tensor)
+    cdef TfLiteTensor *look_up(self, TensorMemory memory) noexcept:
+        cdef TfLiteTensor *tensor = self.native.tensor(self.subgraph, memory.place.index)
+        locate(&memory.place, self.native.api, tensor)
         return tensor
 
     cdef int bind(self, Node *native_node) except -1:
@@ -215,7 +223,7 @@ cdef class Kernel:
                 function = implementation
         else:
             inputs = [index for index in inputs if index >= 0]
-            partition = base._partition(
+            partition = base.make_partition(
                 graph, self.nodes, inputs, outputs, self.provider.scope
             )
             listing = ", ".join(map(repr, partition.nodes[:4]))
@@ -226,48 +234,48 @@ cdef class Kernel:
             function = implementation.compile(partition)
             if not callable(function):
                 raise TypeError(f"compile() must return a callable, got {function!r}")
-        self.inputs = [None if index < 0 else self.new_slot(index) for index in inputs]
-        self.outputs = [self.new_slot(index) for index in outputs if index >= 0]
+        self.inputs = [None if index < 0 else self.new_memory(index) for index in inputs]
+        self.outputs = [self.new_memory(index) for index in outputs if index >= 0]
         self.guards_shapes = trusts_results(self.native.library.version, graph)
         self.function = function
         return 0
 
     cdef int prepare(self, Node *node) except -1:
-        cdef Slot slot
+        cdef TensorMemory memory
         if self.function is None:
             self.bind(node)
         shapes = None
         if self.shape_function is not None:
-            for slot in self.inputs:
-                if slot is not None:
-                    self.look_up(slot)
+            for memory in self.inputs:
+                if memory is not None:
+                    self.look_up(memory)
             shapes = self.shape_function(
-                *[None if slot is None else slot.current_shape() for slot in self.inputs]
+                *[None if memory is None else memory.current_shape() for memory in self.inputs]
             )
         self.has_declared_shapes = shapes is not None
         if shapes is None:
-            for slot in self.outputs:
-                self.native.api.OpaqueTensorSetAllocationTypeToDynamic(self.look_up(slot))
+            for memory in self.outputs:
+                self.native.api.OpaqueTensorSetAllocationTypeToDynamic(self.look_up(memory))
             return 0
         shapes = list(shapes)
         if len(shapes) != len(self.outputs):
             raise ShapeError(f"expected {len(self.outputs)} output shapes, got {len(shapes)}")
-        for slot, shape in zip(self.outputs, shapes):
-            self.resize(slot, shape)
+        for memory, shape in zip(self.outputs, shapes):
+            self.resize(memory, shape)
         return 0
 
-    cdef int resize(self, Slot slot, object shape) except -1:
-        shape = checked_shape(shape, slot.place.bits, slot.label, self.native.uses_xnnpack)
+    cdef int resize(self, TensorMemory memory, object shape) except -1:
+        shape = checked_shape(shape, memory.place.bits, memory.label, self.native.uses_xnnpack)
         if self.guards_shapes:
-            check_result(slot, shape)
+            check_result(memory, shape)
         cdef Context *context = self.native.contexts[self.subgraph]
-        if self.native.set_dims(context, self.look_up(slot), shape) != STATUS_OK:
-            raise ShapeError(f"{slot.label} cannot take shape {shape}: {self.native.complaint()}")
-        self.look_up(slot)
+        if self.native.set_dims(context, self.look_up(memory), shape) != STATUS_OK:
+            raise ShapeError(f"{memory.label} cannot take shape {shape}: {self.native.complaint()}")
+        self.look_up(memory)
         return 0
 
     cdef int invoke(self) except -1:
-        inputs = [None if slot is None else self.load(slot) for slot in self.inputs]
+        inputs = [None if memory is None else self.load(memory) for memory in self.inputs]
         results = self.function(*inputs)
         cdef Py_ssize_t count = len(self.outputs)
         # A lone output's list is its value, not a list of results.
@@ -275,53 +283,59 @@ cdef class Kernel:
             results = () if results is None else (results,)
         if len(results) != count:
             raise ShapeError(f"expected {count} outputs, got {len(results)}")
-        for slot, value in zip(self.outputs, results):
-            self.store(slot, value)
+        for memory, value in zip(self.outputs, results):
+            self.store(memory, value)
         return 0
 
-    cdef object load(self, Slot slot):
-        if slot in self.constants:
-            return self.constants[slot]
-        cdef TfLiteTensor *tensor = self.look_up(slot)
-        if not slot.is_plain and slot.element.is_opaque:
+    cdef object load(self, TensorMemory memory):
+        if memory in self.constants:
+            return self.constants[memory]
+        cdef TfLiteTensor *tensor = self.look_up(memory)
+        if not memory.is_plain and memory.element.is_opaque:
             token = token_in(self.native, tensor)
             if token not in self.provider.callbacks().values:
-                raise DTypeError(f"{slot.label} is a {slot.element.name} that no Python node made")
+                raise DTypeError(
+                    f"{memory.label} is a {memory.element.name} that no Python node made"
+                )
             return self.provider.callbacks().values[token]
-        if slot.place.data == NULL:
-            raise InvokeError(f"{slot.label} has no data")
-        values = slot.read(False, None)
+        if memory.place.data == NULL:
+            raise InvokeError(f"{memory.label} has no data")
+        values = memory.read(False, None)
         if self.native.api.OpaqueTensorGetAllocationType(tensor) == MEMORY_CONSTANT:
-            self.constants[slot] = values = base._constant(values)
+            self.constants[memory] = values = base.constant_copy(values)
         return values
 
-    cdef int store(self, Slot slot, object value) except -1:
+    cdef int store(self, TensorMemory memory, object value) except -1:
         cdef Transfer transfer
         cdef bytes token
-        if not slot.is_plain and slot.element.is_opaque:
+        if not memory.is_plain and memory.element.is_opaque:
             token = self.provider.callbacks().token_for(value)
-            return self.native.store_bytes(self.look_up(slot), token, TOKEN_SIZE)
+            return self.native.store_bytes(self.look_up(memory), token, TOKEN_SIZE)
 
-        source = slot.stage(value, False, None, None)
-        self.look_up(slot)
+        source = memory.stage(value, False, None, None)
+        self.look_up(memory)
         if source is value:
             shape = value.shape
         elif source.size is None:
-            shape = slot.current_shape()
+            shape = memory.current_shape()
         else:
-            shape = source.shape if source.shape is not None else as_array(value, slot.label).shape
-        if shape != slot.current_shape() and self.has_declared_shapes:
-            raise ShapeError(f"{slot.label}: declared shape {slot.current_shape()}, got {shape}")
-        if shape != slot.current_shape() or slot.place.data == NULL:
-            self.resize(slot, shape)
-        if not slot.fits(source):
-            raise ShapeError(f"{slot.label}: the result does not fill shape {shape}")
+            shape = as_array(value, memory.label).shape if source.shape is None else source.shape
+        if shape != memory.current_shape() and self.has_declared_shapes:
+            raise ShapeError(
+                f"{memory.label}: declared shape {memory.current_shape()}, got {shape}"
+            )
+        if shape != memory.current_shape() or memory.place.data == NULL:
+            self.resize(memory, shape)
+        if not memory.fits(source):
+            raise ShapeError(f"{memory.label}: the result does not fill shape {shape}")
 
-        slot.aim(&transfer, source, False)
-        if slot.place.bits == 0:
-            return self.native.store_bytes(self.look_up(slot), transfer.host, transfer.host_nbytes)
-        if slot.place.data == NULL:
-            raise MemoryError(f"{slot.label} got no memory for shape {shape}")
+        memory.set_source(&transfer, source, False)
+        if memory.place.bits == 0:
+            return self.native.store_bytes(
+                self.look_up(memory), transfer.host, transfer.host_nbytes
+            )
+        if memory.place.data == NULL:
+            raise MemoryError(f"{memory.label} got no memory for shape {shape}")
         move_in(&transfer)
         return 0
 
@@ -380,7 +394,7 @@ cdef int prepare_delegate(Context *context, void *delegate, void *data) noexcept
 cdef class Callbacks:
     """The Python side of one native interpreter."""
 
-    def __init__(self, Native native not None):
+    def __init__(self, NativeInterpreter native not None):
         self.native = native
         self.owned = []
         self.values = {}
@@ -393,7 +407,7 @@ cdef class Callbacks:
     def _provider(self, str name, implementation):
         cdef Provider provider = Provider.__new__(Provider)
         provider.owner, provider.implementation = <void *>self, implementation
-        provider.name, provider.scope = name.encode(), base._Scope()
+        provider.name, provider.scope = name.encode(), base.Scope()
         self.owned.append(provider)
         return provider
 

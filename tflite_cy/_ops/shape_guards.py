@@ -15,7 +15,7 @@ from tflite_cy._arrays.shapes import matches_declared
 from tflite_cy.errors import AllocationError, ShapeError
 
 if TYPE_CHECKING:
-    from tflite_cy._runtime.tensor_memory import Slot
+    from tflite_cy._runtime.tensor_memory import TensorMemory
     from tflite_cy._schema.description import Subgraph
     from tflite_cy._session.graph import Graph
 
@@ -28,16 +28,16 @@ def _is_fragile(op: str) -> bool:
     return any(part in op for part in _FRAGILE)
 
 
-def needs_rehearsal(slot: Slot, shape: tuple[int, ...], operators: Iterable[str]) -> bool:
+def needs_trial(memory: TensorMemory, shape: tuple[int, ...], operators: Iterable[str]) -> bool:
     """Refuse an empty shape. Say whether this one should be tried on the builtin kernels first."""
-    declared = slot.shape_signature
+    declared = memory.shape_signature
     is_foreseen = len(shape) == len(declared) and matches_declared(shape[1:], declared[1:])
     if is_foreseen and 0 not in shape:
         return False
     fragile = next(filter(_is_fragile, operators), None)
     if fragile and (0 in shape or not shape):
         raise ShapeError(
-            f"{slot.label} cannot have the shape {shape}: {fragile} needs axes that are not empty"
+            f"{memory.label} cannot have the shape {shape}: {fragile} needs axes that are not empty"
         )
     return fragile is not None
 
@@ -49,7 +49,7 @@ def _is_older(version: str) -> bool:
 def may_overflow_arena(version: str, graph: Graph, shapes: Mapping[int, tuple[int, ...]]) -> bool:
     """Say whether growing the live arena could crash, as an older runtime does out of memory."""
     return _is_older(version) and any(
-        math.prod(shape) > max(_HARMLESS_SIZE, math.prod(graph.slot(index).shape))
+        math.prod(shape) > max(_HARMLESS_SIZE, math.prod(graph.memory(index).shape))
         for index, shape in shapes.items()
     )
 
@@ -59,19 +59,19 @@ def trusts_results(version: str, graph: Subgraph) -> bool:
     return _is_older(version) and any(_is_fragile(node.name) for node in graph.operators)
 
 
-def check_result(slot: Slot, shape: tuple[int, ...]) -> None:
-    declared = slot.shape_signature
+def check_result(memory: TensorMemory, shape: tuple[int, ...]) -> None:
+    declared = memory.shape_signature
     if len(declared) > 2 and (0 in shape or not _keeps_form(shape, declared, channels=True)):
-        raise ShapeError(f"{slot.label}: the model declares shape {declared}, got {shape}")
+        raise ShapeError(f"{memory.label}: the model declares shape {declared}, got {shape}")
 
 
 def check_channels(graph: Graph, shapes: Mapping[int, tuple[int, ...]]) -> None:
     """Judge by the inputs alone, when the builtin kernels cannot prepare the graph."""
     for index, shape in shapes.items():
-        slot = graph.slot(index)
-        if not _keeps_form(shape, slot.shape_signature, channels=True):
+        memory = graph.memory(index)
+        if not _keeps_form(shape, memory.shape_signature, channels=True):
             raise AllocationError(
-                f"{slot.label} must keep the rank and last axis of {slot.shape_signature}"
+                f"{memory.label} must keep the rank and last axis of {memory.shape_signature}"
             )
 
 
@@ -87,8 +87,8 @@ def check_operands(graph: Graph) -> None:
     for node in graph.layout.operators:
         if node.is_custom or not _is_fragile(node.name) or node.name == "BATCH_MATMUL":
             continue
-        slot = graph.slot(node.inputs[2 if node.name == "TRANSPOSE_CONV" else 0])
-        shape, declared = slot.shape, slot.shape_signature
+        memory = graph.memory(node.inputs[2 if node.name == "TRANSPOSE_CONV" else 0])
+        shape, declared = memory.shape, memory.shape_signature
         if not _keeps_form(shape, declared, channels=node.name.endswith("CONV_2D")):
             raise AllocationError(
                 f"node {node.index} ({node.name}) was made for {declared}, and would get {shape}"

@@ -164,6 +164,9 @@ def dequantize(q, scale, zero_point, *, axis=None, out=None):
     return convert(source, FLOAT32_DTYPE, out, &stored.affine, NULL, True)
 
 
+quantize.__module__ = dequantize.__module__ = "tflite_cy"
+
+
 cdef int type_code(cnp.dtype dtype) noexcept:
     """Return the TfLiteType of a type that the kernels know, in either byte order."""
     cdef int number = dtype.type_num

@@ -1,4 +1,3 @@
-from .delegates cimport Handle
 from tflite_cy._library.capi cimport (
     Api,
     Context,
@@ -9,6 +8,8 @@ from tflite_cy._library.capi cimport (
     tfcy_log,
 )
 from tflite_cy._library.library cimport Library
+
+from .delegates cimport Handle
 from .profiler cimport Profiler
 
 
@@ -16,7 +17,7 @@ from .profiler cimport Profiler
 cdef long fork_count
 
 
-cdef class Native:
+cdef class NativeInterpreter:
     cdef readonly Library library
     cdef const Api *api
     cdef TfLiteInterpreter *interpreter

@@ -9,7 +9,6 @@ from cpython.mem cimport PyMem_Calloc, PyMem_Free
 from cpython.ref cimport Py_INCREF
 from libc.string cimport memcpy
 
-from .delegates cimport is_opaque_delegate
 from tflite_cy._library.capi cimport (
     DELEGATE_ALLOWS_DYNAMIC_TENSORS,
     MEMORY_CONSTANT,
@@ -29,6 +28,8 @@ from tflite_cy._library.capi cimport (
     ints,
 )
 from tflite_cy._library.library cimport reporter, take_text
+
+from .delegates cimport is_opaque_delegate
 
 import os
 
@@ -52,7 +53,7 @@ if hasattr(os, "register_at_fork"):
 
 cdef int visit(Context *context, DelegateStruct *probe) noexcept with gil:
     """The probe's Prepare. Only a delegate is shown the subgraphs and their plans."""
-    cdef Native native = <Native>probe.data
+    cdef NativeInterpreter native = <NativeInterpreter>probe.data
     cdef int subgraph
     # It is called once for each subgraph, but for some that are skipped; the main one comes first.
     if native.contexts[0] not in (NULL, context):
@@ -81,7 +82,7 @@ cdef int fill_dims(int *dims, tuple shape) except -1:
 
 @cython.final
 @cython.no_gc
-cdef class Native:
+cdef class NativeInterpreter:
     def __init__(self, Library library not None, buffer, layout):
         library.require("core")
         self.library = library
@@ -155,7 +156,7 @@ cdef class Native:
             )
         if self.defers_outputs:
             api.SetAllowBufferHandleOutput(self.interpreter, True)
-        self.survey()
+        self.read_plans()
         if self.layout.has_appended_buffers and not self._has_all_constants():
             raise ModelError(
                 f"{name} stores its weights after the flatbuffer, which TFLite "
@@ -170,7 +171,7 @@ cdef class Native:
                     return False
         return True
 
-    def survey(self):
+    def read_plans(self):
         """Read `plans`: for each subgraph, its (nodes, delegate or None, is_unresolved) steps."""
         if self.api.InterpreterModifyGraphWithDelegate(self.interpreter, &self.probe) != STATUS_OK:
             raise ModelError(f"the runtime cannot plan this model: {self.complaint()}")

@@ -2,8 +2,8 @@ cimport numpy as cnp
 from libc.string cimport memmove
 
 from tflite_cy._library.capi cimport Api, TfLiteTensor
-from tflite_cy._quantize.functions cimport Affine, Normalization, dequantize_into, quantize_into
 from tflite_cy._library.sync cimport tfcy_atomic
+from tflite_cy._quantize.functions cimport Affine, Normalization, dequantize_into, quantize_into
 
 
 cdef enum:
@@ -41,7 +41,7 @@ cdef struct Transfer:
     Normalization normalization     # unused if it has no channels
 
 
-cdef class Slot:
+cdef class TensorMemory:
     cdef Place place
     cdef Role role
     cdef readonly object element
@@ -61,26 +61,26 @@ cdef class Slot:
     cdef int describe(self, object element, object quantization) except -1
     cdef tuple current_shape(self)
     cdef bint has_shape(self, int ndim, const cnp.npy_intp *dims) noexcept
-    cdef bint stores_like(self, Slot other) noexcept
+    cdef bint stores_like(self, TensorMemory other) noexcept
     cdef bint takes_directly(self, object value, bint real) noexcept
     cpdef object stage(self, object value, bint real, object mean, object std)
     cdef bint fits(self, object source) except -1
     cdef object shape_error(self, object source)
-    cdef int aim(self, Transfer *transfer, object source, bint real) except -1
+    cdef int set_source(self, Transfer *transfer, object source, bint real) except -1
     cpdef cnp.dtype result_dtype(self, bint real)
     cdef cnp.ndarray new_result(self, bint real)
     cdef bint gives_directly(self, bint real) noexcept
-    cdef bint aim_out(self, Transfer *transfer, object out, bint real) except -1
+    cdef bint set_target(self, Transfer *transfer, object out, bint real) except -1
     cdef int check_out_shape(self, cnp.ndarray out, str note) except -1
     cdef object read(self, bint real, object out)
     cdef int fill_with_zero(self, bint real) except -1
 
 
-cdef Slot native_slot(const Api *api, TfLiteTensor *tensor, object info, Role role)
+cdef TensorMemory native_memory(const Api *api, TfLiteTensor *tensor, object info, Role role)
 cdef void locate(Place *place, const Api *api, TfLiteTensor *tensor) noexcept nogil
 cdef void set_extent(Place *place) noexcept nogil
 cdef cnp.ndarray payload_of(object source)
-cdef object detached(object source)
+cdef object copy_source(object source)
 
 
 cdef inline bint overlaps(const char *start, Py_ssize_t nbytes, const Place *place) noexcept nogil:

@@ -3,14 +3,14 @@ from typing import Any, final
 import numpy as np
 from numpy.typing import NDArray
 
-from tflite_cy._arrays.dtypes import Element
+from tflite_cy._arrays.dtypes import ElementType
 from tflite_cy._arrays.quantization import Quantization
 from tflite_cy._arrays.staging import Staged
 
 @final
-class Slot:
+class TensorMemory:
     @property
-    def element(self) -> Element: ...
+    def element(self) -> ElementType: ...
     @property
     def dtype(self) -> np.dtype[Any]: ...
     @property

@@ -1,6 +1,6 @@
 """One tensor's type and place, and the copies into and out of it.
 
-A slot takes no lock and checks no lifetime: its callers do. A "source" is either an array that
+Nothing here takes a lock or checks a lifetime: the callers do. A "source" is either an array that
 `takes_directly` accepted, or a `Staged`.
 """
 
@@ -8,8 +8,14 @@ cimport cython
 cimport numpy as cnp
 from libc.string cimport memcmp, memset
 
-from tflite_cy._library.capi cimport AFFINE_QUANTIZATION, AffineParameters, TensorQuantization, floats, ints
 from tflite_cy._arrays.type_codes cimport FLOAT32, FLOAT64, UINT8
+from tflite_cy._library.capi cimport (
+    AFFINE_QUANTIZATION,
+    AffineParameters,
+    TensorQuantization,
+    floats,
+    ints,
+)
 
 import numpy as np
 
@@ -59,19 +65,19 @@ cdef void locate(Place *place, const Api *api, TfLiteTensor *tensor) noexcept no
         place.data = <char *>api.TensorData(tensor)
 
 
-cdef Slot native_slot(const Api *api, TfLiteTensor *tensor, object info, Role role):
-    cdef Slot slot = Slot.__new__(Slot)
+cdef TensorMemory native_memory(const Api *api, TfLiteTensor *tensor, object info, Role role):
+    cdef TensorMemory memory = TensorMemory.__new__(TensorMemory)
     element = element_of(api.TensorType(tensor))
-    slot.role = role
-    slot.name = info.name
+    memory.role = role
+    memory.name = info.name
     kind = "input" if role == INPUT else "output" if role == OUTPUT else "tensor"
-    slot.label = f"{kind} {info.name!r}" if info.name else f"tensor {info.index}"
-    slot.shape_signature = info.shape_signature
-    slot.place.index = info.index
+    memory.label = f"{kind} {info.name!r}" if info.name else f"tensor {info.index}"
+    memory.shape_signature = info.shape_signature
+    memory.place.index = info.index
     is_integer = element.dtype.kind in "iu" and not element.is_float
-    slot.describe(element, read_quantization(api, tensor) if is_integer else None)
-    locate(&slot.place, api, tensor)
-    return slot
+    memory.describe(element, read_quantization(api, tensor) if is_integer else None)
+    locate(&memory.place, api, tensor)
+    return memory
 
 
 cdef object read_quantization(const Api *api, TfLiteTensor *tensor):
@@ -98,7 +104,7 @@ cdef cnp.ndarray payload_of(object source):
     return <cnp.ndarray>(source if cnp.PyArray_Check(source) else (<tuple>source)[0])
 
 
-cdef object detached(object source):
+cdef object copy_source(object source):
     """Copy a source, so that it cannot overlap a tensor."""
     if cnp.PyArray_Check(source):
         return np.array(source)
@@ -116,7 +122,7 @@ cdef inline bint has_dtype(cnp.ndarray array, cnp.dtype dtype) noexcept:
 
 @cython.final
 @cython.no_gc
-cdef class Slot:
+cdef class TensorMemory:
     cdef int describe(self, object element, object quantization) except -1:
         cdef cnp.ndarray scales, zero_points
         self.element = element
@@ -166,7 +172,7 @@ cdef class Slot:
                 return False
         return True
 
-    cdef bint stores_like(self, Slot other) noexcept:
+    cdef bint stores_like(self, TensorMemory other) noexcept:
         """Whether the same bytes mean the same values in both."""
         if self.element is not other.element:
             return False
@@ -238,7 +244,7 @@ cdef class Slot:
         advice = " Use resize_input() to change its shape." if self.role == INPUT else ""
         return ShapeError(f"{self.label}: {problem}.{advice}")
 
-    cdef int aim(self, Transfer *transfer, object source, bint real) except -1:
+    cdef int set_source(self, Transfer *transfer, object source, bint real) except -1:
         """Point a transfer at a source. It borrows the source's memory."""
         cdef cnp.ndarray payload = payload_of(source), mean, std
         transfer.place = &self.place
@@ -274,7 +280,7 @@ cdef class Slot:
     cdef bint gives_directly(self, bint real) noexcept:
         return self.has_kernel if real else self.is_plain
 
-    cdef bint aim_out(self, Transfer *transfer, object out, bint real) except -1:
+    cdef bint set_target(self, Transfer *transfer, object out, bint real) except -1:
         """Point a transfer at `out`, if a native loop can fill it. The shape is not checked."""
         cdef cnp.ndarray array = <cnp.ndarray>out
         if not (
@@ -314,9 +320,9 @@ cdef class Slot:
                 values = staging.real_values(values, self.element, self.quantization)
         else:
             values = out
-            if not self.aim_out(&transfer, out, real) or is_unsafe_overlap(&transfer):
+            if not self.set_target(&transfer, out, real) or is_unsafe_overlap(&transfer):
                 values = self.new_result(real)
-                self.aim_out(&transfer, values, real)
+                self.set_target(&transfer, values, real)
             if self.place.nbytes < LARGE_COPY:
                 move_out(&transfer)
             else:
@@ -331,7 +337,7 @@ cdef class Slot:
         cdef Transfer transfer
         if real and self.quantization is not None:
             zeros = self.stage(np.zeros(self.current_shape(), np.float32), True, None, None)
-            self.aim(&transfer, zeros, True)
+            self.set_source(&transfer, zeros, True)
             move_in(&transfer)
         else:
             memset(self.place.data, 0, self.place.nbytes)

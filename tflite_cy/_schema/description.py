@@ -28,12 +28,7 @@ class Operator:
     version: int
     inputs: tuple[int, ...]
     outputs: tuple[int, ...]
-    _options: memoryview | bytes = field(repr=False, compare=False)
-
-    @property
-    def custom_options(self) -> bytes:
-        """A copy of the node's options, which can be a whole compiled model."""
-        return bytes(self._options)
+    custom_options: memoryview | bytes = field(repr=False, compare=False)
 
 
 @dataclass(frozen=True, slots=True)

@@ -117,7 +117,7 @@ class OperatorReader:
             version=opcode.version,
             inputs=inputs,
             outputs=outputs,
-            _options=self._find_custom_options(table) if is_custom else b"",
+            custom_options=self._find_custom_options(table) if is_custom else b"",
         )
 
     def _find_custom_options(self, table: Table) -> memoryview | bytes:

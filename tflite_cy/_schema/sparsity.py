@@ -1,4 +1,4 @@
-"""Facts about a tensor that few callers need, read on demand."""
+"""TensorDetails about a tensor that few callers need, read on demand."""
 
 from typing import Any
 

@@ -15,10 +15,11 @@ from tflite_cy._library.library import Library
 from tflite_cy._library.messages import log, runtime_stderr_logged
 from tflite_cy._model.io_names import main_ports, tensor_index
 from tflite_cy._model.model import Model
-from tflite_cy._ops.base import CustomOp, Delegate, Plugin
+from tflite_cy._ops.base import CustomOp, Delegate
+from tflite_cy._ops.plugin import Plugin
 from tflite_cy._ops.python_kernels import Callbacks
 from tflite_cy._runtime.delegates import create_xnnpack
-from tflite_cy._runtime.interpreter import Native
+from tflite_cy._runtime.interpreter import NativeInterpreter
 from tflite_cy.errors import DelegateError, ShapeError, TFLiteError
 
 if TYPE_CHECKING:
@@ -31,7 +32,7 @@ MAX_THREADS = 256
 Shapes = Mapping[int, Mapping[int, tuple[int, ...]]]
 
 
-class Settings(NamedTuple):
+class Options(NamedTuple):
     """The options of `Interpreter`, with names resolved to positions and indices."""
 
     num_threads: int
@@ -75,12 +76,12 @@ def _checked_op(name: str, op: Any) -> Callable[..., Any] | CustomOp:
     return op  # type: ignore[no-any-return]
 
 
-class Blueprint(NamedTuple):
+class InterpreterBuilder(NamedTuple):
     """Everything that it takes to build one more native interpreter of the same kind."""
 
     model: Model
     library: Library
-    settings: Settings
+    settings: Options
     buffer: memoryview
     latest_operators: bool = False
 
@@ -101,7 +102,7 @@ class Blueprint(NamedTuple):
         weight_cache: str | os.PathLike[str] | None = None,
         profile: bool = False,
         library: Library | str | os.PathLike[str] | None = None,
-    ) -> Blueprint:
+    ) -> InterpreterBuilder:
         chosen = library if library is None or isinstance(library, Library) else Library(library)
         runtime = chosen or Library.default()
         model = source if isinstance(source, Model) else Model._load(source, runtime)
@@ -120,7 +121,7 @@ class Blueprint(NamedTuple):
         if use_nnapi and not hasattr(sys, "getandroidapilevel"):
             # Elsewhere the runtime has a stub that accepts the option and does nothing.
             raise DelegateError("use_nnapi needs Android; leave it off on this platform")
-        settings = Settings(
+        settings = Options(
             checked_count(num_threads, "num_threads", MAX_THREADS),
             None if xnnpack is None else bool(xnnpack),
             tuple(map(checked_delegate, delegates)),
@@ -147,10 +148,12 @@ class Blueprint(NamedTuple):
 
         return cls(model, runtime, settings, with_extra_outputs(model._buffer, hidden))
 
-    def changed(self, **options: Any) -> Blueprint:
+    def changed(self, **options: Any) -> InterpreterBuilder:
         return self._replace(settings=self.settings._replace(**options))
 
-    def build(self, shapes: Shapes, profiler: Profiler | None) -> tuple[Native, Callbacks | None]:
+    def build(
+        self, shapes: Shapes, profiler: Profiler | None
+    ) -> tuple[NativeInterpreter, Callbacks | None]:
         """Create a native interpreter, give its inputs `shapes` and apply the delegates."""
         check_threads(self.settings.num_threads)
         wants_xnnpack, insists = self._xnnpack_choice()
@@ -169,7 +172,7 @@ class Blueprint(NamedTuple):
                 # A failed delegate takes all the earlier ones with it.
                 log(f"running without XNNPACK: {error}")
                 native, callbacks = self._build_without_xnnpack(shapes, profiler)
-        native.survey()
+        native.read_plans()
         return native, callbacks
 
     def _xnnpack_choice(self) -> tuple[bool, bool]:
@@ -206,7 +209,7 @@ class Blueprint(NamedTuple):
             )
         return None
 
-    def _apply_xnnpack(self, native: Native, cache_file: str | None) -> None:
+    def _apply_xnnpack(self, native: NativeInterpreter, cache_file: str | None) -> None:
         settings = self.settings
         with runtime_stderr_logged(cache_file is not None and not self.library._is_quiet):
             delegate = create_xnnpack(
@@ -228,9 +231,9 @@ class Blueprint(NamedTuple):
 
     def _build_without_xnnpack(
         self, shapes: Shapes, profiler: Profiler | None
-    ) -> tuple[Native, Callbacks | None]:
+    ) -> tuple[NativeInterpreter, Callbacks | None]:
         settings, layout = self.settings, self.model._layout
-        native = Native(self.library, self.buffer, layout)
+        native = NativeInterpreter(self.library, self.buffer, layout)
         callbacks = Callbacks(native)
         for name, op in settings.custom_ops.items():
             callbacks.add_op(name, op, layout.custom_op_versions.get(name, ()))

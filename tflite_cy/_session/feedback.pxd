@@ -1,5 +1,5 @@
-from tflite_cy._runtime.interpreter cimport Native
-from tflite_cy._runtime.tensor_memory cimport Place, Slot
+from tflite_cy._runtime.interpreter cimport NativeInterpreter
+from tflite_cy._runtime.tensor_memory cimport Place, TensorMemory
 
 
 cdef struct Link:
@@ -16,12 +16,12 @@ cdef class Feedback:
     cdef readonly list pairs
     cdef list scratch_arrays
 
-    cdef int check_shapes(self, dict slots) except -1
-    cdef int arm(self, Native native, bint is_static) except -1
+    cdef int check_shapes(self, dict memories) except -1
+    cdef int attach(self, NativeInterpreter native, bint is_static) except -1
     cdef int clear(self) except -1
-    cdef bint settle(self, Place *place) noexcept
-    cdef void before_invoke(self, Native native) noexcept nogil
+    cdef bint flush(self, Place *place) noexcept
+    cdef void before_invoke(self, NativeInterpreter native) noexcept nogil
     cdef bint after_invoke(self) noexcept nogil
 
 
-cdef int place_at(Native native, Place *place, char *data) noexcept nogil
+cdef int place_at(NativeInterpreter native, Place *place, char *data) noexcept nogil

@@ -5,15 +5,15 @@ cimport numpy as cnp
 from cpython.mem cimport PyMem_Calloc, PyMem_Free
 from libc.string cimport memcmp, memmove
 
+from tflite_cy._arrays.type_codes cimport FLOAT32
 from tflite_cy._library.capi cimport MEMORY_ARENA, STATUS_OK, CustomAllocation
+from tflite_cy._library.sync cimport tfcy_load
 from tflite_cy._quantize.functions cimport dequantize_into, quantize_into
 from tflite_cy._runtime.tensor_memory cimport INPUT, OUTPUT
-from tflite_cy._library.sync cimport tfcy_load
-from tflite_cy._arrays.type_codes cimport FLOAT32
 
 import numpy as np
 
-from tflite_cy._arrays import memory
+from tflite_cy._arrays.memory import ALIGNMENT, PADDING, allocate
 from tflite_cy.errors import DTypeError, ShapeError
 
 cnp.import_array()
@@ -23,7 +23,7 @@ cdef enum:
     SWAP_BYTES = 1 << 16
 
 
-cdef int place_at(Native native, Place *place, char *data) noexcept nogil:
+cdef int place_at(NativeInterpreter native, Place *place, char *data) noexcept nogil:
     """Point a tensor of the main graph at our own aligned, padded memory. There is no undo.
 
     It takes effect at once. The runtime's own size check misses overflows, so callers check.
@@ -56,7 +56,7 @@ cdef void copy(Link *link) noexcept nogil:
 @cython.final
 cdef class Feedback:
     def __init__(self, list pairs):
-        cdef Slot source, target
+        cdef TensorMemory source, target
         targets = [pair[1] for pair in pairs]
         for source, target in pairs:
             if targets.count(target) > 1:
@@ -85,10 +85,10 @@ cdef class Feedback:
     def __dealloc__(self):
         PyMem_Free(self.links)
 
-    cdef int check_shapes(self, dict slots) except -1:
-        """`slots` are this graph's, or those of one that is to replace it."""
+    cdef int check_shapes(self, dict memories) except -1:
+        """`memories` are this graph's, or those of one that is to replace it."""
         for source, target in self.pairs:
-            source, target = slots[source.index], slots[target.index]
+            source, target = memories[source.index], memories[target.index]
             if source.shape != target.shape:
                 raise ShapeError(
                     f"feedback: {source.label} has shape {source.shape}, but feeds "
@@ -96,9 +96,9 @@ cdef class Feedback:
                 )
         return 0
 
-    cdef int arm(self, Native native, bint is_static) except -1:
+    cdef int attach(self, NativeInterpreter native, bint is_static) except -1:
         """Get ready for newly planned memory."""
-        cdef Slot source, target
+        cdef TensorMemory source, target
         cdef Link *link
         cdef cnp.ndarray block
         cdef Py_ssize_t half
@@ -117,9 +117,9 @@ cdef class Feedback:
                 and native.memory_kind(0, target.place.index) == MEMORY_ARENA
                 and native.api.InterpreterSetCustomAllocationForTensor != NULL
             ):
-                half = target.place.nbytes + memory.PADDING
-                half += -half % memory.ALIGNMENT
-                source.storage = target.storage = block = np.asarray(memory.allocate(2 * half))
+                half = target.place.nbytes + PADDING
+                half += -half % ALIGNMENT
+                source.storage = target.storage = block = np.asarray(allocate(2 * half))
                 place_at(native, link.source, cnp.PyArray_BYTES(block))
                 place_at(native, link.target, cnp.PyArray_BYTES(block) + half)
                 link.can_swap = True
@@ -128,10 +128,10 @@ cdef class Feedback:
     cdef int clear(self) except -1:
         for position, (_, target) in enumerate(self.pairs):
             self.links[position].is_pending = False
-            (<Slot>target).fill_with_zero(True)
+            (<TensorMemory>target).fill_with_zero(True)
         return 0
 
-    cdef bint settle(self, Place *place) noexcept:
+    cdef bint flush(self, Place *place) noexcept:
         """Bring a tensor up to date before a caller uses it. Say whether it is a fed input."""
         cdef bint is_fed = False
         cdef Link *link
@@ -142,7 +142,7 @@ cdef class Feedback:
                 copy(link)
         return is_fed
 
-    cdef void before_invoke(self, Native native) noexcept nogil:
+    cdef void before_invoke(self, NativeInterpreter native) noexcept nogil:
         # Swapping only now leaves the output readable until it would be overwritten anyway.
         cdef Link *link
         cdef char *state

@@ -2,16 +2,20 @@ from collections.abc import Iterable
 from typing import final
 
 from tflite_cy._ops.python_kernels import Callbacks
-from tflite_cy._runtime.interpreter import Native
-from tflite_cy._runtime.tensor_memory import Slot
+from tflite_cy._runtime.interpreter import NativeInterpreter
+from tflite_cy._runtime.tensor_memory import TensorMemory
 from tflite_cy._schema.description import Subgraph
 
-def unresolved_ops(native: Native, subgraphs: Iterable[int]) -> list[str]: ...
+def unresolved_ops(native: NativeInterpreter, subgraphs: Iterable[int]) -> list[str]: ...
 
 @final
 class Graph:
     def __init__(
-        self, native: Native, callbacks: Callbacks | None, index: int, kept: tuple[int, ...]
+        self,
+        native: NativeInterpreter,
+        callbacks: Callbacks | None,
+        index: int,
+        kept: tuple[int, ...],
     ) -> None: ...
     @property
     def index(self) -> int: ...
@@ -23,4 +27,4 @@ class Graph:
     def is_allocated(self) -> bool: ...
     @property
     def is_static(self) -> bool: ...
-    def slot(self, index: int) -> Slot: ...
+    def memory(self, index: int) -> TensorMemory: ...

@@ -7,6 +7,7 @@ cimport cython
 from cpython.mem cimport PyMem_Calloc, PyMem_Free
 from libc.string cimport memcpy
 
+from tflite_cy._arrays.type_codes cimport STRING
 from tflite_cy._library.capi cimport (
     MEMORY_ARENA,
     MEMORY_CONSTANT,
@@ -19,10 +20,18 @@ from tflite_cy._library.capi cimport (
     STATUS_UNRESOLVED_OPS,
     TfLiteTensor,
 )
-from .feedback cimport place_at
-from tflite_cy._runtime.tensor_memory cimport CONSTANT, INNER, INPUT, OUTPUT, Role, locate, native_slot
 from tflite_cy._library.sync cimport tfcy_load
-from tflite_cy._arrays.type_codes cimport STRING
+from tflite_cy._runtime.tensor_memory cimport (
+    CONSTANT,
+    INNER,
+    INPUT,
+    OUTPUT,
+    Role,
+    locate,
+    native_memory,
+)
+
+from .feedback cimport place_at
 
 from tflite_cy._arrays.packing import empty_strings
 from tflite_cy._arrays.shapes import check_rank, shape_operands
@@ -40,7 +49,7 @@ cdef enum:
     STATUS_FEEDBACK_MISMATCH = 100
 
 
-def unresolved_ops(Native native not None, subgraphs):
+def unresolved_ops(NativeInterpreter native not None, subgraphs):
     """Name the nodes that nothing runs, in these subgraphs and those that they call."""
     graphs = native.layout.subgraphs
     reached = list(subgraphs)
@@ -56,79 +65,81 @@ def unresolved_ops(Native native not None, subgraphs):
 
 @cython.final
 cdef class Graph:
-    def __init__(self, Native native not None, Callbacks callbacks, int index, tuple kept):
+    def __init__(self, NativeInterpreter native not None, Callbacks callbacks, int index, kept):
         cdef Role role
         self.native, self.callbacks, self.index = native, callbacks, index
         self.layout = layout = native.layout.subgraphs[index]
         self.shape_operands = shape_operands(layout)
         self.resized = {}
-        self.slots = {}
+        self.memories = {}
         for tensor in dict.fromkeys((*layout.inputs, *layout.outputs, *kept)):
             role = INPUT if tensor in layout.inputs else OUTPUT
             if native.memory_kind(index, tensor) == MEMORY_CONSTANT:
                 role = CONSTANT
-            self.slots[tensor] = native_slot(
+            self.memories[tensor] = native_memory(
                 native.api, native.tensor(index, tensor), layout.tensors[tensor], role
             )
-        self.edges = list(self.slots.values())
+        self.edges = list(self.memories.values())
         self.places = <Place **>PyMem_Calloc(len(self.edges), sizeof(Place *))
         if self.places == NULL:
             raise MemoryError()
-        for slot in self.edges:
-            self.places[self.edge_count] = &(<Slot>slot).place
+        for memory in self.edges:
+            self.places[self.edge_count] = &(<TensorMemory>memory).place
             self.edge_count += 1
 
     def __dealloc__(self):
         PyMem_Free(self.places)
 
-    cpdef Slot slot(self, int index):
-        cdef Native native = self.native
-        if index not in self.slots:
-            self.slots[index] = native_slot(
+    cpdef TensorMemory memory(self, int index):
+        cdef NativeInterpreter native = self.native
+        if index not in self.memories:
+            self.memories[index] = native_memory(
                 native.api, native.tensor(self.index, index), self.layout.tensors[index],
                 CONSTANT if native.memory_kind(self.index, index) == MEMORY_CONSTANT else INNER,
             )
-        return self.slots[index]
+        return self.memories[index]
 
-    cdef int look_up(self, Slot slot) except -1:
-        locate(&slot.place, self.native.api, self.native.tensor(self.index, slot.place.index))
+    cdef int look_up(self, TensorMemory memory) except -1:
+        locate(&memory.place, self.native.api, self.native.tensor(self.index, memory.place.index))
         return 0
 
-    cdef int require_data(self, Slot slot) except -1:
+    cdef int require_data(self, TensorMemory memory) except -1:
         """A non-NULL pointer proves nothing: planning leaves old ones on tensors that it skips."""
-        if slot.role == INNER:
+        if memory.role == INNER:
             raise AllocationError(
-                f"{slot.label} is an inner tensor, whose memory is reused or never placed. "
-                f"Create the interpreter with keep=[{slot.place.index}] to read it."
+                f"{memory.label} is an inner tensor, whose memory is reused or never placed. "
+                f"Create the interpreter with keep=[{memory.place.index}] to read it."
             )
-        if slot.role == OUTPUT and not self.is_static and not self.has_results:
+        if memory.role == OUTPUT and not self.is_static and not self.has_results:
             raise AllocationError(
-                f"{slot.label} has no data yet: a dynamic graph places its outputs while it runs. "
-                "Call invoke() first."
+                f"{memory.label} has no data yet: a dynamic graph places its outputs while it "
+                "runs. Call invoke() first."
             )
-        if not slot.is_plain and slot.element.is_opaque:
-            raise DTypeError(f"{slot.label} is a {slot.element.name}, which has no readable values")
-        if slot.place.data == NULL:
+        if not memory.is_plain and memory.element.is_opaque:
+            raise DTypeError(
+                f"{memory.label} is a {memory.element.name}, which has no readable values"
+            )
+        if memory.place.data == NULL:
             reason = (
-                "it is stored sparse" if slot.role == CONSTANT
+                "it is stored sparse" if memory.role == CONSTANT
                 else "the runtime ran out of memory for it, or no node computes it"
             )
-            raise AllocationError(f"{slot.label} has no data: {reason}")
+            raise AllocationError(f"{memory.label} has no data: {reason}")
         return 0
 
     cdef int refuse_views(self, str call) except -1:
-        cdef Slot slot
-        for slot in self.edges:
-            if slot.role != CONSTANT and tfcy_load(&slot.place.exports):
+        cdef TensorMemory memory
+        for memory in self.edges:
+            if memory.role != CONSTANT and tfcy_load(&memory.place.exports):
                 raise TensorInUseError(
-                    f"{call} might move the memory of {slot.label}, which has a live view. Delete "
-                    "or release its arrays and memoryviews first, or copy with read()."
+                    f"{call} might move the memory of {memory.label}, which has a live view. "
+                    "Delete or release its arrays and memoryviews first, or copy with read()."
                 )
         return 0
 
     cdef int allocate(self) except -1:
         """Plan the memory, and fill it with zeros: the arena starts uninitialised."""
-        cdef Slot slot
+        cdef TensorMemory memory
         self.is_allocated = self.has_results = False
         # The runtime finds an op that follows a dynamic tensor only when it reaches it.
         if self.native.layout.custom_op_versions and unresolved_ops(self.native, [self.index]):
@@ -137,28 +148,28 @@ cdef class Graph:
             if self.callbacks is not None:
                 self.callbacks.raise_failure(AllocationError)
             raise AllocationError(f"the graph cannot be prepared: {self.native.complaint()}")
-        for slot in self.edges:
-            self.look_up(slot)
+        for memory in self.edges:
+            self.look_up(memory)
         self.check_computed_ranks()
         self.is_static = self.find_static()
-        for slot in self.edges:
-            if slot.role == INPUT and slot.place.affine.type == STRING:
+        for memory in self.edges:
+            if memory.role == INPUT and memory.place.affine.type == STRING:
                 # The runtime crashes on a string tensor that was never written.
-                self.store_strings(slot, empty_strings(slot.place.size))
-            elif slot.role == INPUT and slot.place.bits and slot.place.data == NULL:
+                self.store_strings(memory, empty_strings(memory.place.size))
+            elif memory.role == INPUT and memory.place.bits and memory.place.data == NULL:
                 # Older runtimes ignore a failed malloc, and go on with an arena at address 0.
                 self.native.is_damaged = True
-                raise AllocationError(f"the runtime gave {slot.label} no memory")
+                raise AllocationError(f"the runtime gave {memory.label} no memory")
             elif (
-                (slot.role == INPUT or self.is_static)
-                and self.native.memory_kind(self.index, slot.place.index) == MEMORY_ARENA
-                and slot.place.data != NULL
+                (memory.role == INPUT or self.is_static)
+                and self.native.memory_kind(self.index, memory.place.index) == MEMORY_ARENA
+                and memory.place.data != NULL
             ):
-                slot.fill_with_zero(False)
+                memory.fill_with_zero(False)
         if self.feedback is not None:
             if self.is_static:
-                self.feedback.check_shapes(self.slots)
-            self.feedback.arm(self.native, self.is_static)
+                self.feedback.check_shapes(self.memories)
+            self.feedback.attach(self.native, self.is_static)
         self.is_allocated = True
         return 0
 
@@ -174,14 +185,14 @@ cdef class Graph:
 
     cdef bint find_static(self) except -1:
         """Whether an invoke is sure to move nothing. The runtime has no getter for that."""
-        cdef Native native = self.native
-        cdef Slot slot
+        cdef NativeInterpreter native = self.native
+        cdef TensorMemory memory
         cdef int index
         for index in range(len(self.layout.tensors)):
             if native.memory_kind(self.index, index) in (MEMORY_DYNAMIC, MEMORY_VARIANT):
                 return False
-        for slot in self.edges:
-            if slot.role != CONSTANT and slot.place.data == NULL:
+        for memory in self.edges:
+            if memory.role != CONSTANT and memory.place.data == NULL:
                 return False
         # A RESHAPE to a computed shape looks static until it runs.
         operators = self.layout.operators
@@ -194,38 +205,38 @@ cdef class Graph:
                     return False
         return True
 
-    cdef int store_strings(self, Slot slot, object payload) except -1:
+    cdef int store_strings(self, TensorMemory memory, object payload) except -1:
         cdef bytes packed = bytes(payload)
         self.native.store_bytes(
-            self.native.tensor(self.index, slot.place.index), packed, len(packed)
+            self.native.tensor(self.index, memory.place.index), packed, len(packed)
         )
-        return self.look_up(slot)
+        return self.look_up(memory)
 
     cdef dict save_inputs(self):
-        cdef Slot slot
+        cdef TensorMemory memory
         return {
-            slot: (slot.current_shape(), slot.place.data[:slot.place.nbytes])
-            for slot in self.edges
-            if self.is_allocated and slot.role == INPUT and slot.place.data != NULL
-            and not slot.place.is_bound and not slot.element.is_opaque
+            memory: (memory.current_shape(), memory.place.data[:memory.place.nbytes])
+            for memory in self.edges
+            if self.is_allocated and memory.role == INPUT and memory.place.data != NULL
+            and not memory.place.is_bound and not memory.element.is_opaque
         }
 
     cdef int restore_inputs(self, dict saved) except -1:
-        cdef Slot slot
+        cdef TensorMemory memory
         cdef bytes data
-        for slot, (shape, data) in saved.items():
-            if shape != slot.current_shape():
+        for memory, (shape, data) in saved.items():
+            if shape != memory.current_shape():
                 continue
-            if slot.place.affine.type == STRING:
-                self.store_strings(slot, data)
+            if memory.place.affine.type == STRING:
+                self.store_strings(memory, data)
             else:
-                memcpy(slot.place.data, <char *>data, slot.place.nbytes)
+                memcpy(memory.place.data, <char *>data, memory.place.nbytes)
         return 0
 
     cdef int resize_in_place(self, dict shapes) except -1:
         """Resize and allocate, or else put the old shapes and inputs back."""
         saved = self.save_inputs()
-        old_shapes = {index: self.slots[index].shape for index in shapes}
+        old_shapes = {index: self.memories[index].shape for index in shapes}
         was_allocated = self.is_allocated
         self.is_allocated = False
         try:
@@ -235,7 +246,7 @@ cdef class Graph:
         except BaseException:
             for index, shape in old_shapes.items():
                 self.native.resize(self.index, index, shape)
-                self.look_up(self.slots[index])
+                self.look_up(self.memories[index])
             if was_allocated:
                 self.allocate()
             raise
@@ -245,93 +256,98 @@ cdef class Graph:
         self.resized.update(shapes)
         return 0
 
-    cdef int check_successor(self, Graph successor) except -1:
+    cdef int check_replacement(self, Graph replacement) except -1:
         """Make sure that `adopt` cannot fail."""
-        cdef Slot slot, new
-        if self.feedback is not None and successor.is_static:
-            self.feedback.check_shapes(successor.slots)
-        for slot in self.edges:
-            new = successor.slots[slot.place.index]
-            if slot.place.is_bound:
-                if slot.role == OUTPUT and not successor.is_static:
-                    raise ShapeError(f"{slot.label} is bound, and would no longer be static")
-                if new.place.nbytes > slot.storage.nbytes:
+        cdef TensorMemory memory, new
+        if self.feedback is not None and replacement.is_static:
+            self.feedback.check_shapes(replacement.memories)
+        for memory in self.edges:
+            new = replacement.memories[memory.place.index]
+            if memory.place.is_bound:
+                if memory.role == OUTPUT and not replacement.is_static:
+                    raise ShapeError(f"{memory.label} is bound, and would no longer be static")
+                if new.place.nbytes > memory.storage.nbytes:
                     raise ShapeError(
-                        f"{slot.label} would need {new.place.nbytes} bytes, and is bound to a "
-                        f"tensor of {slot.storage.nbytes}"
+                        f"{memory.label} would need {new.place.nbytes} bytes, and is bound to a "
+                        f"tensor of {memory.storage.nbytes}"
                     )
-            elif slot.role != CONSTANT and tfcy_load(&slot.place.exports) and not (
-                successor.is_static and new.place.nbytes == slot.place.nbytes
+            elif memory.role != CONSTANT and tfcy_load(&memory.place.exports) and not (
+                replacement.is_static and new.place.nbytes == memory.place.nbytes
                 and self.native.api.InterpreterSetCustomAllocationForTensor != NULL
             ):
                 self.refuse_views("rebuilding")
         return 0
 
-    cdef int adopt(self, Graph successor) except -1:
-        """Move to the successor's native interpreter. Bound and viewed memory stays where it is."""
-        cdef Slot slot
+    cdef int adopt(self, Graph replacement) except -1:
+        """Move to the replacement's native interpreter. Bound and viewed memory stays put."""
+        cdef TensorMemory memory
         cdef char *old_data
         cdef char *fresh_data
-        cdef Native retired = self.native
+        cdef NativeInterpreter retired = self.native
         saved = self.save_inputs()
-        self.native, self.callbacks = successor.native, successor.callbacks
-        self.is_allocated, self.is_static = successor.is_allocated, successor.is_static
+        self.native, self.callbacks = replacement.native, replacement.callbacks
+        self.is_allocated, self.is_static = replacement.is_allocated, replacement.is_static
         self.has_results = False
-        for slot in self.edges:
-            old_data = slot.place.data
-            self.look_up(slot)
-            if slot.place.is_bound:
-                place_at(self.native, &slot.place, slot.bound_data)
-            elif slot.role != CONSTANT and slot.place.nbytes and tfcy_load(&slot.place.exports):
-                fresh_data = slot.place.data
-                if place_at(self.native, &slot.place, old_data) != STATUS_OK:
+        for memory in self.edges:
+            old_data = memory.place.data
+            self.look_up(memory)
+            if memory.place.is_bound:
+                place_at(self.native, &memory.place, memory.bound_data)
+            elif (
+                memory.role != CONSTANT and memory.place.nbytes and tfcy_load(&memory.place.exports)
+            ):
+                fresh_data = memory.place.data
+                if place_at(self.native, &memory.place, old_data) != STATUS_OK:
                     # Its values never change, and each view keeps its own memory alive.
-                    slot.storage = None
+                    memory.storage = None
                     continue
-                memcpy(old_data, fresh_data, slot.place.nbytes)
-                if slot.storage is None:
-                    slot.storage = retired
+                memcpy(old_data, fresh_data, memory.place.nbytes)
+                if memory.storage is None:
+                    memory.storage = retired
             else:
-                slot.storage = None
+                memory.storage = None
         if self.is_allocated:
             self.restore_inputs(saved)
             if self.feedback is not None:
-                self.feedback.arm(self.native, self.is_static)
+                self.feedback.attach(self.native, self.is_static)
         return 0
 
-    cdef int bind(self, Slot slot, Slot given) except -1:
-        cdef Slot other, output
-        if slot.element is not given.element or not slot.place.bits:
+    cdef int bind(self, TensorMemory memory, TensorMemory given) except -1:
+        cdef TensorMemory other, output
+        if memory.element is not given.element or not memory.place.bits:
             raise DTypeError(
-                f"{slot.label} is {slot.element.name}, and cannot be bound to a tensor of "
-                f"{given.element.name}" + ("" if slot.place.bits else ": its size varies")
+                f"{memory.label} is {memory.element.name}, and cannot be bound to a tensor of "
+                f"{given.element.name}" + ("" if memory.place.bits else ": its size varies")
             )
-        if given.quantization is not None and not slot.stores_like(given):
+        if given.quantization is not None and not memory.stores_like(given):
             raise DTypeError(
-                f"{slot.label} has the quantization {slot.quantization}, and the tensor has "
+                f"{memory.label} has the quantization {memory.quantization}, and the tensor has "
                 f"{given.quantization}. Give the tensor the same, or none."
             )
-        if not slot.has_shape(given.place.ndim, given.place.dims):
+        if not memory.has_shape(given.place.ndim, given.place.dims):
             raise ShapeError(
-                f"{slot.label}: expected a tensor of shape {slot.current_shape()}, "
+                f"{memory.label}: expected a tensor of shape {memory.current_shape()}, "
                 f"got {given.current_shape()}"
             )
-        if slot.role == OUTPUT and not self.is_static:
-            raise ShapeError(f"{slot.label} cannot be bound: the graph is dynamic, so it may grow")
-        if self.native.memory_kind(0, slot.place.index) not in (MEMORY_ARENA, MEMORY_CUSTOM):
-            raise AllocationError(f"{slot.label} cannot be bound: it is a constant or a variable")
-        if tfcy_load(&slot.place.exports):
+        if memory.role == OUTPUT and not self.is_static:
+            raise ShapeError(
+                f"{memory.label} cannot be bound: the graph is dynamic, so it may grow"
+            )
+        if self.native.memory_kind(0, memory.place.index) not in (MEMORY_ARENA, MEMORY_CUSTOM):
+            raise AllocationError(f"{memory.label} cannot be bound: it is a constant or a variable")
+        if tfcy_load(&memory.place.exports):
             raise TensorInUseError(
-                f"binding would move the memory of {slot.label}, which has a live view. Delete or "
-                "release the view, and view the bound tensor instead."
+                f"binding would move the memory of {memory.label}, which has a live view. "
+                "Delete or release the view, and view the bound tensor instead."
             )
         if self.native.api.InterpreterSetCustomAllocationForTensor == NULL:
             self.native.library.require("binding")
         if self.feedback is not None:
-            self.feedback.settle(&slot.place)
-        if place_at(self.native, &slot.place, given.bound_data) != STATUS_OK:
-            raise AllocationError(f"{slot.label} cannot be bound: {self.native.complaint()}")
-        slot.storage, slot.bound_data, slot.place.is_bound = given.storage, given.bound_data, True
+            self.feedback.flush(&memory.place)
+        if place_at(self.native, &memory.place, given.bound_data) != STATUS_OK:
+            raise AllocationError(f"{memory.label} cannot be bound: {self.native.complaint()}")
+        memory.storage, memory.bound_data = given.storage, given.bound_data
+        memory.place.is_bound = True
 
         # Swapping two buffers passes through an aliased state, so only an invoke refuses it.
         self.has_aliased_output = False
@@ -345,8 +361,8 @@ cdef class Graph:
     cdef void detach(self) noexcept:
         """Let go of native memory. Views keep what they need."""
         self.native = self.callbacks = None
-        for slot in self.edges:
-            (<Slot>slot).storage = None
+        for memory in self.edges:
+            (<TensorMemory>memory).storage = None
 
     cdef int step(self, bint reads_outputs) noexcept nogil:
         """Invoke, and give a status for `raise_for`."""
@@ -378,7 +394,7 @@ cdef class Graph:
         if status == STATUS_CANCELLED:
             raise InvokeCancelled("the call was cancelled")
         if status == STATUS_FEEDBACK_MISMATCH:
-            self.feedback.check_shapes(self.slots)
+            self.feedback.check_shapes(self.memories)
         if status == STATUS_UNRESOLVED_OPS:
             raise unresolved_error(unresolved_ops(self.native, range(self.native.subgraph_count)))
         raise InvokeError(f"the model failed to run: {self.native.complaint()}")

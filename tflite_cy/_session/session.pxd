@@ -1,10 +1,17 @@
-from tflite_cy._ops.python_kernels cimport Callbacks
 from tflite_cy._library.capi cimport STATUS_OK
-from .graph cimport Graph
-from tflite_cy._runtime.interpreter cimport Native, fork_count
+from tflite_cy._library.sync cimport (
+    tfcy_atomic,
+    tfcy_load,
+    tfcy_lock,
+    tfcy_lock_release,
+    tfcy_lock_try,
+)
+from tflite_cy._ops.python_kernels cimport Callbacks
+from tflite_cy._runtime.interpreter cimport NativeInterpreter, fork_count
 from tflite_cy._runtime.profiler cimport Profiler
-from tflite_cy._runtime.tensor_memory cimport Slot
-from tflite_cy._library.sync cimport tfcy_atomic, tfcy_load, tfcy_lock, tfcy_lock_release, tfcy_lock_try
+from tflite_cy._runtime.tensor_memory cimport TensorMemory
+
+from .graph cimport Graph
 
 
 cdef enum:
@@ -30,8 +37,8 @@ cdef class Session:
     cdef long forks_seen
     cdef str closed_reason
     cdef Generation generation
-    cdef readonly object blueprint
-    cdef readonly Native native
+    cdef readonly object builder
+    cdef readonly NativeInterpreter native
     cdef Callbacks callbacks
     cdef readonly Profiler profiler
     cdef dict graphs
@@ -52,9 +59,9 @@ cdef class Session:
     cpdef Graph graph(self, int index)
     cpdef allocate(self, Graph graph)
     cdef int get_ready(self, Graph graph) except -1
-    cdef int open_data(self, Graph graph, Slot slot, bint writes) except -1
+    cdef int open_data(self, Graph graph, TensorMemory memory, bint writes) except -1
     cdef int repair(self) except -1
-    cdef int rebuild(self, object blueprint, str call, Graph target, dict shapes) except -1
+    cdef int rebuild(self, object builder, str call, Graph target, dict shapes) except -1
 
     # These four surround every invoke, so they are inline.
 

@@ -6,9 +6,6 @@ All methods need the lock but for `close`, `cancel` and those that take it.
 cimport cython
 from cpython.exc cimport PyErr_CheckSignals
 
-from .feedback cimport Feedback
-from tflite_cy._runtime.interpreter cimport fork_count
-from tflite_cy._runtime.tensor_memory cimport CONSTANT, INPUT, OUTPUT
 from tflite_cy._library.sync cimport (
     tfcy_add,
     tfcy_claim,
@@ -21,13 +18,22 @@ from tflite_cy._library.sync cimport (
     tfcy_swap,
     tfcy_thread,
 )
+from tflite_cy._runtime.interpreter cimport fork_count
+from tflite_cy._runtime.tensor_memory cimport CONSTANT, INPUT, OUTPUT
+
+from .feedback cimport Feedback
 
 import os
 from contextlib import suppress
 from sys import is_finalizing
 
-from tflite_cy._ops.shape_guards import check_channels, check_operands, may_overflow_arena, needs_rehearsal
 from tflite_cy._arrays.shapes import checked_shape
+from tflite_cy._ops.shape_guards import (
+    check_channels,
+    check_operands,
+    may_overflow_arena,
+    needs_trial,
+)
 from tflite_cy.errors import (
     AllocationError,
     ClosedError,
@@ -59,22 +65,22 @@ cdef class Session:
         if not tfcy_lock_init(&self.lock):
             raise MemoryError()
 
-    def __init__(self, blueprint):
-        settings = blueprint.settings
-        self.blueprint = blueprint
+    def __init__(self, builder):
+        settings = builder.settings
+        self.builder = builder
         self.forks_seen = fork_count
         self.closed_reason = "the interpreter is closed"
         self.generation = Generation.__new__(Generation)
         self.graphs = {}
         self.helpers = []
         self.worker_threads = set()
-        self.is_stateful = blueprint.model.is_stateful or bool(settings.feedback)
+        self.is_stateful = builder.model.is_stateful or bool(settings.feedback)
         self.profiler = Profiler() if settings.profile else None
-        self.native, self.callbacks = blueprint.build({}, self.profiler)
+        self.native, self.callbacks = builder.build({}, self.profiler)
         cdef Graph main = self.graph(0)
         if settings.feedback:
             main.feedback = Feedback([
-                (main.slot(main.layout.outputs[source]), main.slot(main.layout.inputs[target]))
+                (main.memory(main.layout.outputs[source]), main.memory(main.layout.inputs[target]))
                 for source, target in settings.feedback.items()
             ])
 
@@ -201,7 +207,7 @@ cdef class Session:
         tfcy_lock_release(&self.lock)
 
     def cancel(self):
-        cdef Native native
+        cdef NativeInterpreter native
         with cython.critical_section(self):
             native, helpers = self.native, tuple(self.helpers)
         if native is None:
@@ -226,7 +232,7 @@ cdef class Session:
 
     cpdef Graph graph(self, int index):
         if index not in self.graphs:
-            kept = self.blueprint.settings.keep if index == 0 else ()
+            kept = self.builder.settings.keep if index == 0 else ()
             self.graphs[index] = Graph(self.native, self.callbacks, index, kept)
         return self.graphs[index]
 
@@ -241,7 +247,7 @@ cdef class Session:
         try:
             graph.allocate()
         except AllocationError as error:
-            if self.blueprint.settings.allow_fp16 and self.native.is_damaged:
+            if self.builder.settings.allow_fp16 and self.native.is_damaged:
                 error.args = (f"{error} Try without allow_fp16.",)
             raise
 
@@ -257,36 +263,36 @@ cdef class Session:
             raise InvokeError("one tensor is bound to an output and to another slot. Rebind one.")
         return 0
 
-    cdef int open_data(self, Graph graph, Slot slot, bint writes) except -1:
-        """Make `slot.place` safe to use until the lock is released."""
-        if slot.role == INPUT or slot.role == OUTPUT:
+    cdef int open_data(self, Graph graph, TensorMemory memory, bint writes) except -1:
+        """Make `memory.place` safe to use until the lock is released."""
+        if memory.role == INPUT or memory.role == OUTPUT:
             self.allocate(graph)
-        if slot.role == OUTPUT and graph.native.make_readable(graph.index, slot.place.index):
-            raise InvokeError(f"{slot.label} is stuck in a delegate: {graph.native.complaint()}")
-        graph.look_up(slot)
-        graph.require_data(slot)
-        if graph.feedback is not None and graph.feedback.settle(&slot.place) and writes:
+        if memory.role == OUTPUT and graph.native.make_readable(graph.index, memory.place.index):
+            raise InvokeError(f"{memory.label} is stuck in a delegate: {graph.native.complaint()}")
+        graph.look_up(memory)
+        graph.require_data(memory)
+        if graph.feedback is not None and graph.feedback.flush(&memory.place) and writes:
             self.holds_state = True
         return 0
 
     def resize(self, Graph graph not None, dict shapes, str call):
         """Give inputs new shapes, by tensor index, and allocate. Say whether any changed."""
-        cdef Slot slot
+        cdef TensorMemory memory
         cdef bint is_risky = False
         changes = {}
         for index, shape in shapes.items():
-            slot = graph.slot(index)
-            shape = checked_shape(shape, slot.place.bits, slot.label, self.native.uses_xnnpack)
-            if shape != slot.current_shape():
-                if slot.role == CONSTANT:
-                    raise ShapeError(f"{slot.label} is a constant, and cannot be resized")
-                axis, channels = slot.place.axis, slot.place.affine.channels
+            memory = graph.memory(index)
+            shape = checked_shape(shape, memory.place.bits, memory.label, self.native.uses_xnnpack)
+            if shape != memory.current_shape():
+                if memory.role == CONSTANT:
+                    raise ShapeError(f"{memory.label} is a constant, and cannot be resized")
+                axis, channels = memory.place.axis, memory.place.affine.channels
                 if axis >= 0 and shape[axis:axis + 1] != (channels,):
                     raise ShapeError(
-                        f"{slot.label} cannot take shape {shape}: it has scales for {channels} "
+                        f"{memory.label} cannot take shape {shape}: it has scales for {channels} "
                         f"channels on axis {axis}"
                     )
-                is_risky |= needs_rehearsal(slot, shape, self.blueprint.model.operators)
+                is_risky |= needs_trial(memory, shape, self.builder.model.operators)
                 changes[index] = shape
         if not changes:
             self.allocate(graph)
@@ -295,14 +301,14 @@ cdef class Session:
         # Planning in place cannot undo a binding, bring state back after a failure, or reset it.
         must_rebuild = (
             self.is_stateful or self.native.has_static_only_delegate or self.native.is_damaged
-            or any([slot.storage is not None for slot in graph.edges])
+            or any([memory.storage is not None for memory in graph.edges])
             or may_overflow_arena(self.native.library.version, graph, changes)
         )
         try:
             if is_risky:
                 self._rehearse(graph.index, {**graph.resized, **changes})
             if must_rebuild:
-                self.rebuild(self.blueprint, call, graph, changes)
+                self.rebuild(self.builder, call, graph, changes)
             else:
                 graph.resize_in_place(changes)
         except UnresolvedOpError:
@@ -312,7 +318,7 @@ cdef class Session:
                 with suppress(TensorInUseError):
                     self.repair()
             wanted = ", ".join([
-                f"{shape} for {graph.slot(index).label}" for index, shape in changes.items()
+                f"{shape} for {graph.memory(index).label}" for index, shape in changes.items()
             ])
             raise _ResizeError(
                 f"the model cannot take shape {wanted}, and keeps its old shapes: {error}"
@@ -321,7 +327,7 @@ cdef class Session:
         return True
 
     def _rehearse(self, int subgraph, dict shapes):
-        plain = Session(self.blueprint.changed(
+        plain = Session(self.builder.changed(
             num_threads=1, xnnpack=False, delegates=(), feedback={}, allow_fp16=False,
             use_nnapi=False, weight_cache=None,
         ))
@@ -336,10 +342,10 @@ cdef class Session:
         if self.holds_state:
             self.needs_reset = True
             return 0
-        return self.rebuild(self.blueprint, None, None, None)
+        return self.rebuild(self.builder, None, None, None)
 
-    def reconfigure(self, blueprint, str call):
-        self.rebuild(blueprint, call, None, None)
+    def reconfigure(self, builder, str call):
+        self.rebuild(builder, call, None, None)
         self.helpers = []
         self.advance(call)
 
@@ -349,13 +355,13 @@ cdef class Session:
 
     def reset(self):
         cdef Graph graph, main = self.graphs[0]
-        layout = self.blueprint.model._layout
+        layout = self.builder.model._layout
         # The runtime's own reset misses resource variables, other subgraphs and delegates' state.
         if self.native.is_damaged or layout.has_hidden_state or (
             layout.has_variable_tensors
-            and (len(layout.subgraphs) > 1 or self.blueprint.settings.delegates)
+            and (len(layout.subgraphs) > 1 or self.builder.settings.delegates)
         ):
-            self.rebuild(self.blueprint, None, None, None)
+            self.rebuild(self.builder, None, None, None)
             return
         if main.is_allocated and layout.has_variable_tensors:
             self.native.library.require("variable reset")
@@ -367,37 +373,37 @@ cdef class Session:
             graph.has_results = False
         self.holds_state = self.needs_reset = False
 
-    cdef int rebuild(self, object blueprint, str call, Graph target, dict shapes) except -1:
+    cdef int rebuild(self, object builder, str call, Graph target, dict shapes) except -1:
         """Replace the native interpreter, or change nothing.
 
         With no `call` this is a reset, which the views of a static main graph survive.
         """
-        cdef Graph graph, successor
+        cdef Graph graph, replacement
         for graph in self.graphs.values():
             if call is not None or graph.index != 0 or not graph.is_static:
                 graph.refuse_views(call or "resetting the native interpreter")
         all_shapes = self.input_shapes()
         if target is not None:
             all_shapes[target.index].update(shapes)
-        native, callbacks = blueprint.build(all_shapes, self.profiler)
-        successors = []
+        native, callbacks = builder.build(all_shapes, self.profiler)
+        replacements = []
         for graph in self.graphs.values():
-            kept = blueprint.settings.keep if graph.index == 0 else ()
-            successor = Graph(native, callbacks, graph.index, kept)
+            kept = builder.settings.keep if graph.index == 0 else ()
+            replacement = Graph(native, callbacks, graph.index, kept)
             if graph.is_allocated or graph is target:
-                successor.allocate()
-                graph.check_successor(successor)
-            successors.append((graph, successor))
+                replacement.allocate()
+                graph.check_replacement(replacement)
+            replacements.append((graph, replacement))
 
         with cython.critical_section(self):
             native, self.native = self.native, native
-        self.callbacks, self.blueprint = callbacks, blueprint
+        self.callbacks, self.builder = callbacks, builder
         self.holds_state = self.needs_reset = False
         for graph in self.graphs.values():
             graph.resized = all_shapes[graph.index]
         # Ctrl-C can still stop the move halfway. The next call then rebuilds again.
         self.native.is_damaged = True
-        for graph, successor in successors:
-            graph.adopt(successor)
+        for graph, replacement in replacements:
+            graph.adopt(replacement)
         self.native.is_damaged = False
         return 0

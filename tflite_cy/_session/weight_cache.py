@@ -19,31 +19,31 @@ from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from tflite_cy._ops.base import Delegate, Node, _Scope
+from tflite_cy._ops.base import Delegate, Node, Scope
 from tflite_cy.errors import DelegateError, LibraryError
 
 from .shared_weights import ambiguous_weights
 
 if TYPE_CHECKING:
-    from .build import Blueprint
+    from .build import InterpreterBuilder
 
 _FORMAT = 1
 # Packing widens sparse and half-precision weights.
 _GROWTH = 8
 
 
-def ready_file(blueprint: Blueprint, fill: Callable[[str], None]) -> str | None:
+def ready_file(builder: InterpreterBuilder, fill: Callable[[str], None]) -> str | None:
     """Give the path of a whole cache file, calling `fill` to write one if need be.
 
     Gives None if the model has no weights that XNNPACK packs.
     """
-    folder, key = Path(str(blueprint.settings.weight_cache)), _key(blueprint)
+    folder, key = Path(str(builder.settings.weight_cache)), _key(builder)
     try:
         for path in folder.glob(f"{key}-*.xnnpack"):
             with contextlib.suppress(FileNotFoundError):
                 if path.name == _name(key, path):
                     return str(path) if path.stat().st_size else None
-        weights = ambiguous_weights(blueprint.model._buffer, blueprint.model._layout)
+        weights = ambiguous_weights(builder.model._buffer, builder.model._layout)
         if weights is not None:
             raise DelegateError(
                 f"weight_cache would give wrong results: two nodes share the weights "
@@ -51,7 +51,7 @@ def ready_file(blueprint: Blueprint, fill: Callable[[str], None]) -> str | None:
             )
         folder.mkdir(parents=True, exist_ok=True)
         # The runtime aborts the process if a write fails.
-        room = _GROWTH * len(blueprint.buffer) + (1 << 20)
+        room = _GROWTH * len(builder.buffer) + (1 << 20)
         if shutil.disk_usage(folder).free < room:
             raise OSError(f"its disk has fewer than {room:,} bytes free")
         with tempfile.TemporaryDirectory(dir=folder, prefix=".building-") as scratch:
@@ -74,28 +74,28 @@ def _name(key: str, path: Path) -> str:
     return f"{key}-{checksum:08x}.xnnpack"
 
 
-def _key(blueprint: Blueprint) -> str:
-    settings, library = blueprint.settings, blueprint.library
+def _key(builder: InterpreterBuilder) -> str:
+    settings, library = builder.settings, builder.library
     stat = os.stat(library.path) if os.path.exists(library.path) else None
     facts = (
         _FORMAT,
-        blueprint.model._digest,
+        builder.model._digest,
         (library.path, library.version, stat and (stat.st_size, stat.st_mtime_ns)),
         _cpu(),
         (settings.allow_fp16, settings.keep, sorted(settings.custom_ops)),
-        blueprint.latest_operators,
-        [_claims(delegate, blueprint) for delegate in settings.delegates],
+        builder.latest_operators,
+        [_claims(delegate, builder) for delegate in settings.delegates],
     )
     return hashlib.sha256(repr(facts).encode()).hexdigest()[:40]
 
 
-def _claims(delegate: object, blueprint: Blueprint) -> object:
+def _claims(delegate: object, builder: InterpreterBuilder) -> object:
     """XNNPACK packs only the weights of the nodes that earlier delegates leave to it."""
     if not isinstance(delegate, Delegate):
         return repr(delegate)
     return [
-        bool(delegate.claims(Node(graph, node.index, _Scope())))
-        for graph in blueprint.model._layout.subgraphs
+        bool(delegate.claims(Node(graph, node.index, Scope())))
+        for graph in builder.model._layout.subgraphs
         for node in graph.operators
     ]
 

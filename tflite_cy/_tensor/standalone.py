@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from tflite_cy._arrays import coerce
-from tflite_cy._arrays.dtypes import STRING, Element, element_for
+from tflite_cy._arrays.dtypes import STRING, ElementType, element_for
 from tflite_cy._arrays.memory import ALIGNMENT, allocate
 from tflite_cy._arrays.packing import empty_strings, encode, unpack_strings
 from tflite_cy._arrays.quantization import Quantization, checked
@@ -18,12 +18,12 @@ from tflite_cy.errors import DTypeError, ShapeError
 if TYPE_CHECKING:
     from numpy.typing import DTypeLike, NDArray
 
-    Contents = tuple[Element, tuple[int, ...], NDArray[Any]]
+    Contents = tuple[ElementType, tuple[int, ...], NDArray[Any]]
 
 _WHAT = "the tensor"
 
 
-def checked_dims(shape: Any, element: Element) -> tuple[int, ...]:
+def checked_dims(shape: Any, element: ElementType) -> tuple[int, ...]:
     is_number = isinstance(shape, (int, np.integer))
     return checked_shape([shape] if is_number else shape, element.bits, _WHAT)
 
@@ -57,7 +57,7 @@ def from_bytes(raw: Any, dtype: DTypeLike, shape: Any) -> Contents:
 
 
 def checked_quantization(
-    quantization: Any, element: Element, shape: tuple[int, ...]
+    quantization: Any, element: ElementType, shape: tuple[int, ...]
 ) -> Quantization | None:
     if quantization is None:
         return None
@@ -67,7 +67,7 @@ def checked_quantization(
 
 
 def storage_for(
-    element: Element, shape: tuple[int, ...], payload: NDArray[Any] | None
+    element: ElementType, shape: tuple[int, ...], payload: NDArray[Any] | None
 ) -> NDArray[np.uint8]:
     """Give bytes that the runtime can be bound to: a copy of `payload`, or zeros."""
     if payload is None and element is STRING:
@@ -80,5 +80,5 @@ def storage_for(
     return storage
 
 
-def _nbytes(element: Element, shape: tuple[int, ...]) -> int:
+def _nbytes(element: ElementType, shape: tuple[int, ...]) -> int:
     return (math.prod(shape) * element.bits + 7) // 8

@@ -1,24 +1,24 @@
+from tflite_cy._runtime.tensor_memory cimport TensorMemory
 from tflite_cy._session.graph cimport Graph
 from tflite_cy._session.session cimport Generation, Session
-from tflite_cy._runtime.tensor_memory cimport Slot
 
 
 cdef class Tensor:
     cdef Session session        # None for a standalone tensor
     cdef Graph graph
     cdef Generation generation
-    cdef Slot slot
+    cdef TensorMemory memory
     cdef bint is_closed
     cdef bint exports_bytes
     cdef object __weakref__
 
-    cdef Slot live_slot(self)
-    cdef Slot acquire(self, int need)
+    cdef TensorMemory live_memory(self)
+    cdef TensorMemory acquire(self, int need)
     cdef void release(self) noexcept
     cdef int store(self, object value, bint real, object mean, object std) except -1
     cdef object load(self, bint real, object out)
 
 
-cdef Tensor handle_for(Session session, Graph graph, Slot slot)
-cdef object unviewed(object value, Session session)
-cdef object pin(Graph graph, Slot slot)
+cdef Tensor handle_for(Session session, Graph graph, TensorMemory memory)
+cdef object copy_if_own(object value, Session session)
+cdef object pin(Graph graph, TensorMemory memory)

@@ -11,6 +11,8 @@ from cpython.buffer cimport (
 )
 from cpython.ref cimport Py_DECREF, Py_INCREF
 
+from tflite_cy._arrays.type_codes cimport STRING
+from tflite_cy._library.sync cimport tfcy_add, tfcy_load
 from tflite_cy._runtime.tensor_memory cimport (
     CONSTANT,
     INPUT,
@@ -19,24 +21,22 @@ from tflite_cy._runtime.tensor_memory cimport (
     OUTPUT,
     STANDALONE,
     Transfer,
-    detached,
+    copy_source,
     is_unsafe_overlap,
     move_in,
     payload_of,
     set_extent,
 )
-from tflite_cy._library.sync cimport tfcy_add, tfcy_load
-from tflite_cy._arrays.type_codes cimport STRING
 
 import numpy as np
 
 from tflite_cy._arrays import dtypes
-from . import standalone
-from . import reads
+from tflite_cy._arrays.coerce import writable_array
 from tflite_cy._arrays.dtypes import element_for
 from tflite_cy._arrays.staging import takes_reals
-from tflite_cy._arrays.coerce import writable_array
 from tflite_cy.errors import ClosedError, DTypeError, ShapeError, StaleTensorError
+
+from . import reads, standalone
 
 cnp.import_array()
 
@@ -51,56 +51,57 @@ cdef enum:
 cdef class Export:
     """One live view. It keeps the memory alive, whatever becomes of the interpreter."""
 
-    cdef Slot slot
+    cdef TensorMemory memory
     cdef object owner
     cdef Py_ssize_t shape[MAX_RANK]
     cdef Py_ssize_t strides[MAX_RANK]
 
     def __dealloc__(self):
-        if self.slot is not None:
-            tfcy_add(&self.slot.place.exports, -1)
+        if self.memory is not None:
+            tfcy_add(&self.memory.place.exports, -1)
 
 
-cdef object pin(Graph graph, Slot slot):
-    """Count a view of `slot` for as long as the result lives. The caller holds the lock."""
+cdef object pin(Graph graph, TensorMemory memory):
+    """Count a view of `memory` for as long as the result lives. The caller holds the lock."""
     cdef Export export = Export.__new__(Export)
-    export.slot = slot
-    export.owner = graph.native if slot.storage is None else slot.storage
-    tfcy_add(&slot.place.exports, 1)
+    export.memory = memory
+    export.owner = graph.native if memory.storage is None else memory.storage
+    tfcy_add(&memory.place.exports, 1)
     return export
 
 
-cdef Tensor handle_for(Session session, Graph graph, Slot slot):
+cdef Tensor handle_for(Session session, Graph graph, TensorMemory memory):
     cdef Tensor tensor = Tensor.__new__(Tensor)
-    tensor.session, tensor.graph, tensor.slot = session, graph, slot
+    tensor.session, tensor.graph, tensor.memory = session, graph, memory
     tensor.generation = session.current_generation()
     return tensor
 
 
-cdef object unviewed(object value, Session session):
+cdef object copy_if_own(object value, Session session):
     """Copy a tensor of `session`, since a view of it would block the very call it is passed to."""
     if isinstance(value, Tensor) and session is not None and (<Tensor>value).session is session:
         return value.read()
     return value
 
 
-cdef Slot standalone_slot(element, tuple shape, quantization, payload):
-    cdef Slot slot = Slot.__new__(Slot)
+cdef TensorMemory standalone_memory(element, tuple shape, quantization, payload):
+    cdef TensorMemory memory = TensorMemory.__new__(TensorMemory)
     cdef cnp.ndarray storage = standalone.storage_for(element, shape, payload)
-    slot.role, slot.name, slot.label, slot.shape_signature = STANDALONE, "", "the tensor", shape
-    slot.describe(element, standalone.checked_quantization(quantization, element, shape))
-    slot.place.index, slot.place.ndim = -1, len(shape)
+    memory.role, memory.name, memory.label = STANDALONE, "", "the tensor"
+    memory.shape_signature = shape
+    memory.describe(element, standalone.checked_quantization(quantization, element, shape))
+    memory.place.index, memory.place.ndim = -1, len(shape)
     for axis, length in enumerate(shape):
-        slot.place.dims[axis] = length
-    set_extent(&slot.place)
-    slot.storage, slot.place.nbytes = storage, storage.size
-    slot.place.data = slot.bound_data = cnp.PyArray_BYTES(storage)
-    return slot
+        memory.place.dims[axis] = length
+    set_extent(&memory.place)
+    memory.storage, memory.place.nbytes = storage, storage.size
+    memory.place.data = memory.bound_data = cnp.PyArray_BYTES(storage)
+    return memory
 
 
-cdef Tensor tensor_over(Slot slot):
+cdef Tensor tensor_over(TensorMemory memory):
     cdef Tensor tensor = Tensor.__new__(Tensor)
-    tensor.slot = slot
+    tensor.memory = memory
     return tensor
 
 
@@ -125,56 +126,57 @@ cdef class Tensor:
 
     def __init__(self, data, dtype=None, shape=None, quantization=None):
         element, shape, payload = standalone.from_values(data, dtype, shape)
-        cdef Slot slot = standalone_slot(element, shape, quantization, payload)
+        cdef TensorMemory memory = standalone_memory(element, shape, quantization, payload)
         with cython.critical_section(self):
-            if self.slot is not None or self.is_closed:
+            if self.memory is not None or self.is_closed:
                 raise TypeError("a Tensor cannot be initialised twice")
-            self.slot = slot
+            self.memory = memory
 
     @staticmethod
     def frombytes(raw, dtype, shape, quantization=None):
         """Make a standalone tensor from a copy of what `tobytes` gives."""
         element, shape, payload = standalone.from_bytes(raw, dtype, shape)
-        return tensor_over(standalone_slot(element, shape, quantization, payload))
+        return tensor_over(standalone_memory(element, shape, quantization, payload))
 
     @staticmethod
     def zeros(shape, dtype, quantization=None):
         """Make a standalone tensor of stored zeros, or of empty strings."""
         element = element_for(dtype)
         shape = standalone.checked_dims(shape, element)
-        return tensor_over(standalone_slot(element, shape, quantization, None))
+        return tensor_over(standalone_memory(element, shape, quantization, None))
 
-    cdef Slot live_slot(self):
-        cdef Slot slot
+    cdef TensorMemory live_memory(self):
+        cdef TensorMemory memory
         with cython.critical_section(self):
-            slot = self.slot
-        if slot is None:
+            memory = self.memory
+        if memory is None:
             raise ClosedError("the tensor is closed")
         if self.session is not None and tfcy_load(&self.generation.has_ended):
             advice = "" if self.session.is_closed else " Take a new one from the interpreter."
             raise StaleTensorError(
-                f"this handle on {slot.label} was taken before {self.generation.ended_by}.{advice}"
+                f"this handle on {memory.label} was taken before {self.generation.ended_by}."
+                f"{advice}"
             )
-        return slot
+        return memory
 
-    cdef Slot acquire(self, int need):
-        """Give the slot, looked up afresh, and hold the lock until `release`."""
-        cdef Slot slot = self.live_slot()
+    cdef TensorMemory acquire(self, int need):
+        """Give the tensor's memory, looked up afresh, and hold the lock until `release`."""
+        cdef TensorMemory memory = self.live_memory()
         if self.session is None:
-            return slot
+            return memory
         self.session.enter()
         try:
-            self.live_slot()
+            self.live_memory()
             if need != NEED_SHAPE:
-                self.session.open_data(self.graph, slot, need == NEED_WRITABLE)
+                self.session.open_data(self.graph, memory, need == NEED_WRITABLE)
             else:
-                if slot.role != INPUT and slot.role != CONSTANT:
+                if memory.role != INPUT and memory.role != CONSTANT:
                     self.session.allocate(self.graph)
-                self.graph.look_up(slot)
+                self.graph.look_up(memory)
         except BaseException:
             self.session.leave()
             raise
-        return slot
+        return memory
 
     cdef void release(self) noexcept:
         if self.session is not None:
@@ -184,43 +186,43 @@ cdef class Tensor:
     def is_valid(self):
         """False once the handle is stale or closed."""
         try:
-            self.live_slot()
+            self.live_memory()
         except (ClosedError, StaleTensorError):
             return False
         return True
 
     @property
     def name(self):
-        return self.live_slot().name
+        return self.live_memory().name
 
     @property
     def index(self):
         """The index in its graph, or None for a standalone tensor."""
-        index = self.live_slot().place.index
+        index = self.live_memory().place.index
         return None if self.session is None else index
 
     @property
     def dtype(self):
         """The type of the arrays that it reads and writes."""
-        return self.live_slot().element.tagged_dtype
+        return self.live_memory().element.tagged_dtype
 
     @property
     def quantization(self):
-        return self.live_slot().quantization
+        return self.live_memory().quantization
 
     @property
     def shape_signature(self):
         """The shape that the model declares, with -1 for an axis that varies."""
-        return self.live_slot().shape_signature
+        return self.live_memory().shape_signature
 
     @property
     def readonly(self):
-        return self.live_slot().role not in (INPUT, STANDALONE)
+        return self.live_memory().role not in (INPUT, STANDALONE)
 
     def _extent(self):
-        cdef Slot slot = self.acquire(NEED_SHAPE)
+        cdef TensorMemory memory = self.acquire(NEED_SHAPE)
         try:
-            return slot.current_shape(), slot.place.size, slot.place.nbytes
+            return memory.current_shape(), memory.place.size, memory.place.nbytes
         finally:
             self.release()
 
@@ -240,7 +242,7 @@ cdef class Tensor:
     @property
     def nbytes(self):
         """The stored size, which for strings and packed types is not ``size * itemsize``."""
-        if self.session is not None and self.live_slot().place.bits == 0:
+        if self.session is not None and self.live_memory().place.bits == 0:
             return len(self.tobytes())
         return self._extent()[2]
 
@@ -249,34 +251,34 @@ cdef class Tensor:
         cdef int axis, long_axes = 0
         cdef Py_ssize_t stride
         cdef bint is_flat = self.exports_bytes
-        cdef bint is_readonly = self.live_slot().role not in (INPUT, STANDALONE)
-        cdef Slot slot = self.acquire(NEED_DATA if is_readonly else NEED_WRITABLE)
+        cdef bint is_readonly = self.live_memory().role not in (INPUT, STANDALONE)
+        cdef TensorMemory memory = self.acquire(NEED_DATA if is_readonly else NEED_WRITABLE)
         try:
-            if not slot.is_plain and not (is_flat and slot.place.bits):
+            if not memory.is_plain and not (is_flat and memory.place.bits):
                 raise DTypeError(
-                    f"{slot.label} is {slot.element.name}, which has no typed view. Use read()."
+                    f"{memory.label} is {memory.element.name}, which has no typed view. Use read()."
                 )
             if is_readonly and flags & PyBUF_WRITABLE:
-                raise BufferError(f"{slot.label} is read-only")
-            view.buf, view.len = slot.place.data, slot.place.nbytes
-            view.ndim = 1 if is_flat else slot.place.ndim
-            view.itemsize = stride = 1 if is_flat else slot.place.bits // 8
-            export = pin(self.graph, slot)
+                raise BufferError(f"{memory.label} is read-only")
+            view.buf, view.len = memory.place.data, memory.place.nbytes
+            view.ndim = 1 if is_flat else memory.place.ndim
+            view.itemsize = stride = 1 if is_flat else memory.place.bits // 8
+            export = pin(self.graph, memory)
             # The runtime frees its own copy of the shape on every resize.
             for axis in range(view.ndim - 1, -1, -1):
-                export.shape[axis] = view.len if is_flat else slot.place.dims[axis]
+                export.shape[axis] = view.len if is_flat else memory.place.dims[axis]
                 export.strides[axis] = stride
                 stride *= export.shape[axis]
                 long_axes += export.shape[axis] > 1
         finally:
             self.release()
         if flags & PyBUF_F_CONTIGUOUS == PyBUF_F_CONTIGUOUS and long_axes > 1 and view.len:
-            raise BufferError(f"{slot.label} is in C order, not Fortran order")
+            raise BufferError(f"{memory.label} is in C order, not Fortran order")
         view.readonly = is_readonly
         view.format = NULL
         view.shape = view.strides = view.suboffsets = NULL
         if flags & PyBUF_FORMAT:
-            view.format = <char *>b"B" if is_flat else <char *>slot.format
+            view.format = <char *>b"B" if is_flat else <char *>memory.format
         if flags & PyBUF_ND != PyBUF_ND:
             view.ndim = 1
         elif view.ndim:
@@ -292,10 +294,11 @@ cdef class Tensor:
 
     def __array__(self, dtype=None, copy=None):
         # NumPy swallows an error from the buffer protocol, and comes here next.
-        if self.live_slot().is_plain:
+        if self.live_memory().is_plain:
             values = np.asarray(memoryview(self))
         elif copy is False:
-            raise ValueError(f"a {self.live_slot().element.name} tensor cannot be viewed; copy it")
+            kind = self.live_memory().element.name
+            raise ValueError(f"a {kind} tensor cannot be viewed; copy it")
         else:
             values = self.read()
         return np.array(values, dtype) if copy else np.asarray(values, dtype)
@@ -304,13 +307,13 @@ cdef class Tensor:
         return np.asarray(memoryview(self)).__dlpack__(**options)
 
     def __dlpack_device__(self):
-        self.live_slot()
+        self.live_memory()
         return 1, 0
 
     @property
     def data(self):
         """The stored bytes as a flat memoryview. No copy."""
-        cdef Tensor flat = tensor_over(self.live_slot())
+        cdef Tensor flat = tensor_over(self.live_memory())
         flat.session, flat.graph, flat.generation = self.session, self.graph, self.generation
         flat.exports_bytes = True
         cdef const unsigned char[::1] constant
@@ -323,13 +326,13 @@ cdef class Tensor:
 
     def view(self, dtype):
         """View the data as an array, with no copy, making sure that its type is `dtype`."""
-        cdef Slot slot = self.live_slot()
+        cdef TensorMemory memory = self.live_memory()
         wanted = element_for(dtype)
         is_own_name = isinstance(dtype, str) and dtype in dtypes.BY_NAME
         if not is_own_name and not np.dtype(dtype).isnative:
-            raise DTypeError(f"{slot.label} is in native byte order, and {dtype} is not")
-        if wanted is not slot.element and wanted.name != slot.dtype.name:
-            raise DTypeError(f"{slot.label} is {slot.element.name}, not {wanted.name}")
+            raise DTypeError(f"{memory.label} is in native byte order, and {dtype} is not")
+        if wanted is not memory.element and wanted.name != memory.dtype.name:
+            raise DTypeError(f"{memory.label} is {memory.element.name}, not {wanted.name}")
         return np.asarray(memoryview(self))
 
     def write(self, values):
@@ -349,38 +352,41 @@ cdef class Tensor:
         self.store(values, True, mean, std)
 
     def _require_reals(self):
-        cdef Slot slot = self.live_slot()
-        if not slot.has_kernel and not takes_reals(slot.element, slot.quantization):
+        cdef TensorMemory memory = self.live_memory()
+        if not memory.has_kernel and not takes_reals(memory.element, memory.quantization):
             raise DTypeError(
-                f"{slot.label} is {slot.element.name} with no quantization. Use read() and write()."
+                f"{memory.label} is {memory.element.name} with no quantization. "
+                "Use read() and write()."
             )
 
     cdef int store(self, object value, bint real, object mean, object std) except -1:
         cdef Transfer transfer
-        cdef Slot slot = self.live_slot()
-        if slot.role != INPUT and slot.role != STANDALONE:
-            raise ValueError(f"{slot.label} is read-only: only inputs can be written")
-        source = slot.stage(value, real, mean, std)
-        slot = self.acquire(NEED_WRITABLE)
+        cdef TensorMemory memory = self.live_memory()
+        if memory.role != INPUT and memory.role != STANDALONE:
+            raise ValueError(f"{memory.label} is read-only: only inputs can be written")
+        source = memory.stage(value, real, mean, std)
+        memory = self.acquire(NEED_WRITABLE)
         try:
-            if not slot.fits(source):
-                raise slot.shape_error(source)
-            if slot.place.affine.type != STRING:
-                slot.aim(&transfer, source, real)
+            if not memory.fits(source):
+                raise memory.shape_error(source)
+            if memory.place.affine.type != STRING:
+                memory.set_source(&transfer, source, real)
                 if is_unsafe_overlap(&transfer):
-                    source = detached(source)
-                    slot.aim(&transfer, source, real)
-                if slot.place.nbytes < LARGE_COPY:
+                    source = copy_source(source)
+                    memory.set_source(&transfer, source, real)
+                if memory.place.nbytes < LARGE_COPY:
                     move_in(&transfer)
                 else:
                     with nogil:
                         move_in(&transfer)
             elif self.session is not None:
-                self.graph.store_strings(slot, payload_of(source))
+                self.graph.store_strings(memory, payload_of(source))
             else:
-                slot = standalone_slot(slot.element, slot.current_shape(), None, payload_of(source))
+                memory = standalone_memory(
+                    memory.element, memory.current_shape(), None, payload_of(source)
+                )
                 with cython.critical_section(self):
-                    self.slot = None if self.is_closed else slot
+                    self.memory = None if self.is_closed else memory
         finally:
             self.release()
         return 0
@@ -391,34 +397,34 @@ cdef class Tensor:
 
     def dequantize(self, out=None):
         """Copy the real values out as float32. Releases the GIL for a large tensor."""
-        if not self.live_slot().has_kernel:
+        if not self.live_memory().has_kernel:
             self._require_reals()
         return self.load(True, out)
 
     cdef object load(self, bint real, object out):
         cdef Transfer trial
-        cdef Slot slot = self.live_slot()
+        cdef TensorMemory memory = self.live_memory()
         target = out
-        if out is not None and not slot.aim_out(&trial, out, real):
-            target = writable_array(out, slot.result_dtype(real), f"out for {slot.label}")
-        slot = self.acquire(NEED_DATA)
+        if out is not None and not memory.set_target(&trial, out, real):
+            target = writable_array(out, memory.result_dtype(real), f"out for {memory.label}")
+        memory = self.acquire(NEED_DATA)
         try:
-            values = slot.read(real, target)
+            values = memory.read(real, target)
         finally:
             self.release()
         return values if out is None else out
 
     def tobytes(self):
         """Copy the stored bytes. Strings come in the runtime's packed form."""
-        cdef Slot slot = self.acquire(NEED_DATA)
+        cdef TensorMemory memory = self.acquire(NEED_DATA)
         try:
-            return slot.place.data[:slot.place.nbytes]
+            return memory.place.data[:memory.place.nbytes]
         finally:
             self.release()
 
     def readinto(self, buffer):
         """Fill the start of a flat buffer of bytes or of this type. Give the items written."""
-        return reads.read_into(self, buffer, self.live_slot().label)
+        return reads.read_into(self, buffer, self.live_memory().label)
 
     def item(self):
         """Give the only value as a Python object."""
@@ -435,28 +441,28 @@ cdef class Tensor:
         """Invalidate this handle. Views, bindings and other handles keep the memory."""
         with cython.critical_section(self):
             self.is_closed = True
-            self.slot = None
+            self.memory = None
 
     def __enter__(self):
-        self.live_slot()
+        self.live_memory()
         return self
 
     def __exit__(self, *exception):
         self.close()
 
     def __repr__(self):
-        cdef Slot slot
+        cdef TensorMemory memory
         try:
-            slot = self.live_slot()
+            memory = self.live_memory()
         except (ClosedError, StaleTensorError) as error:
             return f"<Tensor: {error}>"
         # No lock and no allocation: a debugger may ask in the middle of a call.
-        words = [slot.label if self.session is not None else "standalone"]
-        words.append(f"{slot.element.name}{list(slot.current_shape())}")
-        if slot.quantization is not None:
-            scale, zero_point, axis = slot.quantization
+        words = [memory.label if self.session is not None else "standalone"]
+        words.append(f"{memory.element.name}{list(memory.current_shape())}")
+        if memory.quantization is not None:
+            scale, zero_point, axis = memory.quantization
             per_tensor = axis is None
             words.append(f"scale={scale:g} zero_point={zero_point}" if per_tensor else f"{axis=}")
-        if slot.role == OUTPUT or slot.role == CONSTANT:
+        if memory.role == OUTPUT or memory.role == CONSTANT:
             words.append("read-only")
         return f"<Tensor {' '.join(words)}>"

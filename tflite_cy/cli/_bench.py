@@ -84,9 +84,9 @@ def execute(arguments: Namespace, terminal: Terminal) -> bool:
 
 def _inputs(model: Model, entry: EntryPoint, arguments: Namespace, terminal: Terminal) -> Inputs:
     """One sample in the model's own types, so that no conversion is timed."""
-    slots, positions = entry._arguments, range(len(entry._arguments))
+    memories, positions = entry._arguments, range(len(entry._arguments))
     if not arguments.inputs:
-        if any(-1 in slot.shape_signature[1:] for slot in slots):
+        if any(-1 in memory.shape_signature[1:] for memory in memories):
             terminal.note("an input's shape is free. Give an INPUT to time a real size")
         noise = np.random.default_rng(0)
         return [_made_up(entry.inputs[position], noise) for position in positions]
@@ -100,8 +100,8 @@ def _inputs(model: Model, entry: EntryPoint, arguments: Namespace, terminal: Ter
     if others or any(feed.is_stack for feed in feeds):
         terminal.note(f"timing only the first sample of {job.name}")
     entry.resize_inputs({position: feeds[position].sample(0).shape for position in positions})
-    for slot, tensor, feed in zip(slots, entry.inputs, feeds, strict=True):
-        if takes_reals(slot.element, slot.quantization):
+    for memory, tensor, feed in zip(memories, entry.inputs, feeds, strict=True):
+        if takes_reals(memory.element, memory.quantization):
             tensor.quantize(feed.sample(0), feed.scaled.mean, feed.scaled.std)
         else:
             tensor.write(feed.sample(0))

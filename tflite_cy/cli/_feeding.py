@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tflite_cy._interpreter.runner import fitted_shape
-from tflite_cy._runtime.tensor_memory import Slot
+from tflite_cy._runtime.tensor_memory import TensorMemory
 from tflite_cy._schema.metadata import TensorMetadata
 
 from ._failures import CommandError
@@ -67,65 +67,67 @@ class Feeder:
         self._scaler = Scaler(arguments, metadata, len(entry._arguments) == 1, terminal)
         # A free leading axis counts samples only if each result has one too.
         self._has_free_batch = entry.is_static and all(
-            slot.shape_signature[:1] == (-1,) for slot in entry._results
+            memory.shape_signature[:1] == (-1,) for memory in entry._results
         )
 
     def load(self, job: Job) -> list[Feed]:
-        slots = self._entry._arguments
+        memories = self._entry._arguments
         if len(job.paths) == 1 and kind_of(job.paths[0]) == "npz":
             arrays = read_npz(job.paths[0], self._entry._argument_names)
-            feeds = [self._from_array(*pair) for pair in zip(slots, arrays, strict=True)]
-        elif len(job.paths) == len(slots):
-            feeds = [self._from_file(*pair) for pair in zip(slots, job.paths, strict=True)]
+            feeds = [self._from_array(*pair) for pair in zip(memories, arrays, strict=True)]
+        elif len(job.paths) == len(memories):
+            feeds = [self._from_file(*pair) for pair in zip(memories, job.paths, strict=True)]
         else:
-            raise CommandError(f"one file fills the model's {len(slots)} inputs only as a .npz")
+            raise CommandError(f"one file fills the model's {len(memories)} inputs only as a .npz")
         self._scaler.check_flags_used([feed.scaled for feed in feeds])
         return feeds
 
-    def _from_file(self, slot: Slot, path: Path) -> Feed:
+    def _from_file(self, memory: TensorMemory, path: Path) -> Feed:
         kind = kind_of(path)
         if kind == "npz":
-            position = self._entry._arguments.index(slot)
+            position = self._entry._arguments.index(memory)
             names = self._entry._argument_names.subset([position])
-            return self._from_array(slot, read_npz(path, names)[0])
+            return self._from_array(memory, read_npz(path, names)[0])
         if kind == "npy":
-            return self._from_array(slot, read_npy(path))
+            return self._from_array(memory, read_npy(path))
         if kind == "wav":
-            return self._from_sound(slot, read_wav(path))
-        layout = image_layout(slot.shape_signature)
+            return self._from_sound(memory, read_wav(path))
+        layout = image_layout(memory.shape_signature)
         if layout is None:
-            raise CommandError(f"{_described(slot)}, which is not the shape of an image")
+            raise CommandError(f"{_described(memory)}, which is not the shape of an image")
         pixels = read_image(path, layout)
-        rank = len(slot.shape_signature)
+        rank = len(memory.shape_signature)
         shape = (1, *pixels.shape) if rank == 4 else pixels.shape[:rank]
-        return Feed(self._scaler.pixels(slot, pixels.reshape(1, *shape)))
+        return Feed(self._scaler.pixels(memory, pixels.reshape(1, *shape)))
 
-    def _from_array(self, slot: Slot, array: NDArray[Any]) -> Feed:
-        has_unit_end = slot.shape_signature[-1:] == (1,)
+    def _from_array(self, memory: TensorMemory, array: NDArray[Any]) -> Feed:
+        has_unit_end = memory.shape_signature[-1:] == (1,)
         for candidate in (array, array[..., None]) if has_unit_end else (array,):
-            if arranged := self._arranged(slot, candidate):
+            if arranged := self._arranged(memory, candidate):
                 samples, is_stack = arranged
                 if not len(samples):
                     raise CommandError("the array holds no samples")
-                return Feed(self._scaler.array(slot, samples), is_stack)
+                return Feed(self._scaler.array(memory, samples), is_stack)
         raise CommandError(
-            f"{_described(slot)}, and {list(array.shape)} is neither that nor a stack of them"
+            f"{_described(memory)}, and {list(array.shape)} is neither that nor a stack of them"
         )
 
-    def _arranged(self, slot: Slot, array: NDArray[Any]) -> tuple[NDArray[Any], bool] | None:
-        declared = slot.shape_signature
+    def _arranged(
+        self, memory: TensorMemory, array: NDArray[Any]
+    ) -> tuple[NDArray[Any], bool] | None:
+        declared = memory.shape_signature
         counts_samples = len(declared) > 1 and declared[0] == -1 and self._has_free_batch
-        whole = fitted_shape(slot, array.shape)
+        whole = fitted_shape(memory, array.shape)
         if whole is not None and not (counts_samples and whole[0] != 1):
             return array.reshape(1, *whole), False
-        each = fitted_shape(slot, array.shape[1:]) if array.ndim else None
+        each = fitted_shape(memory, array.shape[1:]) if array.ndim else None
         return None if each is None else (array.reshape(len(array), *each), True)
 
-    def _from_sound(self, slot: Slot, sound: Sound) -> Feed:
-        metadata = self._metadata.get(slot.index)
+    def _from_sound(self, memory: TensorMemory, sound: Sound) -> Feed:
+        metadata = self._metadata.get(memory.index)
         channels = (metadata and metadata.channels) or 1
         rate = metadata and metadata.sample_rate
-        shape, channels_first = _sound_layout(slot, channels)
+        shape, channels_first = _sound_layout(memory, channels)
         if sound.frames.shape[1] != channels:
             mono = sound.frames.mean(axis=1, keepdims=True)
             sound = Sound(mono.repeat(channels, axis=1), sound.rate)
@@ -145,23 +147,23 @@ class Feeder:
             self._terminal.note(f"padding a short sound with silence, to {window:,} samples")
         padded = np.pad(frames, [(0, -len(frames) % window), (0, 0)]).reshape(-1, window, channels)
         windows = (padded.swapaxes(1, 2) if channels_first else padded).reshape(len(padded), *shape)
-        return Feed(self._scaler.sound(slot, windows), len(windows) > 1, weights)
+        return Feed(self._scaler.sound(memory, windows), len(windows) > 1, weights)
 
 
-def _sound_layout(slot: Slot, channels: int) -> tuple[tuple[int, ...], bool]:
+def _sound_layout(memory: TensorMemory, channels: int) -> tuple[tuple[int, ...], bool]:
     """Give the shape of one window, and whether its channels come before time."""
-    shape = slot.shape_signature
+    shape = memory.shape_signature
     if shape[:1] == (-1,) and (-1 in shape[1:] or math.prod(shape[1:]) > channels):
         shape = (1, *shape[1:])  # That axis counts clips, not time.
     axes = [length for length in shape if length != 1]
     is_interleaved = len(axes) == 1 and (axes[0] == -1 or axes[0] % channels == 0)
     if 0 in axes or not (is_interleaved or (len(axes) == 2 and channels in axes)):
         raise CommandError(
-            f"{_described(slot)}, which is not the shape of a waveform. "
+            f"{_described(memory)}, which is not the shape of a waveform. "
             "If it takes features such as a spectrogram, give those as .npy."
         )
     return shape, len(axes) == 2 and axes[1] != channels
 
 
-def _described(slot: Slot) -> str:
-    return f"{slot.label} is {slot.element.name} {list(slot.shape_signature)}"
+def _described(memory: TensorMemory) -> str:
+    return f"{memory.label} is {memory.element.name} {list(memory.shape_signature)}"

@@ -38,7 +38,7 @@ class Ranker:
         terminal: Terminal,
     ) -> None:
         graph = model._layout.subgraphs[entry._graph.index]
-        indices = [slot.index for slot in entry._results]
+        indices = [memory.index for memory in entry._results]
         self._terminal, self._label_file = terminal, arguments.labels
         self._count = arguments.top or _DEFAULT_COUNT
         self._is_scores = [bool(arguments.top) or _ends_in_softmax(graph, at) for at in indices]

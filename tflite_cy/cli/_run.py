@@ -53,7 +53,7 @@ class _Run:
         self.names = entry._result_names.names
         # Where the data sets a leading axis, a length of 1 is chance and must be kept.
         self.drops_unit_axis = [
-            entry.is_static or slot.shape_signature[:1] != (-1,) for slot in entry._results
+            entry.is_static or memory.shape_signature[:1] != (-1,) for memory in entry._results
         ]
 
     def execute(self) -> bool:

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tflite_cy._arrays.staging import takes_reals
-from tflite_cy._runtime.tensor_memory import Slot
+from tflite_cy._runtime.tensor_memory import TensorMemory
 from tflite_cy._schema.metadata import TensorMetadata
 
 from ._failures import CommandError, SetupError
@@ -43,110 +43,117 @@ class Scaler:
                 "and, among several inputs, act only on pixels"
             )
 
-    def pixels(self, slot: Slot, pixels: NDArray[Any]) -> Scaled:
-        if _takes_reals(slot):
+    def pixels(self, memory: TensorMemory, pixels: NDArray[Any]) -> Scaled:
+        if _takes_reals(memory):
             if self._has_flags:
-                return _normalized(slot, pixels, self._mean, self._std)
-            metadata = self._metadata.get(slot.index)
+                return _normalized(memory, pixels, self._mean, self._std)
+            metadata = self._metadata.get(memory.index)
             if metadata and (metadata.mean or metadata.std):
-                stated = _normalized(slot, pixels, metadata.mean, metadata.std)
-                return self._by_metadata(slot, stated)
-            if slot.element.name not in ("uint8", "int8"):
+                stated = _normalized(memory, pixels, metadata.mean, metadata.std)
+                return self._by_metadata(memory, stated)
+            if memory.element.name not in ("uint8", "int8"):
                 raise SetupError(
                     "the model does not say how to scale pixels. Give --mean 127.5 --std 127.5 "
                     "for -1 to 1, --mean 0 --std 255 for 0 to 1, or --mean 0 --std 1 for 0 to 255."
                 )
-            self._note_raw_pixels(slot, "the model does not say how to scale pixels")
-        return _raw_pixels(slot, pixels)
+            self._note_raw_pixels(memory, "the model does not say how to scale pixels")
+        return _raw_pixels(memory, pixels)
 
-    def sound(self, slot: Slot, windows: NDArray[Any]) -> Scaled:
-        if _takes_reals(slot):
-            return self._reals(slot, windows)
-        if slot.element.name != "int16":
-            raise CommandError(f"{slot.label} is {slot.element.name}, which cannot hold a sound")
+    def sound(self, memory: TensorMemory, windows: NDArray[Any]) -> Scaled:
+        if _takes_reals(memory):
+            return self._reals(memory, windows)
+        if memory.element.name != "int16":
+            raise CommandError(
+                f"{memory.label} is {memory.element.name}, which cannot hold a sound"
+            )
         return Scaled(np.clip(np.rint(windows * 32768), -32768, 32767).astype(np.int16))
 
-    def array(self, slot: Slot, values: NDArray[Any]) -> Scaled:
-        if values.dtype == np.uint8 and image_layout(slot.shape_signature):
-            return self.pixels(slot, values)
-        if not _takes_reals(slot) or values.dtype.kind not in "biuf":
-            return Scaled(_exactly(slot, values))
+    def array(self, memory: TensorMemory, values: NDArray[Any]) -> Scaled:
+        if values.dtype == np.uint8 and image_layout(memory.shape_signature):
+            return self.pixels(memory, values)
+        if not _takes_reals(memory) or values.dtype.kind not in "biuf":
+            return Scaled(_exactly(memory, values))
         if values.dtype.kind == "f" or (self._has_flags and self._has_one_input):
-            return self._reals(slot, values)
-        if slot.quantization is not None and values.dtype.name == slot.dtype.name:
+            return self._reals(memory, values)
+        if memory.quantization is not None and values.dtype.name == memory.dtype.name:
             return Scaled(values)
         as_they_are = ", or give --mean 0 --std 1 to take them as they are" * self._has_one_input
         raise CommandError(
-            f"{slot.label} is {slot.element.name}, and the scale of {values.dtype.name} values "
+            f"{memory.label} is {memory.element.name}, and the scale of {values.dtype.name} values "
             f"is unknown. Save them as floats{as_they_are}."
         )
 
-    def _reals(self, slot: Slot, values: NDArray[Any]) -> Scaled:
+    def _reals(self, memory: TensorMemory, values: NDArray[Any]) -> Scaled:
         if self._has_flags and self._has_one_input:
-            return _normalized(slot, values, self._mean, self._std)
-        metadata = self._metadata.get(slot.index)
+            return _normalized(memory, values, self._mean, self._std)
+        metadata = self._metadata.get(memory.index)
         if metadata and metadata.mean and metadata.std and set(metadata.std) != {1}:
             self._terminal.note(
                 f"taking floats as already normalized. For raw values give --mean "
                 f"{_listed(metadata.mean)} --std {_listed(metadata.std)}, as the metadata says"
             )
-        elif slot.quantization is not None and slot.quantization.axis is None and values.size:
-            scale, zero_point, _ = slot.quantization
-            low, high = ((limit - int(zero_point)) * float(scale) for limit in slot.element.limits)
+        elif memory.quantization is not None and memory.quantization.axis is None and values.size:
+            scale, zero_point, _ = memory.quantization
+            low, high = (
+                (limit - int(zero_point)) * float(scale) for limit in memory.element.limits
+            )
             slack = (high - low) / 10
             if values.min() < low - slack or values.max() > high + slack:
                 self._terminal.note(
-                    f"{slot.label} holds only {low:.4g} to {high:.4g}, so some values are clipped"
+                    f"{memory.label} holds only {low:.4g} to {high:.4g}, so some values are clipped"
                 )
         return Scaled(values)
 
-    def _by_metadata(self, slot: Slot, stated: Scaled) -> Scaled:
+    def _by_metadata(self, memory: TensorMemory, stated: Scaled) -> Scaled:
         """An 8-bit model's metadata often only restates that it takes the pixels themselves."""
-        if slot.quantization is None or slot.element.bits != 8:
+        if memory.quantization is None or memory.element.bits != 8:
             return stated
-        scale, zero_point, _ = slot.quantization
+        scale, zero_point, _ = memory.quantization
         darkest, brightest = (
             np.ravel((pixel - np.asarray(stated.mean)) / stated.std) / np.mean(scale)
             + np.mean(zero_point)
-            - slot.element.limits[0]
+            - memory.element.limits[0]
             for pixel in (0, 255)
         )
         if (abs(darkest) <= 1).all() and (abs(brightest - 255) <= 1).all():
-            return _raw_pixels(slot, stated.values)
+            return _raw_pixels(memory, stated.values)
         if 64 <= np.max(brightest - darkest) <= 2 * 255:
             return stated
-        self._note_raw_pixels(slot, "the metadata's mean and std do not fit the quantization")
-        return _raw_pixels(slot, stated.values)
+        self._note_raw_pixels(memory, "the metadata's mean and std do not fit the quantization")
+        return _raw_pixels(memory, stated.values)
 
-    def _note_raw_pixels(self, slot: Slot, reason: str) -> None:
-        form = "minus 128" if slot.element.name == "int8" else "as they are"
+    def _note_raw_pixels(self, memory: TensorMemory, reason: str) -> None:
+        form = "minus 128" if memory.element.name == "int8" else "as they are"
         self._terminal.note(f"{reason}, so they go in {form}. --mean and --std change that")
 
 
-def _takes_reals(slot: Slot) -> bool:
-    return takes_reals(slot.element, slot.quantization)
+def _takes_reals(memory: TensorMemory) -> bool:
+    return takes_reals(memory.element, memory.quantization)
 
 
 def _listed(numbers: Sequence[float]) -> str:
     return ",".join(f"{number:g}" for number in numbers)
 
 
-def _raw_pixels(slot: Slot, pixels: NDArray[Any]) -> Scaled:
-    is_signed = slot.element.name == "int8"
-    return Scaled((pixels ^ 128).view(np.int8) if is_signed else _exactly(slot, pixels))
+def _raw_pixels(memory: TensorMemory, pixels: NDArray[Any]) -> Scaled:
+    is_signed = memory.element.name == "int8"
+    return Scaled((pixels ^ 128).view(np.int8) if is_signed else _exactly(memory, pixels))
 
 
 def _normalized(
-    slot: Slot, values: NDArray[Any], mean: Sequence[float] | None, std: Sequence[float] | None
+    memory: TensorMemory,
+    values: NDArray[Any],
+    mean: Sequence[float] | None,
+    std: Sequence[float] | None,
 ) -> Scaled:
-    layout = image_layout(slot.shape_signature)
+    layout = image_layout(memory.shape_signature)
     channels = layout.channels if layout else values.shape[-1] if values.ndim > 1 else 1
     shape = (-1, 1, 1) if layout and layout.channels_first else (-1,)
 
     def per_channel(name: str, numbers: Sequence[float]) -> NDArray[np.float32]:
         if len(numbers) not in (1, channels):
             raise SetupError(
-                f"{name} has {len(numbers)} values, and {slot.label} takes "
+                f"{name} has {len(numbers)} values, and {memory.label} takes "
                 f"{'only 1' if channels == 1 else f'1 or {channels}'}"
             )
         return np.array(numbers, np.float32).reshape(shape if len(numbers) > 1 else ())
@@ -154,17 +161,18 @@ def _normalized(
     return Scaled(values, per_channel("mean", mean or [0]), per_channel("std", std or [1]))
 
 
-def _exactly(slot: Slot, values: NDArray[Any]) -> NDArray[Any]:
+def _exactly(memory: TensorMemory, values: NDArray[Any]) -> NDArray[Any]:
     """Cast only where nothing changes, as from NumPy's default int64 to int32."""
-    given, wanted = values.dtype.kind, slot.dtype.kind
-    if values.dtype == slot.dtype or (slot.element.name == "string" and given in "SU"):
+    given, wanted = values.dtype.kind, memory.dtype.kind
+    if values.dtype == memory.dtype or (memory.element.name == "string" and given in "SU"):
         return values
     if wanted == "c" and given in "biufc":
-        return values.astype(slot.dtype)
+        return values.astype(memory.dtype)
     if wanted in "biu" and given in "biuf":
-        cast = values.astype(slot.dtype)
+        cast = values.astype(memory.dtype)
         if (cast == values).all():
             return cast
     raise CommandError(
-        f"{slot.label} is {slot.element.name}, which cannot hold these {values.dtype.name} values"
+        f"{memory.label} is {memory.element.name}, which cannot hold these "
+        f"{values.dtype.name} values"
     )

@@ -7,7 +7,7 @@ from typing_extensions import Never, disjoint_base
 from tflite_cy._session.session import Session
 
 @disjoint_base
-class Engine:
+class InterpreterBase:
     @property
     def _has_allocated(self) -> bool: ...
     def _attach(self, session: Session, preserves_all: bool) -> None: ...
@@ -20,6 +20,8 @@ class Engine:
     def tensor(self, tensor_index: SupportsIndex) -> Callable[[], NDArray[Any]]: ...
     def reset_all_variables(self) -> None: ...
 
+Engine = InterpreterBase
+
 @final
 class Viewer:
     def __init__(self, *args: Never, **kwargs: Never) -> None: ...
@@ -28,6 +30,10 @@ class Viewer:
 @disjoint_base
 class SignatureCall:
     def _attach(
-        self, engine: Engine, subgraph_index: int, inputs: dict[str, int], outputs: dict[str, int]
+        self,
+        interpreter: InterpreterBase,
+        subgraph_index: int,
+        inputs: dict[str, int],
+        outputs: dict[str, int],
     ) -> None: ...
     def __call__(self, /, *args: Never, **inputs: object) -> dict[str, Any]: ...

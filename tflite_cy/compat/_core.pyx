@@ -3,9 +3,10 @@
 cimport cython
 cimport numpy as cnp
 
+from tflite_cy._runtime.tensor_memory cimport TensorMemory
 from tflite_cy._session.graph cimport Graph
 from tflite_cy._session.session cimport Session
-from tflite_cy._runtime.tensor_memory cimport Slot
+
 from ._subgraph cimport Subgraph, checked_index, new_subgraph, staged
 
 from . import _messages
@@ -13,7 +14,7 @@ from . import _messages
 cnp.import_array()
 
 
-cdef class Engine:
+cdef class InterpreterBase:
     cdef Session session
     cdef Subgraph main
     cdef list subgraphs
@@ -52,7 +53,7 @@ cdef class Engine:
         self.enter()
         try:
             subgraph = self.subgraph(subgraph_index)
-            return subgraph.shape_of(subgraph.slot(tensor_index))
+            return subgraph.shape_of(subgraph.memory(tensor_index))
         finally:
             self.session.leave()
 
@@ -60,7 +61,7 @@ cdef class Engine:
         self.enter()
         try:
             self.main.refuse_views()
-            self.main.request(self.main.slot(tensor_index), shape)
+            self.main.request(self.main.memory(tensor_index), shape)
         finally:
             self.session.leave()
 
@@ -77,19 +78,19 @@ cdef class Engine:
 
     def set_tensor(self, tensor_index, value):
         """Copy `value`, of exactly the tensor's type and shape, into it."""
-        cdef Slot slot
+        cdef TensorMemory memory
         self.enter()
         try:
-            slot = self.main.slot(tensor_index)
-            if slot.takes_directly(value, False):
-                self.main.write(slot, <cnp.ndarray>value)
+            memory = self.main.memory(tensor_index)
+            if memory.takes_directly(value, False):
+                self.main.write(memory, <cnp.ndarray>value)
                 return
         finally:
             self.session.leave()
-        cdef cnp.ndarray array = staged(slot, value)
+        cdef cnp.ndarray array = staged(memory, value)
         self.enter()
         try:
-            self.main.write(slot, array)
+            self.main.write(memory, array)
         finally:
             self.session.leave()
 
@@ -110,7 +111,7 @@ cdef class Engine:
         self.enter()
         try:
             subgraph = self.subgraph(subgraph_index)
-            return subgraph.read(subgraph.slot(tensor_index))
+            return subgraph.read(subgraph.memory(tensor_index))
         finally:
             self.session.leave()
 
@@ -121,7 +122,7 @@ cdef class Engine:
         allocation or invoke.
         """
         cdef Viewer viewer = Viewer.__new__(Viewer)
-        viewer.engine, viewer.index = self, tensor_index
+        viewer.interpreter, viewer.index = self, tensor_index
         return viewer
 
     def reset_all_variables(self):
@@ -142,11 +143,15 @@ cdef class Engine:
             self.session.leave()
 
 
+# Released pickles of its methods use this name.
+Engine = InterpreterBase
+
+
 @cython.final
 cdef class Viewer:
     """Call it for a view of one tensor."""
 
-    cdef Engine engine
+    cdef InterpreterBase interpreter
     cdef object index
     cdef object __weakref__
 
@@ -154,36 +159,38 @@ cdef class Viewer:
         raise TypeError("take this function from Interpreter.tensor()")
 
     def __call__(self):
-        cdef Engine engine = self.engine
-        if engine is None:
+        cdef InterpreterBase interpreter = self.interpreter
+        if interpreter is None:
             raise TypeError("take this function from Interpreter.tensor()")
-        engine.enter()
+        interpreter.enter()
         try:
-            return engine.main.view(engine.main.slot(self.index))
+            return interpreter.main.view(interpreter.main.memory(self.index))
         finally:
-            engine.session.leave()
+            interpreter.session.leave()
 
 
 cdef class SignatureCall:
-    cdef Engine engine
+    cdef InterpreterBase interpreter
     cdef Subgraph subgraph
-    cdef tuple input_names, input_slots, output_names, output_slots
+    cdef tuple input_names, input_memories, output_names, output_memories
 
-    def _attach(self, Engine engine not None, subgraph_index, dict inputs, dict outputs):
-        engine.enter()
+    def _attach(
+        self, InterpreterBase interpreter not None, subgraph_index, dict inputs, dict outputs
+    ):
+        interpreter.enter()
         try:
-            if self.engine is not None:
+            if self.interpreter is not None:
                 raise TypeError("a SignatureRunner cannot be initialised twice")
-            self.subgraph = engine.subgraph(subgraph_index)
+            self.subgraph = interpreter.subgraph(subgraph_index)
             self.input_names, self.output_names = tuple(inputs), tuple(outputs)
-            self.input_slots = tuple([self.subgraph.slot(at) for at in inputs.values()])
-            self.output_slots = tuple([self.subgraph.slot(at) for at in outputs.values()])
-            self.engine = engine
+            self.input_memories = tuple([self.subgraph.memory(at) for at in inputs.values()])
+            self.output_memories = tuple([self.subgraph.memory(at) for at in outputs.values()])
+            self.interpreter = interpreter
         finally:
-            engine.session.leave()
+            interpreter.session.leave()
 
     def __call__(self, **inputs):
-        if self.engine is None:
+        if self.interpreter is None:
             raise ValueError("SignatureRunner was not initialized.")
         cdef Subgraph subgraph = self.subgraph
         cdef Py_ssize_t position
@@ -196,10 +203,12 @@ cdef class SignatureCall:
             elif not subgraph.graph.is_static:
                 subgraph.refuse_views()
             for position in range(len(arrays)):
-                subgraph.write(<Slot>self.input_slots[position], <cnp.ndarray>arrays[position])
+                subgraph.write(
+                    <TensorMemory>self.input_memories[position], <cnp.ndarray>arrays[position]
+                )
             subgraph.invoke()
-            for position in range(len(self.output_slots)):
-                values = subgraph.read(<Slot>self.output_slots[position])
+            for position in range(len(self.output_memories)):
+                values = subgraph.read(<TensorMemory>self.output_memories[position])
                 results[self.output_names[position]] = values
         finally:
             subgraph.session.leave()
@@ -214,7 +223,7 @@ cdef class SignatureCall:
         except KeyError:
             raise _messages.wrong_name(self.input_names, inputs) from None
         for position in range(count):
-            arrays[position] = staged(<Slot>self.input_slots[position], arrays[position])
+            arrays[position] = staged(<TensorMemory>self.input_memories[position], arrays[position])
         return arrays
 
     cdef bint fits(self, list arrays) except -1:
@@ -222,7 +231,7 @@ cdef class SignatureCall:
         cdef Py_ssize_t position
         for position in range(len(arrays)):
             array = <cnp.ndarray>arrays[position]
-            if not (<Slot>self.input_slots[position]).has_shape(
+            if not (<TensorMemory>self.input_memories[position]).has_shape(
                 cnp.PyArray_NDIM(array), cnp.PyArray_DIMS(array)
             ):
                 return False
@@ -232,8 +241,8 @@ cdef class SignatureCall:
         self.subgraph.refuse_views()
         # With such a delegate, a resize rebuilds every subgraph.
         if self.subgraph.graph.native.has_static_only_delegate:
-            self.engine.main.refuse_views()
-        for slot, array in zip(self.input_slots, arrays):
-            self.subgraph.request(slot, array.shape)
-        self.engine._has_allocated = True
+            self.interpreter.main.refuse_views()
+        for memory, array in zip(self.input_memories, arrays):
+            self.subgraph.request(memory, array.shape)
+        self.interpreter._has_allocated = True
         return self.subgraph.allocate()

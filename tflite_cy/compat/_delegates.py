@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from tflite_cy._library.discovery import loadable_path
-from tflite_cy._ops.base import Plugin
+from tflite_cy._ops.plugin import Plugin
 from tflite_cy.errors import DelegateError
 
 

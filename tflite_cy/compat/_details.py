@@ -28,7 +28,7 @@ def scalar_type(type_name: str) -> type[np.generic]:
     return np.int8 if type_name.startswith("float8") else BY_NAME[type_name].dtype.type
 
 
-class Facts(NamedTuple):
+class TensorDetails(NamedTuple):
     """What the file says about a tensor. Its shape can change, so it is not here."""
 
     info: TensorInfo
@@ -48,7 +48,7 @@ class Facts(NamedTuple):
         info: TensorInfo,
         read_constant: Callable[[int], NDArray[Any]],
         compresses: bool,
-    ) -> Facts:
+    ) -> TensorDetails:
         table = Reader(buffer).table_at(info.position)
         parameters, blockwise = table.table(TensorField.QUANTIZATION), blockwise_quantization(table)
         scales: NDArray[Any] = np.zeros(0, np.float32)

@@ -12,16 +12,21 @@ from typing import TYPE_CHECKING, Any, NoReturn
 import numpy as np
 
 from tflite_cy._arrays.shapes import matches_declared
-from tflite_cy._interpreter.interpreter import _find_signature
+from tflite_cy._interpreter.interpreter import find_signature
 from tflite_cy._library.library import Library
 from tflite_cy._model.model import Model
 from tflite_cy._ops.missing import XNNPACK_OPS
-from tflite_cy._session.build import MAX_THREADS, Blueprint, checked_delegate, unpacked_weights
+from tflite_cy._session.build import (
+    MAX_THREADS,
+    InterpreterBuilder,
+    checked_delegate,
+    unpacked_weights,
+)
 from tflite_cy._session.session import Session
 from tflite_cy.errors import DelegateError, ModelError
 
-from ._core import Engine, SignatureCall
-from ._details import Facts
+from ._core import InterpreterBase, SignatureCall
+from ._details import TensorDetails
 from ._messages import invalid_index
 from ._plan import steps_of
 
@@ -29,7 +34,8 @@ if TYPE_CHECKING:
     from numpy.typing import ArrayLike
     from typing_extensions import Buffer
 
-    from tflite_cy._ops.base import Delegate, Plugin
+    from tflite_cy._ops.base import Delegate
+    from tflite_cy._ops.plugin import Plugin
     from tflite_cy._schema.description import Layout
 
 Details = dict[str, Any]
@@ -45,7 +51,10 @@ class OpResolverType(enum.Enum):
     BUILTIN_WITHOUT_DEFAULT_DELEGATES = 3
 
 
-class Interpreter(Engine):
+OpResolverType.__module__ = "tflite_cy.compat"
+
+
+class Interpreter(InterpreterBase):
     """Runs a model, as ``ai_edge_litert.interpreter.Interpreter`` does. Threads take turns.
 
     Parameters
@@ -96,7 +105,7 @@ experimental_force_delegate_node_profiling : bool
         wants_xnnpack = _wants_xnnpack(experimental_op_resolver_type) or latest
         threads = _thread_count(num_threads)
         model = _load(model_path, model_content)
-        blueprint = Blueprint.of(
+        builder = InterpreterBuilder.of(
             model,
             num_threads=threads,
             xnnpack=None if wants_xnnpack else False,
@@ -104,7 +113,7 @@ experimental_force_delegate_node_profiling : bool
             keep=_computed_tensors(model._layout) if experimental_preserve_all_tensors else (),
         )
         try:
-            session = Session(blueprint._replace(latest_operators=latest))
+            session = Session(builder._replace(latest_operators=latest))
         except DelegateError as error:
             raise RuntimeError(str(error)) from error
         self._attach(session, bool(experimental_preserve_all_tensors))
@@ -112,7 +121,7 @@ experimental_force_delegate_node_profiling : bool
         self.__session = session
         self.__buffer, self.__layout = model._buffer, model._layout
         self.__compresses = experimental_compress_quantization_zero_points
-        self.__facts: dict[tuple[int, int], Facts] = {}
+        self.__details: dict[tuple[int, int], TensorDetails] = {}
 
     @property
     def experimental_compress_quantization_zero_points(self) -> bool:
@@ -139,7 +148,7 @@ experimental_force_delegate_node_profiling : bool
         if not 0 <= index < count:
             raise RuntimeError(str(invalid_index("tensor", index, count)))
         if strict:
-            declared = self.__facts_of(index, 0).signature or self._shape_of(index, 0)
+            declared = self.__declared(index, 0).signature or self._shape_of(index, 0)
             _check_strict(index, shape, declared)
         self._request_shape(index, shape)
 
@@ -201,7 +210,7 @@ experimental_force_delegate_node_profiling : bool
     def _get_tensor_details(self, tensor_index: int, subgraph_index: int = 0) -> Details:
         index, subgraph = int(tensor_index), int(subgraph_index)
         shape = self._shape_of(index, subgraph)
-        return self.__facts_of(index, subgraph).details(self.__buffer, shape)
+        return self.__declared(index, subgraph).details(self.__buffer, shape)
 
     def _get_ops_details(self) -> list[Details]:
         return [self.__describe_op(at, *node) for at, node in enumerate(self.__nodes())]
@@ -220,17 +229,17 @@ experimental_force_delegate_node_profiling : bool
 
     def _entry_point(self, key: str) -> int:
         """Give the subgraph of a signature that is safe to call."""
-        return _find_signature(self.__layout, key).subgraph
+        return find_signature(self.__layout, key).subgraph
 
-    def __facts_of(self, index: int, subgraph: int) -> Facts:
-        if (subgraph, index) not in self.__facts:
-            self.__facts[subgraph, index] = Facts.read(
+    def __declared(self, index: int, subgraph: int) -> TensorDetails:
+        if (subgraph, index) not in self.__details:
+            self.__details[subgraph, index] = TensorDetails.read(
                 self.__buffer,
                 self.__layout.subgraphs[subgraph].tensors[index],
-                partial(Engine.get_tensor, self, subgraph_index=subgraph),
+                partial(InterpreterBase.get_tensor, self, subgraph_index=subgraph),
                 self.__compresses,
             )
-        return self.__facts[subgraph, index]
+        return self.__details[subgraph, index]
 
     def __nodes(self) -> list[tuple[str, Sequence[int], Sequence[int]]]:
         """The model's nodes, and then one for each partition that a delegate took."""
@@ -252,8 +261,8 @@ experimental_force_delegate_node_profiling : bool
             "op_name": name,
             "inputs": np.array(inputs, np.int32),
             "outputs": np.array(outputs, np.int32),
-            "operand_types": [self.__facts_of(at, 0).dtype for at in inputs if at >= 0],
-            "result_types": [self.__facts_of(at, 0).dtype for at in outputs if at >= 0],
+            "operand_types": [self.__declared(at, 0).dtype for at in inputs if at >= 0],
+            "result_types": [self.__declared(at, 0).dtype for at in outputs if at >= 0],
         }
 
 

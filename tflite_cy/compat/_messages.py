@@ -12,7 +12,7 @@ from tflite_cy.errors import DTypeError, UnresolvedOpError
 if TYPE_CHECKING:
     import numpy as np
 
-    from tflite_cy._runtime.tensor_memory import Slot
+    from tflite_cy._runtime.tensor_memory import TensorMemory
 
 IN_USE = (
     "There is at least 1 reference to internal data in the interpreter: an array from tensor() is "
@@ -41,14 +41,14 @@ def invalid_index(kind: str, index: int, count: int) -> ValueError:
     return ValueError(f"Invalid {kind} index {index} exceeds max {kind} index {count}")
 
 
-def wrong_type(slot: Slot, dtype: np.dtype[Any]) -> ValueError:
+def wrong_type(memory: TensorMemory, dtype: np.dtype[Any]) -> ValueError:
     try:
         given = element_for(dtype).name
     except DTypeError:
         given = "notype"
     return ValueError(
         f"Cannot set tensor: Got value of type {given.upper()} but expected type "
-        f"{slot.element.name.upper()} for input {slot.index}, name: {slot.name} "
+        f"{memory.element.name.upper()} for input {memory.index}, name: {memory.name} "
     )
 
 

@@ -35,9 +35,9 @@ class EagerDelegate(Delegate):
     def compile(self, partition: Partition, /) -> Callable[..., Any]:
         """Read each node's NodeDef, once, and give the function that runs them in order."""
         _require_tensorflow()
-        from ._partition import Program
+        from ._partition import PartitionRunner
 
-        return Program(partition)
+        return PartitionRunner(partition)
 
     def run(self, partition: Partition, /, *inputs: Any) -> Any:
         """Compile a partition and run it once. An interpreter uses `compile` instead."""

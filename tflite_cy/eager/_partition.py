@@ -30,7 +30,7 @@ class _Step(NamedTuple):
     spent: tuple[int, ...]
 
 
-class Program:
+class PartitionRunner:
     """A partition as a function from arrays to arrays. Variants and resources stay tensors."""
 
     def __init__(self, partition: Partition) -> None:

@@ -18,7 +18,7 @@ from tflite_cy._interpreter.interpreter import Interpreter
 from tflite_cy._session.build import MAX_THREADS, checked_count
 from tflite_cy.errors import DelegateError, DTypeError, LibraryError, ShapeError
 
-from ._workers import Call, Crew, Receipt, core_count
+from ._workers import Call, Receipt, Workers, core_count
 
 if TYPE_CHECKING:
     from typing_extensions import Self
@@ -75,41 +75,41 @@ class Pool:
         entry = first if signature is None else first.signature(signature)
         self._takes_one_input = len(entry._arguments) == 1
         self._name = first.model._name
-        self._workers = workers or max(1, min(MAX_THREADS, core_count() // first.num_threads))
+        self._count = workers or max(1, min(MAX_THREADS, core_count() // first.num_threads))
 
         # The caller's iterables may be spent by now.
-        settings = session.blueprint.settings
+        settings = session.builder.settings
         options |= {"delegates": settings.delegates, "keep": settings.keep}
-        self._crew = Crew(signature, session.is_stateful)
-        weakref.finalize(self, self._crew.stop).atexit = False
-        self._crew.seat(self._interpreters(first, options))
+        self._workers = Workers(signature, session.is_stateful)
+        weakref.finalize(self, self._workers.stop).atexit = False
+        self._workers.fill(self._interpreters(first, options))
 
     def _interpreters(self, first: Interpreter, options: dict[str, Any]) -> list[Interpreter]:
         make = partial(Interpreter, first.model)
         if (
-            self._workers > 1
+            self._count > 1
             and options.get("weight_cache") is None
             and len(first.model._buffer) >= _SHARED_WEIGHTS_BYTES
             and any(step.runner == "XNNPACK" for step in first.execution_plan)
         ):
             with suppress(LibraryError, DelegateError, OSError):
-                sharing: dict[str, Any] = options | {"weight_cache": self._crew.make_folder()}
-                return [make(**sharing) for _ in range(self._workers)]
-            self._crew.remove_folder()
-        return [first] + [make(**options) for _ in range(self._workers - 1)]
+                sharing: dict[str, Any] = options | {"weight_cache": self._workers.make_folder()}
+                return [make(**sharing) for _ in range(self._count)]
+            self._workers.remove_folder()
+        return [first] + [make(**options) for _ in range(self._count - 1)]
 
     @property
     def workers(self) -> int:
         """How many calls can run at once."""
-        return self._workers
+        return self._count
 
     def run(self, *arrays: Any, out: Any = None) -> Any:
         """Do `Interpreter.run` on the calling thread, once an interpreter is free."""
-        return self._crew.perform(Call(arrays, False, out=out))
+        return self._workers.perform(Call(arrays, False, out=out))
 
     def predict(self, *arrays: Any, out: Any = None, mean: Any = None, std: Any = None) -> Any:
         """Do `Interpreter.predict` on the calling thread, once an interpreter is free."""
-        return self._crew.perform(Call(arrays, True, mean, std, out))
+        return self._workers.perform(Call(arrays, True, mean, std, out))
 
     def submit(
         self, *arrays: Any, predict: bool = False, mean: Any = None, std: Any = None
@@ -119,7 +119,7 @@ class Pool:
         The future holds the result or the error. It can be cancelled until it starts.
         """
         call = _blank_call(predict, mean, std)._replace(arrays=_copied(arrays))
-        return self._crew.submit(Future(), call)
+        return self._workers.submit(Future(), call)
 
     def map(
         self, iterable: Iterable[Any], *, predict: bool = False, mean: Any = None, std: Any = None
@@ -135,14 +135,14 @@ class Pool:
         iterable
             Of inputs. For a model with several, each item is a tuple, a list or a dict by name.
         """
-        self._crew.check_open()
+        self._workers.check_open()
         return self._results(iter(iterable), _blank_call(predict, mean, std))
 
     def _results(self, source: Iterator[Any], blank: Call) -> Generator[Any, None, None]:
-        crew, (_, real, mean, std, _) = self._crew, blank
-        crew.check_may_wait()
+        workers, (_, real, mean, std, _) = self._workers, blank
+        workers.check_may_wait()
         ahead: deque[Receipt] = deque()
-        fewest = limit = _FEWEST_QUEUED * self._workers
+        fewest = limit = _FEWEST_QUEUED * self._count
         failure = None
         try:
             while True:
@@ -150,7 +150,7 @@ class Pool:
                     item = next(source)
                     is_one = self._takes_one_input or not isinstance(item, (tuple, list))
                     arrays = (_copied(item),) if is_one else _copied(tuple(item))
-                    ahead.append(crew.submit(Receipt(), Call(arrays, real, mean, std)))
+                    ahead.append(workers.submit(Receipt(), Call(arrays, real, mean, std)))
                 except StopIteration:
                     break
                 except Exception as error:
@@ -175,8 +175,8 @@ class Pool:
                 receipt.cancel()
 
     def _queue_limit(self) -> int:
-        fitting = int(_QUEUED_SECONDS / max(self._crew.call_seconds, 1e-9))
-        return self._workers * max(_FEWEST_QUEUED, min(_MOST_QUEUED, fitting))
+        fitting = int(_QUEUED_SECONDS / max(self._workers.call_seconds, 1e-9))
+        return self._count * max(_FEWEST_QUEUED, min(_MOST_QUEUED, fitting))
 
     def run_async(self, *arrays: Any) -> Coroutine[Any, Any, Any]:
         """Copy the inputs at once, and `run` on a worker thread when awaited.
@@ -194,18 +194,18 @@ class Pool:
     async def _awaited(self, call: Call) -> Any:
         import asyncio
 
-        return await asyncio.wrap_future(self._crew.submit(Future(), call))
+        return await asyncio.wrap_future(self._workers.submit(Future(), call))
 
     def close(self) -> None:
         """Refuse new calls, wait for those accepted, and free the interpreters.
 
         It may be repeated. From a callback of this pool it returns without waiting.
         """
-        self._crew.stop()
-        self._crew.join()
+        self._workers.stop()
+        self._workers.join()
 
     def __enter__(self) -> Self:
-        self._crew.check_open()
+        self._workers.check_open()
         return self
 
     def __exit__(self, *exception: object) -> None:
@@ -215,7 +215,7 @@ class Pool:
         raise TypeError("a Pool holds threads and cannot be pickled or copied. Send its Model.")
 
     def __repr__(self) -> str:
-        state = "closed" if self._crew.closed_reason else f"workers={self._workers}"
+        state = "closed" if self._workers.closed_reason else f"workers={self._count}"
         return f"<Pool of {self._name}, {state}>"
 
 

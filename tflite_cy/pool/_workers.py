@@ -28,7 +28,7 @@ _EXIT_SECONDS = 2.0
 # Waits wake this often, because a Ctrl-C that lands just before one does not interrupt it.
 _SIGNAL_SECONDS = 0.1
 
-_crews: weakref.WeakValueDictionary[int, Crew] = weakref.WeakValueDictionary()
+_all_workers: weakref.WeakValueDictionary[int, Workers] = weakref.WeakValueDictionary()
 
 
 def core_count() -> int:
@@ -91,12 +91,12 @@ class Receipt:
             self._error = None  # Its traceback holds this frame.
 
 
-class _Seat(NamedTuple):
+class _Worker(NamedTuple):
     interpreter: Interpreter
     runner: Runner
 
 
-class Crew:
+class Workers:
     """Lends interpreters, first come first served, to callers and to its own threads alike."""
 
     def __init__(self, signature: str | None, resets: bool) -> None:
@@ -105,27 +105,27 @@ class Crew:
         self.call_seconds = 1.0
         self.folder: str | None = None
         self.is_inherited = False
-        # Re-entrant, since the collector or a signal handler may stop the crew at any point.
+        # Re-entrant, since the collector or a signal handler may stop the workers at any point.
         self.lock = threading.RLock()
-        self.seats: list[_Seat] = []
-        self.idle: list[_Seat] = []
+        self.members: list[_Worker] = []
+        self.idle: list[_Worker] = []
         # Callers go by their thread identifiers.
         self.callers: set[int] = set()
-        self.lent: dict[int, _Seat] = {}
+        self.lent: dict[int, _Worker] = {}
         self.waiting: deque[tuple[int, SimpleQueue[None]]] = deque()
         self.threads: list[threading.Thread] = []
         self.ended = 0
         self.jobs: SimpleQueue[tuple[Promise, Call] | None] = SimpleQueue()
         self.unfinished: set[Promise] = set()
         self.freed = threading.Event()
-        _crews[id(self)] = self
+        _all_workers[id(self)] = self
 
-    def seat(self, interpreters: list[Interpreter]) -> None:
+    def fill(self, interpreters: list[Interpreter]) -> None:
         key = self.signature
-        self.seats = [
-            _Seat(net, net if key is None else net.signature(key)) for net in interpreters
+        self.members = [
+            _Worker(net, net if key is None else net.signature(key)) for net in interpreters
         ]
-        self.idle = self.seats.copy()
+        self.idle = self.members.copy()
 
     def make_folder(self) -> str:
         """Make a private folder that lasts as long as the interpreters."""
@@ -179,11 +179,11 @@ class Crew:
         finally:
             self.give_back(caller)
 
-    def borrow(self, caller: int) -> _Seat:
+    def borrow(self, caller: int) -> _Worker:
         with self.lock:
             if self.idle:
-                self.lent[caller] = seat = self.idle.pop()
-                return seat
+                self.lent[caller] = worker = self.idle.pop()
+                return worker
             turn: SimpleQueue[None] = SimpleQueue()
             self.waiting.append((caller, turn))
         while caller not in self.lent:
@@ -194,26 +194,26 @@ class Crew:
     def give_back(self, caller: int) -> None:
         """Undo as much of `borrow` as happened, since Ctrl-C may have cut it short."""
         with self.lock:
-            seat = self.lent.pop(caller, None)
-            if seat is None:
+            worker = self.lent.pop(caller, None)
+            if worker is None:
                 self.waiting = deque(entry for entry in self.waiting if entry[0] != caller)
             elif self.waiting:
                 successor, turn = self.waiting.popleft()
-                self.lent[successor] = seat
+                self.lent[successor] = worker
                 turn.put(None)
             else:
-                self.idle.append(seat)
+                self.idle.append(worker)
         self.callers.discard(caller)
         if self.closed_reason:
             self.free_if_idle()
 
     def submit(self, future: _P, call: Call) -> _P:
         self.check_open()
-        if len(self.threads) < len(self.seats):
+        if len(self.threads) < len(self.members):
             self.start_threads()
         self.unfinished.add(future)
         self.jobs.put((future, call))
-        # If the crew stopped meanwhile, the job may be behind the mark that ends the threads.
+        # If the workers stopped meanwhile, the job may be behind the mark that ends the threads.
         if self.closed_reason and future.cancel():
             self.unfinished.discard(future)
             self.check_open()
@@ -221,7 +221,7 @@ class Crew:
 
     def start_threads(self) -> None:
         with self.lock:
-            while len(self.threads) < len(self.seats) and not self.closed_reason:
+            while len(self.threads) < len(self.members) and not self.closed_reason:
                 thread = threading.Thread(target=self.serve, name="tflite_cy pool", daemon=True)
                 self.threads.append(thread)
                 try:
@@ -263,8 +263,8 @@ class Crew:
         with self.lock:
             if self.is_inherited or self.callers or self.ended < len(self.threads):
                 return
-            for seat in self.seats:
-                seat.interpreter.close()
+            for worker in self.members:
+                worker.interpreter.close()
             self.remove_folder()
             if not self.freed.is_set():
                 self.freed.set()
@@ -281,11 +281,11 @@ class Crew:
         self.stop()
         for future in self.unfinished.copy():
             future.cancel()
-        for seat in self.seats:
+        for worker in self.members:
             with suppress(TFLiteError):
-                seat.interpreter.cancel()
+                worker.interpreter.cancel()
 
-    def disown(self) -> None:
+    def fail_after_fork(self) -> None:
         """In a forked child, fail what the vanished threads owe. They may hold any lock."""
         self.is_inherited, self.folder, self.lock = True, None, threading.RLock()
         self.closed_reason = (
@@ -307,28 +307,32 @@ def _reentry() -> InvokeError:
     )
 
 
-def _living_crews() -> list[Crew]:
-    return [crew for ref in _crews.valuerefs() if (crew := ref()) and not crew.is_inherited]
+def _living_workers() -> list[Workers]:
+    return [
+        workers
+        for ref in _all_workers.valuerefs()
+        if (workers := ref()) and not workers.is_inherited
+    ]
 
 
 @atexit.register
 def _abort_all() -> None:
     """Get the threads out of the runtime before the process tears it down."""
-    crews, deadline = _living_crews(), time.monotonic() + _EXIT_SECONDS
-    while crews and time.monotonic() < deadline:
+    living, deadline = _living_workers(), time.monotonic() + _EXIT_SECONDS
+    while living and time.monotonic() < deadline:
         # Repeated, because the runtime forgets a cancel that comes just before an invoke.
-        for crew in crews:
-            crew.abort()
-        crews[0].freed.wait(0.02)
-        crews = [crew for crew in crews if not crew.freed.is_set()]
-    for crew in crews:
-        crew.remove_folder()
+        for workers in living:
+            workers.abort()
+        living[0].freed.wait(0.02)
+        living = [workers for workers in living if not workers.freed.is_set()]
+    for workers in living:
+        workers.remove_folder()
 
 
-def _disown_all() -> None:
-    for crew in _living_crews():
-        crew.disown()
+def _fail_all_after_fork() -> None:
+    for workers in _living_workers():
+        workers.fail_after_fork()
 
 
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_disown_all)
+    os.register_at_fork(after_in_child=_fail_all_after_fork)
