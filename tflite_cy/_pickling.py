@@ -21,7 +21,7 @@ _MOVED = {
     "_library": {"": "Library"},
     "_quantize": {"": "dequantize quantize"},
     "_runner": {"._interpreter.runner": "Runner"},
-    "_schema.records": {"._pickling": "Operator", "._schema.description": "SignatureNames"},
+    "_schema.records": {"._pickling": "Operator", "._model.signature_names": "SignatureNames"},
     "_tensor": {"": "Tensor"},
 }
 # The others are packages now, and each has its own `__getattr__`.

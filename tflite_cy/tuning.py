@@ -13,9 +13,8 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 import numpy as np
 
 from tflite_cy._interpreter.interpreter import Interpreter
-from tflite_cy._session.build import MAX_THREADS
+from tflite_cy._runtime.threads import MAX_THREADS, core_count
 from tflite_cy.errors import DTypeError, TFLiteError
-from tflite_cy.pool._workers import core_count
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray

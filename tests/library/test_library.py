@@ -9,7 +9,7 @@ from support import toy_models as toy
 from support.processes import compile_shared, run_script
 
 import tflite_cy as tfl
-from tflite_cy._library import discovery as _discovery
+from tflite_cy._library import discovery
 
 X = np.array([[1, 2, 3, 4]], np.float32)
 Y = [[0, 4, 17]]
@@ -53,7 +53,7 @@ def test_the_wheel_is_found_on_first_use_without_being_imported():
 
 @pytest.mark.default_runtime
 def test_the_wheel_is_passed_over_on_a_cpu_that_cannot_run_it():
-    wheel, *system = _discovery.candidates(cpu_runs_wheel=False)
+    wheel, *system = discovery.candidates(cpu_runs_wheel=False)
     assert "AVX" in wheel.problem
     assert [place.problem for place in system] == [None, None]
 

@@ -235,9 +235,8 @@ def without_runtime(monkeypatch):
 
 
 def test_the_runtime_verifies_what_the_reader_skips(monkeypatch):
-    # The scales' length, which only the runtime reads, runs off the end.
-    scales = b"\1\0\0\0" + np.float32(0.123).tobytes()
-    data = toy.identity("int8", scale=0.123).replace(scales, b"\xff\xff\0\0" + scales[4:])
+    # The length of a graph's name, which only the runtime reads, runs off the end.
+    data = toy.identity().replace(b"\4\0\0\0main", b"\xff\xff\0\0main")
     with pytest.raises(ModelError, match=r"corrupt\. The runtime says"):
         Model(data)
     without_runtime(monkeypatch)

@@ -56,9 +56,9 @@ static char *place(int arena, size_t size, enum placement placement)
 
 static size_t size_of(int type)
 {
-    if (type == TFLQ_INT8 || type == TFLQ_UINT8)
+    if (type == TFCY_INT8 || type == TFCY_UINT8)
         return 1;
-    return type == TFLQ_INT16 ? 2 : type == TFLQ_FLOAT64 ? 8 : 4;
+    return type == TFCY_INT16 ? 2 : type == TFCY_FLOAT64 ? 8 : 4;
 }
 
 static float random_real(void)
@@ -80,7 +80,7 @@ static float random_real(void)
 
 static int32_t random_integer(int type)
 {
-    const int64_t span = (int64_t)1 << 8 * size_of(type), low = type == TFLQ_UINT8 ? 0 : -span / 2;
+    const int64_t span = (int64_t)1 << 8 * size_of(type), low = type == TFCY_UINT8 ? 0 : -span / 2;
     const int64_t choices[] = {low, low + span - 1, 0, low + random_bits() % span};
     return (int32_t)PICK(choices);
 }
@@ -88,10 +88,10 @@ static int32_t random_integer(int type)
 static void fill_source(char *source, int type, ptrdiff_t count)
 {
     for (ptrdiff_t i = 0; i < count; i++, source += size_of(type)) {
-        if (type == TFLQ_FLOAT32) {
+        if (type == TFCY_FLOAT32) {
             float value = random_real();
             memcpy(source, &value, sizeof value);
-        } else if (type == TFLQ_FLOAT64) {
+        } else if (type == TFCY_FLOAT64) {
             static const double nudges[] = {1.0, 1.0 + 0x1p-24, 1.0 - 0x1p-30, 1e300};
             double value = random_real();
             value = isnan(value) ? (double)NAN : value * PICK(nudges);
@@ -114,7 +114,7 @@ static tflq_parameters random_parameters(layout shape, int type, int factor_aren
         float scale = PICK(scales), mean = random_real();
         int32_t zero_point = random_integer(type);
         memcpy(factors + 4 * i, &scale, 4);
-        memcpy(offsets + 4 * i, type == TFLQ_FLOAT32 ? (void *)&mean : (void *)&zero_point, 4);
+        memcpy(offsets + 4 * i, type == TFCY_FLOAT32 ? (void *)&mean : (void *)&zero_point, 4);
     }
     return (tflq_parameters){shape.channels, shape.inner, factors, offsets};
 }
@@ -135,11 +135,11 @@ static void check(bool dequantizing, int from, int to, ptrdiff_t count, layout s
     const size_t size = (size_t)count * size_of(to), margin = placement == UNALIGNED ? MARGIN : 0;
     char *source = place(SOURCE, (size_t)count * size_of(from), placement);
     char *target = place(TARGET, size, placement);
-    const layout other_shape = to == TFLQ_FLOAT32 ? shape : PICK(layouts);
+    const layout other_shape = to == TFCY_FLOAT32 ? shape : PICK(layouts);
     const tflq_parameters affine =
         random_parameters(shape, dequantizing ? from : to, SCALES, ZERO_POINTS, placement);
     const tflq_parameters moments =
-        random_parameters(normalizing ? other_shape : layouts[0], TFLQ_FLOAT32, STDS, MEANS,
+        random_parameters(normalizing ? other_shape : layouts[0], TFCY_FLOAT32, STDS, MEANS,
                           placement);
 
     fill_source(source, from, count);
@@ -166,11 +166,11 @@ static void check(bool dequantizing, int from, int to, ptrdiff_t count, layout s
 
 static void check_every_conversion(ptrdiff_t count, layout shape)
 {
-    static const int reals[] = {TFLQ_FLOAT32, TFLQ_FLOAT64, TFLQ_UINT8};
-    static const int stored[] = {TFLQ_INT8, TFLQ_UINT8, TFLQ_INT16, TFLQ_INT32, TFLQ_FLOAT32};
+    static const int reals[] = {TFCY_FLOAT32, TFCY_FLOAT64, TFCY_UINT8};
+    static const int stored[] = {TFCY_INT8, TFCY_UINT8, TFCY_INT16, TFCY_INT32, TFCY_FLOAT32};
     for (size_t s = 0; s < LENGTH(stored); s++) {
-        if (stored[s] != TFLQ_FLOAT32)
-            check(true, stored[s], TFLQ_FLOAT32, count, shape, false);
+        if (stored[s] != TFCY_FLOAT32)
+            check(true, stored[s], TFCY_FLOAT32, count, shape, false);
         for (size_t r = 0; r < LENGTH(reals); r++) {
             check(false, reals[r], stored[s], count, shape, false);
             check(false, reals[r], stored[s], count, shape, true);

@@ -23,7 +23,7 @@ from tflite_cy._schema.archive import PackedFiles
 from tflite_cy._schema.flexbuffer import decode_options
 from tflite_cy._schema.layout import read_layout
 from tflite_cy._schema.metadata import read_metadata
-from tflite_cy._schema.sparsity import block_size, sparsity_parameters
+from tflite_cy._schema.sparsity import sparsity_parameters
 from tflite_cy.errors import ModelError
 
 ROUNDS = 100_000 if os.environ.get("TFLITE_CY_LONG_TESTS") == "1" else 2500
@@ -109,8 +109,9 @@ def test_layout(models):
         for graph in layout.subgraphs:
             assert all(0 <= index < len(graph.tensors) for index in graph.inputs + graph.outputs)
             for tensor in graph.tensors:
-                sparsity_parameters(buffer, tensor)
-                block_size(buffer, tensor)
+                sparsity_parameters(tensor)
+                if tensor.quantization and tensor.quantization.blockwise:
+                    assert 0 <= tensor.quantization.blockwise.scales < len(graph.tensors)
             for node in graph.operators:
                 decode_options(node.custom_options)
         outputs = layout.subgraphs[0].outputs

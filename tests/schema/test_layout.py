@@ -1,5 +1,3 @@
-import dataclasses
-
 import numpy as np
 import pytest
 from support import defects
@@ -9,9 +7,9 @@ from support.model_builder import i8, i32, u8, u32, u64
 
 from tflite_cy._optimize import keep_tensors as rewrite
 from tflite_cy._schema.layout import read_layout
-from tflite_cy._schema.op_names import builtin_name
+from tflite_cy._schema.op_traits import builtin_name
 from tflite_cy._schema.reader import Reader
-from tflite_cy._schema.sparsity import block_size, sparsity_parameters
+from tflite_cy._schema.sparsity import sparsity_parameters
 from tflite_cy._schema.storage import read_buffers
 from tflite_cy.errors import ModelError
 
@@ -27,7 +25,7 @@ def last_tensor(data):
 def test_a_graph_is_described():
     layout = layout_of(toy.dense())
     (graph,) = layout.subgraphs
-    assert (graph.name, graph.inputs, graph.outputs, graph.callees) == ("main", (0,), (4,), ())
+    assert (graph.index, graph.inputs, graph.outputs, graph.callees) == (0, (0,), (4,), ())
     assert [
         (t.index, t.name, t.shape, t.shape_signature, t.is_constant) for t in graph.tensors
     ] == [
@@ -37,19 +35,38 @@ def test_a_graph_is_described():
         (3, "hidden", (1, 3), (-1, 3), False),
         (4, "y", (1, 3), (-1, 3), False),
     ]
-    assert [(o.index, o.name, o.code, o.inputs, o.outputs) for o in graph.operators] == [
-        (0, "FULLY_CONNECTED", 9, (0, 1, 2), (3,)),
-        (1, "RELU", 19, (3,), (4,)),
+    assert [(o.index, o.name, o.options_tag, o.inputs, o.outputs) for o in graph.operators] == [
+        (0, "FULLY_CONNECTED", 8, (0, 1, 2), (3,)),
+        (1, "RELU", 0, (3,), (4,)),
     ]
-    assert (layout.description, layout.max_rank, layout.signatures) == ("test model", 2, ())
+    assert (layout.max_rank, layout.signatures) == (2, ())
     assert not layout.has_appended_buffers
-    with pytest.raises(dataclasses.FrozenInstanceError):
+    with pytest.raises(AttributeError):
         graph.tensors[0].name = "other"
+
+
+def test_quantization_constants_and_options_are_described():
+    def edit(model, g):
+        g.constant(np.int8([[1, 2], [3, 4]]), scale=[0.5, 0.25], zero_point=[0, 3], axis=1)
+        g.op("GATHER", [0, 0], [1], axis=-2)
+
+    data = defects.edited(edit)
+    (graph,) = layout_of(data).subgraphs
+    stored, extent = graph.tensors[-1].quantization, graph.tensors[-1].data
+    assert (stored.scales.tolist(), stored.zero_points.tolist()) == ([0.5, 0.25], [0, 3])
+    assert (stored.axis, data[extent.start : extent.end]) == (1, bytes([1, 2, 3, 4]))
+    assert graph.operators[-1].options.int32(0) == -2
+
+
+def test_options_can_be_read_again_and_again():
+    data = defects.edited(lambda m, g: g.op("RESHAPE", [0], [1], new_shape=[1] * 1000))
+    options = layout_of(data).subgraphs[0].operators[-1].options
+    assert {options.ints(0) for _ in range(100)} == {(1,) * 1000}
 
 
 @pytest.mark.parametrize("dtype", mb.TYPE_CODES)
 def test_type_names(dtype):
-    assert last_tensor(toy.identity(dtype)).type_name == dtype
+    assert last_tensor(toy.identity(dtype)).element.name == dtype
 
 
 @pytest.mark.parametrize(
@@ -257,15 +274,15 @@ def test_sparsity_and_block_size():
     data = defects.edited(lambda m, g: g.tensor(shape=[2, 400], data=bytes(8), fields=fields))
     buffer = memoryview(data)
     plain, _, sparse = read_layout(buffer).subgraphs[0].tensors
-    parameters = sparsity_parameters(buffer, sparse)
+    parameters = sparsity_parameters(sparse)
     dimensions = [
         {"format": 0, "dense_size": 2},
         {"format": 1, "array_segments": [0, 1, 2], "array_indices": [300, 7]},
     ]
     np.testing.assert_equal(parameters, {"traversal_order": [0, 1], "dim_metadata": dimensions})
     assert parameters["dim_metadata"][1]["array_indices"].dtype == np.int32
-    assert block_size(buffer, sparse) == 32
-    assert (sparsity_parameters(buffer, plain), block_size(buffer, plain)) == ({}, 0)
+    assert sparse.quantization.blockwise == (0, -1, 32)
+    assert (sparsity_parameters(plain), plain.quantization) == ({}, None)
 
 
 def constants_of(buffer):

@@ -17,7 +17,7 @@ import flatbuffers
 import numpy as np
 from flatbuffers import flexbuffers
 
-from tflite_cy._schema.op_names import BUILTIN_NAMES
+from tflite_cy._schema.op_traits import BUILTIN_NAMES
 
 _TYPES = """float32 float16 int32 uint8 int64 string bool int16 complex64 int8 float64 complex128
     uint64 resource variant uint32 uint16 int4 bfloat16 int2 uint4 float8_e4m3fn float8_e5m2"""

@@ -1,7 +1,8 @@
-"""The runtime's element types, and how each looks from NumPy."""
+"""The element types: their codes in the C API and in a file, and how each looks from NumPy."""
 
 from __future__ import annotations
 
+import math
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -18,7 +19,9 @@ class ElementType(NamedTuple):
     Attributes
     ----------
     code : int
-        The C API's TfLiteType.
+        The C API's TfLiteType. `type_codes.h` names those that compiled code tests for.
+    file_code : int
+        The model file's TensorType.
     dtype : dtype
         The type of the arrays that are read and written.
     bits : int
@@ -28,6 +31,7 @@ class ElementType(NamedTuple):
     """
 
     code: int
+    file_code: int
     name: str
     dtype: np.dtype[Any]
     bits: int
@@ -53,6 +57,17 @@ class ElementType(NamedTuple):
         return self.dtype.kind == "f" or self.name == "bfloat16"
 
     @property
+    def is_integer(self) -> bool:
+        return self.dtype.kind in "iu" and not self.is_float
+
+    @property
+    def has_quantize_kernel(self) -> bool:
+        return self.name in ("int8", "uint8", "int16", "int32")
+
+    def nbytes(self, shape: tuple[int, ...]) -> int:
+        return (math.prod(shape) * self.bits + 7) // 8
+
+    @property
     def limits(self) -> tuple[int, int]:
         """The least and greatest value of an integer or bool type."""
         if self.dtype.kind == "i":
@@ -60,45 +75,46 @@ class ElementType(NamedTuple):
         return 0, 1 if self.dtype.kind == "b" else (1 << self.bits) - 1
 
 
-def _plain(code: int, name: str, held_as: str | None = None) -> ElementType:
+def _plain(code: int, file_code: int, name: str, held_as: str | None = None) -> ElementType:
     dtype = np.dtype(held_as or name)
     letter = {"F": "Zf", "D": "Zd"}.get(dtype.char, dtype.char)
-    return ElementType(code, name, dtype, dtype.itemsize * 8, letter.encode())
+    return ElementType(code, file_code, name, dtype, dtype.itemsize * 8, letter.encode())
 
 
 _ELEMENTS = (
-    _plain(1, "float32"),
-    _plain(2, "int32"),
-    _plain(3, "uint8"),
-    _plain(4, "int64"),
-    ElementType(5, "string", np.dtype(object), 0, None),
-    _plain(6, "bool"),
-    _plain(7, "int16"),
-    _plain(8, "complex64"),
-    _plain(9, "int8"),
-    _plain(10, "float16"),
-    _plain(11, "float64"),
-    _plain(12, "complex128"),
-    _plain(13, "uint64"),
-    ElementType(14, "resource", np.dtype(object), 0, None),
-    ElementType(15, "variant", np.dtype(object), 0, None),
-    _plain(16, "uint32"),
-    _plain(17, "uint16"),
-    ElementType(18, "int4", np.dtype("int8"), 4, None),
-    _plain(19, "bfloat16", held_as="uint16"),
-    ElementType(20, "int2", np.dtype("int8"), 2, None),
-    ElementType(21, "uint4", np.dtype("uint8"), 4, None),
-    _plain(22, "float8_e4m3fn", held_as="uint8"),
-    _plain(23, "float8_e5m2", held_as="uint8"),
+    _plain(1, 0, "float32"),
+    _plain(2, 2, "int32"),
+    _plain(3, 3, "uint8"),
+    _plain(4, 4, "int64"),
+    ElementType(5, 5, "string", np.dtype(object), 0, None),
+    _plain(6, 6, "bool"),
+    _plain(7, 7, "int16"),
+    _plain(8, 8, "complex64"),
+    _plain(9, 9, "int8"),
+    _plain(10, 1, "float16"),
+    _plain(11, 10, "float64"),
+    _plain(12, 11, "complex128"),
+    _plain(13, 12, "uint64"),
+    ElementType(14, 13, "resource", np.dtype(object), 0, None),
+    ElementType(15, 14, "variant", np.dtype(object), 0, None),
+    _plain(16, 15, "uint32"),
+    _plain(17, 16, "uint16"),
+    ElementType(18, 17, "int4", np.dtype("int8"), 4, None),
+    _plain(19, 18, "bfloat16", held_as="uint16"),
+    ElementType(20, 19, "int2", np.dtype("int8"), 2, None),
+    ElementType(21, 20, "uint4", np.dtype("uint8"), 4, None),
+    _plain(22, 21, "float8_e4m3fn", held_as="uint8"),
+    _plain(23, 22, "float8_e5m2", held_as="uint8"),
 )
 _BY_CODE = {element.code: element for element in _ELEMENTS}
 BY_NAME = {element.name: element for element in _ELEMENTS}
+BY_FILE_CODE = {element.file_code: element for element in _ELEMENTS}
 STRING = BY_NAME["string"]
 
 
 def element_of(code: int) -> ElementType:
     """Give the element for a TfLiteType. One from a newer runtime is opaque."""
-    return _BY_CODE.get(code) or ElementType(code, f"type {code}", np.dtype(object), 0, None)
+    return _BY_CODE.get(code) or ElementType(code, -1, f"type {code}", np.dtype(object), 0, None)
 
 
 def element_for(dtype: DTypeLike) -> ElementType:

@@ -1,4 +1,9 @@
-"""Memory that is fit to hold a model."""
+"""Memory that is fit for the runtime, and how much of it this process may have."""
+
+import contextlib
+import os
+import sys
+from functools import cache
 
 import numpy as np
 
@@ -12,3 +17,22 @@ def allocate(nbytes: int) -> memoryview:
     block = np.zeros(nbytes + ALIGNMENT + PADDING, np.uint8)
     start = -block.__array_interface__["data"][0] % ALIGNMENT
     return block.data[start : start + nbytes]
+
+
+def usable_memory() -> int:
+    """The machine's memory in bytes, or less under a container's or the process's own limit."""
+    if sys.platform == "win32":
+        # Windows commits memory up front, so there the allocation itself fails cleanly.
+        return sys.maxsize
+    import resource
+
+    cap = resource.getrlimit(resource.RLIMIT_AS)[0]
+    return _machine_memory() if cap == resource.RLIM_INFINITY else min(cap, _machine_memory())
+
+
+@cache
+def _machine_memory() -> int:
+    size = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+    with contextlib.suppress(OSError, ValueError), open("/sys/fs/cgroup/memory.max") as limit:
+        size = min(size, int(limit.read()))
+    return size

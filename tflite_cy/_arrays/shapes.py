@@ -1,45 +1,24 @@
-"""What is refused before the runtime sees it, since some of it would crash or hang there."""
+"""Every rule for a shape: which ones the runtime can take, and which fit a declared one.
 
-from __future__ import annotations
+`shapes.pxd` has the two comparisons that the hot path makes without Python.
+"""
 
-import contextlib
 import math
 import operator
-import os
-import sys
 from collections.abc import Iterable
-from functools import cache
-from typing import TYPE_CHECKING
 
 from tflite_cy.errors import ShapeError
 
-if TYPE_CHECKING:
-    from tflite_cy._schema.description import Subgraph
+from .memory import usable_memory
 
+Shape = tuple[int, ...]
+
+# As in shapes.pxd.
 MAX_RANK = 32
 # XNNPACK copies a shape into six slots without checking.
 MAX_XNNPACK_RANK = 6
 # Dimensions are C ints, and so are the kernels' element counts.
 MAX_ELEMENTS = 2**31 - 1
-_SHAPE_OPERANDS = {
-    "BROADCAST_TO": 1,
-    "FILL": 0,
-    "RANDOM_STANDARD_NORMAL": 0,
-    "RANDOM_UNIFORM": 0,
-    "RESHAPE": 1,
-    "SCATTER_ND": 2,
-    "SPARSE_TO_DENSE": 1,
-}
-
-
-def shape_operands(graph: Subgraph) -> list[int]:
-    """Find the tensors whose values are the shape of another tensor."""
-    return [
-        node.inputs[position]
-        for node in graph.operators
-        if (position := _SHAPE_OPERANDS.get(node.name, -1)) in range(len(node.inputs))
-        and node.inputs[position] >= 0
-    ]
 
 
 def check_rank(rank: int, what: str, xnnpack: bool) -> None:
@@ -52,9 +31,7 @@ def check_rank(rank: int, what: str, xnnpack: bool) -> None:
         )
 
 
-def checked_shape(
-    shape: Iterable[int], bits: int, what: str, xnnpack: bool = False
-) -> tuple[int, ...]:
+def checked_shape(shape: Iterable[int], bits: int, what: str, xnnpack: bool = False) -> Shape:
     """Give `shape` as a tuple of ints, for elements of `bits` bits, or raise `ShapeError`."""
     dims = as_shape(shape, what)
     check_rank(len(dims), what, xnnpack)
@@ -77,53 +54,39 @@ def checked_shape(
     return dims
 
 
-def matches_declared(shape: tuple[int, ...], declared: tuple[int, ...]) -> bool:
+def matches_declared(shape: Shape, declared: Shape) -> bool:
     """Whether `shape` differs from `declared` only on its -1 axes."""
     return len(shape) == len(declared) and all(
         free in (-1, length) for free, length in zip(declared, shape, strict=True)
     )
 
 
-def as_shape(shape: Iterable[int], what: str) -> tuple[int, ...]:
+def as_shape(shape: Iterable[int], what: str) -> Shape:
     try:
         return tuple(map(operator.index, shape))
     except TypeError:
         raise ShapeError(f"the shape of {what} must be a sequence of ints, got {shape!r}") from None
 
 
-def check_threads(count: int) -> None:
-    """Make sure that `count` threads can start. Older runtimes hang on one that cannot."""
-    if count <= (os.cpu_count() or 1):
-        return
-    import threading
-
-    release = threading.Event()
-    threads = [threading.Thread(target=release.wait, daemon=True) for _ in range(count - 1)]
-    try:
-        for thread in threads:
-            thread.start()
-    except RuntimeError:
-        raise ValueError(f"this process cannot start {count} threads: lower num_threads") from None
-    finally:
-        release.set()
-        for thread in filter(threading.Thread.is_alive, threads):
-            thread.join()
+def keeps_form(shape: Shape, declared: Shape, channels: bool) -> bool:
+    """Whether `shape` has the declared rank, and with `channels` the declared last axis too."""
+    # Old converters leave the shapes of inner tensors out.
+    return not declared or (
+        len(shape) == len(declared) and (not channels or declared[-1] in (-1, shape[-1]))
+    )
 
 
-def usable_memory() -> int:
-    """The machine's memory in bytes, or less under a container's or the process's own limit."""
-    if sys.platform == "win32":
-        # Windows commits memory up front, so there the allocation itself fails cleanly.
-        return sys.maxsize
-    import resource
+def fitted_shape(shape: Shape, current: Shape, declared: Shape) -> Shape | None:
+    """Give the shape that `run` would resize an input to for a value of `shape`, or None."""
+    if len(shape) == len(current) - 1:
+        shape = (1, *shape)
+    if len(declared) != len(current):
+        declared = current
+    allowed = tuple(-1 if free == -1 else now for now, free in zip(current, declared, strict=True))
+    return shape if matches_declared(shape, allowed) else None
 
-    cap = resource.getrlimit(resource.RLIMIT_AS)[0]
-    return _machine_memory() if cap == resource.RLIM_INFINITY else min(cap, _machine_memory())
 
-
-@cache
-def _machine_memory() -> int:
-    size = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
-    with contextlib.suppress(OSError, ValueError), open("/sys/fs/cgroup/memory.max") as limit:
-        size = min(size, int(limit.read()))
-    return size
+def fitted_sample_shape(sample: Shape, current: Shape, declared: Shape) -> Shape | None:
+    """As `fitted_shape`, for a row of a batch. It may leave off only an axis declared 1 or -1."""
+    shape = fitted_shape(sample, current, declared)
+    return shape if shape == sample or declared[:1] in ((1,), (-1,)) else None

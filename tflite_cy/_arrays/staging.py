@@ -22,8 +22,6 @@ if TYPE_CHECKING:
 
     from .quantization import Quantization
 
-KERNEL_TYPES = frozenset({"int8", "uint8", "int16", "int32"})
-
 
 class Normalization(NamedTuple):
     """ElementType i of a C-ordered array uses entry ``i // inner % len(mean)``."""

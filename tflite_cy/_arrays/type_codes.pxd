@@ -1,23 +1,9 @@
-# The C API's TfLiteType values. They differ from the flatbuffer's TensorType.
-cdef enum:
-    FLOAT32 = 1
-    INT32 = 2
-    UINT8 = 3
-    INT64 = 4
-    STRING = 5
-    BOOL = 6
-    INT16 = 7
-    COMPLEX64 = 8
-    INT8 = 9
-    FLOAT16 = 10
-    FLOAT64 = 11
-    COMPLEX128 = 12
-    UINT64 = 13
-    RESOURCE = 14
-    VARIANT = 15
-    UINT32 = 16
-    UINT16 = 17
-    INT4 = 18
-    BFLOAT16 = 19
-    INT2 = 20
-    UINT4 = 21
+cdef extern from "_arrays/type_codes.h":
+    enum:
+        FLOAT32 "TFCY_FLOAT32"
+        INT32 "TFCY_INT32"
+        UINT8 "TFCY_UINT8"
+        STRING "TFCY_STRING"
+        INT16 "TFCY_INT16"
+        INT8 "TFCY_INT8"
+        FLOAT64 "TFCY_FLOAT64"

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from tflite_cy._session.build import MAX_THREADS, checked_count
+from tflite_cy._runtime.threads import MAX_THREADS, checked_count
 from tflite_cy._session.session import Session
 from tflite_cy.errors import ShapeError, TFLiteError
 

@@ -7,10 +7,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from tflite_cy._arrays import coerce
+from tflite_cy._arrays.shapes import fitted_sample_shape
 from tflite_cy._arrays.staging import takes_reals
 from tflite_cy.errors import ShapeError
-
-from .runner import fitted_shape
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -18,9 +17,6 @@ if TYPE_CHECKING:
     from tflite_cy._runtime.tensor_memory import TensorMemory
 
     from .runner import Runner
-
-# The declared leading axes that a sample may leave off.
-_UNITS = ((1,), (-1,))
 
 
 class Column(NamedTuple):
@@ -90,9 +86,7 @@ def _samples(memory: TensorMemory, value: Any, real: bool) -> NDArray[Any]:
 def with_shape(column: Column) -> Column:
     """Settle the input's shape by the model's rank, never by the data."""
     memory, sample = column.memory, column.samples.shape[1:]
-    shape = fitted_shape(memory, sample)
-    if shape is not None and len(sample) < len(shape) and memory.shape_signature[:1] not in _UNITS:
-        shape = None
+    shape = fitted_sample_shape(sample, memory.shape, memory.shape_signature)
     if shape is None:
         wanted = memory.shape_signature if -1 in memory.shape_signature else memory.shape
         raise ShapeError(

@@ -4,11 +4,11 @@ cimport numpy as cnp
 from cpython.exc cimport PyErr_CheckSignals
 from cpython.mem cimport PyMem_Calloc, PyMem_Free
 from libc.stdint cimport int64_t
-from libc.string cimport memcmp
 
+from tflite_cy._arrays.shapes cimport MAX_RANK, same_shape
 from tflite_cy._library.capi cimport STATUS_OK
 from tflite_cy._library.sync cimport tfcy_claim, tfcy_coarse_nanoseconds, tfcy_load, tfcy_swap
-from tflite_cy._runtime.tensor_memory cimport MAX_RANK, TensorMemory, Transfer, move_in, move_out
+from tflite_cy._runtime.tensor_memory cimport Place, TensorMemory, Transfer, move_in, move_out
 from tflite_cy._session.graph cimport Graph
 from tflite_cy._session.session cimport ABANDONED, CANCELLED, SIGNAL_NANOSECONDS, Session
 
@@ -157,15 +157,11 @@ cdef class RowLoop:
     cdef bint has_expected_shapes(self) noexcept nogil:
         cdef Py_ssize_t position
         cdef Expected *expected
+        cdef Place *place
         for position in range(self.output_count):
-            expected = &self.expected[position]
-            if (
-                self.outputs[position].place.data == NULL
-                or self.outputs[position].place.ndim != expected.ndim
-                or memcmp(
-                    self.outputs[position].place.dims, expected.dims,
-                    expected.ndim * sizeof(cnp.npy_intp),
-                )
+            expected, place = &self.expected[position], self.outputs[position].place
+            if place.data == NULL or not same_shape(
+                place.ndim, place.dims, expected.ndim, expected.dims
             ):
                 return False
         return True

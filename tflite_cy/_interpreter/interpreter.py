@@ -7,14 +7,10 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from tflite_cy._model.io_names import main_ports, signature_ports, tensor_index
-from tflite_cy._ops.missing import supplier
 from tflite_cy._pickling import checked_state, versioned
-from tflite_cy._session.build import (
-    MAX_THREADS,
-    InterpreterBuilder,
-    checked_count,
-    checked_delegate,
-)
+from tflite_cy._runtime.threads import MAX_THREADS, checked_count
+from tflite_cy._schema.op_traits import supplier
+from tflite_cy._session.build import InterpreterBuilder, checked_delegate
 from tflite_cy._session.graph import unresolved_ops
 from tflite_cy._session.session import Session
 from tflite_cy.errors import ModelError

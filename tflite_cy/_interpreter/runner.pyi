@@ -10,8 +10,6 @@ from tflite_cy._session.graph import Graph
 from tflite_cy._session.session import Session
 from tflite_cy._tensor.tensor import Tensor
 
-def fitted_shape(memory: TensorMemory, shape: tuple[int, ...]) -> tuple[int, ...] | None: ...
-
 @final
 class Tensors:
     def __init__(self) -> None: ...

@@ -22,7 +22,7 @@ from tflite_cy._tensor.tensor cimport Tensor, copy_if_own, handle_for
 from collections.abc import Mapping, Sequence
 
 from tflite_cy._arrays.coerce import writable_array
-from tflite_cy._arrays.shapes import as_shape, matches_declared
+from tflite_cy._arrays.shapes import as_shape, fitted_shape, matches_declared
 from tflite_cy._model.io_names import Outputs
 from tflite_cy.errors import ClosedError, DTypeError, ShapeError
 
@@ -83,20 +83,6 @@ cdef Tensors tensors_of(Session session, Graph graph, ports):
     tensors.session, tensors.graph, tensors._names = session, graph, ports.names
     tensors.memories = tuple([graph.memory(index) for index in ports.indices])
     return tensors
-
-
-def fitted_shape(TensorMemory memory not None, tuple shape):
-    """Give the shape that `run` would resize an input to for a value of `shape`, or None."""
-    current = memory.current_shape()
-    if len(shape) == len(current) - 1:
-        shape = (1, *shape)
-    if len(shape) != len(current):
-        return None
-    declared = memory.shape_signature if len(memory.shape_signature) == len(shape) else current
-    for wanted, now, free in zip(shape, current, declared):
-        if wanted != now and free != -1:
-            return None
-    return shape
 
 
 cdef class Runner:
@@ -345,9 +331,11 @@ cdef class Runner:
                 # A lone number means one sample, whatever size the last call left behind.
                 shape = (1,) * memory.place.ndim if source.size == 1 else None
                 shape = shape if source.shape is None else source.shape
-                shapes[memory] = None if shape is None else fitted_shape(memory, shape)
-                if shapes[memory] is None:
+                if shape is not None:
+                    shape = fitted_shape(shape, memory.current_shape(), memory.shape_signature)
+                if shape is None:
                     raise memory.shape_error(source)
+                shapes[memory] = shape
         self._fit(shapes)
 
     cdef tuple set_sources(self, tuple sources, bint real):

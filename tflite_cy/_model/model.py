@@ -15,8 +15,10 @@ if TYPE_CHECKING:
 
     from tflite_cy._library.library import Library
     from tflite_cy._schema.archive import PackedFiles
-    from tflite_cy._schema.description import Layout, Operator, SignatureNames
+    from tflite_cy._schema.description import Layout, Operator
     from tflite_cy._schema.metadata import Metadata
+
+    from .signature_names import SignatureNames
 
     class _BinaryFile(Protocol):
         def read(self, size: int, /) -> bytes: ...
@@ -122,7 +124,7 @@ class Model:
     @_lazy
     def signatures(self) -> Mapping[str, SignatureNames]:
         """Each signature's `inputs` and `outputs` by key, as names in the graph's order."""
-        from tflite_cy._schema.description import SignatureNames
+        from .signature_names import SignatureNames
 
         return MappingProxyType(
             {
@@ -219,7 +221,7 @@ class Model:
 
     def _describe(self, indices: tuple[int, ...], limit: int = 4) -> str:
         tensors = [self._layout.subgraphs[0].tensors[index] for index in indices[:limit]]
-        shown = [f"{tensor.type_name}{list(tensor.shape_signature)}" for tensor in tensors]
+        shown = [f"{tensor.element.name}{list(tensor.shape_signature)}" for tensor in tensors]
         if len(indices) > limit:
             shown.append(f"{len(indices) - limit} more")
         return f"({', '.join(shown)})"

@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from tflite_cy._arrays.dtypes import BY_NAME
 from tflite_cy._pickling import checked_state, versioned
 
 if TYPE_CHECKING:
@@ -46,8 +45,7 @@ TensorSpec.__module__ = "tflite_cy"
 
 def _spec(graph: Subgraph, index: int) -> TensorSpec:
     info = graph.tensors[index]
-    dtype = BY_NAME[info.type_name].dtype
-    return TensorSpec(index, info.name, info.type_name, dtype, info.shape_signature)
+    return TensorSpec(index, info.name, info.element.name, info.element.dtype, info.shape_signature)
 
 
 class Scope:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 
+from tflite_cy._schema.op_traits import XNNPACK_ONLY, supplier
 from tflite_cy.errors import UnresolvedOpError
 
 _ADVICE = {
@@ -15,17 +16,10 @@ _ADVICE = {
     ),
     "custom": "A custom op needs an implementation: pass custom_ops={name: function}",
 }
-XNNPACK_OPS = {"Convolution2DTransposeBias", "MaxPoolingWithArgmax2D", "MaxUnpooling2D"}
-
-
-def supplier(op: str) -> str:
-    if op.startswith("Flex"):
-        return "Flex"
-    return "Edge TPU" if op == "edgetpu-custom-op" else "custom"
 
 
 def unresolved_error(names: Iterable[str]) -> UnresolvedOpError:
     ops = sorted(set(names))
     advice = [text for kind, text in _ADVICE.items() if kind in map(supplier, ops)]
-    advice += [f"XNNPACK can run {op}: leave it on" for op in XNNPACK_OPS.intersection(ops)]
+    advice += [f"XNNPACK can run {op}: leave it on" for op in XNNPACK_ONLY.intersection(ops)]
     return UnresolvedOpError(f"nothing supplies {', '.join(ops)}. {'. '.join(advice)}.", ops)

@@ -468,7 +468,7 @@ cdef class Callbacks:
         live = set()
         for graph in self.native.layout.subgraphs:
             for info in graph.tensors:
-                if info.type_name in ("variant", "resource"):
+                if info.element.is_opaque:
                     live.add(token_in(self.native, self.native.tensor(graph.index, info.index)))
         self.values = {token: value for token, value in self.values.items() if token in live}
         self.sweep_at = 2 * len(self.values) + FIRST_SWEEP

@@ -188,9 +188,9 @@ void tflq_quantize(const void *source, int source_type, void *target, int target
     if (!normalization)
         normalization = &identity;
 
-    if (target_type == TFLQ_FLOAT32)
+    if (target_type == TFCY_FLOAT32)
         convert(preparation, source_type, source, target, count, normalization);
-    else if (preparation == TFLQ_CAST && source_type == TFLQ_FLOAT32)
+    else if (preparation == TFLQ_CAST && source_type == TFCY_FLOAT32)
         convert(TFLQ_QUANTIZE, target_type, source, target, count, affine);
     else if (count <= BLOCK_LENGTH)
         quantize_one_block(preparation, source, source_type, target, target_type, count, affine,

@@ -4,16 +4,7 @@
 
 #include <stddef.h>
 
-/* The TfLiteType values that the kernels know. */
-enum {
-    TFLQ_FLOAT32 = 1,
-    TFLQ_INT32 = 2,
-    TFLQ_UINT8 = 3,
-    TFLQ_INT16 = 7,
-    TFLQ_INT8 = 9,
-    TFLQ_FLOAT64 = 11,
-    TFLQ_TYPE_LIMIT
-};
+#include "../_arrays/type_codes.h"
 
 /* Element i belongs to channel (i / inner) % channels. A channel has a four-byte factor and a
  * four-byte offset: a scale and an int32 zero point, or a standard deviation and a float mean. */

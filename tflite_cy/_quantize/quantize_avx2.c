@@ -64,7 +64,7 @@ AVX2_INLINE lanes load_lanes(const char *source)
 
 AVX2_INLINE lanes repeat_in_lanes(const char *source)
 {
-    return _mm256_castsi256_ps(_mm256_set1_epi32(read_integer(source, TFLQ_INT32)));
+    return _mm256_castsi256_ps(_mm256_set1_epi32(read_integer(source, TFCY_INT32)));
 }
 
 AVX2_INLINE __m256 narrow_to_floats(__m256d low, __m256d high)
@@ -86,9 +86,9 @@ AVX2_INLINE __m256d high_doubles(__m256i values)
 AVX2_INLINE __m256i load_integers(const char *source, int type)
 {
     switch (type) {
-    case TFLQ_INT8: return _mm256_cvtepi8_epi32(_mm_loadl_epi64((const __m128i *)source));
-    case TFLQ_UINT8: return _mm256_cvtepu8_epi32(_mm_loadl_epi64((const __m128i *)source));
-    case TFLQ_INT16: return _mm256_cvtepi16_epi32(_mm_loadu_si128((const __m128i *)source));
+    case TFCY_INT8: return _mm256_cvtepi8_epi32(_mm_loadl_epi64((const __m128i *)source));
+    case TFCY_UINT8: return _mm256_cvtepu8_epi32(_mm_loadl_epi64((const __m128i *)source));
+    case TFCY_INT16: return _mm256_cvtepi16_epi32(_mm_loadu_si128((const __m128i *)source));
     default: return _mm256_loadu_si256((const __m256i *)source);
     }
 }
@@ -96,8 +96,8 @@ AVX2_INLINE __m256i load_integers(const char *source, int type)
 AVX2_INLINE __m256 load_reals(const char *source, int type)
 {
     switch (type) {
-    case TFLQ_FLOAT32: return load_lanes(source);
-    case TFLQ_FLOAT64:
+    case TFCY_FLOAT32: return load_lanes(source);
+    case TFCY_FLOAT64:
         return narrow_to_floats(_mm256_loadu_pd((const double *)source),
                                 _mm256_loadu_pd((const double *)(source + 32)));
     default: return _mm256_cvtepi32_ps(load_integers(source, type));
@@ -132,9 +132,9 @@ AVX2_INLINE void store_narrow(char *target, int type, __m256 ratio, __m256i zero
     ratio = _mm256_min_ps(_mm256_max_ps(ratio, _mm256_set1_ps(-limit)), _mm256_set1_ps(limit));
     __m256i sum = _mm256_add_epi32(_mm256_cvtps_epi32(ratio), zero_point);
     __m128i words = _mm_packs_epi32(_mm256_castsi256_si128(sum), _mm256_extracti128_si256(sum, 1));
-    if (type == TFLQ_INT16)
+    if (type == TFCY_INT16)
         _mm_storeu_si128((__m128i *)target, words);
-    else if (type == TFLQ_INT8)
+    else if (type == TFCY_INT8)
         _mm_storel_epi64((__m128i *)target, _mm_packs_epi16(words, words));
     else
         _mm_storel_epi64((__m128i *)target, _mm_packus_epi16(words, words));
@@ -142,7 +142,7 @@ AVX2_INLINE void store_narrow(char *target, int type, __m256 ratio, __m256i zero
 
 AVX2_INLINE __m256 steps_from_zero_point(__m256i stored, int type, __m256i zero_point)
 {
-    if (type != TFLQ_INT32)
+    if (type != TFCY_INT32)
         return _mm256_cvtepi32_ps(_mm256_sub_epi32(stored, zero_point));
     return narrow_to_floats(_mm256_sub_pd(low_doubles(stored), low_doubles(zero_point)),
                             _mm256_sub_pd(high_doubles(stored), high_doubles(zero_point)));
@@ -155,7 +155,7 @@ AVX2_INLINE void convert_lanes(int operation, int type, const char *source, char
     __m256 real;
     if (operation == TFLQ_QUANTIZE) {
         __m256 ratio = ratio_or_zero(source, factor);
-        if (type == TFLQ_INT32)
+        if (type == TFCY_INT32)
             store_int32(target, ratio, zero_point);
         else
             store_narrow(target, type, ratio, zero_point);
@@ -194,10 +194,10 @@ AVX2_INLINE ptrdiff_t quantize_leading_bytes(int type, const char *source, char 
     const __m256i order = _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7);
     ptrdiff_t done = 0;
     for (; done + 32 <= count; done += 32) {
-        const char *values = source + done * item_size(TFLQ_FLOAT32);
+        const char *values = source + done * item_size(TFCY_FLOAT32);
         __m256i first = _mm256_adds_epi16(sixteen_steps(values, scale), zero_point);
         __m256i second = _mm256_adds_epi16(sixteen_steps(values + 64, scale), zero_point);
-        __m256i bytes = type == TFLQ_INT8 ? _mm256_packs_epi16(first, second)
+        __m256i bytes = type == TFCY_INT8 ? _mm256_packs_epi16(first, second)
                                           : _mm256_packus_epi16(first, second);
         _mm256_storeu_si256((__m256i *)(target + done), _mm256_permutevar8x32_epi32(bytes, order));
     }

@@ -36,7 +36,7 @@ typedef void tflq_loop(const char *source, char *target, ptrdiff_t count, const 
 /* One side of an operation is always float32. `type` names the other side throughout. */
 typedef struct {
     const char *name;
-    tflq_loop *loops[TFLQ_OPERATION_LIMIT][TFLQ_TYPE_LIMIT];
+    tflq_loop *loops[TFLQ_OPERATION_LIMIT][TFCY_TYPE_LIMIT];
 } tflq_kernel;
 
 extern const tflq_kernel tflq_scalar;
@@ -51,22 +51,22 @@ extern const tflq_kernel tflq_neon;
 TFLQ_INLINE ptrdiff_t item_size(int type)
 {
     switch (type) {
-    case TFLQ_INT8:
-    case TFLQ_UINT8: return 1;
-    case TFLQ_INT16: return 2;
-    case TFLQ_FLOAT64: return 8;
+    case TFCY_INT8:
+    case TFCY_UINT8: return 1;
+    case TFCY_INT16: return 2;
+    case TFCY_FLOAT64: return 8;
     default: return 4;
     }
 }
 
 TFLQ_INLINE ptrdiff_t source_item_size(int operation, int type)
 {
-    return item_size(operation == TFLQ_QUANTIZE ? TFLQ_FLOAT32 : type);
+    return item_size(operation == TFLQ_QUANTIZE ? TFCY_FLOAT32 : type);
 }
 
 TFLQ_INLINE ptrdiff_t target_item_size(int operation, int type)
 {
-    return item_size(operation == TFLQ_QUANTIZE ? type : TFLQ_FLOAT32);
+    return item_size(operation == TFLQ_QUANTIZE ? type : TFCY_FLOAT32);
 }
 
 TFLQ_INLINE int32_t read_integer(const char *source, int type)
@@ -74,9 +74,9 @@ TFLQ_INLINE int32_t read_integer(const char *source, int type)
     int16_t narrow;
     int32_t wide;
     switch (type) {
-    case TFLQ_INT8: return *(const signed char *)source;
-    case TFLQ_UINT8: return *(const unsigned char *)source;
-    case TFLQ_INT16: memcpy(&narrow, source, sizeof narrow); return narrow;
+    case TFCY_INT8: return *(const signed char *)source;
+    case TFCY_UINT8: return *(const unsigned char *)source;
+    case TFCY_INT16: memcpy(&narrow, source, sizeof narrow); return narrow;
     default: memcpy(&wide, source, sizeof wide); return wide;
     }
 }
@@ -86,8 +86,8 @@ TFLQ_INLINE float read_real(const char *source, int type)
     float narrow;
     double wide;
     switch (type) {
-    case TFLQ_FLOAT32: memcpy(&narrow, source, sizeof narrow); return narrow;
-    case TFLQ_FLOAT64: memcpy(&wide, source, sizeof wide); return (float)wide;
+    case TFCY_FLOAT32: memcpy(&narrow, source, sizeof narrow); return narrow;
+    case TFCY_FLOAT64: memcpy(&wide, source, sizeof wide); return (float)wide;
     default: return (float)read_integer(source, type);
     }
 }
@@ -100,11 +100,11 @@ TFLQ_INLINE int64_t clamp(int64_t value, int64_t low, int64_t high)
 
 TFLQ_INLINE void write_saturated(char *target, int type, int64_t value)
 {
-    if (type == TFLQ_INT8) {
+    if (type == TFCY_INT8) {
         *(signed char *)target = (signed char)clamp(value, INT8_MIN, INT8_MAX);
-    } else if (type == TFLQ_UINT8) {
+    } else if (type == TFCY_UINT8) {
         *(unsigned char *)target = (unsigned char)clamp(value, 0, UINT8_MAX);
-    } else if (type == TFLQ_INT16) {
+    } else if (type == TFCY_INT16) {
         int16_t stored = (int16_t)clamp(value, INT16_MIN, INT16_MAX);
         memcpy(target, &stored, sizeof stored);
     } else {
@@ -127,18 +127,18 @@ TFLQ_INLINE void convert_value(int operation, int type, const char *source, char
 {
     float real;
     if (operation == TFLQ_QUANTIZE) {
-        float ratio = read_real(source, TFLQ_FLOAT32) / read_real(factor, TFLQ_FLOAT32);
-        write_saturated(target, type, round_to_steps(ratio) + read_integer(offset, TFLQ_INT32));
+        float ratio = read_real(source, TFCY_FLOAT32) / read_real(factor, TFCY_FLOAT32);
+        write_saturated(target, type, round_to_steps(ratio) + read_integer(offset, TFCY_INT32));
         return;
     }
     if (operation == TFLQ_DEQUANTIZE) {
-        int64_t steps = (int64_t)read_integer(source, type) - read_integer(offset, TFLQ_INT32);
+        int64_t steps = (int64_t)read_integer(source, type) - read_integer(offset, TFCY_INT32);
         /* Adding zero changes only the -0.0 that a scale of 0 would give. */
-        real = (float)steps * read_real(factor, TFLQ_FLOAT32) + 0.0f;
+        real = (float)steps * read_real(factor, TFCY_FLOAT32) + 0.0f;
     } else if (operation == TFLQ_NORMALIZE) {
         const uint32_t nan_bits = TFLQ_NAN_BITS;
-        float centred = read_real(source, type) - read_real(offset, TFLQ_FLOAT32);
-        real = centred / read_real(factor, TFLQ_FLOAT32);
+        float centred = read_real(source, type) - read_real(offset, TFCY_FLOAT32);
+        real = centred / read_real(factor, TFCY_FLOAT32);
         if (real != real)
             memcpy(&real, &nan_bits, sizeof real);
     } else {

@@ -69,11 +69,11 @@ KERNEL_TARGET TFLQ_INLINE void convert_run(int operation, int type, const char *
         const char *source, char *target, ptrdiff_t count, const char *factors,             \
         const char *offsets, bool varying)                                                  \
     {                                                                                       \
-        convert_run(TFLQ_##operation, TFLQ_##type, source, target, count, factors, offsets, \
+        convert_run(TFLQ_##operation, TFCY_##type, source, target, count, factors, offsets, \
                     varying);                                                               \
     }
 
-#define TABLE_ENTRY(operation, type) [TFLQ_##operation][TFLQ_##type] = loop_##operation##_##type,
+#define TABLE_ENTRY(operation, type) [TFLQ_##operation][TFCY_##type] = loop_##operation##_##type,
 
 FOR_EACH_LOOP(DEFINE_LOOP)
 

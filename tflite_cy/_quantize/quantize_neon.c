@@ -39,15 +39,15 @@ TFLQ_INLINE lanes load_lanes(const char *source)
 TFLQ_INLINE lanes repeat_in_lanes(const char *source)
 {
     lanes result;
-    result.low = result.high = vreinterpretq_f32_s32(vdupq_n_s32(read_integer(source, TFLQ_INT32)));
+    result.low = result.high = vreinterpretq_f32_s32(vdupq_n_s32(read_integer(source, TFCY_INT32)));
     return result;
 }
 
 TFLQ_INLINE int16x8_t load_words(const char *source, int type)
 {
     switch (type) {
-    case TFLQ_INT8: return vmovl_s8(vld1_s8((const int8_t *)source));
-    case TFLQ_UINT8: return vreinterpretq_s16_u16(vmovl_u8(vld1_u8((const uint8_t *)source)));
+    case TFCY_INT8: return vmovl_s8(vld1_s8((const int8_t *)source));
+    case TFCY_UINT8: return vreinterpretq_s16_u16(vmovl_u8(vld1_u8((const uint8_t *)source)));
     default: return vreinterpretq_s16_u8(load_bytes(source));
     }
 }
@@ -55,7 +55,7 @@ TFLQ_INLINE int16x8_t load_words(const char *source, int type)
 TFLQ_INLINE integer_lanes load_integers(const char *source, int type)
 {
     integer_lanes result;
-    if (type == TFLQ_INT32) {
+    if (type == TFCY_INT32) {
         result.low = vreinterpretq_s32_u8(load_bytes(source));
         result.high = vreinterpretq_s32_u8(load_bytes(source + 16));
     } else {
@@ -80,9 +80,9 @@ TFLQ_INLINE float32x4_t load_four_doubles(const char *source)
 TFLQ_INLINE lanes load_reals(const char *source, int type)
 {
     lanes result;
-    if (type == TFLQ_FLOAT32) {
+    if (type == TFCY_FLOAT32) {
         result = load_lanes(source);
-    } else if (type == TFLQ_FLOAT64) {
+    } else if (type == TFCY_FLOAT64) {
         result.low = load_four_doubles(source);
         result.high = load_four_doubles(source + 32);
     } else {
@@ -96,11 +96,11 @@ TFLQ_INLINE lanes load_reals(const char *source, int type)
 TFLQ_INLINE void store_saturated(char *target, int type, int32x4_t low, int32x4_t high)
 {
     int16x8_t words = vqmovn_high_s32(vqmovn_s32(low), high);
-    if (type == TFLQ_INT8) {
+    if (type == TFCY_INT8) {
         vst1_s8((int8_t *)target, vqmovn_s16(words));
-    } else if (type == TFLQ_UINT8) {
+    } else if (type == TFCY_UINT8) {
         vst1_u8((uint8_t *)target, vqmovun_s16(words));
-    } else if (type == TFLQ_INT16) {
+    } else if (type == TFCY_INT16) {
         store_bytes(target, vreinterpretq_u8_s16(words));
     } else {
         store_bytes(target, vreinterpretq_u8_s32(low));
@@ -114,7 +114,7 @@ TFLQ_INLINE int32x4_t quantize_four(float32x4_t real, int type, float32x4_t scal
 {
     int32x4_t zero_point = vreinterpretq_s32_f32(offset);
     float32x4_t ratio = vdivq_f32(real, scale);
-    if (type != TFLQ_INT32)
+    if (type != TFCY_INT32)
         return vqaddq_s32(vcvtnq_s32_f32(ratio), zero_point);
 
     /* The zero point can bring a ratio from beyond int32 back into it. */
@@ -130,7 +130,7 @@ TFLQ_INLINE float32x4_t dequantize_four(int32x4_t stored, int type, float32x4_t 
 {
     int32x4_t zero_point = vreinterpretq_s32_f32(offset);
     float32x4_t steps;
-    if (type == TFLQ_INT32) {
+    if (type == TFCY_INT32) {
         int64x2_t low = vsubl_s32(vget_low_s32(stored), vget_low_s32(zero_point));
         int64x2_t high = vsubl_high_s32(stored, zero_point);
         steps = narrow_to_floats(vcvtq_f64_s64(low), vcvtq_f64_s64(high));

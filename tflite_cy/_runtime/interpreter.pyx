@@ -9,6 +9,7 @@ from cpython.mem cimport PyMem_Calloc, PyMem_Free
 from cpython.ref cimport Py_INCREF
 from libc.string cimport memcpy
 
+from tflite_cy._arrays.shapes cimport MAX_RANK
 from tflite_cy._library.capi cimport (
     DELEGATE_ALLOWS_DYNAMIC_TENSORS,
     MEMORY_CONSTANT,
@@ -35,9 +36,6 @@ import os
 
 from tflite_cy._library.messages import log
 from tflite_cy.errors import DelegateError, ModelError, ShapeError
-
-cdef enum:
-    DIMS_CAPACITY = 33
 
 fork_count = 0
 
@@ -279,7 +277,7 @@ cdef class NativeInterpreter:
 
     def resize(self, int subgraph, int index, tuple shape):
         """Give an input a checked shape. The subgraph must be allocated again."""
-        cdef int dims[DIMS_CAPACITY]
+        cdef int dims[MAX_RANK]
         cdef int status
         self.log.length = 0
         if subgraph == 0:
@@ -293,7 +291,7 @@ cdef class NativeInterpreter:
             raise ShapeError(f"tensor {index} cannot take shape {shape}: {self.complaint()}")
 
     cdef int resize_in_signature(self, int subgraph, int index, tuple shape) except -1:
-        cdef int dims[DIMS_CAPACITY]
+        cdef int dims[MAX_RANK]
         cdef TfLiteSignatureRunner *runner = self.runner(subgraph)
         cdef Context *context = self.contexts[subgraph]
         names = {tensor: name for name, tensor in self._signature_of(subgraph).inputs.items()}

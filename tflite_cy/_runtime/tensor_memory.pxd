@@ -1,13 +1,13 @@
 cimport numpy as cnp
 from libc.string cimport memmove
 
+from tflite_cy._arrays.shapes cimport MAX_RANK
 from tflite_cy._library.capi cimport Api, TfLiteTensor
 from tflite_cy._library.sync cimport tfcy_atomic
 from tflite_cy._quantize.functions cimport Affine, Normalization, dequantize_into, quantize_into
 
 
 cdef enum:
-    MAX_RANK = 32
     # Below this many bytes, dropping the GIL costs more than it gives other threads.
     LARGE_COPY = 1 << 16
 

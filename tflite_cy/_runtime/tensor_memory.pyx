@@ -8,6 +8,7 @@ cimport cython
 cimport numpy as cnp
 from libc.string cimport memcmp, memset
 
+from tflite_cy._arrays.shapes cimport fits_shape, same_shape
 from tflite_cy._arrays.type_codes cimport FLOAT32, FLOAT64, UINT8
 from tflite_cy._library.capi cimport (
     AFFINE_QUANTIZATION,
@@ -74,8 +75,7 @@ cdef TensorMemory native_memory(const Api *api, TfLiteTensor *tensor, object inf
     memory.label = f"{kind} {info.name!r}" if info.name else f"tensor {info.index}"
     memory.shape_signature = info.shape_signature
     memory.place.index = info.index
-    is_integer = element.dtype.kind in "iu" and not element.is_float
-    memory.describe(element, read_quantization(api, tensor) if is_integer else None)
+    memory.describe(element, read_quantization(api, tensor) if element.is_integer else None)
     locate(&memory.place, api, tensor)
     return memory
 
@@ -132,7 +132,7 @@ cdef class TensorMemory:
         self.is_plain = element.format is not None
         self.decodes_reals = quantization is not None or element.name == "bfloat16"
         self.has_kernel = element.code == FLOAT32 or (
-            quantization is not None and element.name in staging.KERNEL_TYPES
+            quantization is not None and element.has_quantize_kernel
         )
         self.place.bits = element.bits
         self.place.axis = -1
@@ -164,13 +164,7 @@ cdef class TensorMemory:
         return tuple([self.place.dims[axis] for axis in range(self.place.ndim)])
 
     cdef bint has_shape(self, int ndim, const cnp.npy_intp *dims) noexcept:
-        cdef int axis
-        if ndim != self.place.ndim:
-            return False
-        for axis in range(ndim):
-            if dims[axis] != self.place.dims[axis]:
-                return False
-        return True
+        return same_shape(ndim, dims, self.place.ndim, self.place.dims)
 
     cdef bint stores_like(self, TensorMemory other) noexcept:
         """Whether the same bytes mean the same values in both."""
@@ -216,17 +210,11 @@ cdef class TensorMemory:
 
     cdef bint fits(self, object source) except -1:
         """Whether the source has this shape, or this shape less a leading axis of 1."""
-        cdef int axis, skipped
-        cdef cnp.npy_intp *dims
         if cnp.PyArray_Check(source):
-            dims = cnp.PyArray_DIMS(<cnp.ndarray>source)
-            skipped = self.place.ndim - cnp.PyArray_NDIM(<cnp.ndarray>source)
-            if skipped != 0 and (skipped != 1 or self.place.dims[0] != 1):
-                return False
-            for axis in range(skipped, self.place.ndim):
-                if dims[axis - skipped] != self.place.dims[axis]:
-                    return False
-            return True
+            return fits_shape(
+                cnp.PyArray_NDIM(<cnp.ndarray>source), cnp.PyArray_DIMS(<cnp.ndarray>source),
+                self.place.ndim, self.place.dims,
+            )
         if source.size is None:
             return source.payload.nbytes == self.place.nbytes
         if source.shape is None:

@@ -1,42 +1,105 @@
-"""The immutable description of a model's graphs."""
+"""The immutable description of a model: all that the rest of the package knows of its graphs.
 
-from dataclasses import dataclass, field
+Named tuples, since dataclasses take several milliseconds to define.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from tflite_cy._arrays.dtypes import ElementType
+
+from .reader import Table
 
 
-@dataclass(frozen=True, slots=True)
-class TensorInfo:
-    """A tensor as the file declares it. `position` locates its table, for rarer details."""
+class Extent(NamedTuple):
+    """Where bytes lie in the file: inside the flatbuffer, or appended to it."""
 
-    index: int
+    start: int
+    end: int
+    is_appended: bool
+
+
+class Blockwise(NamedTuple):
+    """Quantization by blocks, whose parameters are tensors. `zero_points` may be -1."""
+
+    scales: int
+    zero_points: int
+    block_size: int
+
+
+class QuantizationInfo(NamedTuple):
+    """A tensor's quantization as the file stores it. Either vector may be empty."""
+
+    scale_bytes: memoryview
+    zero_point_bytes: memoryview
+    axis: int
+    blockwise: Blockwise | None
+
+    @property
+    def scales(self) -> "np.typing.NDArray[np.float32]":
+        return np.frombuffer(self.scale_bytes, "<f4")
+
+    @property
+    def zero_points(self) -> "np.typing.NDArray[np.int64]":
+        return np.frombuffer(self.zero_point_bytes, "<i8")
+
+
+class TensorInfo(NamedTuple):
+    """A tensor as the file declares it.
+
+    Attributes
+    ----------
+    has_shape_signature : bool
+        If not, `shape_signature` is its `shape`.
+    data : Extent or None
+        Where a constant's values lie.
+    sparsity : Table or None
+        For `sparsity_parameters`.
+    """
+
+    index: int  # type: ignore[assignment]
     name: str
-    type_name: str
+    element: ElementType
     shape: tuple[int, ...]
     shape_signature: tuple[int, ...]
+    has_shape_signature: bool
     is_variable: bool
-    is_constant: bool
-    position: int = field(repr=False, compare=False)
+    data: Extent | None
+    quantization: QuantizationInfo | None
+    sparsity: Table | None
+
+    @property
+    def is_constant(self) -> bool:
+        return self.data is not None
 
 
-@dataclass(frozen=True, slots=True)
-class Operator:
-    """A node. `name` is the builtin name or the custom code; an omitted operand is -1."""
+class Operator(NamedTuple):
+    """A node. `name` is the builtin name or the custom code; an omitted operand is -1.
 
-    index: int
+    Attributes
+    ----------
+    options, options_tag
+        A builtin op's table of options, and the tag that says which kind of table it is.
+    custom_options : memoryview or bytes
+        These can be a whole compiled model.
+    """
+
+    index: int  # type: ignore[assignment]
     name: str
-    code: int
     is_custom: bool
     version: int
     inputs: tuple[int, ...]
     outputs: tuple[int, ...]
-    custom_options: memoryview | bytes = field(repr=False, compare=False)
+    options: Table | None
+    options_tag: int
+    custom_options: memoryview | bytes
 
 
-@dataclass(frozen=True, slots=True)
-class Subgraph:
+class Subgraph(NamedTuple):
     """A graph. `callees` are the subgraphs that its nodes call directly."""
 
-    index: int
-    name: str
+    index: int  # type: ignore[assignment]
     tensors: tuple[TensorInfo, ...]
     operators: tuple[Operator, ...]
     inputs: tuple[int, ...]
@@ -44,8 +107,7 @@ class Subgraph:
     callees: tuple[int, ...]
 
 
-@dataclass(frozen=True, slots=True)
-class SignatureDef:
+class SignatureDef(NamedTuple):
     """An entry point. `inputs` and `outputs` map names to tensor indices, in the graph's order."""
 
     key: str
@@ -54,16 +116,7 @@ class SignatureDef:
     outputs: dict[str, int]
 
 
-@dataclass(frozen=True, slots=True)
-class SignatureNames:
-    """The names of a signature's `inputs` and `outputs`, in the graph's order."""
-
-    inputs: tuple[str, ...]
-    outputs: tuple[str, ...]
-
-
-@dataclass(frozen=True, slots=True)
-class Layout:
+class Layout(NamedTuple):
     """Everything that the binding needs to know before it calls the runtime.
 
     Attributes
@@ -74,16 +127,18 @@ class Layout:
         Whether weights or custom options are stored after the flatbuffer.
     custom_op_versions : dict
         The versions in use of each custom op, Flex ops included.
-    constants_end : int
-        The offset just past the last byte of any constant.
     """
 
     subgraphs: tuple[Subgraph, ...]
     signatures: tuple[SignatureDef, ...]
-    description: str
     max_rank: int
     has_variable_tensors: bool
     has_hidden_state: bool
     has_appended_buffers: bool
     custom_op_versions: dict[str, tuple[int, ...]]
-    constants_end: int
+
+    @property
+    def constants_end(self) -> int:
+        """The offset just past the last byte of any constant."""
+        extents = (info.data for graph in self.subgraphs for info in graph.tensors)
+        return max((extent.end for extent in extents if extent), default=0)

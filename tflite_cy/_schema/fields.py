@@ -19,7 +19,6 @@ class SubgraphField:
     INPUTS = 1
     OUTPUTS = 2
     OPERATORS = 3
-    NAME = 4
 
 
 class TensorField:
@@ -38,6 +37,7 @@ class QuantizationField:
     SCALE = 2
     ZERO_POINT = 3
     DETAILS = 4
+    AXIS = 6
 
 
 class BlockwiseField:

@@ -1,11 +1,8 @@
 """Reads a model's graphs, and refuses the defects that the flatbuffer verifier lets through."""
 
-from graphlib import CycleError, TopologicalSorter
-
-from tflite_cy._arrays.shapes import shape_operands
 from tflite_cy.errors import ModelError
 
-from .description import Layout, Operator, SignatureDef, Subgraph, TensorInfo
+from .description import Layout, SignatureDef, Subgraph
 from .fields import (
     FILE_IDENTIFIER,
     SCHEMA_VERSION,
@@ -14,13 +11,11 @@ from .fields import (
     SignatureField,
     SubgraphField,
 )
-from .op_traits import has_hidden_state
+from .op_traits import has_hidden_state, shape_operands
 from .operators import OperatorReader
 from .reader import Reader, Table
 from .storage import read_buffers
 from .tensors import TensorReader
-
-__all__ = ["Layout", "Operator", "SignatureDef", "Subgraph", "TensorInfo", "read_layout"]
 
 # The runtime follows calls between subgraphs on the C stack.
 _MAX_CALL_DEPTH = 100
@@ -52,16 +47,17 @@ def read_layout(buffer: memoryview) -> Layout:
     )
     _check_calls(subgraphs)
     every_tensor = [tensor for subgraph in subgraphs for tensor in subgraph.tensors]
+    signatures = _read_signatures(model, subgraphs)
+    reader.end_pass()
     return Layout(
         subgraphs=subgraphs,
-        signatures=_read_signatures(model, subgraphs),
-        description=model.text(ModelField.DESCRIPTION) or "",
+        signatures=signatures,
         max_rank=max(map(_max_rank, subgraphs)),
         has_variable_tensors=any(tensor.is_variable for tensor in every_tensor),
         has_hidden_state=has_hidden_state(subgraphs, operators.initializers),
-        has_appended_buffers=tensors.has_appended_data or operators.has_appended_data,
+        has_appended_buffers=operators.has_appended_data
+        or any(tensor.data.is_appended for tensor in every_tensor if tensor.data),
         custom_op_versions=_custom_op_versions(subgraphs),
-        constants_end=tensors.constants_end,
     )
 
 
@@ -81,12 +77,15 @@ def _read_subgraph(
     operators, callees = operator_reader.read_all(
         table.tables(SubgraphField.OPERATORS), index, len(tensors)
     )
-    name = table.text(SubgraphField.NAME) or ""
-    return Subgraph(index, name, tensors, operators, inputs, outputs, callees)
+    return Subgraph(index, tensors, operators, inputs, outputs, callees)
 
 
 def _check_calls(subgraphs: tuple[Subgraph, ...]) -> None:
     calls = {subgraph.index: subgraph.callees for subgraph in subgraphs}
+    if not any(calls.values()):
+        return
+    from graphlib import CycleError, TopologicalSorter
+
     try:
         callees_first = list(TopologicalSorter(calls).static_order())
     except CycleError as error:

@@ -1,16 +1,196 @@
-"""Which ops keep state that resetting the variable tensors does not clear."""
+"""Every table about ops, and the questions that each one answers."""
 
 from collections.abc import Iterable
 
 from .description import Operator, Subgraph
 
-FLEX_PREFIX = "Flex"
+# Names
 
-_BUILTINS = frozenset(
+# In the order of their codes.
+_NAMES = """
+    ADD AVERAGE_POOL_2D CONCATENATION CONV_2D DEPTHWISE_CONV_2D DEPTH_TO_SPACE DEQUANTIZE
+    EMBEDDING_LOOKUP FLOOR FULLY_CONNECTED HASHTABLE_LOOKUP L2_NORMALIZATION L2_POOL_2D
+    LOCAL_RESPONSE_NORMALIZATION LOGISTIC LSH_PROJECTION LSTM MAX_POOL_2D MUL RELU RELU_N1_TO_1
+    RELU6 RESHAPE RESIZE_BILINEAR RNN SOFTMAX SPACE_TO_DEPTH SVDF TANH CONCAT_EMBEDDINGS
+    SKIP_GRAM CALL CUSTOM EMBEDDING_LOOKUP_SPARSE PAD UNIDIRECTIONAL_SEQUENCE_RNN GATHER
+    BATCH_TO_SPACE_ND SPACE_TO_BATCH_ND TRANSPOSE MEAN SUB DIV SQUEEZE
+    UNIDIRECTIONAL_SEQUENCE_LSTM STRIDED_SLICE BIDIRECTIONAL_SEQUENCE_RNN EXP TOPK_V2 SPLIT
+    LOG_SOFTMAX DELEGATE BIDIRECTIONAL_SEQUENCE_LSTM CAST PRELU MAXIMUM ARG_MAX MINIMUM LESS NEG
+    PADV2 GREATER GREATER_EQUAL LESS_EQUAL SELECT SLICE SIN TRANSPOSE_CONV SPARSE_TO_DENSE TILE
+    EXPAND_DIMS EQUAL NOT_EQUAL LOG SUM SQRT RSQRT SHAPE POW ARG_MIN FAKE_QUANT REDUCE_PROD
+    REDUCE_MAX PACK LOGICAL_OR ONE_HOT LOGICAL_AND LOGICAL_NOT UNPACK REDUCE_MIN FLOOR_DIV
+    REDUCE_ANY SQUARE ZEROS_LIKE FILL FLOOR_MOD RANGE RESIZE_NEAREST_NEIGHBOR LEAKY_RELU
+    SQUARED_DIFFERENCE MIRROR_PAD ABS SPLIT_V UNIQUE CEIL REVERSE_V2 ADD_N GATHER_ND COS WHERE
+    RANK ELU REVERSE_SEQUENCE MATRIX_DIAG QUANTIZE MATRIX_SET_DIAG ROUND HARD_SWISH IF WHILE
+    NON_MAX_SUPPRESSION_V4 NON_MAX_SUPPRESSION_V5 SCATTER_ND SELECT_V2 DENSIFY SEGMENT_SUM
+    BATCH_MATMUL PLACEHOLDER_FOR_GREATER_OP_CODES CUMSUM CALL_ONCE BROADCAST_TO RFFT2D CONV_3D
+    IMAG REAL COMPLEX_ABS HASHTABLE HASHTABLE_FIND HASHTABLE_IMPORT HASHTABLE_SIZE REDUCE_ALL
+    CONV_3D_TRANSPOSE VAR_HANDLE READ_VARIABLE ASSIGN_VARIABLE BROADCAST_ARGS
+    RANDOM_STANDARD_NORMAL BUCKETIZE RANDOM_UNIFORM MULTINOMIAL GELU DYNAMIC_UPDATE_SLICE
+    RELU_0_TO_1 UNSORTED_SEGMENT_PROD UNSORTED_SEGMENT_MAX UNSORTED_SEGMENT_SUM ATAN2
+    UNSORTED_SEGMENT_MIN SIGN BITCAST BITWISE_XOR RIGHT_SHIFT STABLEHLO_LOGISTIC STABLEHLO_ADD
+    STABLEHLO_DIVIDE STABLEHLO_MULTIPLY STABLEHLO_MAXIMUM STABLEHLO_RESHAPE STABLEHLO_CLAMP
+    STABLEHLO_CONCATENATE STABLEHLO_BROADCAST_IN_DIM STABLEHLO_CONVOLUTION STABLEHLO_SLICE
+    STABLEHLO_CUSTOM_CALL STABLEHLO_REDUCE STABLEHLO_ABS STABLEHLO_AND STABLEHLO_COSINE
+    STABLEHLO_EXPONENTIAL STABLEHLO_FLOOR STABLEHLO_LOG STABLEHLO_MINIMUM STABLEHLO_NEGATE
+    STABLEHLO_OR STABLEHLO_POWER STABLEHLO_REMAINDER STABLEHLO_RSQRT STABLEHLO_SELECT
+    STABLEHLO_SUBTRACT STABLEHLO_TANH STABLEHLO_SCATTER STABLEHLO_COMPARE STABLEHLO_CONVERT
+    STABLEHLO_DYNAMIC_SLICE STABLEHLO_DYNAMIC_UPDATE_SLICE STABLEHLO_PAD STABLEHLO_IOTA
+    STABLEHLO_DOT_GENERAL STABLEHLO_REDUCE_WINDOW STABLEHLO_SORT STABLEHLO_WHILE
+    STABLEHLO_GATHER STABLEHLO_TRANSPOSE DILATE STABLEHLO_RNG_BIT_GENERATOR REDUCE_WINDOW
+    STABLEHLO_COMPOSITE STABLEHLO_SHIFT_LEFT STABLEHLO_CBRT STABLEHLO_CASE
+"""
+BUILTIN_NAMES = tuple(_NAMES.split())
+CUSTOM = BUILTIN_NAMES.index("CUSTOM")
+
+
+def builtin_name(code: int) -> str:
+    """Name a builtin code. One that is newer than this table is called ``BUILTIN_<code>``."""
+    return BUILTIN_NAMES[code] if 0 <= code < len(BUILTIN_NAMES) else f"BUILTIN_{code}"
+
+
+def has_second_options_union(op: str) -> bool:
+    """The first union of options ran out of tags, so the newest ops use another field."""
+    return op.startswith("STABLEHLO") or op in ("DILATE", "REDUCE_WINDOW")
+
+
+# Who supplies a custom op
+
+FLEX_PREFIX = "Flex"
+DETECTION_POSTPROCESS = "TFLite_Detection_PostProcess"
+XNNPACK_ONLY = {"Convolution2DTransposeBias", "MaxPoolingWithArgmax2D", "MaxUnpooling2D"}
+
+
+def supplier(op: str) -> str:
+    if op.startswith(FLEX_PREFIX):
+        return "Flex"
+    return "Edge TPU" if op == "edgetpu-custom-op" else "custom"
+
+
+# Operands
+
+# Ops that may omit operands, and how many leading ones they cannot do without.
+REQUIRED_INPUTS = {
+    "BIDIRECTIONAL_SEQUENCE_LSTM": 1,
+    "BIDIRECTIONAL_SEQUENCE_RNN": 9,
+    "CONV_2D": 2,
+    "CONV_3D": 2,
+    "CONV_3D_TRANSPOSE": 3,
+    "DEPTHWISE_CONV_2D": 2,
+    "FULLY_CONNECTED": 2,
+    "IF": 1,
+    "LSH_PROJECTION": 2,
+    "LSTM": 1,
+    "RESHAPE": 1,
+    "STABLEHLO_COMPOSITE": 0,
+    "STABLEHLO_CUSTOM_CALL": 0,
+    "SVDF": 3,
+    "TRANSPOSE_CONV": 3,
+    "UNIDIRECTIONAL_SEQUENCE_LSTM": 1,
+    "WHILE": 0,
+}
+_SHAPE_OPERANDS = {
+    "BROADCAST_TO": 1,
+    "FILL": 0,
+    "RANDOM_STANDARD_NORMAL": 0,
+    "RANDOM_UNIFORM": 0,
+    "RESHAPE": 1,
+    "SCATTER_ND": 2,
+    "SPARSE_TO_DENSE": 1,
+}
+
+
+def shape_operands(graph: Subgraph) -> list[int]:
+    """Find the tensors whose values are the shape of another tensor."""
+    return [
+        node.inputs[position]
+        for node in graph.operators
+        if (position := _SHAPE_OPERANDS.get(node.name, -1)) in range(len(node.inputs))
+        and node.inputs[position] >= 0
+    ]
+
+
+# Control flow
+
+# For an op that calls subgraphs: its options' tag, and the fields that each hold a callee.
+# None stands for one vector of them, in field 0.
+CALLEE_FIELDS = {
+    "IF": (92, (0, 1)),
+    "WHILE": (93, (0, 1)),
+    "CALL_ONCE": (103, (0,)),
+    "STABLEHLO_REDUCE": (6, (1,)),
+    "STABLEHLO_SCATTER": (7, (6,)),
+    "STABLEHLO_REDUCE_WINDOW": (13, (5,)),
+    "STABLEHLO_SORT": (14, (2,)),
+    "STABLEHLO_WHILE": (15, (0, 1)),
+    "STABLEHLO_COMPOSITE": (21, (1,)),
+    "STABLEHLO_CASE": (23, None),
+}
+# In a profile their time is that of their bodies, which are listed too.
+TIMED_WITH_BODY = ("WHILE", "IF", "CALL_ONCE", "STABLEHLO_WHILE", "STABLEHLO_COMPOSITE")
+
+# Weights
+
+# XNNPACK packs the second operand of these.
+PACKS_WEIGHTS = {
+    "BATCH_MATMUL",
+    "CONV_2D",
+    "DEPTHWISE_CONV_2D",
+    "FULLY_CONNECTED",
+    "TRANSPOSE_CONV",
+    "Convolution2DTransposeBias",
+}
+UNPACKS_WEIGHTS = ("DENSIFY", "DEQUANTIZE")
+
+
+def unpacked_weights(graph: Subgraph) -> set[int]:
+    """Find the weights that XNNPACK widens into its own memory, and so never writes."""
+    unpacked: set[int] = set()
+    for node in graph.operators:
+        if node.name in UNPACKS_WEIGHTS and all(
+            index in unpacked or graph.tensors[index].is_constant for index in node.inputs
+        ):
+            unpacked.update(node.outputs)
+    return unpacked
+
+
+# Kernels that prepare for shapes on which they then crash
+
+_TRUSTS_SHAPES = ("CONV", "POOL", "LSTM", "RNN", "SVDF", "RESIZE_", "BATCH_MATMUL")
+
+
+def trusts_shapes(op: str) -> bool:
+    return any(part in op for part in _TRUSTS_SHAPES)
+
+
+def checked_operand(node: Operator) -> tuple[int, bool] | None:
+    """The tensor whose rank such a kernel relies on, and whether it relies on its channels too."""
+    if node.is_custom or not trusts_shapes(node.name) or node.name == "BATCH_MATMUL":
+        return None
+    return node.inputs[2 if node.name == "TRANSPOSE_CONV" else 0], node.name.endswith("CONV_2D")
+
+
+# Classifiers
+
+_KEEPS_RANKING = ("QUANTIZE", "DEQUANTIZE", "RESHAPE", "SQUEEZE")
+
+
+def ends_in_softmax(graph: Subgraph, tensor: int) -> bool:
+    for node in reversed(graph.operators):
+        if tensor in node.outputs:
+            if node.name not in _KEEPS_RANKING or not node.inputs:
+                return node.name in ("SOFTMAX", "LOG_SOFTMAX")
+            tensor = node.inputs[0]
+    return False
+
+
+# State that resetting the variable tensors does not clear
+
+_STATEFUL_BUILTINS = frozenset(
     {"ASSIGN_VARIABLE", "MULTINOMIAL", "RANDOM_STANDARD_NORMAL", "RANDOM_UNIFORM"}
 )
 # Prefixes of TensorFlow op names: variables, mutable tables, queues and seeded generators.
-_TENSORFLOW_OPS = (
+_STATEFUL_TENSORFLOW_OPS = (
     "Apply",
     "Assign",
     "CountUpTo",
@@ -36,7 +216,7 @@ _TENSORFLOW_OPS = (
     "TruncatedNormal",
     "Variable",
 )
-_FLEX_OPS = tuple(FLEX_PREFIX + name for name in _TENSORFLOW_OPS)
+_STATEFUL_FLEX_OPS = tuple(FLEX_PREFIX + name for name in _STATEFUL_TENSORFLOW_OPS)
 _FLEX_LOOKALIKES = frozenset({"FlexVariableShape"})
 # Filling a table is state, unless it happens once, before anything else runs.
 _TABLE_FILLERS = ("HASHTABLE_IMPORT", "FlexLookupTableImport", "FlexInitializeTable")
@@ -54,5 +234,7 @@ def _keeps_state(operator: Operator, runs_once: bool) -> bool:
     if operator.name.startswith(_TABLE_FILLERS):
         return not runs_once
     if operator.is_custom:
-        return operator.name.startswith(_FLEX_OPS) and operator.name not in _FLEX_LOOKALIKES
-    return operator.name in _BUILTINS
+        return (
+            operator.name.startswith(_STATEFUL_FLEX_OPS) and operator.name not in _FLEX_LOOKALIKES
+        )
+    return operator.name in _STATEFUL_BUILTINS

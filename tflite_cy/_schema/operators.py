@@ -6,53 +6,16 @@ from tflite_cy.errors import ModelError
 
 from .description import Operator
 from .fields import ModelField, OpcodeField, OperatorField
-from .op_names import BUILTIN_NAMES, CUSTOM, builtin_name
+from .op_traits import (
+    BUILTIN_NAMES,
+    CALLEE_FIELDS,
+    CUSTOM,
+    REQUIRED_INPUTS,
+    builtin_name,
+    has_second_options_union,
+)
 from .reader import Table
 from .storage import appended_extent, inline_extent
-
-# Ops that may omit operands, and how many leading ones they cannot do without.
-_REQUIRED_INPUTS = {
-    "BIDIRECTIONAL_SEQUENCE_LSTM": 1,
-    "BIDIRECTIONAL_SEQUENCE_RNN": 9,
-    "CONV_2D": 2,
-    "CONV_3D": 2,
-    "CONV_3D_TRANSPOSE": 3,
-    "DEPTHWISE_CONV_2D": 2,
-    "FULLY_CONNECTED": 2,
-    "IF": 1,
-    "LSH_PROJECTION": 2,
-    "LSTM": 1,
-    "RESHAPE": 1,
-    "STABLEHLO_COMPOSITE": 0,
-    "STABLEHLO_CUSTOM_CALL": 0,
-    "SVDF": 3,
-    "TRANSPOSE_CONV": 3,
-    "UNIDIRECTIONAL_SEQUENCE_LSTM": 1,
-    "WHILE": 0,
-}
-
-
-class _Call(NamedTuple):
-    """Where an op's options name the subgraphs that it calls."""
-
-    union: int
-    tag: int
-    index_fields: tuple[int, ...] = ()
-    vector_field: int | None = None
-
-
-_CALLS = {
-    "IF": _Call(OperatorField.OPTIONS, 92, (0, 1)),
-    "WHILE": _Call(OperatorField.OPTIONS, 93, (0, 1)),
-    "CALL_ONCE": _Call(OperatorField.OPTIONS, 103, (0,)),
-    "STABLEHLO_REDUCE": _Call(OperatorField.OPTIONS_2, 6, (1,)),
-    "STABLEHLO_SCATTER": _Call(OperatorField.OPTIONS_2, 7, (6,)),
-    "STABLEHLO_REDUCE_WINDOW": _Call(OperatorField.OPTIONS_2, 13, (5,)),
-    "STABLEHLO_SORT": _Call(OperatorField.OPTIONS_2, 14, (2,)),
-    "STABLEHLO_WHILE": _Call(OperatorField.OPTIONS_2, 15, (0, 1)),
-    "STABLEHLO_COMPOSITE": _Call(OperatorField.OPTIONS_2, 21, (1,)),
-    "STABLEHLO_CASE": _Call(OperatorField.OPTIONS_2, 23, vector_field=0),
-}
 
 
 class _Opcode(NamedTuple):
@@ -82,7 +45,7 @@ class OperatorReader:
                 opcode = self._find_opcode(table)
                 label = f" ({opcode.name[:80]})"
                 operators.append(self._read(table, index, opcode, tensor_count))
-                callees.update(self._read_callees(table, opcode))
+                callees.update(self._read_callees(operators[-1]))
             except ModelError as error:
                 raise ModelError(f"node {index}{label} of subgraph {subgraph}: {error}") from None
         return tuple(operators), tuple(sorted(callees))
@@ -109,15 +72,19 @@ class OperatorReader:
         is_custom = opcode.code == CUSTOM
         if not is_custom and 0 <= opcode.code < len(BUILTIN_NAMES):
             _check_required_operands(opcode.name, inputs, outputs)
+        is_newest = has_second_options_union(opcode.name)
+        union = OperatorField.OPTIONS_2 if is_newest else OperatorField.OPTIONS
+        tag = 0 if is_custom else table.uint8(union)
         return Operator(
-            index=index,
-            name=opcode.name,
-            code=opcode.code,
-            is_custom=is_custom,
-            version=opcode.version,
-            inputs=inputs,
-            outputs=outputs,
-            custom_options=self._find_custom_options(table) if is_custom else b"",
+            index,
+            opcode.name,
+            is_custom,
+            opcode.version,
+            inputs,
+            outputs,
+            table.union(union, tag) if tag else None,
+            tag,
+            self._find_custom_options(table) if is_custom else b"",
         )
 
     def _find_custom_options(self, table: Table) -> memoryview | bytes:
@@ -129,24 +96,20 @@ class OperatorReader:
         self.has_appended_data |= extent.is_appended
         return table.reader.buffer[extent.start : extent.end]
 
-    def _read_callees(self, table: Table, opcode: _Opcode) -> tuple[int, ...]:
-        call = _CALLS.get(builtin_name(opcode.code))
-        if call is None:
+    def _read_callees(self, node: Operator) -> tuple[int, ...]:
+        if node.is_custom or node.name not in CALLEE_FIELDS:
             return ()
-        options = table.union(call.union, call.tag)
-        if options is None:
+        tag, fields = CALLEE_FIELDS[node.name]
+        if node.options is None or node.options_tag != tag:
             raise ModelError("it lacks the options that say which subgraph it calls")
-        if call.vector_field is None:
-            callees = tuple(options.int32(field) for field in call.index_fields)
-        else:
-            callees = options.ints(call.vector_field)
+        callees = node.options.ints(0) if fields is None else tuple(map(node.options.int32, fields))
         for callee in callees:
             if not 0 <= callee < self._subgraph_count:
                 raise ModelError(
                     f"subgraph index {callee} is out of range; "
                     f"the model has {self._subgraph_count} subgraphs"
                 )
-        if opcode.name == "CALL_ONCE":
+        if node.name == "CALL_ONCE":
             self.initializers.update(callees)
         return callees
 
@@ -159,7 +122,7 @@ def _read_opcode(table: Table) -> _Opcode:
 
 
 def _check_required_operands(name: str, inputs: tuple[int, ...], outputs: tuple[int, ...]) -> None:
-    if -1 in inputs[: _REQUIRED_INPUTS.get(name)]:
+    if -1 in inputs[: REQUIRED_INPUTS.get(name)]:
         raise ModelError(f"required input {inputs.index(-1)} is omitted (-1)")
-    if -1 in outputs and _REQUIRED_INPUTS.get(name) != 0:
+    if -1 in outputs and REQUIRED_INPUTS.get(name) != 0:
         raise ModelError(f"required output {outputs.index(-1)} is omitted (-1)")

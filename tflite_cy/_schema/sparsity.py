@@ -1,4 +1,4 @@
-"""TensorDetails about a tensor that few callers need, read on demand."""
+"""How a sparse constant is stored. Few callers need it, so it is read on demand."""
 
 from typing import Any
 
@@ -8,25 +8,19 @@ from numpy.typing import NDArray
 from tflite_cy.errors import ModelError
 
 from .description import TensorInfo
-from .fields import BlockwiseField, DimensionField, SparsityField, TensorField
+from .fields import DimensionField, SparsityField
 from .reader import Reader, Table
-from .tensors import blockwise_quantization
 
 _DENSE = 0
 _INDEX_TYPE_BY_TAG = {1: "<i4", 2: "<u2", 3: "u1"}
 
 
-def block_size(buffer: memoryview, tensor: TensorInfo) -> int:
-    """The block size of a tensor's blockwise quantization, or 0 if it has none."""
-    blockwise = blockwise_quantization(Reader(buffer).table_at(tensor.position))
-    return 0 if blockwise is None else blockwise.int32(BlockwiseField.BLOCK_SIZE)
-
-
-def sparsity_parameters(buffer: memoryview, tensor: TensorInfo) -> dict[str, Any]:
+def sparsity_parameters(tensor: TensorInfo) -> dict[str, Any]:
     """A tensor's sparsity as the official binding reports it: empty for a dense tensor."""
-    sparsity = Reader(buffer).table_at(tensor.position).table(TensorField.SPARSITY)
-    if sparsity is None or not tensor.is_constant:
+    if tensor.sparsity is None or not tensor.is_constant:
         return {}
+    # A reader of its own, for the budget: any number of dimensions can share one vector.
+    sparsity = Table(Reader(tensor.sparsity.reader.buffer), tensor.sparsity.position)
     parameters: dict[str, Any] = {
         "traversal_order": np.array(sparsity.ints(SparsityField.TRAVERSAL_ORDER), np.int32)
     }

@@ -1,17 +1,10 @@
 """Where a model's constants lie: inside the flatbuffer, or appended to it."""
 
-from typing import NamedTuple
-
 from tflite_cy.errors import ModelError
 
+from .description import Extent
 from .fields import BufferField, ModelField
 from .reader import Table
-
-
-class Extent(NamedTuple):
-    start: int
-    end: int
-    is_appended: bool
 
 
 def inline_extent(table: Table, field: int) -> Extent | None:

@@ -3,14 +3,12 @@
 from __future__ import annotations
 
 import math
-import operator
 import os
 import sys
 from collections.abc import Callable, Iterable, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from tflite_cy._arrays.dtypes import BY_NAME
-from tflite_cy._arrays.shapes import MAX_XNNPACK_RANK, check_threads, checked_shape
+from tflite_cy._arrays.shapes import MAX_XNNPACK_RANK, checked_shape
 from tflite_cy._library.library import Library
 from tflite_cy._library.messages import log, runtime_stderr_logged
 from tflite_cy._model.io_names import main_ports, tensor_index
@@ -20,14 +18,14 @@ from tflite_cy._ops.plugin import Plugin
 from tflite_cy._ops.python_kernels import Callbacks
 from tflite_cy._runtime.delegates import create_xnnpack
 from tflite_cy._runtime.interpreter import NativeInterpreter
+from tflite_cy._runtime.threads import MAX_THREADS, check_threads, checked_count
+from tflite_cy._schema.op_traits import unpacked_weights
 from tflite_cy.errors import DelegateError, ShapeError, TFLiteError
 
 if TYPE_CHECKING:
     from tflite_cy._model.model import ModelSource
     from tflite_cy._runtime.profiler import Profiler
-    from tflite_cy._schema.description import Subgraph
 
-MAX_THREADS = 256
 # By subgraph, then by tensor index.
 Shapes = Mapping[int, Mapping[int, tuple[int, ...]]]
 
@@ -47,17 +45,6 @@ class Options(NamedTuple):
     weight_cache: str | None
     profile: bool
     library: Library | None
-
-
-def checked_count(value: int, name: str, most: int = sys.maxsize) -> int:
-    try:
-        count = operator.index(value)
-    except TypeError:
-        raise TypeError(f"{name} must be an int, got {value!r}") from None
-    if not 1 <= count <= most:
-        bounds = "at least 1" if most == sys.maxsize else f"from 1 to {most}"
-        raise ValueError(f"{name} must be {bounds}, got {count}")
-    return count
 
 
 def checked_delegate(delegate: object) -> Delegate | Plugin:
@@ -254,21 +241,10 @@ class InterpreterBuilder(NamedTuple):
         return native, callbacks if callbacks.is_used else None
 
 
-def unpacked_weights(graph: Subgraph) -> set[int]:
-    """Find the weights that XNNPACK widens into its own memory, and so never writes."""
-    unpacked: set[int] = set()
-    for node in graph.operators:
-        if node.name in ("DENSIFY", "DEQUANTIZE") and all(
-            index in unpacked or graph.tensors[index].is_constant for index in node.inputs
-        ):
-            unpacked.update(node.outputs)
-    return unpacked
-
-
 def _check_declared_sizes(model: Model) -> None:
     for graph in model._layout.subgraphs:
         for info in graph.tensors:
             # The full check is too slow to run on every tensor.
             if not info.is_constant and not 0 < math.prod(info.shape) < 1 << 20:
                 what = f"tensor {info.name!r} of {model._name}"
-                checked_shape(info.shape, BY_NAME[info.type_name].bits, what)
+                checked_shape(info.shape, info.element.bits, what)

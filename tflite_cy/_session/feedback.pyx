@@ -3,8 +3,9 @@
 cimport cython
 cimport numpy as cnp
 from cpython.mem cimport PyMem_Calloc, PyMem_Free
-from libc.string cimport memcmp, memmove
+from libc.string cimport memmove
 
+from tflite_cy._arrays.shapes cimport same_shape
 from tflite_cy._arrays.type_codes cimport FLOAT32
 from tflite_cy._library.capi cimport MEMORY_ARENA, STATUS_OK, CustomAllocation
 from tflite_cy._library.sync cimport tfcy_load
@@ -161,8 +162,8 @@ cdef class Feedback:
         cdef int position
         for position in range(self.count):
             link = &self.links[position]
-            if link.source.data == NULL or link.source.ndim != link.target.ndim or memcmp(
-                link.source.dims, link.target.dims, link.target.ndim * sizeof(cnp.npy_intp)
+            if link.source.data == NULL or not same_shape(
+                link.source.ndim, link.source.dims, link.target.ndim, link.target.dims
             ):
                 return False
             if link.can_swap and not is_held(link.source) and not is_held(link.target):

@@ -34,8 +34,9 @@ from tflite_cy._runtime.tensor_memory cimport (
 from .feedback cimport place_at
 
 from tflite_cy._arrays.packing import empty_strings
-from tflite_cy._arrays.shapes import check_rank, shape_operands
+from tflite_cy._arrays.shapes import check_rank
 from tflite_cy._ops.missing import unresolved_error
+from tflite_cy._schema.op_traits import shape_operands
 from tflite_cy.errors import (
     AllocationError,
     DTypeError,

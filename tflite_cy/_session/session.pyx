@@ -51,6 +51,10 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=awaited.clear)
 
 
+cdef dict by_memory(Graph graph, dict shapes):
+    return {graph.memory(index): shape for index, shape in shapes.items()}
+
+
 @cython.final
 @cython.no_gc
 cdef class Generation:
@@ -302,7 +306,7 @@ cdef class Session:
         must_rebuild = (
             self.is_stateful or self.native.has_static_only_delegate or self.native.is_damaged
             or any([memory.storage is not None for memory in graph.edges])
-            or may_overflow_arena(self.native.library.version, graph, changes)
+            or may_overflow_arena(self.native.library.version, by_memory(graph, changes))
         )
         try:
             if is_risky:
@@ -327,6 +331,7 @@ cdef class Session:
         return True
 
     def _rehearse(self, int subgraph, dict shapes):
+        cdef object graph
         plain = Session(self.builder.changed(
             num_threads=1, xnnpack=False, delegates=(), feedback={}, allow_fp16=False,
             use_nnapi=False, weight_cache=None,
@@ -334,9 +339,10 @@ cdef class Session:
         try:
             plain.graph(subgraph).resize_in_place(shapes)
         except UnresolvedOpError:
-            check_channels(plain.graph(subgraph), shapes)
+            check_channels(by_memory(plain.graph(subgraph), shapes))
         else:
-            check_operands(plain.graph(subgraph))
+            graph = <object>plain.graph(subgraph)
+            check_operands(graph.layout, graph.memory)
 
     cdef int repair(self) except -1:
         if self.holds_state:

@@ -43,7 +43,7 @@ def ready_file(builder: InterpreterBuilder, fill: Callable[[str], None]) -> str 
             with contextlib.suppress(FileNotFoundError):
                 if path.name == _name(key, path):
                     return str(path) if path.stat().st_size else None
-        weights = ambiguous_weights(builder.model._buffer, builder.model._layout)
+        weights = ambiguous_weights(builder.model._layout)
         if weights is not None:
             raise DelegateError(
                 f"weight_cache would give wrong results: two nodes share the weights "

@@ -48,10 +48,9 @@ def from_bytes(raw: Any, dtype: DTypeLike, shape: Any) -> Contents:
         raise DTypeError(f"expected a bytes-like object, got {type(raw).__name__}") from None
     if element is STRING:
         unpack_strings(stored, math.prod(dims))
-    elif len(stored) != _nbytes(element, dims):
+    elif len(stored) != element.nbytes(dims):
         raise ShapeError(
-            f"{element.name} of shape {dims} takes {_nbytes(element, dims)} bytes, "
-            f"got {len(stored)}"
+            f"{element.name} of shape {dims} takes {element.nbytes(dims)} bytes, got {len(stored)}"
         )
     return element, dims, np.frombuffer(stored, np.uint8)
 
@@ -72,13 +71,9 @@ def storage_for(
     """Give bytes that the runtime can be bound to: a copy of `payload`, or zeros."""
     if payload is None and element is STRING:
         payload = empty_strings(math.prod(shape))
-    nbytes = _nbytes(element, shape) if payload is None else payload.nbytes
+    nbytes = element.nbytes(shape) if payload is None else payload.nbytes
     # An empty array would not keep the aligned address.
     storage = np.asarray(allocate(nbytes or ALIGNMENT))[:nbytes]
     if payload is not None:
         storage[:] = payload.reshape(-1).view(np.uint8)
     return storage
-
-
-def _nbytes(element: ElementType, shape: tuple[int, ...]) -> int:
-    return (math.prod(shape) * element.bits + 7) // 8

@@ -11,13 +11,13 @@ from cpython.buffer cimport (
 )
 from cpython.ref cimport Py_DECREF, Py_INCREF
 
+from tflite_cy._arrays.shapes cimport MAX_RANK
 from tflite_cy._arrays.type_codes cimport STRING
 from tflite_cy._library.sync cimport tfcy_add, tfcy_load
 from tflite_cy._runtime.tensor_memory cimport (
     CONSTANT,
     INPUT,
     LARGE_COPY,
-    MAX_RANK,
     OUTPUT,
     STANDALONE,
     Transfer,

@@ -18,6 +18,7 @@ from numpy.typing import NDArray
 from tflite_cy._arrays.staging import takes_reals
 from tflite_cy._interpreter.interpreter import Interpreter
 from tflite_cy._model.model import Model
+from tflite_cy._schema.op_traits import TIMED_WITH_BODY
 from tflite_cy.errors import InvokeError
 from tflite_cy.tuning import _made_up, tune
 
@@ -32,8 +33,6 @@ Inputs = list[NDArray[Any]]
 _PERCENTILES = (50, 90, 99)
 # More would only add the timings' own storage to the peak memory.
 _MOST_CALLS = 100_000
-# Their time is that of their bodies, which are listed too.
-_CONTAINERS = ("WHILE", "IF", "CALL_ONCE", "STABLEHLO_WHILE", "STABLEHLO_COMPOSITE")
 
 
 def execute(arguments: Namespace, terminal: Terminal) -> bool:
@@ -171,7 +170,7 @@ def _profile(
             runs[timing.op] += sign * timing.calls
             seconds[timing.op] += sign * timing.seconds
     ops = sorted(+runs, key=lambda op: -seconds[op])
-    ops = [op for op in ops if op not in _CONTAINERS]
+    ops = [op for op in ops if op not in TIMED_WITH_BODY]
     total = sum(seconds[op] for op in ops)
     return [
         {

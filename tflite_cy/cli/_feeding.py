@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from tflite_cy._interpreter.runner import fitted_shape
+from tflite_cy._arrays.shapes import fitted_shape
 from tflite_cy._runtime.tensor_memory import TensorMemory
 from tflite_cy._schema.metadata import TensorMetadata
 
@@ -117,10 +117,10 @@ class Feeder:
     ) -> tuple[NDArray[Any], bool] | None:
         declared = memory.shape_signature
         counts_samples = len(declared) > 1 and declared[0] == -1 and self._has_free_batch
-        whole = fitted_shape(memory, array.shape)
+        whole = fitted_shape(array.shape, memory.shape, declared)
         if whole is not None and not (counts_samples and whole[0] != 1):
             return array.reshape(1, *whole), False
-        each = fitted_shape(memory, array.shape[1:]) if array.ndim else None
+        each = fitted_shape(array.shape[1:], memory.shape, declared) if array.ndim else None
         return None if each is None else (array.reshape(len(array), *each), True)
 
     def _from_sound(self, memory: TensorMemory, sound: Sound) -> Feed:

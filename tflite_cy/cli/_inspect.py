@@ -4,16 +4,12 @@ from argparse import Namespace
 from collections import Counter
 from typing import Any
 
-import numpy as np
-
 from tflite_cy._interpreter.interpreter import Interpreter
 from tflite_cy._library.library import Library
 from tflite_cy._model.io_names import Ports, main_ports, signature_ports
 from tflite_cy._model.model import Model
-from tflite_cy._ops.missing import supplier
 from tflite_cy._schema.description import TensorInfo
-from tflite_cy._schema.fields import TensorField
-from tflite_cy._schema.reader import Reader
+from tflite_cy._schema.op_traits import supplier
 from tflite_cy._session.graph import unresolved_ops
 from tflite_cy.errors import ModelError, TFLiteError, UnresolvedOpError
 
@@ -23,8 +19,6 @@ from ._summary import number
 from ._terminal import Terminal, counted, size_text
 
 Report = dict[str, Any]
-# The fields of the schema's QuantizationParameters.
-_SCALE, _ZERO_POINT, _AXIS = 2, 3, 6
 _TEXTS = ("name", "description", "version", "author", "license")
 _TENSOR_FACTS = ("description", "mean", "std", "sample_rate", "channels")
 _LABELS_SHOWN = 5
@@ -61,9 +55,9 @@ def _ports(model: Model, subgraph: int, sides: tuple[Ports, Ports]) -> Report:
         key: [
             {
                 "name": name,
-                "dtype": tensors[index].type_name,
+                "dtype": tensors[index].element.name,
                 "shape": list(tensors[index].shape_signature),
-                "quantization": _quantization(model, tensors[index]),
+                "quantization": _quantization(tensors[index]),
             }
             for name, index in zip(side.names.names, side.indices, strict=True)
         ]
@@ -71,16 +65,14 @@ def _ports(model: Model, subgraph: int, sides: tuple[Ports, Ports]) -> Report:
     }
 
 
-def _quantization(model: Model, tensor: TensorInfo) -> Report | None:
-    reader = Reader(model._buffer)
-    table = reader.table_at(tensor.position).table(TensorField.QUANTIZATION)
-    if table is None or "int" not in tensor.type_name or not any(table.floats(_SCALE)):
+def _quantization(tensor: TensorInfo) -> Report | None:
+    stored = tensor.quantization
+    if stored is None or "int" not in tensor.element.name or not stored.scales.any():
         return None
-    scales = [number(np.float32(scale)) for scale in table.floats(_SCALE)]
-    zero_points = list(reader.numbers("q", *table.span(_ZERO_POINT, 8))) or [0]
+    scales, zero_points = list(map(number, stored.scales)), stored.zero_points.tolist() or [0]
     if len(scales) == 1:
         return {"scale": scales[0], "zero_point": zero_points[0], "axis": None}
-    return {"scale": scales, "zero_point": zero_points, "axis": table.int32(_AXIS)}
+    return {"scale": scales, "zero_point": zero_points, "axis": stored.axis}
 
 
 def _metadata(model: Model, terminal: Terminal) -> Report:

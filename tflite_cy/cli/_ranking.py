@@ -14,6 +14,7 @@ from tflite_cy._model.model import Model
 from tflite_cy._model.packed_labels import _read_file
 from tflite_cy._schema.description import Subgraph
 from tflite_cy._schema.metadata import TensorMetadata
+from tflite_cy._schema.op_traits import DETECTION_POSTPROCESS, ends_in_softmax
 from tflite_cy.errors import ModelError
 
 from ._failures import CommandError
@@ -24,8 +25,6 @@ from ._terminal import Terminal, counted
 Labels = tuple[str, ...]
 _DEFAULT_COUNT = 5
 _LARGEST_LABEL_FILE = 64 << 20
-_KEEPS_RANKING = ("QUANTIZE", "DEQUANTIZE", "RESHAPE", "SQUEEZE")
-_DETECTOR = "TFLite_Detection_PostProcess"
 
 
 class Ranker:
@@ -41,7 +40,7 @@ class Ranker:
         indices = [memory.index for memory in entry._results]
         self._terminal, self._label_file = terminal, arguments.labels
         self._count = arguments.top or _DEFAULT_COUNT
-        self._is_scores = [bool(arguments.top) or _ends_in_softmax(graph, at) for at in indices]
+        self._is_scores = [bool(arguments.top) or ends_in_softmax(graph, at) for at in indices]
         self._detector = _detector_outputs(graph, indices)
         self.is_detector = bool(self._detector)
         if arguments.labels is not None:
@@ -142,18 +141,13 @@ def _packed_labels(
         return [()] * len(outputs)
 
 
-def _ends_in_softmax(graph: Subgraph, tensor: int) -> bool:
-    for node in reversed(graph.operators):
-        if tensor in node.outputs:
-            if node.name not in _KEEPS_RANKING or not node.inputs:
-                return node.name in ("SOFTMAX", "LOG_SOFTMAX")
-            tensor = node.inputs[0]
-    return False
-
-
 def _detector_outputs(graph: Subgraph, indices: list[int]) -> list[int]:
     """The positions of the boxes, classes, scores and count, if the model ends in that op."""
     for node in graph.operators:
-        if node.name == _DETECTOR and len(node.outputs) == 4 and set(node.outputs) <= set(indices):
+        if (
+            node.name == DETECTION_POSTPROCESS
+            and len(node.outputs) == 4
+            and set(node.outputs) <= set(indices)
+        ):
             return [indices.index(tensor) for tensor in node.outputs]
     return []

@@ -7,25 +7,19 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from tflite_cy._arrays.dtypes import BY_NAME
-from tflite_cy._schema.fields import BlockwiseField, TensorField
-from tflite_cy._schema.reader import Reader, Table
-from tflite_cy._schema.sparsity import block_size, sparsity_parameters
-from tflite_cy._schema.tensors import blockwise_quantization
+from tflite_cy._schema.sparsity import sparsity_parameters
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
+    from tflite_cy._arrays.dtypes import ElementType
     from tflite_cy._schema.description import TensorInfo
 
-# Fields of the schema's QuantizationParameters.
-_SCALES, _ZERO_POINTS, _AXIS = 2, 3, 6
 
-
-def scalar_type(type_name: str) -> type[np.generic]:
-    if type_name == "string":
+def scalar_type(element: ElementType) -> type[np.generic]:
+    if element.name == "string":
         return np.bytes_
-    return np.int8 if type_name.startswith("float8") else BY_NAME[type_name].dtype.type
+    return np.int8 if element.name.startswith("float8") else element.dtype.type
 
 
 class TensorDetails(NamedTuple):
@@ -39,47 +33,32 @@ class TensorDetails(NamedTuple):
     zero_points: NDArray[np.int32]
     axis: int
     block_size: int
-    is_sparse: bool
 
     @classmethod
     def read(
-        cls,
-        buffer: memoryview,
-        info: TensorInfo,
-        read_constant: Callable[[int], NDArray[Any]],
-        compresses: bool,
+        cls, info: TensorInfo, read_constant: Callable[[int], NDArray[Any]], compresses: bool
     ) -> TensorDetails:
-        table = Reader(buffer).table_at(info.position)
-        parameters, blockwise = table.table(TensorField.QUANTIZATION), blockwise_quantization(table)
+        stored = info.quantization
         scales: NDArray[Any] = np.zeros(0, np.float32)
-        zero_points, axis, legacy = np.zeros(0, np.int32), 0, (0.0, 0)
-        if parameters is not None and blockwise is not None:
-            axis = parameters.int32(_AXIS)
-            scales = np.ravel(read_constant(blockwise.int32(BlockwiseField.SCALES)))
-            if (holder := blockwise.int32(BlockwiseField.ZERO_POINTS)) >= 0:
-                zero_points = np.ravel(read_constant(holder)).astype(np.int32)
-        elif parameters is not None and parameters.span(_SCALES, 4)[1]:
-            axis = parameters.int32(_AXIS)
-            scales = _vector(parameters, _SCALES, "<f4").astype(np.float32)
-            zero_points = _vector(parameters, _ZERO_POINTS, "<i8").astype(np.int32)
+        zero_points, axis, block_size, legacy = np.zeros(0, np.int32), 0, 0, (0.0, 0)
+        if stored is not None and stored.blockwise is not None:
+            axis, block_size = stored.axis, stored.blockwise.block_size
+            scales = np.ravel(read_constant(stored.blockwise.scales))
+            if stored.blockwise.zero_points >= 0:
+                zero_points = np.ravel(read_constant(stored.blockwise.zero_points)).astype(np.int32)
+        elif stored is not None and stored.scale_bytes:
+            axis, scales = stored.axis, stored.scales
+            zero_points = stored.zero_points.astype(np.int32)
             if scales.size == zero_points.size == 1:
                 legacy = (float(scales[0]), int(zero_points[0]))
             if compresses and np.unique(zero_points).size == 1:
                 zero_points = zero_points[:1]
-        is_declared = table.span(TensorField.SHAPE_SIGNATURE, 4)[1] and not info.is_constant
-        return cls(
-            info,
-            scalar_type(info.type_name),
-            info.shape_signature if is_declared else (),
-            legacy,
-            scales,
-            zero_points,
-            axis,
-            block_size(buffer, info),
-            table.has(TensorField.SPARSITY),
-        )
+        is_declared = info.has_shape_signature and not info.is_constant
+        signature = info.shape_signature if is_declared else ()
+        dtype = scalar_type(info.element)
+        return cls(info, dtype, signature, legacy, scales, zero_points, axis, block_size)
 
-    def details(self, buffer: memoryview, shape: tuple[int, ...]) -> dict[str, Any]:
+    def details(self, shape: tuple[int, ...]) -> dict[str, Any]:
         """Give a dict that shares nothing, since callers edit the arrays in it."""
         return {
             "name": self.info.name,
@@ -94,10 +73,5 @@ class TensorDetails(NamedTuple):
                 "quantized_dimension": self.axis,
                 "block_size": self.block_size,
             },
-            "sparsity_parameters": sparsity_parameters(buffer, self.info) if self.is_sparse else {},
+            "sparsity_parameters": sparsity_parameters(self.info),
         }
-
-
-def _vector(table: Table, field: int, dtype: str) -> NDArray[Any]:
-    start, count = table.span(field, np.dtype(dtype).itemsize)
-    return np.frombuffer(table.reader.buffer, dtype, count, start)

@@ -15,13 +15,9 @@ from tflite_cy._arrays.shapes import matches_declared
 from tflite_cy._interpreter.interpreter import find_signature
 from tflite_cy._library.library import Library
 from tflite_cy._model.model import Model
-from tflite_cy._ops.missing import XNNPACK_OPS
-from tflite_cy._session.build import (
-    MAX_THREADS,
-    InterpreterBuilder,
-    checked_delegate,
-    unpacked_weights,
-)
+from tflite_cy._runtime.threads import MAX_THREADS
+from tflite_cy._schema.op_traits import XNNPACK_ONLY, unpacked_weights
+from tflite_cy._session.build import InterpreterBuilder, checked_delegate
 from tflite_cy._session.session import Session
 from tflite_cy.errors import DelegateError, ModelError
 
@@ -119,7 +115,7 @@ experimental_force_delegate_node_profiling : bool
         self._attach(session, bool(experimental_preserve_all_tensors))
         # Mangled, because programs subclass this and name their own attributes freely.
         self.__session = session
-        self.__buffer, self.__layout = model._buffer, model._layout
+        self.__layout = model._layout
         self.__compresses = experimental_compress_quantization_zero_points
         self.__details: dict[tuple[int, int], TensorDetails] = {}
 
@@ -210,7 +206,7 @@ experimental_force_delegate_node_profiling : bool
     def _get_tensor_details(self, tensor_index: int, subgraph_index: int = 0) -> Details:
         index, subgraph = int(tensor_index), int(subgraph_index)
         shape = self._shape_of(index, subgraph)
-        return self.__declared(index, subgraph).details(self.__buffer, shape)
+        return self.__declared(index, subgraph).details(shape)
 
     def _get_ops_details(self) -> list[Details]:
         return [self.__describe_op(at, *node) for at, node in enumerate(self.__nodes())]
@@ -234,7 +230,6 @@ experimental_force_delegate_node_profiling : bool
     def __declared(self, index: int, subgraph: int) -> TensorDetails:
         if (subgraph, index) not in self.__details:
             self.__details[subgraph, index] = TensorDetails.read(
-                self.__buffer,
                 self.__layout.subgraphs[subgraph].tensors[index],
                 partial(InterpreterBase.get_tensor, self, subgraph_index=subgraph),
                 self.__compresses,
@@ -370,9 +365,9 @@ def _computed_tensors(layout: Layout) -> list[int]:
     """The main graph's tensors that a node fills with readable values."""
     graph = layout.subgraphs[0]
     written = (graph.tensors[at] for node in graph.operators for at in node.outputs if at >= 0)
-    readable = {info.index for info in written if info.type_name not in ("resource", "variant")}
+    readable = {info.index for info in written if not info.element.is_opaque}
     # Keeping those weights would turn XNNPACK off, and nothing else runs its custom ops.
-    needs_xnnpack = XNNPACK_OPS.intersection(layout.custom_op_versions)
+    needs_xnnpack = XNNPACK_ONLY.intersection(layout.custom_op_versions)
     return sorted(readable - unpacked_weights(graph) if needs_xnnpack else readable)
 
 

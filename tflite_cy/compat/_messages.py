@@ -6,7 +6,7 @@ from collections.abc import Collection
 from typing import TYPE_CHECKING, Any
 
 from tflite_cy._arrays.dtypes import element_for
-from tflite_cy._ops.missing import supplier
+from tflite_cy._schema.op_traits import supplier
 from tflite_cy.errors import DTypeError, UnresolvedOpError
 
 if TYPE_CHECKING:

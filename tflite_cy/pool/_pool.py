@@ -15,10 +15,10 @@ import numpy as np
 from tflite_cy._arrays.coerce import as_array, is_raw_bytes
 from tflite_cy._arrays.shapes import MAX_RANK
 from tflite_cy._interpreter.interpreter import Interpreter
-from tflite_cy._session.build import MAX_THREADS, checked_count
+from tflite_cy._runtime.threads import MAX_THREADS, checked_count, core_count
 from tflite_cy.errors import DelegateError, DTypeError, LibraryError, ShapeError
 
-from ._workers import Call, Receipt, Workers, core_count
+from ._workers import Call, Receipt, Workers
 
 if TYPE_CHECKING:
     from typing_extensions import Self

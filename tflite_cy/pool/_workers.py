@@ -31,13 +31,6 @@ _SIGNAL_SECONDS = 0.1
 _all_workers: weakref.WeakValueDictionary[int, Workers] = weakref.WeakValueDictionary()
 
 
-def core_count() -> int:
-    """The CPUs that this process may use."""
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
-
-
 class Call(NamedTuple):
     """One `run`, or one `predict` if `real`."""
 

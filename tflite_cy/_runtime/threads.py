@@ -1,0 +1,44 @@
+"""How many threads there are to use, and how many may be asked for."""
+
+import operator
+import os
+import sys
+
+MAX_THREADS = 256
+
+
+def core_count() -> int:
+    """The CPUs that this process may use."""
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
+
+
+def checked_count(value: int, name: str, most: int = sys.maxsize) -> int:
+    try:
+        count = operator.index(value)
+    except TypeError:
+        raise TypeError(f"{name} must be an int, got {value!r}") from None
+    if not 1 <= count <= most:
+        bounds = "at least 1" if most == sys.maxsize else f"from 1 to {most}"
+        raise ValueError(f"{name} must be {bounds}, got {count}")
+    return count
+
+
+def check_threads(count: int) -> None:
+    """Make sure that `count` threads can start. Older runtimes hang on one that cannot."""
+    if count <= (os.cpu_count() or 1):
+        return
+    import threading
+
+    release = threading.Event()
+    threads = [threading.Thread(target=release.wait, daemon=True) for _ in range(count - 1)]
+    try:
+        for thread in threads:
+            thread.start()
+    except RuntimeError:
+        raise ValueError(f"this process cannot start {count} threads: lower num_threads") from None
+    finally:
+        release.set()
+        for thread in filter(threading.Thread.is_alive, threads):
+            thread.join()
