@@ -3,10 +3,15 @@ import csv
 import io
 
 import pytest
+from support import toy_models as toy
 
-from tflite_cy._model.labels import parse_labels
+import tflite_cy as tfl
 
 CLEAN = ("background", "tench, Tinca tinca", "3D printer", "crème brûlée")
+
+
+def parse_labels(data):
+    return tfl.Model(toy.dense(files={"labels.txt": data})).labels
 
 
 @pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
@@ -95,5 +100,18 @@ def test_empty(data):
     assert parse_labels(data) == ()
 
 
-def test_bad_bytes_keep_their_line():
-    assert parse_labels(b"caf\xe9\ndog") == ("caf\ufffd", "dog")
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("labels.txt", "dog\ncafé"),
+        ("labels.json", '["dog",\n"café"]'),
+        ("metadata.json", '{"names": ["dog",\n"café"]}'),
+    ],
+)
+def test_bytes_that_are_not_text_name_their_file_and_line(name, text):
+    for encoding in ("utf-8", "utf-8-sig", "utf-16"):
+        assert tfl.Model(toy.dense(files={name: text.encode(encoding)})).labels == ("dog", "café")
+    model = tfl.Model(toy.dense(files={name: text.encode("latin-1")}))
+    with pytest.raises(tfl.ModelError, match=f"'{name}' is not UTF-8 text: see line 2"):
+        _ = model.labels
+    assert model.metadata.description == "test model"

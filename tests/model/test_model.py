@@ -176,34 +176,37 @@ def tar_of(data):
     return entry.tobuf() + data
 
 
+UNKNOWN = "expected b'TFL3' at byte 4"
 FOREIGN = [
     ("empty", b""),
     ("truncated", DATA[:6]),
     ("gzip", gzip.compress(DATA)),
-    ("bzip2", bz2.compress(DATA)),
-    ("xz", lzma.compress(DATA)),
+    (UNKNOWN, bz2.compress(DATA)),
+    (UNKNOWN, lzma.compress(DATA)),
     ("tar archive", tar_of(DATA)),
     ("zip archive", mb.with_files(b"", {"model.tflite": DATA})),
     (".task bundle", b"\0\0" + mb.with_files(b"", {"detector.tflite": DATA})),
     ("Keras", mb.with_files(b"", {"metadata.json": '{"keras_version": "3"}'}, 0)),
     ("PyTorch", mb.with_files(b"", {"archive/data.pkl": b""})),
-    ("pickle", pickle.dumps({"weights": 1})),
+    (UNKNOWN, pickle.dumps({"weights": 1})),
     ("ONNX", b"\x08\x08\x12\x07pytorch\x1a\x052.1.0:\x90\x01\n"),
     ("ONNX", b"\x08\x03:\x90\x01\n\x0e\n\x01x\x12\x01y"),
     ("SavedModel", b"\x08\x01\x12\xb1\x8c\x02\n\xe5\x10\x12"),
-    ("GraphDef", b"\n7\n\x05input\x12\x0bPlaceholder*"),
+    (UNKNOWN, b"\n7\n\x05input\x12\x0bPlaceholder*"),
     ("HTML page", b"\n\n<!DOCTYPE html>\n<html lang=en>"),
     ("HTML page", b"<!-- mirror -->\n<HTML><title>404</title>"),
     ("XML", b'<?xml version="1.0"?><Error><Code>AccessDenied</Code>'),
     ("Git LFS pointer", b"version https://git-lfs.github.com/spec/v1\noid sha256:00\nsize 9\n"),
     ("HDF5", b"\x89HDF\r\n\x1a\n\0\0"),
     (".litertlm", b"LITERTLM\1\0\0\0"),
-    ("GGUF", b"GGUF\3\0\0\0"),
-    ("safetensors", b'\x40\0\0\0\0\0\0\0{"weight":'),
-    ("JSON", b'{"format": "layers-model"}'),
+    (UNKNOWN, b"GGUF\3\0\0\0"),
+    (UNKNOWN, b'\x40\0\0\0\0\0\0\0{"weight":'),
+    ("plain text", b'{"format": "layers-model"}'),
+    ("an image", b"\xff\xd8\xff\xe0\0\x10JFIF"),
+    ("a sound", b"RIFF\x24\0\0\0WAVE"),
     ("file name", b"models/net.tflite"),
     ("plain text", b"404: Not Found"),
-    ("expected b'TFL3' at byte 4", bytes(range(200, 256))),
+    (UNKNOWN, bytes(range(200, 256))),
 ]
 
 

@@ -5,8 +5,9 @@ import math
 import numpy as np
 import pytest
 
+from tflite_cy import Tensor
 from tflite_cy._quantize import functions as _quantize
-from tflite_cy._quantize.functions import _normalize, dequantize, quantize
+from tflite_cy._quantize.functions import dequantize, quantize
 
 INTEGER_TYPES = [np.int8, np.uint8, np.int16, np.int32]
 SOURCE_TYPES = [np.float32, np.float64, np.uint8]
@@ -144,16 +145,19 @@ def test_mean_and_std_come_first(kernel, rng, source_type, dtype):
     for shape, mean_axis in LAYOUTS:
         channels = () if mean_axis is None else (shape[mean_axis],)
         mean = rng.choice(np.float32([0, 127.5, 123.675, -3]), channels)
-        std = rng.choice(np.float32([1, 2, 127.5, 58.395, -0.3, 0]), channels)
+        std = rng.choice(np.float32([1, 2, 127.5, 58.395, -0.3, 1e-38]), channels)
         x = random_reals(rng, shape, source_type, 1)
         expected, affine = reference_normalize(x, mean, std, mean_axis), None
         if dtype != np.float32:
             axis = rng.choice([None, *range(len(shape))])
             affine = random_affine(rng, shape, axis, dtype)
             expected = reference_quantize(expected, *affine, dtype)
-        out = Unaligned(rng, shape, dtype)
-        _normalize(unaligned_copy(rng, x), mean, std, mean_axis, affine, dtype, out=out.array)
-        assert out.holds_only(expected), (shape, mean_axis, affine)
+        tensor = Tensor.zeros(shape, dtype, affine)
+        moments = [along(values, mean_axis, len(shape)) for values in (mean, std)]
+        tensor.quantize(unaligned_copy(rng, x), *moments)
+        # A standalone tensor is followed by zeroed padding.
+        stored = np.lib.stride_tricks.as_strided(np.asarray(tensor.data), [tensor.nbytes + 64], [1])
+        assert stored.tobytes() == expected.tobytes() + bytes(64), (shape, mean_axis, affine)
 
 
 @pytest.mark.parametrize("repeats", [1, 25], ids=["short", "vectorised"])

@@ -1,6 +1,7 @@
 """Seeded mutations of valid inputs: a parser gives a result or a ModelError, in bounded memory."""
 
 import collections
+import functools
 import json
 import os
 import random
@@ -24,6 +25,7 @@ from tflite_cy._schema.flexbuffer import decode_options
 from tflite_cy._schema.layout import read_layout
 from tflite_cy._schema.metadata import read_metadata
 from tflite_cy._schema.sparsity import sparsity_parameters
+from tflite_cy._schema.text import decode_text
 from tflite_cy.errors import ModelError
 
 ROUNDS = 100_000 if os.environ.get("TFLITE_CY_LONG_TESTS") == "1" else 2500
@@ -58,6 +60,19 @@ def fuzz(parse, seeds, first=0):
 def assert_both_outcomes(outcomes):
     """Mutants that all die at the first check would prove nothing."""
     assert min(outcomes["read"], outcomes["refused"]) > ROUNDS // 50, outcomes
+
+
+def refusing_only_binary(parse):
+    @functools.wraps(parse)
+    def checked(data):
+        try:
+            parse(data)
+        except ModelError:
+            with pytest.raises(UnicodeDecodeError):
+                data.decode(json.detect_encoding(data))
+            raise
+
+    return checked
 
 
 def rare_features(model, g):
@@ -155,7 +170,7 @@ def test_exporter_settings():
         read_packed(mb.with_files(base, {"meta.txt": text}, zipfile.ZIP_STORED))
 
     seeds = [json.dumps(SETTINGS).encode(), repr(SETTINGS).encode()]
-    assert fuzz(read_settings, seeds) == {"read": ROUNDS}
+    assert_both_outcomes(fuzz(refusing_only_binary(read_settings), seeds))
 
 
 def test_flexbuffer():
@@ -171,7 +186,8 @@ def test_flexbuffer():
 
 def test_labels():
     def read_labels(data):
-        assert not any("\n" in label or "\r" in label for label in parse_labels(data))
+        labels = parse_labels(decode_text(data, "labels.txt"))
+        assert not any("\n" in label or "\r" in label for label in labels)
 
     seeds = [LABELS.encode(encoding) for encoding in ("utf-8", "utf-8-sig", "utf-16", "utf-32")]
-    assert fuzz(read_labels, seeds) == {"read": ROUNDS}
+    assert_both_outcomes(fuzz(refusing_only_binary(read_labels), seeds))

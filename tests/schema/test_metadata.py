@@ -5,6 +5,7 @@ import tracemalloc
 import warnings
 import zipfile
 import zlib
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from support import defects
@@ -159,6 +160,13 @@ def test_files(compression):
     assert files.get("absent") is None
     with pytest.raises(KeyError, match=r"'absent'.*'a\.txt'"):
         files["absent"]
+
+
+def test_threads_read_packed_files_at_once():
+    contents = {f"{at}.bin": bytes([at]) * 50_000 for at in range(16)}
+    files = Model(mb.with_files(toy.add(), contents)).files
+    with ThreadPoolExecutor(4) as threads:
+        assert list(threads.map(lambda _: dict(files), range(20))) == [contents] * 20
 
 
 def test_a_zip_that_was_simply_concatenated_and_padded():

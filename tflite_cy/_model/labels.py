@@ -1,14 +1,8 @@
 """Reads label files, in the forms that models and their zoos ship."""
 
-import codecs
 import csv
 import re
 
-# UTF-32's little-endian mark begins with UTF-16's, so it comes first.
-_MARKS = (
-    ((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE), "utf-32"),
-    ((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE), "utf-16"),
-)
 _INDEXED_LINE = r"([0-9]{1,9})( *[:,]\s*|\s+|$)(.*)"
 _INDEX_TITLES = ("", "#", "index", "idx", "id", "class", "classid", "classindex", "labelid")
 _LABEL_TITLES = ("displayname", "name", "label", "classname", "labelname", "category", "class")
@@ -16,16 +10,15 @@ _LABEL_TITLES = ("displayname", "name", "label", "classname", "labelname", "cate
 _MAX_GAPS = 100_000
 
 
-def parse_labels(data: bytes) -> tuple[str, ...]:
+def parse_labels(text: str) -> tuple[str, ...]:
     """Read one label a line, so that ``labels[i]`` names class ``i``.
 
-    Byte order marks, any line ending, surrounding spaces and trailing blank lines are dropped.
+    Any line ending, surrounding spaces and trailing blank lines are dropped.
     So is an index column (``0 cat``, ``0: cat``, ``0,cat``), which then decides each label's
     position; an index that is left out gets ``""``. Such a table may be CSV, with quotes, and with
     a header that names its column of labels.
     """
-    encoding = next((name for marks, name in _MARKS if data.startswith(marks)), "utf-8-sig")
-    text = data.decode(encoding, errors="replace").rstrip()
+    text = text.rstrip()
     if not text:
         return ()
     # Not splitlines(), which also breaks at characters that a label may contain.

@@ -2,9 +2,10 @@
 
 import re
 
-from tflite_cy._schema.archive import PackedFiles
+from tflite_cy._schema.archive import PackedFiles, packed_name
 from tflite_cy._schema.exporter_settings import parse_dict
 from tflite_cy._schema.metadata import Metadata
+from tflite_cy._schema.text import decode_text
 from tflite_cy.errors import ModelError
 
 from .labels import labels_by_index, parse_labels
@@ -24,7 +25,7 @@ def find_labels(metadata: Metadata, files: PackedFiles) -> tuple[str, ...]:
         if file.kind in _LABEL_KINDS and file.name in files
     ]
     names = declared or [name for name in files if _is_label_file(name)]
-    return (_read_file(files, names[0]) if names else ()) or _json_names(metadata.json)
+    return (read_label_file(files, names[0]) if names else ()) or _json_names(metadata.json)
 
 
 def _is_label_file(path: str) -> bool:
@@ -34,20 +35,20 @@ def _is_label_file(path: str) -> bool:
     return "label" in stem or stem in ("classes", "class_names") or suffix in ("labels", "names")
 
 
-def _read_file(files: PackedFiles, name: str) -> tuple[str, ...]:
+def read_label_file(files: PackedFiles, name: str) -> tuple[str, ...]:
     if files._size(name) > _MAX_LABEL_FILE_SIZE:
         raise ModelError(
             f"the label file {name[:80]!r} inflates to {files._size(name):,} bytes, "
             f"past the limit of {_MAX_LABEL_FILE_SIZE >> 20} MB for labels"
         )
-    data = files[name]
+    text = decode_text(files[name], packed_name(name))
     if name.lower().endswith(".json"):
         # Wrapped, so that a bare list of names parses too.
-        wrapped = parse_dict(b'{"names": ' + data + b"}") or {}
+        wrapped = parse_dict('{"names": ' + text + "}") or {}
         return _json_names(wrapped) or _json_names(wrapped.get("names"))
     # Ultralytics declares its dict of settings as the output's label file.
-    settings = parse_dict(data)
-    return parse_labels(data) if settings is None else _json_names(settings)
+    settings = parse_dict(text)
+    return parse_labels(text) if settings is None else _json_names(settings)
 
 
 def _json_names(settings: object) -> tuple[str, ...]:

@@ -50,16 +50,6 @@ def dequantize(
 def dequantize(
     q: ArrayLike, scale: ArrayLike, zero_point: ArrayLike, *, axis: int | None = None, out: _Out
 ) -> _Out: ...
-def _normalize(
-    x: ArrayLike,
-    mean: ArrayLike,
-    std: ArrayLike,
-    mean_axis: int | None,
-    quantization: tuple[ArrayLike, ArrayLike, int | None] | None = None,
-    dtype: DTypeLike | None = None,
-    *,
-    out: NDArray[Any] | None = None,
-) -> NDArray[Any]: ...
 def _kernel() -> str: ...
 def _kernels() -> tuple[str, ...]: ...
 def _use_kernel(name: str) -> None: ...

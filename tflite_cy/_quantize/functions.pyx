@@ -120,7 +120,7 @@ def quantize(x, scale, zero_point, dtype, *, axis=None, out=None):
     cdef cnp.dtype target_dtype = quantized_dtype(dtype)
     cdef cnp.ndarray source = real_array(x)
     _owner = fill_affine(&stored, scale, zero_point, axis, source, target_dtype)
-    return convert(source, target_dtype, out, &stored.affine, NULL, False)
+    return convert(source, target_dtype, out, &stored.affine, False)
 
 
 def dequantize(q, scale, zero_point, *, axis=None, out=None):
@@ -161,7 +161,7 @@ def dequantize(q, scale, zero_point, *, axis=None, out=None):
     cdef StoredAffine stored
     cdef cnp.ndarray source = integer_array(q)
     _owner = fill_affine(&stored, scale, zero_point, axis, source, source.descr)
-    return convert(source, FLOAT32_DTYPE, out, &stored.affine, NULL, True)
+    return convert(source, FLOAT32_DTYPE, out, &stored.affine, True)
 
 
 quantize.__module__ = dequantize.__module__ = "tflite_cy"
@@ -328,8 +328,7 @@ cdef cnp.ndarray empty_like(cnp.ndarray source, cnp.dtype dtype):
 
 
 cdef object convert(
-    cnp.ndarray source, cnp.dtype dtype, out,
-    const Affine *affine, const Normalization *normalization, bint dequantizing,
+    cnp.ndarray source, cnp.dtype dtype, out, const Affine *affine, bint dequantizing
 ):
     """Run a kernel over the plain array `source`, into `out` or a new array of `dtype`."""
     cdef Py_ssize_t count = cnp.PyArray_SIZE(source)
@@ -345,10 +344,10 @@ cdef object convert(
     cdef void *results = target.data
     cdef int source_type = type_code(source.descr)
     if count < RELEASE_GIL_FROM:
-        run_kernel(values, source_type, results, count, affine, normalization, dequantizing)
+        run_kernel(values, source_type, results, count, affine, dequantizing)
     else:
         with nogil:
-            run_kernel(values, source_type, results, count, affine, normalization, dequantizing)
+            run_kernel(values, source_type, results, count, affine, dequantizing)
 
     if out is None:
         return target if cnp.PyArray_IsNativeByteOrder(dtype.byteorder) else target.astype(dtype)
@@ -359,35 +358,12 @@ cdef object convert(
 
 cdef inline void run_kernel(
     const void *source, int source_type, void *target, Py_ssize_t count,
-    const Affine *affine, const Normalization *normalization, bint dequantizing,
+    const Affine *affine, bint dequantizing,
 ) noexcept nogil:
     if dequantizing:
         dequantize_into(source, target, count, affine)
     else:
-        quantize_into(source, source_type, target, count, affine, normalization)
-
-
-def _normalize(x, mean, std, mean_axis, quantization=None, dtype=None, *, out=None):
-    """Run the fused ``(x - mean) / std`` path, for tests. No `quantization` means float32."""
-    cdef StoredAffine stored
-    cdef cnp.ndarray source = real_array(x)
-    cdef cnp.dtype target_dtype = FLOAT32_DTYPE
-    if quantization is None:
-        stored.affine = Affine(FLOAT32, 0, 0, NULL, NULL)
-    else:
-        scale, zero_point, axis = quantization
-        target_dtype = quantized_dtype(dtype)
-        _owner = fill_affine(&stored, scale, zero_point, axis, source, target_dtype)
-
-    cdef Normalization normalization = Normalization(1, 1, NULL, NULL)
-    if mean_axis is not None:
-        normalization.channels = shape_of(source)[mean_axis]
-        normalization.inner = values_after_axis(source, mean_axis % source.ndim)
-    cdef cnp.ndarray means = np.full(normalization.channels, mean, np.float32)
-    cdef cnp.ndarray stds = np.full(normalization.channels, std, np.float32)
-    normalization.mean = <const float *>means.data
-    normalization.std = <const float *>stds.data
-    return convert(source, target_dtype, out, &stored.affine, &normalization, False)
+        quantize_into(source, source_type, target, count, affine, NULL)
 
 
 def _kernel():

@@ -147,7 +147,7 @@ cdef class TensorMemory:
             self.place.affine.zero_point = <cnp.int32_t *>cnp.PyArray_DATA(zero_points)
             # The kernels rely on this; a model need not keep to it.
             low, high = element.limits
-            self.has_kernel &= low <= int(zero_points.min()) and int(zero_points.max()) <= high
+            self.has_kernel &= all([low <= zero <= high for zero in zero_points.tolist()])
             if quantization.axis is not None:
                 self.place.axis = quantization.axis
         return 0

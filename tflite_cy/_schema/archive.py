@@ -1,7 +1,9 @@
 """The zip archive that metadata writers append to a model."""
 
+import copy
 import io
 import struct
+import threading
 import zipfile
 import zlib
 from collections.abc import Iterator, Mapping
@@ -12,9 +14,20 @@ MAX_FILE_SIZE = 256 << 20
 
 _END_RECORD = struct.Struct("<4s16xH")
 _END_MAGIC = b"PK\x05\x06"
-_LOCAL_HEADER = struct.Struct("<4s22xHH")
-_LOCAL_MAGIC = b"PK\x03\x04"
 _ENCRYPTED = 1
+_ZIP_ERRORS = (
+    zipfile.BadZipFile,
+    zlib.error,
+    struct.error,
+    EOFError,
+    NotImplementedError,
+    OSError,
+    ValueError,
+)
+
+
+def packed_name(name: str) -> str:
+    return f"the packed file {name[:80]!r}"
 
 
 class PackedFiles(Mapping[str, bytes]):
@@ -22,15 +35,36 @@ class PackedFiles(Mapping[str, bytes]):
 
     def __init__(self, buffer: memoryview) -> None:
         self._buffer = buffer
-        self._entries = _read_directory(buffer) if _ends_with_zip(buffer) else {}
+        # A ZipFile for each thread, since a forked child could find a shared one's lock held.
+        self._local = threading.local()
+        self._entries = self._read_directory() if _ends_with_zip(buffer) else {}
 
     def __getitem__(self, name: str) -> bytes:
         if name not in self._entries:
             raise KeyError(f"no packed file {name!r}; the model has {list(self._entries)}")
+        entry, limit = copy.copy(self._entries[name]), f"the limit of {MAX_FILE_SIZE >> 20} MB"
+        size, what = entry.file_size, packed_name(name)
+        if size > MAX_FILE_SIZE:
+            raise ModelError(f"{what} inflates to {size:,} bytes, past {limit}")
+        if entry.flag_bits & _ENCRYPTED:
+            raise ModelError(f"{what} is encrypted")
+        # With the other methods, `read` inflates without bound before it cuts to size.
+        if entry.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+            raise ModelError(
+                f"{what} uses zip compression method {entry.compress_type}; "
+                "expected stored or deflated"
+            )
+        # One more byte shows a header that claims too little.
+        entry.file_size += 1
+        problem = f"{what} inflates to the wrong size or checksum: it is corrupt, or evades {limit}"
         try:
-            return _extract(self._buffer, self._entries[name])
-        except ModelError as error:
-            raise ModelError(f"the packed file {name[:80]!r} {error}") from None
+            with self._archive().open(entry) as file:
+                data = file.read(size + 1)
+        except _ZIP_ERRORS as error:
+            raise ModelError(f"{problem} ({error})") from None
+        if len(data) != size:
+            raise ModelError(problem)
+        return data
 
     def __contains__(self, name: object) -> bool:
         return name in self._entries
@@ -47,6 +81,21 @@ class PackedFiles(Mapping[str, bytes]):
     def _size(self, name: str) -> int:
         """The most bytes that looking up `name` can return."""
         return self._entries[name].file_size
+
+    def _archive(self) -> zipfile.ZipFile:
+        if not hasattr(self._local, "archive"):
+            self._local.archive = zipfile.ZipFile(_BufferFile(self._buffer))
+        archive: zipfile.ZipFile = self._local.archive
+        return archive
+
+    def _read_directory(self) -> dict[str, zipfile.ZipInfo]:
+        try:
+            entries = self._archive().infolist()
+        except _ZIP_ERRORS as error:
+            raise ModelError(f"the model's packed zip is corrupt: {error}") from None
+        if sum(entry.compress_size for entry in entries) > len(self._buffer):
+            raise ModelError("the model's packed zip is corrupt: its files overlap or end early")
+        return {entry.filename: entry for entry in entries if not entry.filename.endswith("/")}
 
 
 class _BufferFile(io.RawIOBase):
@@ -77,53 +126,3 @@ def _ends_with_zip(buffer: memoryview) -> bool:
         return False
     end: int = start + _END_RECORD.size + _END_RECORD.unpack_from(tail, start)[1]
     return end <= len(tail) and not any(tail[end:])
-
-
-def _read_directory(buffer: memoryview) -> dict[str, zipfile.ZipInfo]:
-    try:
-        with zipfile.ZipFile(_BufferFile(buffer)) as archive:
-            entries = archive.infolist()
-    except (zipfile.BadZipFile, NotImplementedError, OSError, ValueError, struct.error) as error:
-        raise ModelError(f"the model's packed zip is corrupt: {error}") from None
-    if sum(entry.compress_size for entry in entries) > len(buffer):
-        raise ModelError("the model's packed zip is corrupt: its files overlap or are cut short")
-    return {entry.filename: entry for entry in entries if not entry.filename.endswith("/")}
-
-
-def _extract(buffer: memoryview, entry: zipfile.ZipInfo) -> bytes:
-    """Inflate by hand: `zipfile` may inflate far more than a header claims before it checks."""
-    if entry.file_size > MAX_FILE_SIZE:
-        raise ModelError(
-            f"inflates to {entry.file_size:,} bytes, past the limit of {MAX_FILE_SIZE >> 20} MB"
-        )
-    if entry.flag_bits & _ENCRYPTED:
-        raise ModelError("is encrypted")
-    stored = _stored_bytes(buffer, entry)
-    if entry.compress_type == zipfile.ZIP_STORED:
-        data = stored[: entry.file_size + 1].tobytes()
-    elif entry.compress_type == zipfile.ZIP_DEFLATED:
-        try:
-            data = zlib.decompressobj(-zlib.MAX_WBITS).decompress(stored, entry.file_size + 1)
-        except zlib.error as error:
-            raise ModelError(f"is corrupt: {error}") from None
-    else:
-        raise ModelError(
-            f"uses zip compression method {entry.compress_type}; expected stored or deflated"
-        )
-    if len(data) > entry.file_size:
-        raise ModelError(
-            f"inflates past the {entry.file_size:,} bytes that its header claims, "
-            f"so it is corrupt or evades the limit of {MAX_FILE_SIZE >> 20} MB"
-        )
-    if len(data) < entry.file_size or zlib.crc32(data) != entry.CRC:
-        raise ModelError("is corrupt: its size or checksum is wrong")
-    return data
-
-
-def _stored_bytes(buffer: memoryview, entry: zipfile.ZipInfo) -> memoryview:
-    if 0 <= entry.header_offset <= len(buffer) - _LOCAL_HEADER.size:
-        magic, name_size, extra_size = _LOCAL_HEADER.unpack_from(buffer, entry.header_offset)
-        if magic == _LOCAL_MAGIC:
-            start = entry.header_offset + _LOCAL_HEADER.size + name_size + extra_size
-            return buffer[start : start + entry.compress_size]
-    raise ModelError("is corrupt: its header is missing")

@@ -18,10 +18,10 @@ _ATOM = (
 _ITEM = re.compile(rf"[\s\[({{]*(?:{_ATOM}|[\])}}])[\s\])}}]*(?:[,:]|\Z)")
 
 
-def parse_dict(data: bytes) -> dict[Any, Any] | None:
-    """The dict that `data` spells, or None if it is anything else."""
-    text = data.decode("utf-8-sig", errors="replace").rstrip("\0").strip()
-    if not text.startswith("{") or len(data) > MAX_JSON_SIZE:
+def parse_dict(text: str) -> dict[Any, Any] | None:
+    """The dict that `text` spells, or None if it is anything else."""
+    text = text.rstrip("\0").strip()
+    if not text.startswith("{") or len(text) > MAX_JSON_SIZE:
         return None
     try:
         value = json.loads(text)

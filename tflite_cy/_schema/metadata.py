@@ -8,15 +8,18 @@ from typing import Any
 
 from tflite_cy.errors import ModelError
 
-from .archive import PackedFiles
+from .archive import PackedFiles, packed_name
 from .exporter_settings import MAX_JSON_SIZE, parse_dict
 from .fields import ModelField, NamedIndexField
 from .reader import Reader, Table
 from .storage import read_buffers
+from .text import decode_text
 
 _SUPPORT_ENTRY = "TFLITE_METADATA"
 _SUPPORT_IDENTIFIER = b"M001"
 _MAX_JSON_CANDIDATES = 8
+# Some bytes, and what an error calls them.
+_Source = tuple[bytes, str]
 
 # Field numbers and union tags of TFLite Support's metadata schema.
 _NAME, _DESCRIPTION = 0, 1
@@ -100,12 +103,12 @@ class Metadata:
     inputs: tuple[TensorMetadata, ...]
     outputs: tuple[TensorMetadata, ...]
     entries: Mapping[str, bytes] = field(repr=False, hash=False)
-    _json: bytes = field(repr=False)
+    _json: _Source = field(repr=False)
 
     @property
     def json(self) -> dict[Any, Any] | None:
         """A new copy of the JSON or dict literal that exporters such as Ultralytics pack."""
-        return parse_dict(self._json)
+        return parse_dict(decode_text(*self._json))
 
 
 def read_metadata(buffer: memoryview, files: PackedFiles) -> Metadata:
@@ -130,7 +133,7 @@ def read_metadata(buffer: memoryview, files: PackedFiles) -> Metadata:
         inputs=tensors(_GRAPH_INPUTS),
         outputs=tensors(_GRAPH_OUTPUTS),
         entries=MappingProxyType(entries),
-        _json=next((data for data in candidates if parse_dict(data) is not None), b""),
+        _json=next(filter(_holds_settings, candidates), (b"", "")),
     )
 
 
@@ -187,10 +190,20 @@ def _read_file(table: Table) -> AssociatedFile:
     )
 
 
-def _json_candidates(files: PackedFiles, entries: dict[str, bytes]) -> Iterator[bytes]:
+def _json_candidates(files: PackedFiles, entries: dict[str, bytes]) -> Iterator[_Source]:
     """The likeliest first: metadata.json or temp_meta.txt, other JSON files, then raw entries."""
     small = [name for name in files if files._size(name) <= MAX_JSON_SIZE]
     named = [name for name in small if "meta" in name.lower()]
     named += [name for name in small if name.lower().endswith(".json")]
-    yield from (files[name] for name in dict.fromkeys(named))
-    yield from (data for data in entries.values() if data.startswith(b"{"))
+    yield from ((files[name], packed_name(name)) for name in dict.fromkeys(named))
+    for name, data in entries.items():
+        if data.startswith(b"{"):
+            yield data, f"the metadata entry {name[:80]!r}"
+
+
+def _holds_settings(source: _Source) -> bool:
+    try:
+        return parse_dict(decode_text(*source)) is not None
+    except ModelError:
+        # It looks like a dict, so `Metadata.json` reports it. The other members stay readable.
+        return b"{" in source[0][:4]

@@ -84,10 +84,15 @@ def _metadata(model: Model, terminal: Terminal) -> Report:
                 {key: getattr(tensor, key) for key in ("name", *_TENSOR_FACTS)}
                 for tensor in tensors
             ]
-        return {"metadata": described | {"files": list(model.files)}, "labels": model.labels}
+        described["files"] = list(model.files)
     except ModelError as error:
         terminal.note(f"ignoring the metadata: {error}")
         return {"metadata": None, "labels": []}
+    try:
+        return {"metadata": described, "labels": model.labels}
+    except ModelError as error:
+        terminal.note(f"ignoring the labels: {error}")
+        return {"metadata": described, "labels": []}
 
 
 def _add_plan(report: Report, model: Model, library: Library | None) -> None:

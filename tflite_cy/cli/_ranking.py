@@ -11,10 +11,11 @@ from numpy.typing import NDArray
 
 from tflite_cy._model.labels import parse_labels
 from tflite_cy._model.model import Model
-from tflite_cy._model.packed_labels import _read_file
+from tflite_cy._model.packed_labels import read_label_file
 from tflite_cy._schema.description import Subgraph
 from tflite_cy._schema.metadata import TensorMetadata
 from tflite_cy._schema.op_traits import DETECTION_POSTPROCESS, ends_in_softmax
+from tflite_cy._schema.text import decode_text
 from tflite_cy.errors import ModelError
 
 from ._failures import CommandError
@@ -113,11 +114,11 @@ def _read_labels(path: str) -> Labels:
         data = file.read(_LARGEST_LABEL_FILE + 1)
     if len(data) > _LARGEST_LABEL_FILE:
         raise CommandError(f"{path} is too large to be a list of labels")
-    labels = parse_labels(data)
+    labels = parse_labels(decode_text(data, path))
     if not labels:
         raise CommandError(f"{path} holds no labels")
     for index, label in enumerate(labels):
-        if "\ufffd" in label or "\0" in label:
+        if "\0" in label:
             raise CommandError(f"{path} is not UTF-8 text: see label {index}. Save it as UTF-8.")
     return labels
 
@@ -132,12 +133,12 @@ def _packed_labels(
     ]
     try:
         own = [
-            _read_file(model._archive, names[0]) if names and names[0] in model.files else ()
+            read_label_file(model._archive, names[0]) if names and names[0] in model.files else ()
             for names in declared
         ]
         return own if any(own) else [model.labels] * len(outputs)
     except ModelError as error:
-        terminal.note(f"ignoring the metadata: {error}")
+        terminal.note(f"ignoring the labels: {error}")
         return [()] * len(outputs)
 
 
