@@ -1,6 +1,7 @@
 """Builds one extension for each .pyx file. The metadata is in pyproject.toml."""
 
 import os
+import re
 import sys
 from pathlib import Path
 
@@ -10,6 +11,7 @@ from setuptools import Extension, setup
 from setuptools.command.build_ext import build_ext
 
 PACKAGE = Path("tflite_cy")
+GENERATED = Path("build/cython")
 # Each of these extensions is linked with the C files in its folder.
 C_OWNERS = {PACKAGE / "_library/library.pyx", PACKAGE / "_quantize/functions.pyx"}
 
@@ -33,13 +35,29 @@ DIRECTIVES = {
 }
 
 
+def function_names() -> str:
+    """Give a C table of the `Api` struct's members, since Cython cannot list them itself."""
+    struct = (PACKAGE / "_library/capi.pxd").read_text().partition("cdef struct Api:")[2]
+    rows = [
+        f'    {{"{feature}", "TfLite{name}"}},\n'
+        for feature, members in re.findall(r"# feature: (.*)\n([^#]*)", struct)
+        for name in re.findall(r"^    \w[\w *]*\(\*(\w+)\)", members, re.MULTILINE)
+    ]
+    if len(rows) != struct.count("noexcept nogil"):
+        raise ValueError("a member of Api in capi.pxd has no feature, or is not a function")
+    return (
+        "typedef struct { const char *feature, *name; } tfcy_function;\n"
+        f"static const tfcy_function tfcy_functions[] = {{\n{''.join(rows)}}};\n"
+    )
+
+
 def extension(source: Path) -> Extension:
     c_files = source.parent.glob("*.c") if source in C_OWNERS else []
     return Extension(
         ".".join(source.with_suffix("").parts),
         [source.as_posix(), *sorted(path.as_posix() for path in c_files)],
         depends=sorted(path.as_posix() for path in PACKAGE.rglob("*.h")),
-        include_dirs=[PACKAGE.as_posix(), numpy.get_include()],
+        include_dirs=[PACKAGE.as_posix(), GENERATED.as_posix(), numpy.get_include()],
         define_macros=[("NPY_NO_DEPRECATED_API", "NPY_1_7_API_VERSION")],
         extra_compile_args=COMPILE_FLAGS,
         libraries=["dl"] if sys.platform == "linux" and source.stem == "library" else [],
@@ -51,8 +69,9 @@ class BuildExtensions(build_ext):
 
     def build_extensions(self) -> None:
         translated = cythonize(
-            self.extensions, build_dir="build/cython", compiler_directives=DIRECTIVES
+            self.extensions, build_dir=str(GENERATED), compiler_directives=DIRECTIVES
         )
+        (GENERATED / "api_functions.h").write_text(function_names())
         for original, in_c in zip(self.extensions, translated, strict=True):
             original.sources, original.depends = in_c.sources, in_c.depends
         super().build_extensions()

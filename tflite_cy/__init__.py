@@ -4,7 +4,6 @@ from importlib import import_module as _import_module
 from typing import TYPE_CHECKING
 
 from . import _pickling
-from ._version import __version__ as __version__
 from .errors import (
     AllocationError,
     ClosedError,
@@ -33,6 +32,8 @@ if TYPE_CHECKING:
     from ._tensor.tensor import Tensor
     from .pool import Pool
     from .tuning import tune
+
+__version__ = "0.1.0"
 
 __all__ = [
     "AllocationError",

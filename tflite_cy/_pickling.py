@@ -9,7 +9,7 @@ from importlib import import_module
 from types import ModuleType
 from typing import Any
 
-_FORMAT = 1
+FORMAT = 1
 
 # The private modules that released pickles name, and the module that has each of their names now.
 _MOVED = {
@@ -39,16 +39,16 @@ Operator = _Scope = _ReleasedPart
 
 
 def versioned(**fields: Any) -> dict[str, Any]:
-    return {"format": _FORMAT, **fields}
+    return {"format": FORMAT, **fields}
 
 
 def checked_state(state: dict[str, Any], kind: str) -> dict[str, Any]:
-    if state.get("format") != _FORMAT:
+    if state.get("format") != FORMAT:
         import pickle
 
         raise pickle.UnpicklingError(
             f"this {kind} was pickled in format {state.get('format')!r}, and this tflite_cy reads "
-            f"format {_FORMAT}. Upgrade tflite_cy."
+            f"format {FORMAT}. Upgrade tflite_cy."
         )
     return state
 

@@ -1,6 +1,6 @@
 from typing_extensions import Self, disjoint_base
 
-from tflite_cy import Interpreter, Signature
+from tflite_cy._interpreter.interpreter import Interpreter, Signature
 
 __all__ = ["Lease"]
 

@@ -6,13 +6,12 @@ from libc.stdint cimport int64_t
 
 from tflite_cy._interpreter.runner cimport Runner
 from tflite_cy._library.capi cimport STATUS_OK
-from tflite_cy._library.sync cimport tfcy_atomic, tfcy_coarse_nanoseconds, tfcy_load, tfcy_thread
+from tflite_cy._library.sync cimport tfcy_atomic, tfcy_coarse_nanoseconds, tfcy_thread
 from tflite_cy._runtime.tensor_memory cimport INPUT, TensorMemory
 from tflite_cy._session.graph cimport Graph
 from tflite_cy._session.session cimport SIGNAL_NANOSECONDS, Session
 from tflite_cy._tensor.tensor cimport pin
 
-from tflite_cy._interpreter import batch_loop
 from tflite_cy.errors import ClosedError, DTypeError, InvokeError
 
 __all__ = ["Lease"]
@@ -55,7 +54,7 @@ cdef class _State:
     cdef int check_status(self, int status) except -1:
         self.next_signal_check = tfcy_coarse_nanoseconds() + SIGNAL_NANOSECONDS
         self.session.finish(self.graph, status)
-        batch_loop.should_stop(self.session)
+        self.session.should_stop()
         PyErr_CheckSignals()
         return 0
 
@@ -79,7 +78,7 @@ cdef class Lease:
         state.session.enter()
         try:
             state.session.ready(state.graph)
-            batch_loop.begin(state.session)
+            state.session.begin_loop()
             # Counted as views, so that feedback never swaps the pointers.
             state.pins = [pin(state.graph, memory) for memory in state.graph.edges]
         except BaseException:
@@ -107,17 +106,14 @@ cdef class Lease:
     cdef int invoke(self) except -1 nogil:
         """Raises as `Interpreter.invoke` does, and also on `cancel()` and Ctrl-C."""
         (<_State>self.state).check()
-        if (
-            (<_State>self.state).session.needs_reset
-            or (<_State>self.state).session.native.is_damaged
-        ):
+        if (<_State>self.state).session.must_be_reset():
             with gil:
                 raise InvokeError("the last invoke failed. Leave the block and call reset().")
         cdef int status = (<_State>self.state).graph.step(True)
-        (<_State>self.state).session.holds_state = (<_State>self.state).session.is_stateful
+        (<_State>self.state).session.note_invoke()
         if (
             status != STATUS_OK
-            or tfcy_load(&(<_State>self.state).session.stop_request)
+            or (<_State>self.state).session.is_told_to_stop()
             or tfcy_coarse_nanoseconds() > (<_State>self.state).next_signal_check
         ):
             with gil:

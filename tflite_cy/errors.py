@@ -22,6 +22,14 @@ class DelegateError(TFLiteError, ValueError):
 class ShapeError(TFLiteError, ValueError):
     """A shape or a size does not fit."""
 
+    # For `compat`, whose advice differs: the message without ours, and what would help.
+    _fact: str | None = None
+    _is_xnnpack_limit = False
+
+    def _stating(self, fact: str, *, is_xnnpack_limit: bool = False) -> "ShapeError":
+        self._fact, self._is_xnnpack_limit = fact, is_xnnpack_limit
+        return self
+
 
 class DTypeError(TFLiteError, TypeError):
     """An element type does not fit, or a value does not fit its type."""

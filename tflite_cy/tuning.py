@@ -122,10 +122,8 @@ def tune(
     with ExitStack() as interpreters:
         default = interpreters.enter_context(Interpreter(model, **options))
         # The caller's iterables may be spent by now.
-        settings = default._session.builder.settings
-        options |= {
-            name: getattr(settings, name) for name in options.keys() & {"delegates", "keep"}
-        }
+        checked = default._session.builder.options
+        options |= {name: getattr(checked, name) for name in options.keys() & {"delegates", "keep"}}
         search = _Search(default, _inputs(default, sample), goal == "throughput", seconds)
         trials = []
         for trial in search.trials(options, interpreters):

@@ -35,11 +35,11 @@ def path(tmp_path):
 
 
 def is_mapped(model):
-    return isinstance(model._buffer.obj, mmap.mmap)
+    return isinstance(model._program.buffer.obj, mmap.mmap)
 
 
 def spare_bytes(model):
-    block, data = model._buffer.obj, np.frombuffer(model._buffer, np.uint8)
+    block, data = model._program.buffer.obj, np.frombuffer(model._program.buffer, np.uint8)
     block = block if block.base is None else block.base
     return block.ctypes.data + block.nbytes - data.ctypes.data - data.nbytes
 
@@ -73,12 +73,12 @@ SOURCES = {
 @pytest.mark.parametrize("kind", SOURCES)
 def test_every_source_gives_an_aligned_and_padded_copy(kind, path):
     model = Model(SOURCES[kind](path))
-    assert model._buffer == DATA
-    assert model._buffer.readonly
-    assert np.frombuffer(model._buffer, np.uint8).ctypes.data % 64 == 0
+    assert model._program.buffer == DATA
+    assert model._program.buffer.readonly
+    assert np.frombuffer(model._program.buffer, np.uint8).ctypes.data % 64 == 0
     assert spare_bytes(model) >= 128
     assert model._name == (str(path) if kind in ("str", "path", "Model") else "<bytes>")
-    assert model._digest == hashlib.sha256(DATA).hexdigest()
+    assert model._program.digest == hashlib.sha256(DATA).hexdigest()
 
 
 def test_a_file_is_read_from_its_position_and_left_open(path):
@@ -86,7 +86,7 @@ def test_a_file_is_read_from_its_position_and_left_open(path):
     with path.open("rb") as file:
         file.seek(6)
         model = Model(file)
-        assert (model._buffer, model._name) == (DATA, str(path))
+        assert (model._program.buffer, model._name) == (DATA, str(path))
         with pytest.raises(ModelError, match="already read to its end"):
             Model(file)
 
@@ -99,7 +99,7 @@ def test_a_pipe_can_be_read_but_not_mapped():
             pipe.write(DATA)
         with pytest.raises(ModelError, match="not a regular file"):
             Model(f"/dev/fd/{reading}", mmap=True)
-        assert Model(f"/dev/fd/{reading}")._buffer == DATA
+        assert Model(f"/dev/fd/{reading}")._program.buffer == DATA
 
 
 def test_an_endless_foreign_stream_is_refused():
@@ -117,14 +117,14 @@ def test_changing_the_source_has_no_effect(path):
     models = Model(source), Model(path)
     source[:] = b"junk"
     path.write_bytes(b"junk")
-    assert [model._buffer for model in models] == [DATA, DATA]
+    assert [model._program.buffer for model in models] == [DATA, DATA]
 
 
 def test_mmap(path):
     model = Model(path, mmap=True)
     assert is_mapped(model)
-    assert model._buffer.readonly
-    assert model._buffer == DATA
+    assert model._program.buffer.readonly
+    assert model._program.buffer == DATA
     with pytest.raises(TypeError, match="mmap=True needs a path, not bytes"):
         Model(DATA, mmap=True)
 
@@ -141,7 +141,7 @@ def test_mmap_copies_a_file_whose_weights_touch_the_end_of_its_pages(path, slack
     path.write_bytes(data)
     model = Model(path, mmap=True)
     assert is_mapped(model) == mapped
-    assert model._buffer == data
+    assert model._program.buffer == data
 
 
 @pytest.mark.parametrize("use_mmap", [False, True])
@@ -248,16 +248,16 @@ def test_the_runtime_verifies_what_the_reader_skips(monkeypatch):
 
 def test_load_verifies_with_the_given_library(path, monkeypatch):
     class Judge:
-        complaint = None
+        reason = None
 
         def _verify(self, buffer):
             assert buffer == DATA
-            return self.complaint
+            return self.reason
 
     without_runtime(monkeypatch)
     judge = Judge()
-    assert Model._load(path, judge)._buffer == DATA
-    judge.complaint = "too old"
+    assert Model._load(path, judge)._program.buffer == DATA
+    judge.reason = "too old"
     with pytest.raises(ModelError, match=r"dense\.tflite.*too old"):
         Model._load(path, judge)
 
@@ -266,8 +266,8 @@ def test_a_model_is_immutable():
     model = Model(toy.two_signatures())
     for change in (
         lambda: setattr(model, "labels", ()),
-        lambda: setattr(model, "_buffer", b""),
-        lambda: delattr(model, "_buffer"),
+        lambda: setattr(model, "_program", b""),
+        lambda: delattr(model, "_program"),
         lambda: model.__init__(DATA),
         lambda: model.__setstate__(model.__getstate__()),
     ):
@@ -285,7 +285,7 @@ def test_a_pickle_holds_the_bytes(path, use_mmap, protocol):
     pickled = pickle.dumps(Model(path, mmap=use_mmap), protocol)
     path.unlink()
     model = pickle.loads(pickled)
-    assert (model._buffer, model._name) == (DATA, str(path))
+    assert (model._program.buffer, model._name) == (DATA, str(path))
     assert spare_bytes(model) >= 128
     assert b"tflite_cy._" not in pickled
 

@@ -32,12 +32,12 @@ PER_CHANNEL = [
 LAYOUTS = PER_TENSOR + PER_CHANNEL
 
 
-@pytest.fixture(params=_quantize._kernels())
+@pytest.fixture(params=_quantize.kernels())
 def kernel(request):
-    before = _quantize._kernel()
-    _quantize._use_kernel(request.param)
+    before = _quantize.kernel_in_use()
+    _quantize.use_kernel(request.param)
     yield request.param
-    _quantize._use_kernel(before)
+    _quantize.use_kernel(before)
 
 
 @pytest.fixture
@@ -188,11 +188,11 @@ def test_a_scale_of_zero_dequantizes_to_positive_zeros(kernel):
 
 
 def test_the_fastest_kernel_is_the_default():
-    assert _quantize._kernels()[0] == "scalar"
-    assert _quantize._kernel() == _quantize._kernels()[-1]
+    assert _quantize.kernels()[0] == "scalar"
+    assert _quantize.kernel_in_use() == _quantize.kernels()[-1]
 
 
 def test_switching_kernels(kernel):
     with pytest.raises(ValueError, match=r"scalar.*not 'mmx'"):
-        _quantize._use_kernel("mmx")
-    assert _quantize._kernel() == kernel
+        _quantize.use_kernel("mmx")
+    assert _quantize.kernel_in_use() == kernel

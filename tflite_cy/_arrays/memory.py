@@ -15,7 +15,7 @@ PADDING = 128
 def allocate(nbytes: int) -> memoryview:
     """Zeroed, writable, aligned bytes, with `PADDING` readable ones after them."""
     block = np.zeros(nbytes + ALIGNMENT + PADDING, np.uint8)
-    start = -block.__array_interface__["data"][0] % ALIGNMENT
+    start = -block.ctypes.data % ALIGNMENT
     return block.data[start : start + nbytes]
 
 

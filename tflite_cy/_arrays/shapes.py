@@ -25,10 +25,9 @@ def check_rank(rank: int, what: str, xnnpack: bool) -> None:
     if rank > MAX_RANK:
         raise ShapeError(f"{what} cannot have rank {rank}: the limit is {MAX_RANK}")
     if xnnpack and rank > MAX_XNNPACK_RANK:
-        raise ShapeError(
-            f"{what} cannot have rank {rank}: XNNPACK's limit is {MAX_XNNPACK_RANK}. "
-            "Create the interpreter with xnnpack=False."
-        )
+        fact = f"{what} cannot have rank {rank}: XNNPACK's limit is {MAX_XNNPACK_RANK}."
+        error = ShapeError(f"{fact} Create the interpreter with xnnpack=False.")
+        raise error._stating(fact, is_xnnpack_limit=True)
 
 
 def checked_shape(shape: Iterable[int], bits: int, what: str, xnnpack: bool = False) -> Shape:

@@ -55,7 +55,7 @@ def run_batch(
     given, targets = (None, None) if out is None else runner._targets_for(out, real)
 
     with session:
-        batch_loop.begin(session)
+        session.begin_loop()
         batch = _Batch(runner, [with_shape(column) for column in columns], real, progress)
         batch.resets = independent and session.is_stateful
         batch.prepare(targets, group)
@@ -97,7 +97,9 @@ class _Batch:
         if self.resets:
             # Always, since a view or a bound tensor can change fed state unnoticed.
             self.session.reset()
-        runner._fit({column.memory: column.shape for column in self.columns})
+        self.session.resize_for_run(
+            runner._graph, {column.memory: column.shape for column in self.columns}
+        )
         is_static = runner._graph.is_static
         first = self.run_one(runner, 0, 1) if self.count and not is_static else None
         self.shapes = [memory.shape for memory in runner._results]
@@ -148,7 +150,7 @@ class _Batch:
                     thread.join(_CHUNK_SECONDS)
                     self.report()
         finally:
-            batch_loop.abandon(self.session)
+            self.session.abandon_loop()
             for thread in threads:
                 if thread.is_alive():
                     thread.join()
@@ -169,7 +171,7 @@ class _Batch:
             self.work(runner, reports=False)
         except BaseException as error:
             self.failures.append(error)
-            batch_loop.abandon(self.session)
+            self.session.abandon_loop()
         finally:
             self.session.worker_threads.discard(threading.get_ident())
 
@@ -182,7 +184,7 @@ class _Batch:
                 began = time.perf_counter()
                 self.run_span(runner, *span)
                 self.session.check_not_forked()
-                if batch_loop.should_stop(self.session):
+                if self.session.should_stop():
                     return
                 elapsed = max(time.perf_counter() - began, 1e-6)
                 invokes = max(1, min(most, int(invokes * _CHUNK_SECONDS / elapsed)))
@@ -217,7 +219,7 @@ class _Batch:
             self.resize_helper(runner, group, shapes)
         if self.resets or not batch_loop.has_native_loop(runner, self.real):
             for row in range(start, stop, group):
-                if batch_loop.should_stop(self.session):
+                if self.session.should_stop():
                     return
                 self.store(self.run_one(runner, row, row + group, shapes), row, row + group)
             return

@@ -7,14 +7,14 @@ from libc.stdint cimport int64_t
 
 from tflite_cy._arrays.shapes cimport MAX_RANK, same_shape
 from tflite_cy._library.capi cimport STATUS_OK
-from tflite_cy._library.sync cimport tfcy_claim, tfcy_coarse_nanoseconds, tfcy_load, tfcy_swap
+from tflite_cy._library.sync cimport tfcy_coarse_nanoseconds
 from tflite_cy._runtime.tensor_memory cimport Place, TensorMemory, Transfer, move_in, move_out
 from tflite_cy._session.graph cimport Graph
-from tflite_cy._session.session cimport ABANDONED, CANCELLED, SIGNAL_NANOSECONDS, Session
+from tflite_cy._session.session cimport SIGNAL_NANOSECONDS, Session
 
 from .runner cimport Runner
 
-from tflite_cy.errors import InvokeCancelled, ShapeError
+from tflite_cy.errors import ShapeError
 
 cnp.import_array()
 
@@ -24,24 +24,6 @@ cdef enum:
 cdef struct Expected:
     int ndim
     cnp.npy_intp dims[MAX_RANK]
-
-
-def begin(Session owner not None):
-    """Forget any request to stop that came before this batch."""
-    tfcy_swap(&owner.stop_request, 0)
-
-
-def abandon(Session owner not None):
-    """Make every worker stop at its next row."""
-    tfcy_claim(&owner.stop_request, ABANDONED)
-
-
-def should_stop(Session owner not None):
-    """Say whether the batch was abandoned. Raise if it was cancelled."""
-    if tfcy_load(&owner.stop_request) == CANCELLED:
-        owner.needs_reset = owner.holds_state
-        raise InvokeCancelled("the call was cancelled")
-    return tfcy_load(&owner.stop_request) != 0
 
 
 def has_native_loop(Runner runner not None, bint real):
@@ -116,7 +98,7 @@ cdef class RowLoop:
                 raise ValueError(f"out for {memory.label} changed during the batch")
             self.outputs[position].host_nbytes //= rows
 
-        while self.done < rows and status == STATUS_OK and not should_stop(self.owner):
+        while self.done < rows and status == STATUS_OK and not self.owner.should_stop():
             with nogil:
                 status = self.run_rows(graph, runner.transfers, rows)
             if status != STATUS_OTHER_SHAPE:
@@ -149,7 +131,7 @@ cdef class RowLoop:
             self.done += 1
             if (
                 self.done == rows
-                or tfcy_load(&self.owner.stop_request)
+                or self.owner.is_told_to_stop()
                 or tfcy_coarse_nanoseconds() > deadline
             ):
                 return STATUS_OK

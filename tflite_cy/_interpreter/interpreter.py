@@ -7,11 +7,12 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from tflite_cy._model.io_names import main_ports, signature_ports, tensor_index
+from tflite_cy._ops.missing import unresolved_ops
 from tflite_cy._pickling import checked_state, versioned
 from tflite_cy._runtime.threads import MAX_THREADS, checked_count
 from tflite_cy._schema.op_traits import supplier
-from tflite_cy._session.build import InterpreterBuilder, checked_delegate
-from tflite_cy._session.graph import unresolved_ops
+from tflite_cy._session.build import InterpreterBuilder
+from tflite_cy._session.options import DEFAULTS, Options, checked_delegate
 from tflite_cy._session.session import Session
 from tflite_cy.errors import ModelError
 
@@ -202,34 +203,20 @@ class Interpreter(_EntryPoint):
         self,
         model: ModelSource,
         *,
-        num_threads: int = 1,
-        xnnpack: bool | None = None,
-        delegates: Iterable[Delegate | Plugin] = (),
-        custom_ops: Mapping[str, Callable[..., Any] | CustomOp] | None = None,
-        feedback: Mapping[Any, Any] | None = None,
-        allow_fp16: bool = False,
-        use_nnapi: bool = False,
-        allow_buffer_handle_output: bool = False,
-        keep: Iterable[int | str] = (),
-        weight_cache: str | os.PathLike[str] | None = None,
-        profile: bool = False,
-        library: Library | str | os.PathLike[str] | None = None,
+        num_threads: int = DEFAULTS.num_threads,
+        xnnpack: bool | None = DEFAULTS.xnnpack,
+        delegates: Iterable[Delegate | Plugin] = DEFAULTS.delegates,
+        custom_ops: Mapping[str, Callable[..., Any] | CustomOp] | None = DEFAULTS.custom_ops,
+        feedback: Mapping[Any, Any] | None = DEFAULTS.feedback,
+        allow_fp16: bool = DEFAULTS.allow_fp16,
+        use_nnapi: bool = DEFAULTS.use_nnapi,
+        allow_buffer_handle_output: bool = DEFAULTS.allow_buffer_handle_output,
+        keep: Iterable[int | str] = DEFAULTS.keep,
+        weight_cache: str | os.PathLike[str] | None = DEFAULTS.weight_cache,
+        profile: bool = DEFAULTS.profile,
+        library: Library | str | os.PathLike[str] | None = DEFAULTS.library,
     ) -> None:
-        builder = InterpreterBuilder.of(
-            model,
-            num_threads=num_threads,
-            xnnpack=xnnpack,
-            delegates=delegates,
-            custom_ops=custom_ops,
-            feedback=feedback,
-            allow_fp16=allow_fp16,
-            use_nnapi=use_nnapi,
-            allow_buffer_handle_output=allow_buffer_handle_output,
-            keep=keep,
-            weight_cache=weight_cache,
-            profile=profile,
-            library=library,
-        )
+        builder = InterpreterBuilder.of(model, Options.among(locals()))
         self._attach(Session(builder), 0, *main_ports(builder.model._layout))
 
     @property
@@ -278,13 +265,13 @@ class Interpreter(_EntryPoint):
     def apply_delegate(self, delegate: Delegate | Plugin) -> None:
         """Add a delegate. This rebuilds, so it invalidates handles and resets state."""
         with self._live_session() as session:
-            delegates = (*session.builder.settings.delegates, checked_delegate(delegate))
+            delegates = (*session.builder.options.delegates, checked_delegate(delegate))
             session.reconfigure(session.builder.changed(delegates=delegates), "apply_delegate()")
 
     @property
     def num_threads(self) -> int:
         """Changing it rebuilds, so it invalidates handles and resets state."""
-        return self._live_session().builder.settings.num_threads
+        return self._live_session().builder.options.num_threads
 
     @num_threads.setter
     def num_threads(self, count: int) -> None:
@@ -298,20 +285,22 @@ class Interpreter(_EntryPoint):
     def execution_plan(self) -> tuple[PlanStep, ...]:
         """The main graph's nodes in running order, and who runs each."""
         with self._live_session() as session:
-            plan = session.native.plans[0]
+            plan, program = session.native.plans[0], session.builder.program
         operators = self.model._layout.subgraphs[0].operators
         steps: list[PlanStep] = []
         partition = 0
         for nodes, delegate, is_unresolved in plan:
+            own = [
+                operators[at] for node in nodes if (at := program.model_node(0, node)) is not None
+            ]
             if delegate is None:
-                node = operators[nodes[0]]
+                (node,) = own
                 runner = (
                     "unresolved" if is_unresolved else "custom" if node.is_custom else "builtin"
                 )
                 steps.append(PlanStep(node.index, node.name, runner, None))
             else:
-                claimed = [index for index in nodes if index < len(operators)]
-                steps += [PlanStep(at, operators[at].name, delegate, partition) for at in claimed]
+                steps += [PlanStep(node.index, node.name, delegate, partition) for node in own]
                 partition += 1
         return tuple(steps)
 
@@ -326,11 +315,10 @@ class Interpreter(_EntryPoint):
         with self._live_session() as session:
             if session.profiler is None:
                 raise ValueError("profile() needs an interpreter made with profile=True")
-            totals = session.profiler.totals()
-        graphs = self.model._layout.subgraphs
+            totals, program = session.profiler.totals(), session.builder.program
         return [
-            OpTime(op, at, node if node in range(len(graphs[at].operators)) else None, calls, time)
-            for op, at, node, calls, time in totals
+            OpTime(op, subgraph, program.model_node(subgraph, node), calls, seconds)
+            for op, subgraph, node, calls, seconds in totals
         ]
 
     def close(self) -> None:
@@ -349,7 +337,7 @@ class Interpreter(_EntryPoint):
         import copyreg
 
         with self._live_session() as session:
-            options = session.builder.settings._asdict()
+            options = session.builder.options._asdict()
             options["library"] = options["library"] and options["library"].path
             state = versioned(model=self.model, options=options, shapes=session.input_shapes())
         return copyreg.__newobj__, (type(self),), state  # type: ignore[attr-defined]

@@ -313,16 +313,6 @@ cdef class Runner:
             for memory, target in zip(self._results, given)
         ])
 
-    def _fit(self, dict shapes):
-        """Resize by itself, as `run` does. `shapes` is keyed by `TensorMemory`."""
-        changed = {memory.index: shape for memory, shape in shapes.items() if shape != memory.shape}
-        if changed and self._session.holds_state:
-            raise ShapeError(
-                f"the new shapes {list(changed.values())} need a resize, which would erase the "
-                "interpreter's state. Call reset() or resize_input() first."
-            )
-        self._session.resize(self._graph, changed, "a run that resized an input")
-
     def _fit_sources(self, tuple sources):
         cdef TensorMemory memory
         shapes = {}
@@ -336,7 +326,7 @@ cdef class Runner:
                 if shape is None:
                     raise memory.shape_error(source)
                 shapes[memory] = shape
-        self._fit(shapes)
+        self._session.resize_for_run(self._graph, shapes)
 
     cdef tuple set_sources(self, tuple sources, bint real):
         """Point the transfers at the sources, or at copies of those that lie in an input."""

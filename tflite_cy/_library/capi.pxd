@@ -148,8 +148,11 @@ cdef struct ProfilerStruct:
 ctypedef void *(*InitFunction)(void *, Context *, const char *, size_t) noexcept nogil
 ctypedef int (*NodeFunction)(void *, Context *, Node *) noexcept nogil
 
-# Each member is the exported function of that name, less its "TfLite" prefix.
+# The one list of C functions. Each member is the export of that name, less its "TfLite" prefix.
+# setup.py reads the names and the features from here, so keep to this form. Outside "core" any
+# member may be NULL: call `Library.require` with its feature first.
 cdef struct Api:
+    # feature: core
     const char *(*Version)() noexcept nogil
     TfLiteModel *(*ModelCreateWithErrorReporter)(
         const void *, size_t, void *, void *) noexcept nogil
@@ -181,12 +184,15 @@ cdef struct Api:
     int (*OpaqueContextAcquireSubgraphContext)(Context *, int, Context **) noexcept nogil
     int (*OpaqueContextReleaseSubgraphContext)(Context *, int) noexcept nogil
 
-    # Any of the rest may be NULL: call `Library.require` with the feature first.
+    # feature: XNNPACK
     XnnpackOptions (*XNNPackDelegateOptionsDefault)() noexcept nogil
     void *(*XNNPackDelegateCreate)(XnnpackOptions *) noexcept nogil
     void (*XNNPackDelegateDelete)(void *) noexcept nogil
+
+    # feature: XNNPACK options
     int (*XNNPackDelegateGetFlags)(void *) noexcept nogil
 
+    # feature: signatures
     TfLiteSignatureRunner *(*InterpreterGetSignatureRunner)(
         TfLiteInterpreter *, const char *) noexcept nogil
     int (*SignatureRunnerResizeInputTensor)(
@@ -195,20 +201,36 @@ cdef struct Api:
     int (*SignatureRunnerInvoke)(TfLiteSignatureRunner *) noexcept nogil
     void (*SignatureRunnerDelete)(TfLiteSignatureRunner *) noexcept nogil
 
+    # feature: cancellation
     int (*InterpreterOptionsEnableCancellation)(TfLiteInterpreterOptions *, c_bool) noexcept nogil
     int (*InterpreterCancel)(TfLiteInterpreter *) noexcept nogil
+
+    # feature: variable reset
     int (*InterpreterResetVariableTensors)(TfLiteInterpreter *) noexcept nogil
+
+    # feature: binding
     int (*InterpreterSetCustomAllocationForTensor)(
         TfLiteInterpreter *, int, const CustomAllocation *, int64_t) noexcept nogil
+
+    # feature: NNAPI
     void (*InterpreterOptionsSetUseNNAPI)(TfLiteInterpreterOptions *, c_bool) noexcept nogil
+
+    # feature: buffer handles
     void (*SetAllowBufferHandleOutput)(TfLiteInterpreter *, c_bool) noexcept nogil
     int (*InterpreterEnsureTensorDataIsReadable)(TfLiteInterpreter *, int) noexcept nogil
+
+    # feature: profiling
     void (*InterpreterOptionsSetTelemetryProfiler)(
         TfLiteInterpreterOptions *, ProfilerStruct *) noexcept nogil
+
+    # feature: strings
     int (*TensorRealloc)(size_t, TfLiteTensor *) noexcept nogil
+
+    # feature: free resizing
     IntArray *(*IntArrayCreate)(int) noexcept nogil
     int (*OpaqueContextResizeTensor)(Context *, TfLiteTensor *, IntArray *) noexcept nogil
 
+    # feature: custom ops
     TfLiteOperator *(*OperatorCreate)(int, const char *, int, void *) noexcept nogil
     void (*OperatorDelete)(void *) noexcept nogil
     int (*OperatorSetInitWithData)(TfLiteOperator *, InitFunction) noexcept nogil
@@ -218,6 +240,7 @@ cdef struct Api:
         TfLiteInterpreterOptions *, TfLiteOperator *) noexcept nogil
     void (*OpaqueTensorSetAllocationTypeToDynamic)(TfLiteTensor *) noexcept nogil
 
+    # feature: Python delegates
     void *(*OpaqueDelegateCreate)(const DelegateBuilder *) noexcept nogil
     void (*OpaqueDelegateDelete)(void *) noexcept nogil
     int (*OpaqueContextReplaceNodeSubsetsWithDelegateKernels)(

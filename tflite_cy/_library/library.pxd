@@ -6,10 +6,9 @@ cdef class Library:
     cdef readonly str path
     cdef readonly str version
     cdef readonly dict _missing     # feature -> the functions that it lacks
-    cdef readonly bint _is_quiet    # whether its logger could be turned off
+    cdef bint _is_quiet             # whether its logger could be turned off
     cdef void *handle
 
-    cdef int bind(self, str feature, void *member, str name) except -1
     cdef int bind_all(self) except -1
     cdef int require(self, str feature) except -1
     cdef TfLiteModel *open_model(self, object buffer, tfcy_log *log) except? NULL

@@ -1,6 +1,7 @@
 """A TFLite C library, opened at run time."""
 
 import os
+from contextlib import nullcontext
 
 from cpython.buffer cimport PyBUF_SIMPLE, PyBuffer_Release, PyObject_GetBuffer
 
@@ -14,6 +15,13 @@ cdef extern from "_library/loader.h" nogil:
     void *tfcy_open(const char *path, tfcy_log *log)
     void *tfcy_symbol(void *library, const char *name)
     bint tfcy_avx_usable_or_moot()
+
+# setup.py writes this header: an entry for each member of `Api`, in order.
+cdef extern from "api_functions.h":
+    ctypedef struct tfcy_function:
+        const char *feature
+        const char *name
+    const tfcy_function tfcy_functions[]
 
 ctypedef int (*SetLogLevel)(int) noexcept nogil
 
@@ -52,7 +60,7 @@ cdef str take_text(tfcy_log *log):
     return " ".join(dict.fromkeys([line.strip() for line in text.splitlines() if line.strip()]))
 
 
-def _search():
+def search_default():
     """Give the default library or None, and each place that was tried."""
     choice = os.environ.get(discovery.ENVIRONMENT_VARIABLE)
     if choice in defaults:
@@ -125,7 +133,7 @@ cdef class Library:
         The search order is ``TFLITE_CY_LIBRARY``, the ``litert-lm-api`` wheel, then the system's
         ``tensorflowlite_c`` and ``tensorflow-lite``.
         """
-        library, tried = _search()
+        library, tried = search_default()
         if library is None:
             details = "; ".join([f"{place.origin}: {place.problem}" for place in tried])
             raise LibraryError(
@@ -141,7 +149,7 @@ cdef class Library:
         return Library, (self.path,)
 
     def _verify(self, buffer):
-        """Give the runtime's complaint about a model's bytes, or None."""
+        """Give the runtime's reason for refusing a model's bytes, or None."""
         cdef tfcy_log log
         log.length = 0
         cdef TfLiteModel *model = self.open_model(buffer, &log)
@@ -149,6 +157,14 @@ cdef class Library:
             return take_text(&log) or "the flatbuffer verifier refused it"
         self.api.ModelDelete(model)
         return None
+
+    def _stderr_logged(self):
+        """Give a context in which nothing that the library prints reaches the terminal."""
+        if self._is_quiet:
+            return nullcontext()
+        from .stderr import runtime_stderr_logged
+
+        return runtime_stderr_logged()
 
     cdef TfLiteModel *open_model(self, object buffer, tfcy_log *log) except? NULL:
         """The runtime borrows the bytes, so the caller keeps `buffer` alive and unchanged."""
@@ -173,108 +189,15 @@ cdef class Library:
             )
         return 0
 
-    cdef int bind(self, str feature, void *member, str name) except -1:
-        cdef void *function = tfcy_symbol(self.handle, f"TfLite{name}".encode())
-        (<void **>member)[0] = function
-        lacking = self._missing.setdefault(feature, [])
-        if function == NULL:
-            lacking.append(f"TfLite{name}")
-        return 0
-
     cdef int bind_all(self) except -1:
         cdef Api *api = &self.api
-
-        feature = "core"
-        self.bind(feature, &api.Version, "Version")
-        self.bind(feature, &api.ModelCreateWithErrorReporter, "ModelCreateWithErrorReporter")
-        self.bind(feature, &api.ModelDelete, "ModelDelete")
-        self.bind(feature, &api.InterpreterOptionsCreate, "InterpreterOptionsCreate")
-        self.bind(feature, &api.InterpreterOptionsDelete, "InterpreterOptionsDelete")
-        self.bind(feature, &api.InterpreterOptionsSetNumThreads, "InterpreterOptionsSetNumThreads")
-        self.bind(feature, &api.InterpreterOptionsSetErrorReporter,
-                  "InterpreterOptionsSetErrorReporter")
-        self.bind(feature, &api.InterpreterCreate, "InterpreterCreate")
-        self.bind(feature, &api.InterpreterDelete, "InterpreterDelete")
-        self.bind(feature, &api.InterpreterAllocateTensors, "InterpreterAllocateTensors")
-        self.bind(feature, &api.InterpreterInvoke, "InterpreterInvoke")
-        self.bind(feature, &api.InterpreterResizeInputTensor, "InterpreterResizeInputTensor")
-        self.bind(feature, &api.InterpreterModifyGraphWithDelegate,
-                  "InterpreterModifyGraphWithDelegate")
-        self.bind(feature, &api.TensorType, "TensorType")
-        self.bind(feature, &api.TensorNumDims, "TensorNumDims")
-        self.bind(feature, &api.TensorDim, "TensorDim")
-        self.bind(feature, &api.TensorByteSize, "TensorByteSize")
-        self.bind(feature, &api.TensorData, "TensorData")
-        self.bind(feature, &api.OpaqueTensorGetAllocationType, "OpaqueTensorGetAllocationType")
-        self.bind(feature, &api.OpaqueTensorGetQuantization, "OpaqueTensorGetQuantization")
-        self.bind(feature, &api.OpaqueContextGetOpaqueTensor, "OpaqueContextGetOpaqueTensor")
-        self.bind(feature, &api.OpaqueContextAcquireSubgraphContext,
-                  "OpaqueContextAcquireSubgraphContext")
-        self.bind(feature, &api.OpaqueContextReleaseSubgraphContext,
-                  "OpaqueContextReleaseSubgraphContext")
-
-        feature = "XNNPACK"
-        self.bind(feature, &api.XNNPackDelegateOptionsDefault, "XNNPackDelegateOptionsDefault")
-        self.bind(feature, &api.XNNPackDelegateCreate, "XNNPackDelegateCreate")
-        self.bind(feature, &api.XNNPackDelegateDelete, "XNNPackDelegateDelete")
-
-        feature = "XNNPACK options"
-        self.bind(feature, &api.XNNPackDelegateGetFlags, "XNNPackDelegateGetFlags")
-
-        feature = "signatures"
-        self.bind(feature, &api.InterpreterGetSignatureRunner, "InterpreterGetSignatureRunner")
-        self.bind(feature, &api.SignatureRunnerResizeInputTensor,
-                  "SignatureRunnerResizeInputTensor")
-        self.bind(feature, &api.SignatureRunnerAllocateTensors, "SignatureRunnerAllocateTensors")
-        self.bind(feature, &api.SignatureRunnerInvoke, "SignatureRunnerInvoke")
-        self.bind(feature, &api.SignatureRunnerDelete, "SignatureRunnerDelete")
-
-        feature = "cancellation"
-        self.bind(feature, &api.InterpreterOptionsEnableCancellation,
-                  "InterpreterOptionsEnableCancellation")
-        self.bind(feature, &api.InterpreterCancel, "InterpreterCancel")
-
-        feature = "variable reset"
-        self.bind(feature, &api.InterpreterResetVariableTensors, "InterpreterResetVariableTensors")
-
-        feature = "binding"
-        self.bind(feature, &api.InterpreterSetCustomAllocationForTensor,
-                  "InterpreterSetCustomAllocationForTensor")
-
-        feature = "NNAPI"
-        self.bind(feature, &api.InterpreterOptionsSetUseNNAPI, "InterpreterOptionsSetUseNNAPI")
-
-        feature = "buffer handles"
-        self.bind(feature, &api.SetAllowBufferHandleOutput, "SetAllowBufferHandleOutput")
-        self.bind(feature, &api.InterpreterEnsureTensorDataIsReadable,
-                  "InterpreterEnsureTensorDataIsReadable")
-
-        feature = "profiling"
-        self.bind(feature, &api.InterpreterOptionsSetTelemetryProfiler,
-                  "InterpreterOptionsSetTelemetryProfiler")
-
-        feature = "strings"
-        self.bind(feature, &api.TensorRealloc, "TensorRealloc")
-
-        feature = "free resizing"
-        self.bind(feature, &api.IntArrayCreate, "IntArrayCreate")
-        self.bind(feature, &api.OpaqueContextResizeTensor, "OpaqueContextResizeTensor")
-
-        feature = "custom ops"
-        self.bind(feature, &api.OperatorCreate, "OperatorCreate")
-        self.bind(feature, &api.OperatorDelete, "OperatorDelete")
-        self.bind(feature, &api.OperatorSetInitWithData, "OperatorSetInitWithData")
-        self.bind(feature, &api.OperatorSetPrepareWithData, "OperatorSetPrepareWithData")
-        self.bind(feature, &api.OperatorSetInvokeWithData, "OperatorSetInvokeWithData")
-        self.bind(feature, &api.InterpreterOptionsAddOperator, "InterpreterOptionsAddOperator")
-        self.bind(feature, &api.OpaqueTensorSetAllocationTypeToDynamic,
-                  "OpaqueTensorSetAllocationTypeToDynamic")
-
-        feature = "Python delegates"
-        self.bind(feature, &api.OpaqueDelegateCreate, "OpaqueDelegateCreate")
-        self.bind(feature, &api.OpaqueDelegateDelete, "OpaqueDelegateDelete")
-        self.bind(feature, &api.OpaqueContextReplaceNodeSubsetsWithDelegateKernels,
-                  "OpaqueContextReplaceNodeSubsetsWithDelegateKernels")
+        cdef size_t position
+        for position in range(sizeof(Api) // sizeof(void *)):
+            name = tfcy_functions[position].name
+            lacking = self._missing.setdefault(tfcy_functions[position].feature.decode(), [])
+            (<void **>api)[position] = tfcy_symbol(self.handle, name)
+            if (<void **>api)[position] == NULL:
+                lacking.append(name.decode())
 
         # Where this one exists, TfLiteOperatorCreate has no fourth argument and drops the data.
         cdef void *with_data = tfcy_symbol(self.handle, b"TfLiteOperatorCreateWithData")

@@ -1,55 +1,21 @@
-"""Keeps a library whose logger has no switch from printing."""
+"""The runtime's text. Where it is the only signal, it is classified here and nowhere else."""
 
-from __future__ import annotations
-
-import os
-import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
-
-_RUNTIME_PREFIXES = (b"VERBOSE: ", b"INFO: ", b"WARNING: ", b"ERROR: ")
-_lock = threading.RLock()
+_LOG_PREFIXES = (b"VERBOSE: ", b"INFO: ", b"WARNING: ", b"ERROR: ")
+# The first names the node that failed. The others come before it, in case the log is cut short.
+_XNNPACK_FAILURES = ("(TfLiteXNNPackDelegate) failed", "XNNPack delegate failed", "XNNPACK runtime")
 
 
-def _renew_lock() -> None:
-    global _lock
-    _lock = threading.RLock()
+def blames_xnnpack(text: str) -> bool:
+    """Whether a failure was XNNPACK's. The status code does not say which node failed."""
+    return any(phrase in text for phrase in _XNNPACK_FAILURES)
 
 
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_renew_lock)
+def is_runtime_line(line: bytes) -> bool:
+    return line.startswith(_LOG_PREFIXES)
 
 
 def log(message: str) -> None:
+    """Keep a message that belongs to no exception."""
     import logging
 
     logging.getLogger("tflite_cy").info("%s", message)
-
-
-@contextmanager
-def runtime_stderr_logged(needed: bool = True) -> Iterator[None]:
-    """Send the runtime's lines on descriptor 2 to `logging`. Anyone else's come out afterwards."""
-    if not needed:
-        yield
-        return
-    import tempfile
-
-    with _lock:
-        try:
-            os.fstat(2)
-            capture = tempfile.TemporaryFile()  # noqa: SIM115
-        except OSError:
-            yield
-            return
-        with capture, open(os.dup(2), "wb") as stderr:
-            os.dup2(capture.fileno(), 2)
-            try:
-                yield
-            finally:
-                os.dup2(stderr.fileno(), 2)
-                capture.seek(0)
-                for line in capture:
-                    if line.startswith(_RUNTIME_PREFIXES):
-                        log(line.decode(errors="replace").strip())
-                    else:
-                        stderr.write(line)

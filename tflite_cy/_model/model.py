@@ -1,4 +1,4 @@
-"""A verified, immutable model. The parsers are imported on first use, to keep imports fast."""
+"""A verified, immutable model. The parsers of its metadata are imported on first use."""
 
 from __future__ import annotations
 
@@ -8,7 +8,12 @@ from collections.abc import Callable, Iterator, Mapping
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, Generic, NoReturn, Protocol, TypeAlias, TypeVar
 
+from tflite_cy._pickling import FORMAT, versioned
+from tflite_cy._schema.op_traits import FLEX_PREFIX
 from tflite_cy.errors import LibraryError, ModelError
+
+from .program import Program
+from .source import map_source, mapping_has_padding, name_of, read_source
 
 if TYPE_CHECKING:
     from typing_extensions import Buffer, Self
@@ -24,8 +29,6 @@ if TYPE_CHECKING:
         def read(self, size: int, /) -> bytes: ...
 
     ModelSource: TypeAlias = "str | os.PathLike[str] | Buffer | _BinaryFile | Model"
-
-_PICKLE_FORMAT = 1
 
 _T = TypeVar("_T")
 
@@ -69,8 +72,7 @@ class Model:
 
     __module__ = "tflite_cy"
 
-    _buffer: memoryview
-    _layout: Layout
+    _program: Program
     _name: str
 
     def __init__(self, source: ModelSource, *, mmap: bool = False) -> None:
@@ -92,33 +94,27 @@ class Model:
         return model
 
     def _fill(self, source: ModelSource, *, mmap: bool = False, name: str | None = None) -> None:
-        from tflite_cy._schema.layout import read_layout
-
-        from .source import map_source, mapping_has_padding, name_of, read_source
-
-        if "_buffer" in vars(self):
+        if "_program" in vars(self):
             # An interpreter may be reading the old bytes.
             raise AttributeError("a Model is immutable; make a new one")
         if isinstance(source, Model) and not mmap:
-            vars(self).update(_buffer=source._buffer, _layout=source._layout, _name=source._name)
+            vars(self).update(_program=source._program, _name=source._name)
             return
         name = name or name_of(source)
         try:
-            buffer = map_source(source) if mmap else read_source(source)
-            layout = read_layout(buffer)
-            if mmap and not mapping_has_padding(buffer, layout.constants_end):
-                buffer = read_source(buffer)
-                layout = read_layout(buffer)
+            program = Program(map_source(source) if mmap else read_source(source))
+            if mmap and not mapping_has_padding(program.buffer, program.layout.constants_end):
+                program = Program(read_source(program.buffer))
         except ModelError as error:
             raise ModelError(f"cannot load {name}: {error}") from None
-        vars(self).update(_buffer=buffer, _layout=layout, _name=name)
+        vars(self).update(_program=program, _name=name)
 
     def _verify(self, library: Library) -> None:
-        complaint = library._verify(self._buffer)
-        if complaint is not None:
+        reason = library._verify(self._program.buffer)
+        if reason is not None:
             raise ModelError(
                 f"cannot load {self._name}: the model is truncated or corrupt. "
-                f"The runtime says: {complaint}"
+                f"The runtime says: {reason}"
             )
 
     @_lazy
@@ -141,8 +137,6 @@ class Model:
     @_lazy
     def flex_ops(self) -> tuple[str, ...]:
         """The sorted names of the TensorFlow ops in use, such as "FlexAddV2"."""
-        from tflite_cy._schema.op_traits import FLEX_PREFIX
-
         names = self._layout.custom_op_versions
         return tuple(sorted(name for name in names if name.startswith(FLEX_PREFIX)))
 
@@ -165,7 +159,7 @@ class Model:
         """
         from tflite_cy._schema.metadata import read_metadata
 
-        return read_metadata(self._buffer, self._archive)
+        return read_metadata(self._program.buffer, self._archive)
 
     @property
     def files(self) -> Mapping[str, bytes]:
@@ -191,27 +185,25 @@ class Model:
     def _archive(self) -> PackedFiles:
         from tflite_cy._schema.archive import PackedFiles
 
-        return PackedFiles(self._buffer)
+        return PackedFiles(self._program.buffer)
 
-    @_lazy
-    def _digest(self) -> str:
-        import hashlib
-
-        return hashlib.sha256(self._buffer).hexdigest()
+    @property
+    def _layout(self) -> Layout:
+        return self._program.layout
 
     def _nodes(self) -> Iterator[Operator]:
         for subgraph in self._layout.subgraphs:
             yield from subgraph.operators
 
     def __repr__(self) -> str:
-        if "_layout" not in vars(self):
+        if "_program" not in vars(self):
             return "<Model, not loaded>"
         main = self._layout.subgraphs[0]
         nodes = sum(self.operators.values())
         parts = [
             f"{self._describe(main.inputs)} -> {self._describe(main.outputs)}",
             "1 node" if nodes == 1 else f"{nodes} nodes",
-            f"{len(self._buffer):,} bytes",
+            f"{len(self._program.buffer):,} bytes",
         ]
         if self.signatures:
             parts.append(f"signatures {list(self.signatures)}")
@@ -239,14 +231,14 @@ class Model:
         return self
 
     def __getstate__(self) -> dict[str, Any]:
-        return {"format": _PICKLE_FORMAT, "name": self._name, "data": self._buffer.tobytes()}
+        return versioned(name=self._name, data=self._program.buffer.tobytes())
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         found = state.get("format") if isinstance(state, dict) else None
-        if found != _PICKLE_FORMAT:
+        if found != FORMAT:
             raise ModelError(
                 f"the pickled Model has format {found!r}, but this version of tflite_cy reads "
-                f"format {_PICKLE_FORMAT}; upgrade it, or load the .tflite file again"
+                f"format {FORMAT}; upgrade it, or load the .tflite file again"
             )
         # No runtime is opened here: the process may be about to choose another library.
         self._fill(state["data"], name=state["name"])

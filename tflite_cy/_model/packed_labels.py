@@ -1,10 +1,11 @@
 """Finds a model's class names among its packed files."""
 
 import re
+from collections.abc import Iterable
 
 from tflite_cy._schema.archive import PackedFiles, packed_name
 from tflite_cy._schema.exporter_settings import parse_dict
-from tflite_cy._schema.metadata import Metadata
+from tflite_cy._schema.metadata import Metadata, TensorMetadata
 from tflite_cy._schema.text import decode_text
 from tflite_cy.errors import ModelError
 
@@ -18,14 +19,22 @@ _JSON_KEYS = ("names", "labels", "classes")
 
 
 def find_labels(metadata: Metadata, files: PackedFiles) -> tuple[str, ...]:
-    declared = [
-        file.name
-        for output in metadata.outputs
-        for file in output.files
-        if file.kind in _LABEL_KINDS and file.name in files
-    ]
-    names = declared or [name for name in files if _is_label_file(name)]
-    return (read_label_file(files, names[0]) if names else ()) or _json_names(metadata.json)
+    labels = declared_labels(metadata.outputs, files)
+    if labels is None:
+        name = next(filter(_is_label_file, files), None)
+        labels = () if name is None else _read_file(files, name)
+    return labels or _json_names(metadata.json)
+
+
+def declared_labels(
+    outputs: Iterable[TensorMetadata], files: PackedFiles
+) -> tuple[str, ...] | None:
+    """Read the first label file that one of these outputs declares, if there is one."""
+    for output in outputs:
+        for file in output.files:
+            if file.kind in _LABEL_KINDS and file.name in files:
+                return _read_file(files, file.name)
+    return None
 
 
 def _is_label_file(path: str) -> bool:
@@ -35,7 +44,7 @@ def _is_label_file(path: str) -> bool:
     return "label" in stem or stem in ("classes", "class_names") or suffix in ("labels", "names")
 
 
-def read_label_file(files: PackedFiles, name: str) -> tuple[str, ...]:
+def _read_file(files: PackedFiles, name: str) -> tuple[str, ...]:
     if files._size(name) > _MAX_LABEL_FILE_SIZE:
         raise ModelError(
             f"the label file {name[:80]!r} inflates to {files._size(name):,} bytes, "

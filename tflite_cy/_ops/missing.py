@@ -1,7 +1,8 @@
-"""Says what supplies the ops that a runtime could not resolve."""
+"""Finds the ops that a runtime could not resolve, and says what supplies them."""
 
 from collections.abc import Iterable
 
+from tflite_cy._runtime.interpreter import NativeInterpreter
 from tflite_cy._schema.op_traits import XNNPACK_ONLY, supplier
 from tflite_cy.errors import UnresolvedOpError
 
@@ -16,6 +17,20 @@ _ADVICE = {
     ),
     "custom": "A custom op needs an implementation: pass custom_ops={name: function}",
 }
+
+
+def unresolved_ops(native: NativeInterpreter, subgraphs: Iterable[int]) -> list[str]:
+    """Name the nodes that nothing runs, in these subgraphs and those that they call."""
+    graphs = native.layout.subgraphs
+    reached = list(subgraphs)
+    for index in reached:
+        reached.extend(set(graphs[index].callees).difference(reached))
+    return [
+        graphs[index].operators[nodes[0]].name
+        for index in reached
+        for nodes, _, is_unresolved in native.plans[index]
+        if is_unresolved
+    ]
 
 
 def unresolved_error(names: Iterable[str]) -> UnresolvedOpError:

@@ -26,7 +26,7 @@ from tflite_cy._library.capi cimport (
     ints,
 )
 from tflite_cy._runtime.delegates cimport handle_of
-from tflite_cy._runtime.interpreter cimport fork_count
+from tflite_cy._runtime.interpreter cimport NativeInterpreter, fork_count
 from tflite_cy._runtime.tensor_memory cimport (
     INNER,
     TensorMemory,
@@ -270,7 +270,7 @@ cdef class Kernel:
             check_result(memory, shape)
         cdef Context *context = self.native.contexts[self.subgraph]
         if self.native.set_dims(context, self.look_up(memory), shape) != STATUS_OK:
-            raise ShapeError(f"{memory.label} cannot take shape {shape}: {self.native.complaint()}")
+            raise ShapeError(f"{memory.label} cannot take shape {shape}: {self.native.take_log()}")
         self.look_up(memory)
         return 0
 
@@ -394,11 +394,21 @@ cdef int prepare_delegate(Context *context, void *delegate, void *data) noexcept
 cdef class Callbacks:
     """The Python side of one native interpreter."""
 
-    def __init__(self, NativeInterpreter native not None):
+    cdef NativeInterpreter native
+    cdef list owned         # objects that the runtime points to
+    cdef dict values        # token -> a variant or resource value, during an invoke
+    cdef unsigned long long last_token
+    cdef Py_ssize_t sweep_at
+    cdef object failure
+
+    def __init__(self, NativeInterpreter native not None, custom_ops):
+        """Register the custom ops, which must come before the interpreter is created."""
         self.native = native
         self.owned = []
         self.values = {}
         self.sweep_at = FIRST_SWEEP
+        for name, op in custom_ops.items():
+            self.add_op(name, op, native.layout.custom_op_versions.get(name, ()))
 
     @property
     def is_used(self):
@@ -411,8 +421,7 @@ cdef class Callbacks:
         self.owned.append(provider)
         return provider
 
-    def add_op(self, str name, implementation, versions):
-        """Register a custom op, before the interpreter is created."""
+    cdef add_op(self, str name, implementation, versions):
         self.native.library.require("custom ops")
         cdef Provider provider = self._provider(name, implementation)
         for version in versions:
@@ -432,7 +441,7 @@ cdef class Callbacks:
         cdef void *delegate = self.native.api.OpaqueDelegateCreate(&builder)
         return handle_of(delegate, self.native.api.OpaqueDelegateDelete, provider.name, name)
 
-    cpdef raise_failure(self, object error_type):
+    def raise_failure(self, error_type):
         """If a callback failed, raise its error as the cause of an `error_type`."""
         if self.failure is None:
             return
@@ -445,7 +454,7 @@ cdef class Callbacks:
             text = type(error).__name__
         raise error_type(f"{label} failed: {text}") from error
 
-    cdef void end_invoke(self) noexcept:
+    def end_invoke(self):
         if self.values:
             self.values.clear()
             self.sweep_at = FIRST_SWEEP

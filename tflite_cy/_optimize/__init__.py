@@ -1,1 +1,1 @@
-"""The program that is really run, and the rewrites that make it from a model."""
+"""Rewrites of a model's private copy. Each takes a `Program` and gives one."""

@@ -4,12 +4,23 @@ import struct
 from collections.abc import Iterable
 
 from tflite_cy._arrays.memory import ALIGNMENT, allocate
+from tflite_cy._model.program import Program
 from tflite_cy._schema.fields import BufferField, ModelField, OperatorField, SubgraphField
 from tflite_cy._schema.reader import Reader, Table
 from tflite_cy.errors import ModelError
 
 # A flatbuffer must end before this offset, whatever is appended to it.
 _FLATBUFFER_LIMIT = 2**31 - 2
+
+
+def keep_tensors(program: Program, indices: Iterable[int]) -> Program:
+    """Give a program in which these tensors of the main graph stay readable after an invoke."""
+    graph = program.layout.subgraphs[0]
+    readable = {*graph.inputs, *graph.outputs}
+    hidden = [at for at in indices if at not in readable and not graph.tensors[at].is_constant]
+    if not hidden:
+        return program
+    return Program(with_extra_outputs(program.buffer, hidden), program.model_nodes)
 
 
 def with_extra_outputs(buffer: memoryview, indices: Iterable[int]) -> memoryview:

@@ -366,19 +366,19 @@ cdef inline void run_kernel(
         quantize_into(source, source_type, target, count, affine, NULL)
 
 
-def _kernel():
+def kernel_in_use():
     """Return the name of the kernel in use."""
     return tflq_kernel_in_use().decode("ascii")
 
 
-def _kernels():
+def kernels():
     """Return the names of the kernels that this CPU runs, slowest first."""
     return tuple([tflq_kernel_name(i).decode("ascii") for i in range(tflq_kernel_count())])
 
 
-def _use_kernel(name):
+def use_kernel(name):
     """Switch the whole process to a kernel, for tests. No conversion may be running."""
-    names = _kernels()
+    names = kernels()
     if name not in names:
         raise ValueError(f"this CPU runs the kernels {names}, not {name!r}")
     tflq_use_kernel(names.index(name))

@@ -6,6 +6,7 @@ cdef class Handle:
     cdef Destructor destroy
     cdef object needs           # whatever the native object points into
     cdef readonly str label
+    cdef bint is_xnnpack
 
 
 cdef Handle handle_of(void *pointer, Destructor destroy, object needs, str label)

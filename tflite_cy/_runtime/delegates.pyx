@@ -11,7 +11,6 @@ from tflite_cy._library.sync cimport tfcy_atomic, tfcy_load, tfcy_swap, tfcy_thr
 
 import os
 
-from tflite_cy._library.messages import runtime_stderr_logged
 from tflite_cy.errors import DelegateError, LibraryError
 
 ctypedef void (*PluginReporter)(const char *) noexcept nogil
@@ -69,7 +68,7 @@ cdef bint has_newer_layout(Library library) except -1:
         options = library.api.XNNPackDelegateOptionsDefault()
         options.at.words[1] ^= TRANSIENT_INDIRECTION_BUFFER
         # The first delegate in a process prints a banner.
-        with runtime_stderr_logged(not library._is_quiet):
+        with library._stderr_logged():
             trial = library.api.XNNPackDelegateCreate(&options)
         if trial != NULL:
             if library.api.XNNPackDelegateGetFlags != NULL:
@@ -107,7 +106,9 @@ def create_xnnpack(
         delegate = library.api.XNNPackDelegateCreate(&options)
     if delegate == NULL:
         raise DelegateError(f"XNNPACK could not start with {num_threads} threads on this CPU")
-    return handle_of(delegate, library.api.XNNPackDelegateDelete, path, "XNNPACK")
+    cdef Handle handle = handle_of(delegate, library.api.XNNPackDelegateDelete, path, "XNNPACK")
+    handle.is_xnnpack = True
+    return handle
 
 
 cdef void report_plugin_error(const char *message) noexcept nogil:

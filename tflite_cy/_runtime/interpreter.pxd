@@ -45,7 +45,8 @@ cdef class NativeInterpreter:
     cdef int allocate(self, int subgraph) except -1
     cdef int set_dims(self, Context *context, TfLiteTensor *tensor, tuple shape) except -1
     cdef int store_bytes(self, TfLiteTensor *tensor, const char *data, size_t nbytes) except -1
-    cdef str complaint(self)
+    cdef str take_log(self)
+    cdef int note_status(self, int status) except -1
     cdef TfLiteSignatureRunner *runner(self, int subgraph) except NULL
     cdef int resize_in_signature(self, int subgraph, int index, tuple shape) except -1
     cdef list read_plan(self, int subgraph)

@@ -34,8 +34,8 @@ from .delegates cimport is_opaque_delegate
 
 import os
 
-from tflite_cy._library.messages import log
-from tflite_cy.errors import DelegateError, ModelError, ShapeError
+from tflite_cy._library.messages import blames_xnnpack, log
+from tflite_cy.errors import DelegateError, InvokeError, ModelError, ShapeError
 
 fork_count = 0
 
@@ -81,12 +81,12 @@ cdef int fill_dims(int *dims, tuple shape) except -1:
 @cython.final
 @cython.no_gc
 cdef class NativeInterpreter:
-    def __init__(self, Library library not None, buffer, layout):
+    def __init__(self, Library library not None, program):
         library.require("core")
         self.library = library
         self.api = &library.api
-        self.buffer = buffer
-        self.layout = layout
+        self.buffer = program.buffer
+        self.layout = layout = program.layout
         self.operators = []
         self.delegates = []
         self.forks_at_birth = fork_count
@@ -114,25 +114,25 @@ cdef class NativeInterpreter:
         PyMem_Free(self.contexts)
         PyMem_Free(self.runners)
 
-    def create(self, str name, settings, Profiler profiler):
+    def create(
+        self, str name, int num_threads, bint use_nnapi, bint defers_outputs, Profiler profiler
+    ):
         """Create the interpreter, with no delegate yet."""
         cdef const Api *api = self.api
         for wanted, feature in (
             (profiler is not None, "profiling"),
-            (settings.use_nnapi, "NNAPI"),
-            (settings.allow_buffer_handle_output, "buffer handles"),
+            (use_nnapi, "NNAPI"),
+            (defers_outputs, "buffer handles"),
         ):
             if wanted:
                 self.library.require(feature)
-        cdef int num_threads = settings.num_threads
-        cdef bint use_nnapi = settings.use_nnapi
         self.profiler = profiler
-        self.defers_outputs = settings.allow_buffer_handle_output
+        self.defers_outputs = defers_outputs
         self.survives_fork = num_threads == 1 and not use_nnapi
 
         cdef TfLiteModel *model = self.library.open_model(self.buffer, &self.log)
         if model == NULL:
-            raise ModelError(f"{name} is not a valid TFLite model: {self.complaint()}")
+            raise ModelError(f"{name} is not a valid TFLite model: {self.take_log()}")
         cdef TfLiteInterpreterOptions *options = api.InterpreterOptionsCreate()
         api.InterpreterOptionsSetErrorReporter(options, reporter(), &self.log)
         api.InterpreterOptionsSetNumThreads(options, num_threads)
@@ -150,7 +150,7 @@ cdef class NativeInterpreter:
         api.ModelDelete(model)
         if self.interpreter == NULL:
             raise ModelError(
-                f"TFLite {self.library.version} cannot load {name}: {self.complaint()}"
+                f"TFLite {self.library.version} cannot load {name}: {self.take_log()}"
             )
         if self.defers_outputs:
             api.SetAllowBufferHandleOutput(self.interpreter, True)
@@ -172,18 +172,18 @@ cdef class NativeInterpreter:
     def read_plans(self):
         """Read `plans`: for each subgraph, its (nodes, delegate or None, is_unresolved) steps."""
         if self.api.InterpreterModifyGraphWithDelegate(self.interpreter, &self.probe) != STATUS_OK:
-            raise ModelError(f"the runtime cannot plan this model: {self.complaint()}")
+            raise ModelError(f"the runtime cannot plan this model: {self.take_log()}")
         if self.plans is None:
             raise ModelError("the runtime skips this model's main graph, because of its name")
         if self.log.length:
-            log(self.complaint())
+            log(self.take_log())
 
     def apply(self, Handle delegate not None, bint is_plugin=False):
         """Apply a delegate. After a failure, this object is fit only to be dropped."""
         cdef int status
         self.delegates.append(delegate)
         self.survives_fork = self.survives_fork and not is_plugin
-        self.uses_xnnpack = self.uses_xnnpack or delegate.label == "XNNPACK"
+        self.uses_xnnpack = self.uses_xnnpack or delegate.is_xnnpack
         self.has_static_only_delegate |= not delegate.allows_dynamic_tensors
         with nogil:
             status = self.api.InterpreterModifyGraphWithDelegate(self.interpreter, delegate.pointer)
@@ -192,7 +192,13 @@ cdef class NativeInterpreter:
                 f"{delegate.label} takes only static graphs, and this one has dynamic tensors"
             )
         if status != STATUS_OK:
-            raise DelegateError(f"{delegate.label} cannot take this graph: {self.complaint()}")
+            raise DelegateError(f"{delegate.label} cannot take this graph: {self.take_log()}")
+
+    def reset_variables(self):
+        """Zero the main graph's variable tensors. It must be allocated."""
+        self.library.require("variable reset")
+        if self.api.InterpreterResetVariableTensors(self.interpreter) != STATUS_OK:
+            raise InvokeError(f"the variables cannot be reset: {self.take_log()}")
 
     def prepare_main_graph(self):
         """Allocate for the side effects alone, whatever the outcome."""
@@ -235,10 +241,15 @@ cdef class NativeInterpreter:
                 return delegate
         return None
 
-    cdef str complaint(self):
-        text = take_text(&self.log)
-        self.is_damaged |= "xnnpack" in text.lower()
-        return text or "the runtime gave no reason"
+    cdef str take_log(self):
+        return take_text(&self.log) or "the runtime gave no reason"
+
+    cdef int note_status(self, int status) except -1:
+        """Pass on the status of a call that XNNPACK may have had a part in."""
+        if status != STATUS_OK and self.uses_xnnpack:
+            text = self.log.text[:self.log.length].decode("utf-8", "replace")
+            self.is_damaged |= blames_xnnpack(text)
+        return status
 
     cdef TfLiteTensor *tensor(self, int subgraph, int index) noexcept nogil:
         """Never keep the result: allocating and invoking both move the structs."""
@@ -256,10 +267,13 @@ cdef class NativeInterpreter:
     cdef int allocate(self, int subgraph) except -1:
         cdef TfLiteSignatureRunner *runner = self.runner(subgraph) if subgraph else NULL
         self.log.length = 0
+        cdef int status
         with nogil:
             if runner == NULL:
-                return self.api.InterpreterAllocateTensors(self.interpreter)
-            return self.api.SignatureRunnerAllocateTensors(runner)
+                status = self.api.InterpreterAllocateTensors(self.interpreter)
+            else:
+                status = self.api.SignatureRunnerAllocateTensors(runner)
+        return self.note_status(status)
 
     cdef TfLiteSignatureRunner *runner(self, int subgraph) except NULL:
         if self.runners[subgraph] == NULL:
@@ -287,8 +301,8 @@ cdef class NativeInterpreter:
             )
         else:
             status = self.resize_in_signature(subgraph, index, shape)
-        if status != STATUS_OK:
-            raise ShapeError(f"tensor {index} cannot take shape {shape}: {self.complaint()}")
+        if self.note_status(status) != STATUS_OK:
+            raise ShapeError(f"tensor {index} cannot take shape {shape}: {self.take_log()}")
 
     cdef int resize_in_signature(self, int subgraph, int index, tuple shape) except -1:
         cdef int dims[MAX_RANK]

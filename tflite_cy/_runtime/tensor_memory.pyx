@@ -72,7 +72,7 @@ cdef TensorMemory native_memory(const Api *api, TfLiteTensor *tensor, object inf
     memory.role = role
     memory.name = info.name
     kind = "input" if role == INPUT else "output" if role == OUTPUT else "tensor"
-    memory.label = f"{kind} {info.name!r}" if info.name else f"tensor {info.index}"
+    memory.label = info.label(kind)
     memory.shape_signature = info.shape_signature
     memory.place.index = info.index
     memory.describe(element, read_quantization(api, tensor) if element.is_integer else None)
@@ -155,6 +155,10 @@ cdef class TensorMemory:
     @property
     def index(self):
         return self.place.index
+
+    @property
+    def is_constant(self):
+        return self.role == CONSTANT
 
     @property
     def shape(self):

@@ -73,6 +73,10 @@ class TensorInfo(NamedTuple):
     def is_constant(self) -> bool:
         return self.data is not None
 
+    def label(self, kind: str) -> str:
+        """What messages call it, as an "input", an "output" or any other "tensor"."""
+        return f"{kind} {self.name!r}" if self.name else f"tensor {self.index}"
+
 
 class Operator(NamedTuple):
     """A node. `name` is the builtin name or the custom code; an omitted operand is -1.

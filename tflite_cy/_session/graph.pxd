@@ -1,4 +1,3 @@
-from tflite_cy._ops.python_kernels cimport Callbacks
 from tflite_cy._runtime.interpreter cimport NativeInterpreter
 from tflite_cy._runtime.tensor_memory cimport Place, TensorMemory
 
@@ -9,7 +8,7 @@ cdef class Graph:
     cdef readonly int index
     cdef readonly object layout
     cdef NativeInterpreter native
-    cdef Callbacks callbacks
+    cdef object callbacks       # None unless the model has Python nodes
     cdef Feedback feedback
     cdef dict memories             # by tensor index, for every tensor that was asked for
     cdef list edges             # the memories of the inputs, the outputs and the kept tensors
@@ -32,7 +31,7 @@ cdef class Graph:
     cdef int store_strings(self, TensorMemory memory, object payload) except -1
     cdef dict save_inputs(self)
     cdef int restore_inputs(self, dict saved) except -1
-    cdef int resize_in_place(self, dict shapes) except -1
+    cpdef int resize_in_place(self, dict shapes) except -1
     cdef int check_replacement(self, Graph replacement) except -1
     cdef int adopt(self, Graph replacement) except -1
     cdef int bind(self, TensorMemory memory, TensorMemory given) except -1

@@ -1,12 +1,9 @@
-from collections.abc import Iterable
 from typing import final
 
 from tflite_cy._ops.python_kernels import Callbacks
 from tflite_cy._runtime.interpreter import NativeInterpreter
 from tflite_cy._runtime.tensor_memory import TensorMemory
 from tflite_cy._schema.description import Subgraph
-
-def unresolved_ops(native: NativeInterpreter, subgraphs: Iterable[int]) -> list[str]: ...
 
 @final
 class Graph:
@@ -15,7 +12,6 @@ class Graph:
         native: NativeInterpreter,
         callbacks: Callbacks | None,
         index: int,
-        kept: tuple[int, ...],
     ) -> None: ...
     @property
     def index(self) -> int: ...
@@ -28,3 +24,4 @@ class Graph:
     @property
     def is_static(self) -> bool: ...
     def memory(self, index: int) -> TensorMemory: ...
+    def resize_in_place(self, shapes: dict[int, tuple[int, ...]]) -> int: ...

@@ -35,7 +35,7 @@ from .feedback cimport place_at
 
 from tflite_cy._arrays.packing import empty_strings
 from tflite_cy._arrays.shapes import check_rank
-from tflite_cy._ops.missing import unresolved_error
+from tflite_cy._ops.missing import unresolved_error, unresolved_ops
 from tflite_cy._schema.op_traits import shape_operands
 from tflite_cy.errors import (
     AllocationError,
@@ -50,30 +50,20 @@ cdef enum:
     STATUS_FEEDBACK_MISMATCH = 100
 
 
-def unresolved_ops(NativeInterpreter native not None, subgraphs):
-    """Name the nodes that nothing runs, in these subgraphs and those that they call."""
-    graphs = native.layout.subgraphs
-    reached = list(subgraphs)
-    for index in reached:
-        reached.extend(set(graphs[index].callees).difference(reached))
-    return [
-        graphs[index].operators[nodes[0]].name
-        for index in reached
-        for nodes, _, is_unresolved in native.plans[index]
-        if is_unresolved
-    ]
+cdef void end_invoke(callbacks) noexcept:
+    callbacks.end_invoke()
 
 
 @cython.final
 cdef class Graph:
-    def __init__(self, NativeInterpreter native not None, Callbacks callbacks, int index, kept):
+    def __init__(self, NativeInterpreter native not None, callbacks, int index):
         cdef Role role
         self.native, self.callbacks, self.index = native, callbacks, index
         self.layout = layout = native.layout.subgraphs[index]
         self.shape_operands = shape_operands(layout)
         self.resized = {}
         self.memories = {}
-        for tensor in dict.fromkeys((*layout.inputs, *layout.outputs, *kept)):
+        for tensor in dict.fromkeys((*layout.inputs, *layout.outputs)):
             role = INPUT if tensor in layout.inputs else OUTPUT
             if native.memory_kind(index, tensor) == MEMORY_CONSTANT:
                 role = CONSTANT
@@ -148,7 +138,7 @@ cdef class Graph:
         if self.native.allocate(self.index) != STATUS_OK:
             if self.callbacks is not None:
                 self.callbacks.raise_failure(AllocationError)
-            raise AllocationError(f"the graph cannot be prepared: {self.native.complaint()}")
+            raise AllocationError(f"the graph cannot be prepared: {self.native.take_log()}")
         for memory in self.edges:
             self.look_up(memory)
         self.check_computed_ranks()
@@ -234,7 +224,7 @@ cdef class Graph:
                 memcpy(memory.place.data, <char *>data, memory.place.nbytes)
         return 0
 
-    cdef int resize_in_place(self, dict shapes) except -1:
+    cpdef int resize_in_place(self, dict shapes) except -1:
         """Resize and allocate, or else put the old shapes and inputs back."""
         saved = self.save_inputs()
         old_shapes = {index: self.memories[index].shape for index in shapes}
@@ -346,7 +336,7 @@ cdef class Graph:
         if self.feedback is not None:
             self.feedback.flush(&memory.place)
         if place_at(self.native, &memory.place, given.bound_data) != STATUS_OK:
-            raise AllocationError(f"{memory.label} cannot be bound: {self.native.complaint()}")
+            raise AllocationError(f"{memory.label} cannot be bound: {self.native.take_log()}")
         memory.storage, memory.bound_data = given.storage, given.bound_data
         memory.place.is_bound = True
 
@@ -375,7 +365,7 @@ cdef class Graph:
         cdef int status = self.native.invoke(self.index)
         if self.callbacks is not None:
             with gil:
-                self.callbacks.end_invoke()
+                end_invoke(self.callbacks)
         if not self.is_static or self.native.defers_outputs:
             for position in range(self.edge_count):
                 place = self.places[position]
@@ -390,6 +380,7 @@ cdef class Graph:
         return status
 
     cdef int raise_for(self, int status) except -1:
+        self.native.note_status(status)
         if self.callbacks is not None:
             self.callbacks.raise_failure(InvokeError)
         if status == STATUS_CANCELLED:
@@ -398,4 +389,4 @@ cdef class Graph:
             self.feedback.check_shapes(self.memories)
         if status == STATUS_UNRESOLVED_OPS:
             raise unresolved_error(unresolved_ops(self.native, range(self.native.subgraph_count)))
-        raise InvokeError(f"the model failed to run: {self.native.complaint()}")
+        raise InvokeError(f"the model failed to run: {self.native.take_log()}")

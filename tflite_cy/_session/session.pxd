@@ -6,18 +6,12 @@ from tflite_cy._library.sync cimport (
     tfcy_lock_release,
     tfcy_lock_try,
 )
-from tflite_cy._ops.python_kernels cimport Callbacks
 from tflite_cy._runtime.interpreter cimport NativeInterpreter, fork_count
 from tflite_cy._runtime.profiler cimport Profiler
 from tflite_cy._runtime.tensor_memory cimport TensorMemory
 
 from .graph cimport Graph
 
-
-cdef enum:
-    # Values of `stop_request`.
-    CANCELLED = 1
-    ABANDONED = 2
 
 cdef enum:
     # How long a loop without the GIL may go without looking for Ctrl-C.
@@ -39,13 +33,13 @@ cdef class Session:
     cdef Generation generation
     cdef readonly object builder
     cdef readonly NativeInterpreter native
-    cdef Callbacks callbacks
+    cdef object callbacks       # None unless the model has Python nodes
     cdef readonly Profiler profiler
     cdef dict graphs
     cdef readonly list helpers      # sessions that a batch's workers use
     cdef readonly set worker_threads
     cdef readonly bint is_stateful
-    cdef readonly bint holds_state
+    cdef bint holds_state
     cdef bint needs_reset
 
     cpdef Generation current_generation(self)
@@ -55,6 +49,8 @@ cdef class Session:
     cdef bint waits_for(self, object thread) except -1
     cdef int notice_fork(self) except -1
     cdef void free_if_idle(self) noexcept
+    cpdef begin_loop(self)
+    cpdef bint should_stop(self) except -1
     cdef int advance(self, str call) except -1
     cpdef Graph graph(self, int index)
     cpdef allocate(self, Graph graph)
@@ -63,7 +59,7 @@ cdef class Session:
     cdef int repair(self) except -1
     cdef int rebuild(self, object builder, str call, Graph target, dict shapes) except -1
 
-    # These four surround every invoke, so they are inline.
+    # These surround every invoke, so they are inline.
 
     cdef inline int enter(self) except -1:
         if self.forks_seen != fork_count or not tfcy_lock_try(&self.lock):
@@ -82,13 +78,22 @@ cdef class Session:
         """Make every check that comes before an invoke."""
         if (
             not (graph.is_allocated and graph.is_static)
-            or self.native.is_damaged or self.needs_reset or graph.has_aliased_output
+            or self.must_be_reset() or graph.has_aliased_output
         ):
             self.get_ready(graph)
         return 0
 
-    cdef inline int finish(self, Graph graph, int status) except -1:
+    cdef inline bint must_be_reset(self) noexcept nogil:
+        return self.needs_reset or self.native.is_damaged
+
+    cdef inline bint is_told_to_stop(self) noexcept nogil:
+        return tfcy_load(&self.stop_request) != 0
+
+    cdef inline void note_invoke(self) noexcept nogil:
         self.holds_state = self.is_stateful
+
+    cdef inline int finish(self, Graph graph, int status) except -1:
+        self.note_invoke()
         if status != STATUS_OK:
             self.needs_reset = self.is_stateful
             graph.raise_for(status)

@@ -1,6 +1,7 @@
 """The private owner of a native interpreter: its lock, its generation and its rebuilds.
 
-All methods need the lock but for `close`, `cancel` and those that take it.
+It alone writes the flags that say whether there is state, and whether a loop should stop. All
+methods need the lock but for `close`, `cancel`, those that stop a loop and those that take it.
 """
 
 cimport cython
@@ -19,7 +20,7 @@ from tflite_cy._library.sync cimport (
     tfcy_thread,
 )
 from tflite_cy._runtime.interpreter cimport fork_count
-from tflite_cy._runtime.tensor_memory cimport CONSTANT, INPUT, OUTPUT
+from tflite_cy._runtime.tensor_memory cimport INPUT, OUTPUT
 
 from .feedback cimport Feedback
 
@@ -27,32 +28,26 @@ import os
 from contextlib import suppress
 from sys import is_finalizing
 
-from tflite_cy._arrays.shapes import checked_shape
-from tflite_cy._ops.shape_guards import (
-    check_channels,
-    check_operands,
-    may_overflow_arena,
-    needs_trial,
-)
 from tflite_cy.errors import (
     AllocationError,
     ClosedError,
     DelegateError,
+    InvokeCancelled,
     InvokeError,
     ShapeError,
     TensorInUseError,
     UnresolvedOpError,
-    _ResizeError,
 )
+
+cdef enum:
+    # Values of `stop_request`.
+    CANCELLED = 1
+    ABANDONED = 2
 
 # The session that each blocked thread is waiting for.
 cdef dict awaited = {}
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=awaited.clear)
-
-
-cdef dict by_memory(Graph graph, dict shapes):
-    return {graph.memory(index): shape for index, shape in shapes.items()}
 
 
 @cython.final
@@ -69,8 +64,9 @@ cdef class Session:
         if not tfcy_lock_init(&self.lock):
             raise MemoryError()
 
-    def __init__(self, builder):
-        settings = builder.settings
+    def __init__(self, builder, bint guards_state=True):
+        """Without `guards_state`, a resize plans in place and a failure needs no reset."""
+        options = builder.options
         self.builder = builder
         self.forks_seen = fork_count
         self.closed_reason = "the interpreter is closed"
@@ -78,14 +74,14 @@ cdef class Session:
         self.graphs = {}
         self.helpers = []
         self.worker_threads = set()
-        self.is_stateful = builder.model.is_stateful or bool(settings.feedback)
-        self.profiler = Profiler() if settings.profile else None
+        self.is_stateful = guards_state and (builder.model.is_stateful or bool(options.feedback))
+        self.profiler = Profiler() if options.profile else None
         self.native, self.callbacks = builder.build({}, self.profiler)
         cdef Graph main = self.graph(0)
-        if settings.feedback:
+        if options.feedback:
             main.feedback = Feedback([
                 (main.memory(main.layout.outputs[source]), main.memory(main.layout.inputs[target]))
-                for source, target in settings.feedback.items()
+                for source, target in options.feedback.items()
             ])
 
     def __dealloc__(self):
@@ -223,6 +219,21 @@ cdef class Session:
         for helper in helpers:
             helper.cancel()
 
+    cpdef begin_loop(self):
+        """Forget any request to stop that came before this batch or lease."""
+        tfcy_swap(&self.stop_request, 0)
+
+    def abandon_loop(self):
+        """Make every worker of a batch stop at its next row."""
+        tfcy_claim(&self.stop_request, ABANDONED)
+
+    cpdef bint should_stop(self) except -1:
+        """Say whether the loop was abandoned. Raise if it was cancelled."""
+        if tfcy_load(&self.stop_request) == CANCELLED:
+            self.needs_reset = self.holds_state
+            raise InvokeCancelled("the call was cancelled")
+        return self.is_told_to_stop()
+
     cdef int advance(self, str call) except -1:
         cdef Generation successor = Generation.__new__(Generation)
         with cython.critical_section(self):
@@ -236,8 +247,7 @@ cdef class Session:
 
     cpdef Graph graph(self, int index):
         if index not in self.graphs:
-            kept = self.builder.settings.keep if index == 0 else ()
-            self.graphs[index] = Graph(self.native, self.callbacks, index, kept)
+            self.graphs[index] = Graph(self.native, self.callbacks, index)
         return self.graphs[index]
 
     def input_shapes(self):
@@ -251,7 +261,7 @@ cdef class Session:
         try:
             graph.allocate()
         except AllocationError as error:
-            if self.builder.settings.allow_fp16 and self.native.is_damaged:
+            if self.builder.options.allow_fp16 and self.native.is_damaged:
                 error.args = (f"{error} Try without allow_fp16.",)
             raise
 
@@ -272,7 +282,7 @@ cdef class Session:
         if memory.role == INPUT or memory.role == OUTPUT:
             self.allocate(graph)
         if memory.role == OUTPUT and graph.native.make_readable(graph.index, memory.place.index):
-            raise InvokeError(f"{memory.label} is stuck in a delegate: {graph.native.complaint()}")
+            raise InvokeError(f"{memory.label} is stuck in a delegate: {graph.native.take_log()}")
         graph.look_up(memory)
         graph.require_data(memory)
         if graph.feedback is not None and graph.feedback.flush(&memory.place) and writes:
@@ -282,35 +292,30 @@ cdef class Session:
     def resize(self, Graph graph not None, dict shapes, str call):
         """Give inputs new shapes, by tensor index, and allocate. Say whether any changed."""
         cdef TensorMemory memory
-        cdef bint is_risky = False
-        changes = {}
-        for index, shape in shapes.items():
-            memory = graph.memory(index)
-            shape = checked_shape(shape, memory.place.bits, memory.label, self.native.uses_xnnpack)
-            if shape != memory.current_shape():
-                if memory.role == CONSTANT:
-                    raise ShapeError(f"{memory.label} is a constant, and cannot be resized")
-                axis, channels = memory.place.axis, memory.place.affine.channels
-                if axis >= 0 and shape[axis:axis + 1] != (channels,):
-                    raise ShapeError(
-                        f"{memory.label} cannot take shape {shape}: it has scales for {channels} "
-                        f"channels on axis {axis}"
-                    )
-                is_risky |= needs_trial(memory, shape, self.builder.model.operators)
-                changes[index] = shape
+        changes = {
+            index: shape for index, shape in shapes.items()
+            if shape != graph.memory(index).current_shape()
+        }
         if not changes:
             self.allocate(graph)
             return False
+        from tflite_cy._ops.shape_guards import may_overflow_arena
+        from tflite_cy._session.resize import check_shapes, resize_error, try_on_builtin_kernels
+
+        is_risky = check_shapes(self.builder, graph, changes, self.native.uses_xnnpack)
         graph.refuse_views(call)
         # Planning in place cannot undo a binding, bring state back after a failure, or reset it.
         must_rebuild = (
             self.is_stateful or self.native.has_static_only_delegate or self.native.is_damaged
             or any([memory.storage is not None for memory in graph.edges])
-            or may_overflow_arena(self.native.library.version, by_memory(graph, changes))
+            or may_overflow_arena(
+                self.native.library.version,
+                {graph.memory(index): shape for index, shape in changes.items()},
+            )
         )
         try:
             if is_risky:
-                self._rehearse(graph.index, {**graph.resized, **changes})
+                try_on_builtin_kernels(self.builder, graph.index, {**graph.resized, **changes})
             if must_rebuild:
                 self.rebuild(self.builder, call, graph, changes)
             else:
@@ -321,28 +326,19 @@ cdef class Session:
             if self.native.is_damaged:
                 with suppress(TensorInUseError):
                     self.repair()
-            wanted = ", ".join([
-                f"{shape} for {graph.memory(index).label}" for index, shape in changes.items()
-            ])
-            raise _ResizeError(
-                f"the model cannot take shape {wanted}, and keeps its old shapes: {error}"
-            ) from error.__cause__
+            raise resize_error(graph, changes, error) from error.__cause__
         self.advance(call)
         return True
 
-    def _rehearse(self, int subgraph, dict shapes):
-        cdef object graph
-        plain = Session(self.builder.changed(
-            num_threads=1, xnnpack=False, delegates=(), feedback={}, allow_fp16=False,
-            use_nnapi=False, weight_cache=None,
-        ))
-        try:
-            plain.graph(subgraph).resize_in_place(shapes)
-        except UnresolvedOpError:
-            check_channels(by_memory(plain.graph(subgraph), shapes))
-        else:
-            graph = <object>plain.graph(subgraph)
-            check_operands(graph.layout, graph.memory)
+    def resize_for_run(self, Graph graph not None, dict shapes):
+        """Resize unasked, which must not cost any state. `shapes` is keyed by `TensorMemory`."""
+        changed = {memory.index: shape for memory, shape in shapes.items() if shape != memory.shape}
+        if changed and self.holds_state:
+            raise ShapeError(
+                f"the new shapes {list(changed.values())} need a resize, which would erase the "
+                "interpreter's state. Call reset() or resize_input() first."
+            )
+        self.resize(graph, changed, "a run that resized an input")
 
     cdef int repair(self) except -1:
         if self.holds_state:
@@ -361,18 +357,16 @@ cdef class Session:
 
     def reset(self):
         cdef Graph graph, main = self.graphs[0]
-        layout = self.builder.model._layout
+        layout = self.builder.program.layout
         # The runtime's own reset misses resource variables, other subgraphs and delegates' state.
         if self.native.is_damaged or layout.has_hidden_state or (
             layout.has_variable_tensors
-            and (len(layout.subgraphs) > 1 or self.builder.settings.delegates)
+            and (len(layout.subgraphs) > 1 or self.builder.options.delegates)
         ):
             self.rebuild(self.builder, None, None, None)
             return
         if main.is_allocated and layout.has_variable_tensors:
-            self.native.library.require("variable reset")
-            if self.native.api.InterpreterResetVariableTensors(self.native.interpreter):
-                raise InvokeError(f"the variables cannot be reset: {self.native.complaint()}")
+            self.native.reset_variables()
         if main.is_allocated and main.feedback is not None:
             main.feedback.clear()
         for graph in self.graphs.values():
@@ -394,8 +388,7 @@ cdef class Session:
         native, callbacks = builder.build(all_shapes, self.profiler)
         replacements = []
         for graph in self.graphs.values():
-            kept = builder.settings.keep if graph.index == 0 else ()
-            replacement = Graph(native, callbacks, graph.index, kept)
+            replacement = Graph(native, callbacks, graph.index)
             if graph.is_allocated or graph is target:
                 replacement.allocate()
                 graph.check_replacement(replacement)

@@ -1,6 +1,6 @@
 """Names, writes and checks XNNPACK's files of packed weights.
 
-The runtime trusts whatever file it is given: it serves another model's weights without complaint,
+The runtime trusts whatever file it is given: it serves another model's weights without reason,
 and it writes in place. So a file is named ``KEY-CHECKSUM.xnnpack``, where the key covers all that
 decides its contents; it is built under another name and renamed; and it is checked before use.
 """
@@ -19,31 +19,40 @@ from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from tflite_cy._ops.base import Delegate, Node, Scope
+from tflite_cy._ops.base import Delegate, Node
 from tflite_cy.errors import DelegateError, LibraryError
 
 from .shared_weights import ambiguous_weights
 
 if TYPE_CHECKING:
-    from .build import InterpreterBuilder
+    from tflite_cy._library.library import Library
+    from tflite_cy._model.program import Program
+
+    from .options import Options
 
 _FORMAT = 1
 # Packing widens sparse and half-precision weights.
 _GROWTH = 8
 
 
-def ready_file(builder: InterpreterBuilder, fill: Callable[[str], None]) -> str | None:
+def ready_file(
+    program: Program,
+    library: Library,
+    options: Options,
+    latest_operators: bool,
+    fill: Callable[[str], None],
+) -> str | None:
     """Give the path of a whole cache file, calling `fill` to write one if need be.
 
     Gives None if the model has no weights that XNNPACK packs.
     """
-    folder, key = Path(str(builder.settings.weight_cache)), _key(builder)
+    folder, key = Path(str(options.weight_cache)), _key(program, library, options, latest_operators)
     try:
         for path in folder.glob(f"{key}-*.xnnpack"):
             with contextlib.suppress(FileNotFoundError):
                 if path.name == _name(key, path):
                     return str(path) if path.stat().st_size else None
-        weights = ambiguous_weights(builder.model._layout)
+        weights = ambiguous_weights(program.layout)
         if weights is not None:
             raise DelegateError(
                 f"weight_cache would give wrong results: two nodes share the weights "
@@ -51,7 +60,7 @@ def ready_file(builder: InterpreterBuilder, fill: Callable[[str], None]) -> str 
             )
         folder.mkdir(parents=True, exist_ok=True)
         # The runtime aborts the process if a write fails.
-        room = _GROWTH * len(builder.buffer) + (1 << 20)
+        room = _GROWTH * len(program.buffer) + (1 << 20)
         if shutil.disk_usage(folder).free < room:
             raise OSError(f"its disk has fewer than {room:,} bytes free")
         with tempfile.TemporaryDirectory(dir=folder, prefix=".building-") as scratch:
@@ -74,28 +83,27 @@ def _name(key: str, path: Path) -> str:
     return f"{key}-{checksum:08x}.xnnpack"
 
 
-def _key(builder: InterpreterBuilder) -> str:
-    settings, library = builder.settings, builder.library
+def _key(program: Program, library: Library, options: Options, latest_operators: bool) -> str:
     stat = os.stat(library.path) if os.path.exists(library.path) else None
     facts = (
         _FORMAT,
-        builder.model._digest,
+        program.digest,
         (library.path, library.version, stat and (stat.st_size, stat.st_mtime_ns)),
         _cpu(),
-        (settings.allow_fp16, settings.keep, sorted(settings.custom_ops)),
-        builder.latest_operators,
-        [_claims(delegate, builder) for delegate in settings.delegates],
+        (options.allow_fp16, options.keep, sorted(options.custom_ops or ())),
+        latest_operators,
+        [_claims(delegate, program) for delegate in options.delegates],
     )
     return hashlib.sha256(repr(facts).encode()).hexdigest()[:40]
 
 
-def _claims(delegate: object, builder: InterpreterBuilder) -> object:
+def _claims(delegate: object, program: Program) -> object:
     """XNNPACK packs only the weights of the nodes that earlier delegates leave to it."""
     if not isinstance(delegate, Delegate):
         return repr(delegate)
     return [
-        bool(delegate.claims(Node(graph, node.index, Scope())))
-        for graph in builder.model._layout.subgraphs
+        bool(delegate.claims(Node(graph, node.index)))
+        for graph in program.layout.subgraphs
         for node in graph.operators
     ]
 

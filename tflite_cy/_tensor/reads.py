@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import operator
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
 
@@ -13,10 +13,14 @@ from tflite_cy.errors import DTypeError, ShapeError
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
-    from .tensor import Tensor
+    class _Readable(Protocol):
+        @property
+        def dtype(self) -> np.dtype[Any]: ...
+        def read(self) -> NDArray[Any]: ...
+        def tobytes(self) -> bytes: ...
 
 
-def read_into(tensor: Tensor, buffer: Any, what: str) -> int:
+def read_into(tensor: _Readable, buffer: Any, what: str) -> int:
     target = writable_array(buffer, None, f"the buffer for {what}")
     if target.ndim != 1:
         raise ShapeError(f"the buffer for {what} must be flat, got shape {target.shape}")

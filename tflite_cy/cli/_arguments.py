@@ -5,7 +5,7 @@ import math
 from collections.abc import Callable, Sequence
 from typing import NoReturn
 
-from tflite_cy._version import __version__
+from tflite_cy import __version__
 
 from ._failures import UsageError
 

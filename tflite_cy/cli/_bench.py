@@ -15,17 +15,27 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tflite_cy._arrays.staging import takes_reals
-from tflite_cy._interpreter.interpreter import Interpreter
-from tflite_cy._model.model import Model
-from tflite_cy._schema.op_traits import TIMED_WITH_BODY
+from tflite_cy import Interpreter, Model, tune
+from tflite_cy._describe import (
+    TIMED_WITH_BODY,
+    EntryPoint,
+    describe_entry_point,
+    made_up_values,
+    open_model,
+)
 from tflite_cy.errors import InvokeError
-from tflite_cy.tuning import _made_up, tune
 
 from ._failures import CommandError, UsageError, explain
 from ._feeding import Feeder
 from ._files import find_jobs
-from ._loading import EntryPoint, entry_point, interpreter_options, open_library, tensor_metadata
+from ._loading import (
+    Runner,
+    choose_signature,
+    interpreter_options,
+    open_library,
+    runner_for,
+    tensor_metadata,
+)
 from ._terminal import Bar, Terminal, counted, size_text
 
 Report = dict[str, Any]
@@ -38,18 +48,20 @@ _MOST_CALLS = 100_000
 def execute(arguments: Namespace, terminal: Terminal) -> bool:
     library = open_library(arguments)
     # An untimed first read keeps imports, TensorFlow's above all, out of the load time.
-    options = interpreter_options(Model._load(arguments.model, library), library)
+    options = interpreter_options(open_model(arguments.model, library), library)
 
     began = perf_counter()
-    model = Model._load(arguments.model, library)
+    model = open_model(arguments.model, library)
     with Interpreter(model, num_threads=arguments.threads, **options) as interpreter:
-        entry = entry_point(interpreter, arguments.signature, terminal)
-        entry.allocate_tensors()
+        key = choose_signature(model, arguments.signature, terminal)
+        runner = runner_for(interpreter, key)
+        runner.allocate_tensors()
         load = perf_counter() - began
-        if arguments.tune and entry._graph.index != 0:
+        entry = describe_entry_point(model, key)
+        if arguments.tune and not entry.is_main_graph:
             raise UsageError("--tune works only on the model's first graph")
-        inputs = _inputs(model, entry, arguments, terminal)
-        first_call, times = _time(entry, inputs, arguments, terminal)
+        inputs = _inputs(model, entry, runner, arguments, terminal)
+        first_call, times = _time(runner, inputs, arguments, terminal)
     peak_memory = _peak_memory()
 
     report: Report = {
@@ -69,7 +81,7 @@ def execute(arguments: Namespace, terminal: Terminal) -> bool:
     if not arguments.json:
         _show(report, terminal)
     if arguments.profile:
-        report["profile"] = _profile(model, options, inputs, arguments, terminal)
+        report["profile"] = _profile(model, key, options, inputs, arguments, terminal)
         if not arguments.json:
             _show_profile(report["profile"], terminal)
     if arguments.tune:
@@ -81,37 +93,41 @@ def execute(arguments: Namespace, terminal: Terminal) -> bool:
     return True
 
 
-def _inputs(model: Model, entry: EntryPoint, arguments: Namespace, terminal: Terminal) -> Inputs:
+def _inputs(
+    model: Model, entry: EntryPoint, runner: Runner, arguments: Namespace, terminal: Terminal
+) -> Inputs:
     """One sample in the model's own types, so that no conversion is timed."""
-    memories, positions = entry._arguments, range(len(entry._arguments))
+    ports, positions = entry.arguments, range(len(entry.arguments))
     if not arguments.inputs:
-        if any(-1 in memory.shape_signature[1:] for memory in memories):
+        if any(-1 in port.shape_signature[1:] for port in ports):
             terminal.note("an input's shape is free. Give an INPUT to time a real size")
         noise = np.random.default_rng(0)
-        return [_made_up(entry.inputs[position], noise) for position in positions]
+        return [made_up_values(runner.inputs[position], noise) for position in positions]
 
-    job, *others = find_jobs(arguments.inputs, entry._argument_names, terminal)
-    feeder = Feeder(entry, tensor_metadata(model, entry, terminal), arguments, terminal)
+    job, *others = find_jobs(arguments.inputs, entry.argument_names, terminal)
+    feeder = Feeder(
+        entry, runner.is_static, tensor_metadata(model, entry, terminal), arguments, terminal
+    )
     try:
         feeds = feeder.load(job)
     except CommandError as error:
         raise CommandError(f"{job.name}: {error}") from None
     if others or any(feed.is_stack for feed in feeds):
         terminal.note(f"timing only the first sample of {job.name}")
-    entry.resize_inputs({position: feeds[position].sample(0).shape for position in positions})
-    for memory, tensor, feed in zip(memories, entry.inputs, feeds, strict=True):
-        if takes_reals(memory.element, memory.quantization):
+    runner.resize_inputs({position: feeds[position].sample(0).shape for position in positions})
+    for port, tensor, feed in zip(ports, runner.inputs, feeds, strict=True):
+        if port.takes_reals:
             tensor.quantize(feed.sample(0), feed.scaled.mean, feed.scaled.std)
         else:
             tensor.write(feed.sample(0))
-    return [tensor.read() for tensor in entry.inputs]
+    return [tensor.read() for tensor in runner.inputs]
 
 
 def _time(
-    entry: EntryPoint, inputs: Inputs, arguments: Namespace, terminal: Terminal
+    runner: Runner, inputs: Inputs, arguments: Namespace, terminal: Terminal
 ) -> tuple[float, "array[float]"]:
     """Give the seconds of the first call, and of each later one."""
-    call = partial(entry.run, *inputs)
+    call = partial(runner.run, *inputs)
     began = perf_counter()
     try:
         call()
@@ -152,11 +168,16 @@ def _peak_memory() -> int | None:
 
 
 def _profile(
-    model: Model, options: dict[str, Any], inputs: Inputs, arguments: Namespace, terminal: Terminal
+    model: Model,
+    key: str | None,
+    options: dict[str, Any],
+    inputs: Inputs,
+    arguments: Namespace,
+    terminal: Terminal,
 ) -> list[Report]:
     """Time each kind of op, on an interpreter of its own since profiling slows it."""
     with Interpreter(model, num_threads=arguments.threads, profile=True, **options) as interpreter:
-        call = partial(entry_point(interpreter, arguments.signature, terminal).run, *inputs)
+        call = partial(runner_for(interpreter, key).run, *inputs)
         call()
         warm_up = interpreter.profile()
         with terminal.progress("Profiling") as progress:

@@ -5,10 +5,10 @@ from argparse import Namespace
 from importlib import metadata
 from typing import Any
 
-from tflite_cy._library.discovery import Candidate
-from tflite_cy._library.library import Library, _search
-from tflite_cy._quantize.functions import _kernel
-from tflite_cy._version import __version__
+from tflite_cy import Library, __version__
+from tflite_cy._describe import (
+    describe_installation,
+)
 from tflite_cy.errors import LibraryError
 
 from ._loading import has_tensorflow, open_library
@@ -21,19 +21,20 @@ def execute(arguments: Namespace, terminal: Terminal) -> bool:
         library = open_library(arguments)
     except LibraryError as error:
         failure = str(error)
-    if arguments.library is None:
-        tried = _search()[1]
-    else:
-        tried = (Candidate("--library", arguments.library, failure),)
+    found = describe_installation(library, is_default=arguments.library is None)
+    tried = [
+        {"origin": place.origin, "path": place.path, "problem": place.problem}
+        for place in found.tried
+    ] or [{"origin": "--library", "path": arguments.library, "problem": failure}]
     report = {
         "version": __version__,
         "python": platform.python_version(),
         "platform": f"{platform.system()} {platform.machine()}",
         "numpy": _installed("numpy"),
-        "kernel": _kernel(),
+        "kernel": found.kernel,
         "extras": {"images": _installed("pillow") is not None, "flex": has_tensorflow()},
-        "library": library and _describe(library, tried[-1].origin),
-        "tried": [place._asdict() for place in tried if place.problem],
+        "library": library and _describe(library, tried[-1]["origin"], found.missing),
+        "tried": [place for place in tried if place["problem"]],
     }
     if arguments.json:
         terminal.json(report)
@@ -51,15 +52,15 @@ def _installed(distribution: str) -> str | None:
         return None
 
 
-def _describe(library: Library, origin: str) -> dict[str, Any]:
+def _describe(
+    library: Library, origin: str | None, missing: dict[str, list[str]]
+) -> dict[str, Any]:
     return {
         "path": library.path,
         "version": library.version,
         "origin": origin,
-        "features": {feature: not lacking for feature, lacking in library._missing.items()},
-        "missing_functions": sorted(
-            {name for names in library._missing.values() for name in names}
-        ),
+        "features": {feature: not lacking for feature, lacking in missing.items()},
+        "missing_functions": sorted({name for names in missing.values() for name in names}),
     }
 
 

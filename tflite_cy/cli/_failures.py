@@ -6,7 +6,9 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from tflite_cy._schema.op_traits import supplier
+from tflite_cy._describe import (
+    supplier,
+)
 from tflite_cy.errors import TFLiteError, UnresolvedOpError
 
 # The runtime can list every tensor of a model in one message.
@@ -36,13 +38,15 @@ def explain_missing(ops: Iterable[str]) -> str:
     return f"nothing supplies {', '.join(names)}. {' '.join(advice)}"
 
 
-def explain(error: Exception) -> str:
+def explain(error: Exception, subject: str | None = None) -> str:
+    """`subject` is a file that the caller names itself."""
     if isinstance(error, UnresolvedOpError) and error.ops:
         return explain_missing(error.ops)
     if isinstance(error, CommandError):
         return str(error)
     if isinstance(error, OSError) and error.strerror:
-        return f"{error.filename}: {error.strerror}" if error.filename else error.strerror
+        names_file = error.filename and str(error.filename) != subject
+        return f"{error.filename}: {error.strerror}" if names_file else error.strerror
     if isinstance(error, MemoryError):
         return f"out of memory. {error}".strip()
     text = " ".join(str(error).split())

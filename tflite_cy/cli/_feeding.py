@@ -11,14 +11,15 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from tflite_cy._arrays.shapes import fitted_shape
-from tflite_cy._runtime.tensor_memory import TensorMemory
-from tflite_cy._schema.metadata import TensorMetadata
+from tflite_cy._describe import (
+    EntryPoint,
+    Port,
+    TensorMetadata,
+)
 
 from ._failures import CommandError
 from ._files import Job, kind_of, read_npy, read_npz
 from ._images import image_layout, read_image
-from ._loading import EntryPoint
 from ._scaling import Scaled, Scaler
 from ._terminal import Terminal
 from ._wav import Sound, read_wav, resampled
@@ -59,75 +60,74 @@ class Feeder:
     def __init__(
         self,
         entry: EntryPoint,
+        is_static: bool,
         metadata: dict[int, TensorMetadata],
         arguments: Namespace,
         terminal: Terminal,
     ) -> None:
         self._entry, self._metadata, self._terminal = entry, metadata, terminal
-        self._scaler = Scaler(arguments, metadata, len(entry._arguments) == 1, terminal)
+        self._scaler = Scaler(arguments, metadata, len(entry.arguments) == 1, terminal)
         # A free leading axis counts samples only if each result has one too.
-        self._has_free_batch = entry.is_static and all(
-            memory.shape_signature[:1] == (-1,) for memory in entry._results
+        self._has_free_batch = is_static and all(
+            port.shape_signature[:1] == (-1,) for port in entry.outputs
         )
 
     def load(self, job: Job) -> list[Feed]:
-        memories = self._entry._arguments
+        ports = self._entry.arguments
         if len(job.paths) == 1 and kind_of(job.paths[0]) == "npz":
-            arrays = read_npz(job.paths[0], self._entry._argument_names)
-            feeds = [self._from_array(*pair) for pair in zip(memories, arrays, strict=True)]
-        elif len(job.paths) == len(memories):
-            feeds = [self._from_file(*pair) for pair in zip(memories, job.paths, strict=True)]
+            arrays = read_npz(job.paths[0], self._entry.argument_names)
+            feeds = [self._from_array(*pair) for pair in zip(ports, arrays, strict=True)]
+        elif len(job.paths) == len(ports):
+            feeds = [self._from_file(*pair) for pair in zip(ports, job.paths, strict=True)]
         else:
-            raise CommandError(f"one file fills the model's {len(memories)} inputs only as a .npz")
+            raise CommandError(f"one file fills the model's {len(ports)} inputs only as a .npz")
         self._scaler.check_flags_used([feed.scaled for feed in feeds])
         return feeds
 
-    def _from_file(self, memory: TensorMemory, path: Path) -> Feed:
+    def _from_file(self, port: Port, path: Path) -> Feed:
         kind = kind_of(path)
         if kind == "npz":
-            position = self._entry._arguments.index(memory)
-            names = self._entry._argument_names.subset([position])
-            return self._from_array(memory, read_npz(path, names)[0])
+            position = [each is port for each in self._entry.arguments].index(True)
+            names = self._entry.argument_names.subset([position])
+            return self._from_array(port, read_npz(path, names)[0])
         if kind == "npy":
-            return self._from_array(memory, read_npy(path))
+            return self._from_array(port, read_npy(path))
         if kind == "wav":
-            return self._from_sound(memory, read_wav(path))
-        layout = image_layout(memory.shape_signature)
+            return self._from_sound(port, read_wav(path))
+        layout = image_layout(port.shape_signature)
         if layout is None:
-            raise CommandError(f"{_described(memory)}, which is not the shape of an image")
+            raise CommandError(f"{_described(port)}, which is not the shape of an image")
         pixels = read_image(path, layout)
-        rank = len(memory.shape_signature)
+        rank = len(port.shape_signature)
         shape = (1, *pixels.shape) if rank == 4 else pixels.shape[:rank]
-        return Feed(self._scaler.pixels(memory, pixels.reshape(1, *shape)))
+        return Feed(self._scaler.pixels(port, pixels.reshape(1, *shape)))
 
-    def _from_array(self, memory: TensorMemory, array: NDArray[Any]) -> Feed:
-        has_unit_end = memory.shape_signature[-1:] == (1,)
+    def _from_array(self, port: Port, array: NDArray[Any]) -> Feed:
+        has_unit_end = port.shape_signature[-1:] == (1,)
         for candidate in (array, array[..., None]) if has_unit_end else (array,):
-            if arranged := self._arranged(memory, candidate):
+            if arranged := self._arranged(port, candidate):
                 samples, is_stack = arranged
                 if not len(samples):
                     raise CommandError("the array holds no samples")
-                return Feed(self._scaler.array(memory, samples), is_stack)
+                return Feed(self._scaler.array(port, samples), is_stack)
         raise CommandError(
-            f"{_described(memory)}, and {list(array.shape)} is neither that nor a stack of them"
+            f"{_described(port)}, and {list(array.shape)} is neither that nor a stack of them"
         )
 
-    def _arranged(
-        self, memory: TensorMemory, array: NDArray[Any]
-    ) -> tuple[NDArray[Any], bool] | None:
-        declared = memory.shape_signature
+    def _arranged(self, port: Port, array: NDArray[Any]) -> tuple[NDArray[Any], bool] | None:
+        declared = port.shape_signature
         counts_samples = len(declared) > 1 and declared[0] == -1 and self._has_free_batch
-        whole = fitted_shape(array.shape, memory.shape, declared)
+        whole = port.fitted(array.shape)
         if whole is not None and not (counts_samples and whole[0] != 1):
             return array.reshape(1, *whole), False
-        each = fitted_shape(array.shape[1:], memory.shape, declared) if array.ndim else None
+        each = port.fitted(array.shape[1:]) if array.ndim else None
         return None if each is None else (array.reshape(len(array), *each), True)
 
-    def _from_sound(self, memory: TensorMemory, sound: Sound) -> Feed:
-        metadata = self._metadata.get(memory.index)
+    def _from_sound(self, port: Port, sound: Sound) -> Feed:
+        metadata = self._metadata.get(port.tensor)
         channels = (metadata and metadata.channels) or 1
         rate = metadata and metadata.sample_rate
-        shape, channels_first = _sound_layout(memory, channels)
+        shape, channels_first = _sound_layout(port, channels)
         if sound.frames.shape[1] != channels:
             mono = sound.frames.mean(axis=1, keepdims=True)
             sound = Sound(mono.repeat(channels, axis=1), sound.rate)
@@ -147,23 +147,23 @@ class Feeder:
             self._terminal.note(f"padding a short sound with silence, to {window:,} samples")
         padded = np.pad(frames, [(0, -len(frames) % window), (0, 0)]).reshape(-1, window, channels)
         windows = (padded.swapaxes(1, 2) if channels_first else padded).reshape(len(padded), *shape)
-        return Feed(self._scaler.sound(memory, windows), len(windows) > 1, weights)
+        return Feed(self._scaler.sound(port, windows), len(windows) > 1, weights)
 
 
-def _sound_layout(memory: TensorMemory, channels: int) -> tuple[tuple[int, ...], bool]:
+def _sound_layout(port: Port, channels: int) -> tuple[tuple[int, ...], bool]:
     """Give the shape of one window, and whether its channels come before time."""
-    shape = memory.shape_signature
+    shape = port.shape_signature
     if shape[:1] == (-1,) and (-1 in shape[1:] or math.prod(shape[1:]) > channels):
         shape = (1, *shape[1:])  # That axis counts clips, not time.
     axes = [length for length in shape if length != 1]
     is_interleaved = len(axes) == 1 and (axes[0] == -1 or axes[0] % channels == 0)
     if 0 in axes or not (is_interleaved or (len(axes) == 2 and channels in axes)):
         raise CommandError(
-            f"{_described(memory)}, which is not the shape of a waveform. "
+            f"{_described(port)}, which is not the shape of a waveform. "
             "If it takes features such as a spectrogram, give those as .npy."
         )
     return shape, len(axes) == 2 and axes[1] != channels
 
 
-def _described(memory: TensorMemory) -> str:
-    return f"{memory.label} is {memory.element.name} {list(memory.shape_signature)}"
+def _described(port: Port) -> str:
+    return f"{port.label} is {port.element.name} {list(port.shape_signature)}"

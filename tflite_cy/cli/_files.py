@@ -3,13 +3,17 @@
 import os
 import stat
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import IO, Any, Literal, NamedTuple
 
 import numpy as np
+from numpy.lib.format import read_array_header_1_0, read_array_header_2_0, read_magic
 from numpy.typing import NDArray
 
-from tflite_cy._model.io_names import Names
+from tflite_cy._describe import (
+    Names,
+)
 
 from . import _images
 from ._failures import CommandError, UsageError
@@ -117,21 +121,19 @@ def kind_of(path: Path) -> Kind:
 
 
 def read_npy(path: Path) -> NDArray[Any]:
-    try:
+    with _reading_arrays(), path.open("rb") as file:
+        _refuse_objects(file)
         return np.asarray(np.load(path, mmap_mode="r", allow_pickle=False))
-    except Exception as error:  # A damaged header raises whatever Python's own parser does.
-        raise _unreadable(error) from None
 
 
 def read_npz(path: Path, names: Names) -> list[NDArray[Any]]:
     """Give an array for each input: by its name, by NumPy's arr_0, arr_1..., or the only one."""
-    try:
-        with path.open("rb") as file, np.load(file, allow_pickle=False) as archive:
-            return [np.asarray(archive[key]) for key in _keys_for(archive.files, names)]
-    except CommandError:
-        raise
-    except Exception as error:
-        raise _unreadable(error) from None
+    with _reading_arrays(), path.open("rb") as file, np.load(file, allow_pickle=False) as archive:
+        keys = _keys_for(archive.files, names)
+        for member in {f"{key}.npy" for key in keys}.intersection(archive.zip.namelist()):
+            with archive.zip.open(member) as stored:
+                _refuse_objects(stored)
+        return [np.asarray(archive[key]) for key in keys]
 
 
 def _keys_for(keys: list[str], names: Names) -> list[str]:
@@ -147,10 +149,20 @@ def _keys_for(keys: list[str], names: Names) -> list[str]:
     raise CommandError(f"it holds {keys}, and the model's inputs are {list(names.names)}")
 
 
-def _unreadable(error: Exception) -> CommandError:
-    if "object" in str(error).lower():
-        return CommandError(
+def _refuse_objects(file: IO[bytes]) -> None:
+    read_header = read_array_header_1_0 if read_magic(file) == (1, 0) else read_array_header_2_0
+    if read_header(file)[2].hasobject:
+        raise CommandError(
             "it holds pickled Python objects, which are never loaded. "
             "Save an array of numbers or of str."
         )
-    return CommandError(f"the file is damaged or cut short: {error}")
+
+
+@contextmanager
+def _reading_arrays() -> Iterator[None]:
+    try:
+        yield
+    except CommandError:
+        raise
+    except Exception as error:  # A damaged header raises whatever Python's own parser does.
+        raise CommandError(f"the file is damaged or cut short: {error}") from None

@@ -4,13 +4,16 @@ from argparse import Namespace
 from collections import Counter
 from typing import Any
 
-from tflite_cy._interpreter.interpreter import Interpreter
-from tflite_cy._library.library import Library
-from tflite_cy._model.io_names import Ports, main_ports, signature_ports
-from tflite_cy._model.model import Model
-from tflite_cy._schema.description import TensorInfo
-from tflite_cy._schema.op_traits import supplier
-from tflite_cy._session.graph import unresolved_ops
+import numpy as np
+
+from tflite_cy import Interpreter, Library, Model, Quantization
+from tflite_cy._describe import (
+    describe_entry_point,
+    file_size,
+    missing_ops,
+    open_model,
+    supplier,
+)
 from tflite_cy.errors import ModelError, TFLiteError, UnresolvedOpError
 
 from ._failures import explain, explain_missing
@@ -26,16 +29,12 @@ _LABELS_SHOWN = 5
 
 def execute(arguments: Namespace, terminal: Terminal) -> bool:
     library = None if arguments.library is None else Library(arguments.library)
-    model = Model(arguments.model) if library is None else Model._load(arguments.model, library)
-    layout = model._layout
+    model = open_model(arguments.model, library)
     report: Report = {
         "file": arguments.model,
-        "bytes": len(model._buffer),
-        **_ports(model, 0, main_ports(layout)),
-        "signatures": {
-            entry.key: _ports(model, entry.subgraph, signature_ports(layout, entry))
-            for entry in layout.signatures
-        },
+        "bytes": file_size(model),
+        **_ports(model, None),
+        "signatures": {key: _ports(model, key) for key in model.signatures},
         "operators": dict(Counter(model.operators).most_common()),
         "stateful": model.is_stateful,
         **_metadata(model, terminal),
@@ -49,30 +48,30 @@ def execute(arguments: Namespace, terminal: Terminal) -> bool:
     return True
 
 
-def _ports(model: Model, subgraph: int, sides: tuple[Ports, Ports]) -> Report:
-    tensors = model._layout.subgraphs[subgraph].tensors
+def _ports(model: Model, key: str | None) -> Report:
+    entry = describe_entry_point(model, key)
     return {
-        key: [
+        side: [
             {
-                "name": name,
-                "dtype": tensors[index].element.name,
-                "shape": list(tensors[index].shape_signature),
-                "quantization": _quantization(tensors[index]),
+                "name": port.name,
+                "dtype": port.element.name,
+                "shape": list(port.shape_signature),
+                "quantization": port.quantization and _quantization(port.quantization),
             }
-            for name, index in zip(side.names.names, side.indices, strict=True)
+            for port in ports
         ]
-        for key, side in zip(("inputs", "outputs"), sides, strict=True)
+        for side, ports in {"inputs": entry.inputs, "outputs": entry.outputs}.items()
     }
 
 
-def _quantization(tensor: TensorInfo) -> Report | None:
-    stored = tensor.quantization
-    if stored is None or "int" not in tensor.element.name or not stored.scales.any():
-        return None
-    scales, zero_points = list(map(number, stored.scales)), stored.zero_points.tolist() or [0]
-    if len(scales) == 1:
-        return {"scale": scales[0], "zero_point": zero_points[0], "axis": None}
-    return {"scale": scales, "zero_point": zero_points, "axis": stored.axis}
+def _quantization(quantization: Quantization) -> Report:
+    scale, zero_point, axis = quantization
+    scales = list(map(number, np.array(scale, np.float32, ndmin=1)))
+    return {
+        "scale": scales[0] if axis is None else scales,
+        "zero_point": np.asarray(zero_point).tolist(),
+        "axis": axis,
+    }
 
 
 def _metadata(model: Model, terminal: Terminal) -> Report:
@@ -103,9 +102,7 @@ def _add_plan(report: Report, model: Model, library: Library | None) -> None:
             for step in interpreter.execution_plan:
                 ops = report["runners"].setdefault(step.runner, Counter())
                 ops[step.op] += 1
-            with interpreter._live_session() as session:
-                everywhere = range(len(model._layout.subgraphs))
-                report["missing_ops"] = sorted(set(unresolved_ops(session.native, everywhere)))
+            report["missing_ops"] = sorted(set(missing_ops(interpreter)))
             report["static"] = interpreter.is_static
             for output, tensor in zip(report["outputs"], interpreter.outputs, strict=True):
                 # Old converters left out the shapes that a custom op works out.

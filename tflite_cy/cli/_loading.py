@@ -5,16 +5,18 @@ from argparse import Namespace
 from importlib.util import find_spec
 from typing import Any
 
-from tflite_cy._interpreter.interpreter import Interpreter, Signature
-from tflite_cy._library.library import Library
-from tflite_cy._model.model import Model
-from tflite_cy._schema.metadata import TensorMetadata
+from tflite_cy import Interpreter, Library, Model, Signature
+from tflite_cy._describe import (
+    EntryPoint,
+    TensorMetadata,
+    describe_entry_point,
+)
 from tflite_cy.errors import ModelError
 
 from ._failures import CommandError
 from ._terminal import Terminal
 
-EntryPoint = Interpreter | Signature
+Runner = Interpreter | Signature
 
 
 def open_library(arguments: Namespace) -> Library:
@@ -34,19 +36,21 @@ def interpreter_options(model: Model, library: Library) -> dict[str, Any]:
     return {"library": library, "delegates": [EagerDelegate()]}
 
 
-def entry_point(interpreter: Interpreter, key: str | None, terminal: Terminal) -> EntryPoint:
-    signatures = interpreter.model._layout.signatures
-    keys = ", ".join(entry.key for entry in signatures) or "none"
-    if key is None and len(signatures) > 1:
-        key = next((entry.key for entry in signatures if entry.key == "serving_default"), None)
-        if key is None:
+def choose_signature(model: Model, key: str | None, terminal: Terminal) -> str | None:
+    """Give the key of the signature to run, or None for the main graph."""
+    keys = ", ".join(model.signatures) or "none"
+    if key is None and len(model.signatures) > 1:
+        key = "serving_default"
+        if key not in model.signatures:
             raise CommandError(f"the model has several signatures, so give --signature: {keys}")
         terminal.note(f"running serving_default. --signature chooses among {keys}")
-    if key is None:
-        return interpreter
-    if key not in interpreter.model.signatures:
+    if key is not None and key not in model.signatures:
         raise CommandError(f"there is no signature {key!r}; the model has {keys}")
-    return interpreter.signature(key)
+    return key
+
+
+def runner_for(interpreter: Interpreter, key: str | None) -> Runner:
+    return interpreter if key is None else interpreter.signature(key)
 
 
 def tensor_metadata(
@@ -58,8 +62,8 @@ def tensor_metadata(
     except ModelError as error:
         terminal.note(f"ignoring the metadata: {error}")
         return {}
-    if entry._graph.index != 0:
+    if not entry.is_main_graph:
         return {}
-    graph = model._layout.subgraphs[0]
-    outputs = dict(zip(graph.outputs, metadata.outputs, strict=False))
-    return outputs | dict(zip(graph.inputs, metadata.inputs, strict=False))
+    main = describe_entry_point(model, None)
+    sides = (main.outputs, metadata.outputs), (main.inputs, metadata.inputs)
+    return {port.tensor: said for side in sides for port, said in zip(*side, strict=False)}

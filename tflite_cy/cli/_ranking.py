@@ -9,17 +9,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tflite_cy._model.labels import parse_labels
-from tflite_cy._model.model import Model
-from tflite_cy._model.packed_labels import read_label_file
-from tflite_cy._schema.description import Subgraph
-from tflite_cy._schema.metadata import TensorMetadata
-from tflite_cy._schema.op_traits import DETECTION_POSTPROCESS, ends_in_softmax
-from tflite_cy._schema.text import decode_text
+from tflite_cy import Model
+from tflite_cy._describe import (
+    EntryPoint,
+    TensorMetadata,
+    output_labels,
+    read_labels,
+)
 from tflite_cy.errors import ModelError
 
 from ._failures import CommandError
-from ._loading import EntryPoint
 from ._summary import number
 from ._terminal import Terminal, counted
 
@@ -37,12 +36,11 @@ class Ranker:
         arguments: Namespace,
         terminal: Terminal,
     ) -> None:
-        graph = model._layout.subgraphs[entry._graph.index]
-        indices = [memory.index for memory in entry._results]
+        indices = [port.tensor for port in entry.outputs]
         self._terminal, self._label_file = terminal, arguments.labels
         self._count = arguments.top or _DEFAULT_COUNT
-        self._is_scores = [bool(arguments.top) or ends_in_softmax(graph, at) for at in indices]
-        self._detector = _detector_outputs(graph, indices)
+        self._is_scores = [bool(arguments.top) or port.is_softmax for port in entry.outputs]
+        self._detector = entry.detector
         self.is_detector = bool(self._detector)
         if arguments.labels is not None:
             self._labels = [_read_labels(arguments.labels)] * len(indices)
@@ -114,7 +112,7 @@ def _read_labels(path: str) -> Labels:
         data = file.read(_LARGEST_LABEL_FILE + 1)
     if len(data) > _LARGEST_LABEL_FILE:
         raise CommandError(f"{path} is too large to be a list of labels")
-    labels = parse_labels(decode_text(data, path))
+    labels = read_labels(data, path)
     if not labels:
         raise CommandError(f"{path} holds no labels")
     for index, label in enumerate(labels):
@@ -127,28 +125,9 @@ def _packed_labels(
     model: Model, outputs: list[TensorMetadata | None], terminal: Terminal
 ) -> list[Labels]:
     """Each output's own labels where any declares some, else the model's for all."""
-    declared = [
-        [file.name for file in (output.files if output else ()) if file.kind.endswith("_labels")]
-        for output in outputs
-    ]
     try:
-        own = [
-            read_label_file(model._archive, names[0]) if names and names[0] in model.files else ()
-            for names in declared
-        ]
+        own = [output_labels(model, output) if output else () for output in outputs]
         return own if any(own) else [model.labels] * len(outputs)
     except ModelError as error:
         terminal.note(f"ignoring the labels: {error}")
         return [()] * len(outputs)
-
-
-def _detector_outputs(graph: Subgraph, indices: list[int]) -> list[int]:
-    """The positions of the boxes, classes, scores and count, if the model ends in that op."""
-    for node in graph.operators:
-        if (
-            node.name == DETECTION_POSTPROCESS
-            and len(node.outputs) == 4
-            and set(node.outputs) <= set(indices)
-        ):
-            return [indices.index(tensor) for tensor in node.outputs]
-    return []

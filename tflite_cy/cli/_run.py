@@ -10,13 +10,22 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from tflite_cy._interpreter.interpreter import Interpreter
-from tflite_cy._model.model import Model
+from tflite_cy import Interpreter
+from tflite_cy._describe import (
+    describe_entry_point,
+    open_model,
+)
 
 from ._failures import CommandError, SetupError, explain
 from ._feeding import Feeder, sample_count
 from ._files import Job, find_jobs
-from ._loading import entry_point, interpreter_options, open_library, tensor_metadata
+from ._loading import (
+    choose_signature,
+    interpreter_options,
+    open_library,
+    runner_for,
+    tensor_metadata,
+)
 from ._ranking import Ranker
 from ._saving import Saver, stacked
 from ._summary import summarize, summary_row
@@ -37,7 +46,7 @@ class Outcome(NamedTuple):
 
 def execute(arguments: Namespace, terminal: Terminal) -> bool:
     library = open_library(arguments)
-    model = Model._load(arguments.model, library)
+    model = open_model(arguments.model, library)
     options = interpreter_options(model, library)
     with Interpreter(model, num_threads=arguments.threads, **options) as interpreter:
         return _Run(interpreter, arguments, terminal).execute()
@@ -46,19 +55,21 @@ def execute(arguments: Namespace, terminal: Terminal) -> bool:
 class _Run:
     def __init__(self, interpreter: Interpreter, arguments: Namespace, terminal: Terminal) -> None:
         self.interpreter, self.arguments, self.terminal = interpreter, arguments, terminal
-        self.entry = entry = entry_point(interpreter, arguments.signature, terminal)
+        key = choose_signature(interpreter.model, arguments.signature, terminal)
+        self.runner = runner = runner_for(interpreter, key)
+        self.entry = entry = describe_entry_point(interpreter.model, key)
         metadata = tensor_metadata(interpreter.model, entry, terminal)
-        self.feeder = Feeder(entry, metadata, arguments, terminal)
+        self.feeder = Feeder(entry, runner.is_static, metadata, arguments, terminal)
         self.ranker = Ranker(interpreter.model, entry, metadata, arguments, terminal)
-        self.names = entry._result_names.names
+        self.names = runner.outputs.names
         # Where the data sets a leading axis, a length of 1 is chance and must be kept.
         self.drops_unit_axis = [
-            entry.is_static or memory.shape_signature[:1] != (-1,) for memory in entry._results
+            runner.is_static or port.shape_signature[:1] != (-1,) for port in entry.outputs
         ]
 
     def execute(self) -> bool:
         arguments, terminal = self.arguments, self.terminal
-        jobs = find_jobs(arguments.inputs, self.entry._argument_names, terminal)
+        jobs = find_jobs(arguments.inputs, self.entry.argument_names, terminal)
         saver = None
         if arguments.output is not None:
             sources = [arguments.model, arguments.labels or arguments.model]
@@ -98,7 +109,7 @@ class _Run:
                 except SetupError:
                     raise
                 except Exception as error:
-                    message = explain(error).removeprefix(f"{job.name}: ")
+                    message = explain(error, subject=job.name)
                     errors.append({"file": job.name, "message": message})
                     self.terminal.error(f"{job.name}: {message}")
                 else:
@@ -125,7 +136,7 @@ class _Run:
         for row in range(count):
             if is_stateful and (row == 0 or self.arguments.independent):
                 self.interpreter.reset()
-            result = self.entry.predict(*(feed.sample(row) for feed in feeds), **scaling)
+            result = self.runner.predict(*(feed.sample(row) for feed in feeds), **scaling)
             samples.append([result] if len(self.names) == 1 else list(result))
             progress((row + 1) / count)
         return Outcome(job.name, samples, any(feed.is_stack for feed in feeds), weights)

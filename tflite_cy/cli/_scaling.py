@@ -7,9 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from tflite_cy._arrays.staging import takes_reals
-from tflite_cy._runtime.tensor_memory import TensorMemory
-from tflite_cy._schema.metadata import TensorMetadata
+from tflite_cy._describe import (
+    Port,
+    TensorMetadata,
+)
 
 from ._failures import CommandError, SetupError
 from ._images import image_layout
@@ -43,117 +44,109 @@ class Scaler:
                 "and, among several inputs, act only on pixels"
             )
 
-    def pixels(self, memory: TensorMemory, pixels: NDArray[Any]) -> Scaled:
-        if _takes_reals(memory):
+    def pixels(self, port: Port, pixels: NDArray[Any]) -> Scaled:
+        if port.takes_reals:
             if self._has_flags:
-                return _normalized(memory, pixels, self._mean, self._std)
-            metadata = self._metadata.get(memory.index)
+                return _normalized(port, pixels, self._mean, self._std)
+            metadata = self._metadata.get(port.tensor)
             if metadata and (metadata.mean or metadata.std):
-                stated = _normalized(memory, pixels, metadata.mean, metadata.std)
-                return self._by_metadata(memory, stated)
-            if memory.element.name not in ("uint8", "int8"):
+                stated = _normalized(port, pixels, metadata.mean, metadata.std)
+                return self._by_metadata(port, stated)
+            if port.element.name not in ("uint8", "int8"):
                 raise SetupError(
                     "the model does not say how to scale pixels. Give --mean 127.5 --std 127.5 "
                     "for -1 to 1, --mean 0 --std 255 for 0 to 1, or --mean 0 --std 1 for 0 to 255."
                 )
-            self._note_raw_pixels(memory, "the model does not say how to scale pixels")
-        return _raw_pixels(memory, pixels)
+            self._note_raw_pixels(port, "the model does not say how to scale pixels")
+        return _raw_pixels(port, pixels)
 
-    def sound(self, memory: TensorMemory, windows: NDArray[Any]) -> Scaled:
-        if _takes_reals(memory):
-            return self._reals(memory, windows)
-        if memory.element.name != "int16":
-            raise CommandError(
-                f"{memory.label} is {memory.element.name}, which cannot hold a sound"
-            )
+    def sound(self, port: Port, windows: NDArray[Any]) -> Scaled:
+        if port.takes_reals:
+            return self._reals(port, windows)
+        if port.element.name != "int16":
+            raise CommandError(f"{port.label} is {port.element.name}, which cannot hold a sound")
         return Scaled(np.clip(np.rint(windows * 32768), -32768, 32767).astype(np.int16))
 
-    def array(self, memory: TensorMemory, values: NDArray[Any]) -> Scaled:
-        if values.dtype == np.uint8 and image_layout(memory.shape_signature):
-            return self.pixels(memory, values)
-        if not _takes_reals(memory) or values.dtype.kind not in "biuf":
-            return Scaled(_exactly(memory, values))
+    def array(self, port: Port, values: NDArray[Any]) -> Scaled:
+        if values.dtype == np.uint8 and image_layout(port.shape_signature):
+            return self.pixels(port, values)
+        if not port.takes_reals or values.dtype.kind not in "biuf":
+            return Scaled(_exactly(port, values))
         if values.dtype.kind == "f" or (self._has_flags and self._has_one_input):
-            return self._reals(memory, values)
-        if memory.quantization is not None and values.dtype.name == memory.dtype.name:
+            return self._reals(port, values)
+        if port.quantization is not None and values.dtype.name == port.element.dtype.name:
             return Scaled(values)
         as_they_are = ", or give --mean 0 --std 1 to take them as they are" * self._has_one_input
         raise CommandError(
-            f"{memory.label} is {memory.element.name}, and the scale of {values.dtype.name} values "
+            f"{port.label} is {port.element.name}, and the scale of {values.dtype.name} values "
             f"is unknown. Save them as floats{as_they_are}."
         )
 
-    def _reals(self, memory: TensorMemory, values: NDArray[Any]) -> Scaled:
+    def _reals(self, port: Port, values: NDArray[Any]) -> Scaled:
         if self._has_flags and self._has_one_input:
-            return _normalized(memory, values, self._mean, self._std)
-        metadata = self._metadata.get(memory.index)
+            return _normalized(port, values, self._mean, self._std)
+        metadata = self._metadata.get(port.tensor)
         if metadata and metadata.mean and metadata.std and set(metadata.std) != {1}:
             self._terminal.note(
                 f"taking floats as already normalized. For raw values give --mean "
                 f"{_listed(metadata.mean)} --std {_listed(metadata.std)}, as the metadata says"
             )
-        elif memory.quantization is not None and memory.quantization.axis is None and values.size:
-            scale, zero_point, _ = memory.quantization
-            low, high = (
-                (limit - int(zero_point)) * float(scale) for limit in memory.element.limits
-            )
+        elif port.quantization is not None and port.quantization.axis is None and values.size:
+            scale, zero_point, _ = port.quantization
+            low, high = ((limit - int(zero_point)) * float(scale) for limit in port.element.limits)
             slack = (high - low) / 10
             if values.min() < low - slack or values.max() > high + slack:
                 self._terminal.note(
-                    f"{memory.label} holds only {low:.4g} to {high:.4g}, so some values are clipped"
+                    f"{port.label} holds only {low:.4g} to {high:.4g}, so some values are clipped"
                 )
         return Scaled(values)
 
-    def _by_metadata(self, memory: TensorMemory, stated: Scaled) -> Scaled:
+    def _by_metadata(self, port: Port, stated: Scaled) -> Scaled:
         """An 8-bit model's metadata often only restates that it takes the pixels themselves."""
-        if memory.quantization is None or memory.element.bits != 8:
+        if port.quantization is None or port.element.bits != 8:
             return stated
-        scale, zero_point, _ = memory.quantization
+        scale, zero_point, _ = port.quantization
         darkest, brightest = (
             np.ravel((pixel - np.asarray(stated.mean)) / stated.std) / np.mean(scale)
             + np.mean(zero_point)
-            - memory.element.limits[0]
+            - port.element.limits[0]
             for pixel in (0, 255)
         )
         if (abs(darkest) <= 1).all() and (abs(brightest - 255) <= 1).all():
-            return _raw_pixels(memory, stated.values)
+            return _raw_pixels(port, stated.values)
         if 64 <= np.max(brightest - darkest) <= 2 * 255:
             return stated
-        self._note_raw_pixels(memory, "the metadata's mean and std do not fit the quantization")
-        return _raw_pixels(memory, stated.values)
+        self._note_raw_pixels(port, "the metadata's mean and std do not fit the quantization")
+        return _raw_pixels(port, stated.values)
 
-    def _note_raw_pixels(self, memory: TensorMemory, reason: str) -> None:
-        form = "minus 128" if memory.element.name == "int8" else "as they are"
+    def _note_raw_pixels(self, port: Port, reason: str) -> None:
+        form = "minus 128" if port.element.name == "int8" else "as they are"
         self._terminal.note(f"{reason}, so they go in {form}. --mean and --std change that")
-
-
-def _takes_reals(memory: TensorMemory) -> bool:
-    return takes_reals(memory.element, memory.quantization)
 
 
 def _listed(numbers: Sequence[float]) -> str:
     return ",".join(f"{number:g}" for number in numbers)
 
 
-def _raw_pixels(memory: TensorMemory, pixels: NDArray[Any]) -> Scaled:
-    is_signed = memory.element.name == "int8"
-    return Scaled((pixels ^ 128).view(np.int8) if is_signed else _exactly(memory, pixels))
+def _raw_pixels(port: Port, pixels: NDArray[Any]) -> Scaled:
+    is_signed = port.element.name == "int8"
+    return Scaled((pixels ^ 128).view(np.int8) if is_signed else _exactly(port, pixels))
 
 
 def _normalized(
-    memory: TensorMemory,
+    port: Port,
     values: NDArray[Any],
     mean: Sequence[float] | None,
     std: Sequence[float] | None,
 ) -> Scaled:
-    layout = image_layout(memory.shape_signature)
+    layout = image_layout(port.shape_signature)
     channels = layout.channels if layout else values.shape[-1] if values.ndim > 1 else 1
     shape = (-1, 1, 1) if layout and layout.channels_first else (-1,)
 
     def per_channel(name: str, numbers: Sequence[float]) -> NDArray[np.float32]:
         if len(numbers) not in (1, channels):
             raise SetupError(
-                f"{name} has {len(numbers)} values, and {memory.label} takes "
+                f"{name} has {len(numbers)} values, and {port.label} takes "
                 f"{'only 1' if channels == 1 else f'1 or {channels}'}"
             )
         return np.array(numbers, np.float32).reshape(shape if len(numbers) > 1 else ())
@@ -161,18 +154,17 @@ def _normalized(
     return Scaled(values, per_channel("mean", mean or [0]), per_channel("std", std or [1]))
 
 
-def _exactly(memory: TensorMemory, values: NDArray[Any]) -> NDArray[Any]:
+def _exactly(port: Port, values: NDArray[Any]) -> NDArray[Any]:
     """Cast only where nothing changes, as from NumPy's default int64 to int32."""
-    given, wanted = values.dtype.kind, memory.dtype.kind
-    if values.dtype == memory.dtype or (memory.element.name == "string" and given in "SU"):
+    given, wanted = values.dtype.kind, port.element.dtype.kind
+    if values.dtype == port.element.dtype or (port.element.name == "string" and given in "SU"):
         return values
     if wanted == "c" and given in "biufc":
-        return values.astype(memory.dtype)
+        return values.astype(port.element.dtype)
     if wanted in "biu" and given in "biuf":
-        cast = values.astype(memory.dtype)
+        cast = values.astype(port.element.dtype)
         if (cast == values).all():
             return cast
     raise CommandError(
-        f"{memory.label} is {memory.element.name}, which cannot hold these "
-        f"{values.dtype.name} values"
+        f"{port.label} is {port.element.name}, which cannot hold these {values.dtype.name} values"
     )

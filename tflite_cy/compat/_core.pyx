@@ -27,9 +27,6 @@ cdef class InterpreterBase:
             if self.subgraphs is not None:
                 raise TypeError("an Interpreter cannot be initialised twice")
             self.subgraphs = subgraphs
-        # The official binding does not guard state: a resize plans in place, which keeps resource
-        # variables, and a failed invoke needs no reset.
-        session.is_stateful = False
         self.preserves_all = preserves_all
         self.main = self.subgraphs[0] = new_subgraph(session, 0)
         self.session = session
@@ -131,14 +128,9 @@ cdef class InterpreterBase:
         self.enter()
         try:
             graph = self.main.graph
-            if not any([info.is_variable for info in graph.layout.tensors]):
-                return
-            graph.native.library.require("variable reset")
             # If it is not allocated, the allocation will zero them.
-            if graph.is_allocated and graph.native.api.InterpreterResetVariableTensors(
-                graph.native.interpreter
-            ):
-                raise RuntimeError(f"the variables cannot be reset: {graph.native.complaint()}")
+            if graph.is_allocated and any([info.is_variable for info in graph.layout.tensors]):
+                graph.native.reset_variables()
         finally:
             self.session.leave()
 

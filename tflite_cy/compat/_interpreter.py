@@ -17,7 +17,8 @@ from tflite_cy._library.library import Library
 from tflite_cy._model.model import Model
 from tflite_cy._runtime.threads import MAX_THREADS
 from tflite_cy._schema.op_traits import XNNPACK_ONLY, unpacked_weights
-from tflite_cy._session.build import InterpreterBuilder, checked_delegate
+from tflite_cy._session.build import InterpreterBuilder
+from tflite_cy._session.options import Options, checked_delegate
 from tflite_cy._session.session import Session
 from tflite_cy.errors import DelegateError, ModelError
 
@@ -101,15 +102,16 @@ experimental_force_delegate_node_profiling : bool
         wants_xnnpack = _wants_xnnpack(experimental_op_resolver_type) or latest
         threads = _thread_count(num_threads)
         model = _load(model_path, model_content)
-        builder = InterpreterBuilder.of(
-            model,
+        options = Options(
             num_threads=threads,
             xnnpack=None if wants_xnnpack else False,
-            delegates=[checked_delegate(delegate) for delegate in experimental_delegates or ()],
+            delegates=tuple(map(checked_delegate, experimental_delegates or ())),
             keep=_computed_tensors(model._layout) if experimental_preserve_all_tensors else (),
         )
+        builder = InterpreterBuilder.of(model, options)._replace(latest_operators=latest)
         try:
-            session = Session(builder._replace(latest_operators=latest))
+            # As in the official binding, resource variables outlast a resize and a failed invoke.
+            session = Session(builder, guards_state=False)
         except DelegateError as error:
             raise RuntimeError(str(error)) from error
         self._attach(session, bool(experimental_preserve_all_tensors))
@@ -361,14 +363,14 @@ def _load(path: str | bytes | os.PathLike[str] | None, content: Buffer | None) -
         raise ValueError(f"The model is not a valid Flatbuffer buffer: {error}") from None
 
 
-def _computed_tensors(layout: Layout) -> list[int]:
+def _computed_tensors(layout: Layout) -> tuple[int, ...]:
     """The main graph's tensors that a node fills with readable values."""
     graph = layout.subgraphs[0]
     written = (graph.tensors[at] for node in graph.operators for at in node.outputs if at >= 0)
     readable = {info.index for info in written if not info.element.is_opaque}
     # Keeping those weights would turn XNNPACK off, and nothing else runs its custom ops.
     needs_xnnpack = XNNPACK_ONLY.intersection(layout.custom_op_versions)
-    return sorted(readable - unpacked_weights(graph) if needs_xnnpack else readable)
+    return tuple(readable - unpacked_weights(graph) if needs_xnnpack else readable)
 
 
 def _check_strict(index: int, shape: tuple[int, ...], declared: tuple[int, ...]) -> None:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from tflite_cy._arrays.dtypes import element_for
 from tflite_cy._schema.op_traits import supplier
-from tflite_cy.errors import DTypeError, UnresolvedOpError
+from tflite_cy.errors import DTypeError, ShapeError, UnresolvedOpError
 
 if TYPE_CHECKING:
     import numpy as np
@@ -27,6 +27,10 @@ NOT_KEPT = (
     "experimental_preserve_all_tensors=True keeps those of the main graph."
 )
 
+_DROP_XNNPACK = (
+    "Create the interpreter with "
+    "experimental_op_resolver_type=OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES."
+)
 _ADVICE = {
     "Flex": (
         "Select TensorFlow op(s) need a Flex delegate: install the [flex] extra and pass "
@@ -69,9 +73,11 @@ def planning_error(error: Exception) -> RuntimeError:
         missing = [f"Encountered unresolved custom op: {op}." for op in custom]
         failed = f"{', '.join(error.ops)} failed to prepare."
         return RuntimeError(" ".join([*missing, failed, *advice]))
-    text = str(error).replace(", and keeps its old shapes", "")
-    resolver = "experimental_op_resolver_type=OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES"
-    return RuntimeError(text.replace("xnnpack=False", resolver))
+    if not isinstance(error, ShapeError) or error._fact is None:
+        return RuntimeError(str(error))
+    return RuntimeError(
+        f"{error._fact} {_DROP_XNNPACK}" if error._is_xnnpack_limit else error._fact
+    )
 
 
 def wrong_count(names: tuple[str, ...], given: Collection[str]) -> ValueError:

@@ -22,7 +22,6 @@ def steps_of(session: Session, subgraph: int) -> list[Step]:
     graph = session.native.layout.subgraphs[subgraph]
     readers = Counter(index for node in graph.operators for index in node.inputs)
     readers.update(graph.outputs)
-    readers.update(session.builder.settings.keep if subgraph == 0 else ())
     steps = []
     for members, delegate, _ in session.native.plans[subgraph]:
         nodes = [graph.operators[at] for at in members if at < len(graph.operators)]

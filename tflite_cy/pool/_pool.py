@@ -78,8 +78,8 @@ class Pool:
         self._count = workers or max(1, min(MAX_THREADS, core_count() // first.num_threads))
 
         # The caller's iterables may be spent by now.
-        settings = session.builder.settings
-        options |= {"delegates": settings.delegates, "keep": settings.keep}
+        checked = session.builder.options
+        options |= {"delegates": checked.delegates, "keep": checked.keep}
         self._workers = Workers(signature, session.is_stateful)
         weakref.finalize(self, self._workers.stop).atexit = False
         self._workers.fill(self._interpreters(first, options))
@@ -89,7 +89,7 @@ class Pool:
         if (
             self._count > 1
             and options.get("weight_cache") is None
-            and len(first.model._buffer) >= _SHARED_WEIGHTS_BYTES
+            and len(first.model._program.buffer) >= _SHARED_WEIGHTS_BYTES
             and any(step.runner == "XNNPACK" for step in first.execution_plan)
         ):
             with suppress(LibraryError, DelegateError, OSError):

@@ -1,0 +1,193 @@
+"""All that the command line needs beyond the public API, as plain records."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ._arrays.dtypes import ElementType
+from ._arrays.quantization import Quantization
+from ._arrays.shapes import Shape, fitted_shape
+from ._arrays.staging import takes_reals
+from ._interpreter.interpreter import Interpreter
+from ._library.discovery import Candidate
+from ._library.library import Library, search_default
+from ._model.io_names import Names, Ports, main_ports, signature_ports
+from ._model.labels import parse_labels
+from ._model.model import Model
+from ._model.packed_labels import declared_labels
+from ._ops.missing import unresolved_ops
+from ._quantize.functions import kernel_in_use
+from ._schema.description import Subgraph, TensorInfo
+from ._schema.metadata import TensorMetadata
+from ._schema.op_traits import DETECTION_POSTPROCESS, TIMED_WITH_BODY, ends_in_softmax, supplier
+from ._schema.text import decode_text
+from .tuning import _made_up as made_up_values
+
+__all__ = [
+    "TIMED_WITH_BODY",
+    "EntryPoint",
+    "Names",
+    "Port",
+    "TensorMetadata",
+    "describe_entry_point",
+    "describe_installation",
+    "file_size",
+    "made_up_values",
+    "missing_ops",
+    "open_model",
+    "output_labels",
+    "read_labels",
+    "supplier",
+]
+
+
+class Port(NamedTuple):
+    """An input or an output, as the file declares it.
+
+    Attributes
+    ----------
+    label : str
+        What messages call it.
+    tensor : int
+        Its index in `graph`.
+    """
+
+    name: str
+    label: str
+    tensor: int
+    element: ElementType
+    shape: Shape
+    shape_signature: Shape
+    quantization: Quantization | None
+    is_constant: bool
+    graph: Subgraph
+
+    @property
+    def is_softmax(self) -> bool:
+        return ends_in_softmax(self.graph, self.tensor)
+
+    @property
+    def takes_reals(self) -> bool:
+        return takes_reals(self.element, self.quantization)
+
+    def fitted(self, shape: Shape) -> Shape | None:
+        """Give the shape that `run` would take a value of `shape` as, or None."""
+        return fitted_shape(shape, self.shape, self.shape_signature)
+
+
+class EntryPoint(NamedTuple):
+    """The main graph or a signature.
+
+    Attributes
+    ----------
+    arguments, argument_names
+        The inputs that `run` takes, which leaves constants out.
+    detector : list of int
+        The positions of the boxes, classes, scores and count, if the graph ends in a detector.
+    """
+
+    is_main_graph: bool
+    inputs: list[Port]
+    outputs: list[Port]
+    arguments: list[Port]
+    argument_names: Names
+    detector: list[int]
+
+
+def open_model(path: str, library: Library | None) -> Model:
+    """As `Model`, but a chosen library verifies it, and the default one stays unopened."""
+    return Model(path) if library is None else Model._load(path, library)
+
+
+def file_size(model: Model) -> int:
+    return len(model._program.buffer)
+
+
+def describe_entry_point(model: Model, key: str | None) -> EntryPoint:
+    """Describe a signature, or with no key the main graph. It needs no runtime."""
+    layout = model._layout
+    signature = next((entry for entry in layout.signatures if entry.key == key), None)
+    graph = layout.subgraphs[signature.subgraph if signature else 0]
+    takes, gives = signature_ports(layout, signature) if signature else main_ports(layout)
+    inputs = _ports(graph, takes)
+    taken = [position for position, port in enumerate(inputs) if not port.is_constant]
+    detectors = (
+        [gives.indices.index(tensor) for tensor in node.outputs]
+        for node in graph.operators
+        if node.name == DETECTION_POSTPROCESS
+        and len(node.outputs) == 4
+        and set(node.outputs) <= set(gives.indices)
+    )
+    return EntryPoint(
+        graph.index == 0,
+        inputs,
+        _ports(graph, gives),
+        [inputs[position] for position in taken],
+        takes.names.subset(taken),
+        next(detectors, []),
+    )
+
+
+def _ports(graph: Subgraph, side: Ports) -> list[Port]:
+    return [
+        Port(
+            name,
+            info.label(side.names.kind),
+            info.index,
+            info.element,
+            info.shape,
+            info.shape_signature,
+            _quantization(info),
+            info.is_constant,
+            graph,
+        )
+        for name, index in zip(side.names.names, side.indices, strict=True)
+        for info in [graph.tensors[index]]
+    ]
+
+
+def _quantization(info: TensorInfo) -> Quantization | None:
+    stored = info.quantization
+    if stored is None or not info.element.is_integer or not stored.scales.any():
+        return None
+    zero_points = np.array(stored.zero_points if stored.zero_point_bytes else [0]).astype(np.int32)
+    if stored.scales.size == 1:
+        return Quantization(stored.scales.item(), zero_points[0].item())
+    return Quantization(stored.scales, zero_points, stored.axis)
+
+
+def missing_ops(interpreter: Interpreter) -> list[str]:
+    """The ops that nothing supplies, in any subgraph."""
+    with interpreter._live_session() as session:
+        return unresolved_ops(session.native, range(len(session.native.layout.subgraphs)))
+
+
+def read_labels(data: bytes, name: str) -> tuple[str, ...]:
+    return parse_labels(decode_text(data, name))
+
+
+def output_labels(model: Model, output: TensorMetadata) -> tuple[str, ...]:
+    return declared_labels([output], model._archive) or ()
+
+
+class Installation(NamedTuple):
+    """What `doctor` shows.
+
+    Attributes
+    ----------
+    tried : tuple
+        Each place that the search for the default library tried. The last one gave it, if any did.
+    missing : dict
+        For each of the library's features, the functions that it lacks.
+    """
+
+    kernel: str
+    tried: tuple[Candidate, ...]
+    missing: dict[str, list[str]]
+
+
+def describe_installation(library: Library | None, is_default: bool) -> Installation:
+    tried = search_default()[1] if is_default else ()
+    return Installation(kernel_in_use(), tried, library._missing if library else {})

@@ -1,0 +1,46 @@
+"""What the runtime is given to run: a model's own bytes, or a rewritten copy."""
+
+from collections.abc import Sequence
+
+from tflite_cy._schema.description import Layout
+from tflite_cy._schema.layout import read_layout
+
+
+class Program:
+    """Bytes, and all that must agree with them.
+
+    A rewrite may add tensors, but each of the model's keeps its number.
+
+    Attributes
+    ----------
+    buffer : memoryview
+        Read-only, aligned and padded.
+    layout : Layout
+    model_nodes : sequence of sequence of int
+        By subgraph and node, the number that the node has in the user's model.
+    """
+
+    __slots__ = ("_digest", "buffer", "layout", "model_nodes")
+
+    def __init__(
+        self, buffer: memoryview, model_nodes: Sequence[Sequence[int]] | None = None
+    ) -> None:
+        self.buffer = buffer
+        self.layout: Layout = read_layout(buffer)
+        self.model_nodes = model_nodes or [
+            range(len(graph.operators)) for graph in self.layout.subgraphs
+        ]
+        self._digest: str | None = None
+
+    @property
+    def digest(self) -> str:
+        if self._digest is None:
+            import hashlib
+
+            self._digest = hashlib.sha256(self.buffer).hexdigest()
+        return self._digest
+
+    def model_node(self, subgraph: int, node: int | None) -> int | None:
+        """Give the user's number for a node, or None for one that the runtime added."""
+        nodes = self.model_nodes[subgraph]
+        return nodes[node] if node is not None and 0 <= node < len(nodes) else None
