@@ -9,7 +9,6 @@ import numpy as np
 from ._arrays.dtypes import ElementType
 from ._arrays.quantization import Quantization
 from ._arrays.shapes import Shape, fitted_shape
-from ._arrays.staging import takes_reals
 from ._interpreter.interpreter import Interpreter
 from ._library.discovery import Candidate
 from ._library.library import Library, search_default
@@ -70,7 +69,7 @@ class Port(NamedTuple):
 
     @property
     def takes_reals(self) -> bool:
-        return takes_reals(self.element, self.quantization)
+        return self.element.takes_reals(self.quantization)
 
     def fitted(self, shape: Shape) -> Shape | None:
         """Give the shape that `run` would take a value of `shape` as, or None."""

@@ -8,18 +8,18 @@ import lzma
 import mmap
 import os
 import pickle
-import subprocess
-import sys
 import tarfile
 import tempfile
+import weakref
 
 import numpy as np
 import pytest
 from support import defects
 from support import model_builder as mb
 from support import toy_models as toy
-from support.processes import PACKAGE_PARENT
+from support.processes import run_script
 
+from tflite_cy import samples
 from tflite_cy._library import library as _library
 from tflite_cy._model.model import Model
 from tflite_cy.errors import LibraryError, ModelError
@@ -348,16 +348,40 @@ def test_repr():
     assert repr(Model.__new__(Model)) == "<Model, not loaded>"
 
 
-def test_slow_modules_load_on_first_use():
-    code = """
-import sys, numpy
-before = set(sys.modules)
-import tflite_cy, tflite_cy._model.model
-print(sorted({"flatbuffers", "zipfile", "hashlib", "json"} & (set(sys.modules) - before)))
-"""
-    root = PACKAGE_PARENT
-    result = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, cwd=root)
-    assert (result.stdout, result.stderr) == ("[]\n", "")
+def test_a_first_result_imports_only_what_it_needs():
+    script = """
+        import sys, numpy
+        before = set(sys.modules)
+        import tflite_cy
+        net = tflite_cy.Interpreter(sys.argv[1])
+        net.predict(numpy.zeros((1, 8, 8), "float32"))
+        print(*set(sys.modules) - before)
+        net.predict([[[0] * 8] * 8] * 2)
+        print(*set(sys.modules) - before)
+    """
+    done = run_script(script, samples.digits_model())
+    first, later = (set(line.split()) for line in done.stdout.splitlines())
+    slow = {"dataclasses", "zipfile", "json", "tflite_cy._arrays.staging", "tflite_cy._ops"}
+    assert "tflite_cy._schema.reader" in first and done.stderr == ""
+    assert not first & (slow | {"flatbuffers", "hashlib", "logging", "tflite_cy._optimize"})
+    # This shows that the names are right. NumPy or Python may have imported a library's.
+    assert {name for name in slow if name.startswith("tflite_cy")} <= later
+
+
+def test_models_of_one_file_share_its_copy_only_while_it_is_unchanged(path):
+    first = Model(path)
+    assert Model(path)._program is first._program
+
+    status = path.stat()
+    changed = DATA.replace(toy.DENSE_BIAS.tobytes(), (toy.DENSE_BIAS + 1).tobytes())
+    path.write_bytes(changed)
+    os.utime(path, ns=(status.st_atime_ns, status.st_mtime_ns))
+    assert (Model(path)._program.buffer, first._program.buffer) == (changed, DATA)
+
+    path.write_bytes(DATA)
+    assert Model(path, mmap=True)._program is not Model(path)._program
+    copy, first = weakref.ref(first._program), None
+    assert copy() is None
 
 
 def test_every_real_model_is_read(shared):

@@ -1,7 +1,5 @@
 """The element types: their codes in the C API and in a file, and how each looks from NumPy."""
 
-from __future__ import annotations
-
 import math
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -64,6 +62,9 @@ class ElementType(NamedTuple):
     def has_quantize_kernel(self) -> bool:
         return self.name in ("int8", "uint8", "int16", "int32")
 
+    def takes_reals(self, quantization: object) -> bool:
+        return quantization is not None or self.is_float
+
     def nbytes(self, shape: tuple[int, ...]) -> int:
         return (math.prod(shape) * self.bits + 7) // 8
 
@@ -117,7 +118,7 @@ def element_of(code: int) -> ElementType:
     return _BY_CODE.get(code) or ElementType(code, -1, f"type {code}", np.dtype(object), 0, None)
 
 
-def element_for(dtype: DTypeLike) -> ElementType:
+def element_for(dtype: "DTypeLike") -> ElementType:
     """Give the element for a NumPy type, or for a name such as "int4"."""
     if isinstance(dtype, str) and dtype in BY_NAME and not BY_NAME[dtype].is_opaque:
         return BY_NAME[dtype]

@@ -59,10 +59,6 @@ def stage(value: Any, element: ElementType, what: str) -> Staged:
     return Staged(encode(array, element), _shape_of(value, array), array.size)
 
 
-def takes_reals(element: ElementType, quantization: Quantization | None) -> bool:
-    return quantization is not None or element.is_float
-
-
 def stage_real(
     value: Any,
     element: ElementType,
@@ -74,7 +70,7 @@ def stage_real(
 ) -> Staged:
     """Stage real values, by the rules of `predict`."""
     normalizes = mean is not None or std is not None
-    if not takes_reals(element, quantization):
+    if not element.takes_reals(quantization):
         if normalizes:
             raise DTypeError(f"{what} is {element.name} with no quantization: drop mean and std")
         return stage(value, element, what)

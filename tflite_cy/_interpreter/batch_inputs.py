@@ -8,7 +8,6 @@ import numpy as np
 
 from tflite_cy._arrays import coerce
 from tflite_cy._arrays.shapes import fitted_sample_shape
-from tflite_cy._arrays.staging import takes_reals
 from tflite_cy.errors import ShapeError
 
 if TYPE_CHECKING:
@@ -70,7 +69,7 @@ def columns_for(
 
 
 def _samples(memory: TensorMemory, value: Any, real: bool) -> NDArray[Any]:
-    if real and takes_reals(memory.element, memory.quantization):
+    if real and memory.element.takes_reals(memory.quantization):
         samples = coerce.as_array(value, memory.label)
         if coerce.is_literal(value) and samples.dtype.kind in "biu":
             samples = samples.astype(np.float64)

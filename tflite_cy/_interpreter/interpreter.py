@@ -7,7 +7,6 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from tflite_cy._model.io_names import main_ports, signature_ports, tensor_index
-from tflite_cy._ops.missing import unresolved_ops
 from tflite_cy._pickling import checked_state, versioned
 from tflite_cy._runtime.threads import MAX_THREADS, checked_count
 from tflite_cy._schema.op_traits import supplier
@@ -306,6 +305,8 @@ class Interpreter(_EntryPoint):
 
     @property
     def has_unresolved_flex_op(self) -> bool:
+        from tflite_cy._ops.missing import unresolved_ops
+
         with self._live_session() as session:
             everywhere = range(len(self.model._layout.subgraphs))
             return "Flex" in map(supplier, unresolved_ops(session.native, everywhere))

@@ -21,7 +21,6 @@ from tflite_cy._tensor.tensor cimport Tensor, copy_if_own, handle_for
 
 from collections.abc import Mapping, Sequence
 
-from tflite_cy._arrays.coerce import writable_array
 from tflite_cy._arrays.shapes import as_shape, fitted_shape, matches_declared
 from tflite_cy._model.io_names import Outputs
 from tflite_cy.errors import ClosedError, DTypeError, ShapeError
@@ -301,6 +300,8 @@ cdef class Runner:
 
     def _targets_for(self, out, bint real):
         """Give the objects in `out` in the outputs' order, and a checked array over each."""
+        from tflite_cy._arrays.coerce import writable_array
+
         cdef TensorMemory memory
         given = self._result_names.arranged(
             out if isinstance(out, (tuple, list, Mapping)) else (out,)

@@ -7,13 +7,14 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, Generic, NoReturn, Protocol, TypeAlias, TypeVar
+from weakref import WeakValueDictionary
 
 from tflite_cy._pickling import FORMAT, versioned
 from tflite_cy._schema.op_traits import FLEX_PREFIX
 from tflite_cy.errors import LibraryError, ModelError
 
 from .program import Program
-from .source import map_source, mapping_has_padding, name_of, read_source
+from .source import file_holds, map_source, mapping_has_padding, name_of, read_source
 
 if TYPE_CHECKING:
     from typing_extensions import Buffer, Self
@@ -31,6 +32,8 @@ if TYPE_CHECKING:
     ModelSource: TypeAlias = "str | os.PathLike[str] | Buffer | _BinaryFile | Model"
 
 _T = TypeVar("_T")
+# By path, the copies that some model still uses. A file with the same bytes needs no other.
+_copies: WeakValueDictionary[str, Program] = WeakValueDictionary()
 
 
 class _lazy(Generic[_T]):
@@ -45,6 +48,22 @@ class _lazy(Generic[_T]):
             return self  # type: ignore[return-value]
         value: _T = vars(model).setdefault(self._compute.__name__, self._compute(model))
         return value
+
+
+def _copied(source: ModelSource, name: str) -> Program:
+    if not isinstance(source, (str, os.PathLike)):
+        return Program(read_source(source))
+    program = _copies.get(name)
+    if program is None or not file_holds(source, program.buffer):
+        program = _copies[name] = Program(read_source(source))
+    return program
+
+
+def _mapped(source: ModelSource) -> Program:
+    program = Program(map_source(source))
+    if mapping_has_padding(program.buffer, program.layout.constants_end):
+        return program
+    return Program(read_source(program.buffer))
 
 
 class Model:
@@ -102,9 +121,7 @@ class Model:
             return
         name = name or name_of(source)
         try:
-            program = Program(map_source(source) if mmap else read_source(source))
-            if mmap and not mapping_has_padding(program.buffer, program.layout.constants_end):
-                program = Program(read_source(program.buffer))
+            program = _mapped(source) if mmap else _copied(source, name)
         except ModelError as error:
             raise ModelError(f"cannot load {name}: {error}") from None
         vars(self).update(_program=program, _name=name)

@@ -20,7 +20,7 @@ class Program:
         By subgraph and node, the number that the node has in the user's model.
     """
 
-    __slots__ = ("_digest", "buffer", "layout", "model_nodes")
+    __slots__ = ("__weakref__", "_digest", "buffer", "layout", "model_nodes")
 
     def __init__(
         self, buffer: memoryview, model_nodes: Sequence[Sequence[int]] | None = None

@@ -13,6 +13,7 @@ from tflite_cy.errors import ModelError
 from .other_formats import HEAD_SIZE, require_tflite
 
 _CHUNK_SIZE = 1 << 24
+_COMPARED_AT_ONCE = 1 << 16
 
 
 def name_of(source: object) -> str:
@@ -40,6 +41,18 @@ def read_source(source: Any) -> memoryview:
             f"a model is a path, a bytes-like object or a binary file, not {type(source).__name__}"
         )
     return _read_stream(source)
+
+
+def file_holds(path: "str | os.PathLike[Any]", data: memoryview) -> bool:
+    """Whether a regular file has exactly these bytes. Anything else is left unread."""
+    if not os.path.isfile(path) or os.path.getsize(path) != len(data):
+        return False
+    with open(path, "rb") as file:
+        for start in range(0, len(data), _COMPARED_AT_ONCE):
+            # A bytearray compares with memcmp, and a memoryview item by item.
+            if bytearray(file.read(_COMPARED_AT_ONCE)) != data[start : start + _COMPARED_AT_ONCE]:
+                return False
+    return True
 
 
 def map_source(source: object) -> memoryview:

@@ -18,11 +18,11 @@ from tflite_cy._library.capi cimport (
     ints,
 )
 
+from importlib import import_module
+
 import numpy as np
 
-from tflite_cy._arrays import staging
 from tflite_cy._arrays.dtypes import element_of
-from tflite_cy._arrays.packing import decode
 from tflite_cy._arrays.quantization import Quantization
 from tflite_cy.errors import ShapeError
 
@@ -31,6 +31,15 @@ cnp.import_array()
 cdef cnp.dtype FLOAT32_DTYPE = np.dtype(np.float32)
 # The runtime gives an empty tensor no address, and NULL means "not placed" here.
 cdef double nowhere[2]
+cdef object staging_module = None
+
+
+cdef object staging():
+    """Import the slow path on first use. An import statement would cost it time in each call."""
+    global staging_module
+    if staging_module is None:
+        staging_module = import_module("tflite_cy._arrays.staging")
+    return staging_module
 
 
 cdef void set_extent(Place *place) noexcept nogil:
@@ -207,10 +216,10 @@ cdef class TensorMemory:
         if mean is None and std is None and self.takes_directly(value, real):
             return value
         if real:
-            return staging.stage_real(
+            return staging().stage_real(
                 value, self.element, self.quantization, self.has_kernel, mean, std, self.label
             )
-        return staging.stage(value, self.element, self.label)
+        return staging().stage(value, self.element, self.label)
 
     cdef bint fits(self, object source) except -1:
         """Whether the source has this shape, or this shape less a leading axis of 1."""
@@ -305,11 +314,15 @@ cdef class TensorMemory:
         if out is not None:
             self.check_out_shape(out, "")
         if not self.gives_directly(real):
-            values = self.read(False, None) if self.is_plain else decode(
-                self.place.data[:self.place.nbytes], self.element, self.current_shape()
-            )
+            if self.is_plain:
+                values = self.read(False, None)
+            else:
+                from tflite_cy._arrays.packing import decode
+
+                raw = self.place.data[:self.place.nbytes]
+                values = decode(raw, self.element, self.current_shape())
             if real:
-                values = staging.real_values(values, self.element, self.quantization)
+                values = staging().real_values(values, self.element, self.quantization)
         else:
             values = out
             if not self.set_target(&transfer, out, real) or is_unsafe_overlap(&transfer):

@@ -33,9 +33,7 @@ from tflite_cy._runtime.tensor_memory cimport (
 
 from .feedback cimport place_at
 
-from tflite_cy._arrays.packing import empty_strings
 from tflite_cy._arrays.shapes import check_rank
-from tflite_cy._ops.missing import unresolved_error, unresolved_ops
 from tflite_cy._schema.op_traits import shape_operands
 from tflite_cy.errors import (
     AllocationError,
@@ -48,6 +46,14 @@ from tflite_cy.errors import (
 
 cdef enum:
     STATUS_FEEDBACK_MISMATCH = 100
+
+
+cdef int refuse_unresolved(NativeInterpreter native, subgraphs) except -1:
+    from tflite_cy._ops.missing import unresolved_error, unresolved_ops
+
+    if ops := unresolved_ops(native, subgraphs):
+        raise unresolved_error(ops)
+    return 0
 
 
 cdef void end_invoke(callbacks) noexcept:
@@ -133,8 +139,8 @@ cdef class Graph:
         cdef TensorMemory memory
         self.is_allocated = self.has_results = False
         # The runtime finds an op that follows a dynamic tensor only when it reaches it.
-        if self.native.layout.custom_op_versions and unresolved_ops(self.native, [self.index]):
-            raise unresolved_error(unresolved_ops(self.native, [self.index]))
+        if self.native.layout.custom_op_versions:
+            refuse_unresolved(self.native, [self.index])
         if self.native.allocate(self.index) != STATUS_OK:
             if self.callbacks is not None:
                 self.callbacks.raise_failure(AllocationError)
@@ -145,6 +151,8 @@ cdef class Graph:
         self.is_static = self.find_static()
         for memory in self.edges:
             if memory.role == INPUT and memory.place.affine.type == STRING:
+                from tflite_cy._arrays.packing import empty_strings
+
                 # The runtime crashes on a string tensor that was never written.
                 self.store_strings(memory, empty_strings(memory.place.size))
             elif memory.role == INPUT and memory.place.bits and memory.place.data == NULL:
@@ -388,5 +396,5 @@ cdef class Graph:
         if status == STATUS_FEEDBACK_MISMATCH:
             self.feedback.check_shapes(self.memories)
         if status == STATUS_UNRESOLVED_OPS:
-            raise unresolved_error(unresolved_ops(self.native, range(self.native.subgraph_count)))
+            refuse_unresolved(self.native, range(self.native.subgraph_count))
         raise InvokeError(f"the model failed to run: {self.native.take_log()}")

@@ -30,13 +30,9 @@ from tflite_cy._runtime.tensor_memory cimport (
 
 import numpy as np
 
-from tflite_cy._arrays import dtypes
-from tflite_cy._arrays.coerce import writable_array
-from tflite_cy._arrays.dtypes import element_for
-from tflite_cy._arrays.staging import takes_reals
+from tflite_cy._arrays.dtypes import BY_NAME, element_for
 from tflite_cy.errors import ClosedError, DTypeError, ShapeError, StaleTensorError
 
-from . import reads, standalone
 
 cnp.import_array()
 
@@ -85,6 +81,8 @@ cdef object copy_if_own(object value, Session session):
 
 
 cdef TensorMemory standalone_memory(element, tuple shape, quantization, payload):
+    from tflite_cy._tensor import standalone
+
     cdef TensorMemory memory = TensorMemory.__new__(TensorMemory)
     cdef cnp.ndarray storage = standalone.storage_for(element, shape, payload)
     memory.role, memory.name, memory.label = STANDALONE, "", "the tensor"
@@ -125,6 +123,8 @@ cdef class Tensor:
     """
 
     def __init__(self, data, dtype=None, shape=None, quantization=None):
+        from tflite_cy._tensor import standalone
+
         element, shape, payload = standalone.from_values(data, dtype, shape)
         cdef TensorMemory memory = standalone_memory(element, shape, quantization, payload)
         with cython.critical_section(self):
@@ -135,12 +135,16 @@ cdef class Tensor:
     @staticmethod
     def frombytes(raw, dtype, shape, quantization=None):
         """Make a standalone tensor from a copy of what `tobytes` gives."""
+        from tflite_cy._tensor import standalone
+
         element, shape, payload = standalone.from_bytes(raw, dtype, shape)
         return tensor_over(standalone_memory(element, shape, quantization, payload))
 
     @staticmethod
     def zeros(shape, dtype, quantization=None):
         """Make a standalone tensor of stored zeros, or of empty strings."""
+        from tflite_cy._tensor import standalone
+
         element = element_for(dtype)
         shape = standalone.checked_dims(shape, element)
         return tensor_over(standalone_memory(element, shape, quantization, None))
@@ -328,7 +332,7 @@ cdef class Tensor:
         """View the data as an array, with no copy, making sure that its type is `dtype`."""
         cdef TensorMemory memory = self.live_memory()
         wanted = element_for(dtype)
-        is_own_name = isinstance(dtype, str) and dtype in dtypes.BY_NAME
+        is_own_name = isinstance(dtype, str) and dtype in BY_NAME
         if not is_own_name and not np.dtype(dtype).isnative:
             raise DTypeError(f"{memory.label} is in native byte order, and {dtype} is not")
         if wanted is not memory.element and wanted.name != memory.dtype.name:
@@ -353,7 +357,7 @@ cdef class Tensor:
 
     def _require_reals(self):
         cdef TensorMemory memory = self.live_memory()
-        if not memory.has_kernel and not takes_reals(memory.element, memory.quantization):
+        if not memory.has_kernel and not memory.element.takes_reals(memory.quantization):
             raise DTypeError(
                 f"{memory.label} is {memory.element.name} with no quantization. "
                 "Use read() and write()."
@@ -406,6 +410,8 @@ cdef class Tensor:
         cdef TensorMemory memory = self.live_memory()
         target = out
         if out is not None and not memory.set_target(&trial, out, real):
+            from tflite_cy._arrays.coerce import writable_array
+
             target = writable_array(out, memory.result_dtype(real), f"out for {memory.label}")
         memory = self.acquire(NEED_DATA)
         try:
@@ -424,6 +430,8 @@ cdef class Tensor:
 
     def readinto(self, buffer):
         """Fill the start of a flat buffer of bytes or of this type. Give the items written."""
+        from tflite_cy._tensor import reads
+
         return reads.read_into(self, buffer, self.live_memory().label)
 
     def item(self):
@@ -435,6 +443,8 @@ cdef class Tensor:
 
     def top_k(self, k):
         """Give the flat indices and the real values of the `k` largest elements, best first."""
+        from tflite_cy._tensor import reads
+
         return reads.top_k(self.dequantize(), k)
 
     def close(self):

@@ -42,7 +42,7 @@ class Call(NamedTuple):
 
 
 class Receipt:
-    """The part of a `Future` that `Pool.map` needs, for one waiter, at a fraction of the cost."""
+    """The part of a `Future` that `Pool.map` needs. The benchmarks time it against a real one."""
 
     __slots__ = ("_error", "_is_cancelled", "_latch", "_value", "is_done")
 
