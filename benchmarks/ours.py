@@ -44,6 +44,12 @@ def pool_map(name: str, rows: int) -> Timer:
     return statement("list(pool.map(many))", per=rows, pool=pool, many=samples(name, rows))
 
 
+def pool_futures(name: str, rows: int) -> Timer:
+    pool, many = tfl.Pool(model_path(name), workers=2), samples(name, rows)
+    source = "for future in [pool.submit(x) for x in many]: future.result()"
+    return statement(source, per=rows, pool=pool, many=many)
+
+
 def tuned(name: str) -> Timer:
     return call("run", name, **tfl.tune(model_path(name), seconds=1).options)
 
@@ -60,11 +66,11 @@ def flex_nodes() -> Timer:
     return statement("invoke()", invoke=net.invoke)
 
 
-def fresh_process(source: str) -> Timer:
+def fresh_process(source: str, setup: str = "pass") -> Timer:
     """Time `source` in a new process that has NumPy loaded and may cache its bytecode."""
     script = (
-        "import sys, time, numpy; sys.dont_write_bytecode = False; began = time.perf_counter()\n"
-        f"{source}\nprint(time.perf_counter() - began)"
+        f"import sys, time, numpy; sys.dont_write_bytecode = False\n{setup}\n"
+        f"began = time.perf_counter()\n{source}\nprint(time.perf_counter() - began)"
     )
 
     def once(_repeats: int) -> float:

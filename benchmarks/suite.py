@@ -1,34 +1,137 @@
-"""The asv suite: our side of each comparison, and the memory of a batch."""
+"""The asv suite. It keeps history by class, method and parameter, so do not rename them."""
 
 import tracemalloc
+from importlib.util import find_spec
+from typing import Any
+
+import numpy as np
 
 import tflite_cy as tfl
 
-from .table import FLOAT, SECTIONS
-from .timing import MODELS, medians, model_path, samples
-
-_WORK = {row.work.replace("`", ""): row.ours for rows in SECTIONS.values() for row in rows}
+from .table import FLOAT, KWS, MOBILENET
+from .timing import MODELS, model_path, samples
 
 
-def _need_models() -> None:
+def _interpreter(name: str, **options: Any) -> tfl.Interpreter:
     if not MODELS.is_dir():
         raise NotImplementedError("no real models: set TFLITE_CY_TEST_DATA")
+    net = tfl.Interpreter(model_path(name), **options)
+    net.invoke()
+    return net
 
 
-class Speed:
-    params = (list(_WORK),)
-    param_names = ("work",)
-    unit = "seconds"
+class Call:
+    params = ([FLOAT, "hello_world_int8", "vad", "ad01_int8", KWS, "vww_96_int8", MOBILENET],)
+    param_names = ("model",)
 
-    def setup(self, work: str) -> None:
-        _need_models()
-        try:
-            self.timer = _WORK[work]()
-        except ImportError as error:
-            raise NotImplementedError(str(error)) from error
+    def setup(self, name: str) -> None:
+        self.net = _interpreter(name)
+        self.stored, self.real = samples(name, 1)[0], samples(name, 1, real=True)[0]
 
-    def track_time_per_sample(self, work: str) -> float:
-        return medians([self.timer], rounds=15, turn_seconds=0.04)[0]
+    def time_invoke(self, name: str) -> None:
+        self.net.invoke()
+
+    def time_run(self, name: str) -> None:
+        self.net.run(self.stored)
+
+    def time_predict(self, name: str) -> None:
+        self.net.predict(self.real)
+
+
+class Quantize:
+    params = ([1 << 10, 1 << 20],)
+    param_names = ("values",)
+
+    def setup(self, size: int) -> None:
+        self.real = np.linspace(-8, 8, size, dtype=np.float32)
+        self.stored = np.arange(size).astype(np.int8)
+
+    def time_quantize(self, size: int) -> None:
+        tfl.quantize(self.real, 0.05, -3, np.int8, out=self.stored)
+
+    def time_dequantize(self, size: int) -> None:
+        tfl.dequantize(self.stored, 0.05, -3, out=self.real)
+
+
+class Batch:
+    params = ([FLOAT, "ad01_fp32"],)
+    param_names = ("model",)
+
+    def setup(self, name: str) -> None:
+        self.net, self.rows = _interpreter(name), samples(name, 4096)
+
+    def time_run_batch(self, name: str) -> None:
+        self.net.run_batch(self.rows)
+
+    def time_predict_batch(self, name: str) -> None:
+        self.net.predict_batch(self.rows)
+
+    def time_batch_size_64(self, name: str) -> None:
+        self.net.run_batch(self.rows, batch_size=64)
+
+
+class TwoWorkers:
+    def setup(self) -> None:
+        self.net, self.rows = _interpreter(KWS), samples(KWS, 200)
+        self.pool = tfl.Pool(self.net.model, workers=2)
+
+    def teardown(self) -> None:
+        self.pool.close()
+
+    def time_run_batch(self) -> None:
+        self.net.run_batch(self.rows, workers=2)
+
+    def time_pool_map(self) -> None:
+        list(self.pool.map(self.rows))
+
+
+class Compat:
+    def setup(self) -> None:
+        native = _interpreter(FLOAT)
+        self.x, self.result = samples(FLOAT, 1)[0], native.outputs[0].index
+        self.source, self.arguments = native.inputs[0].index, {native.inputs.names[0]: self.x}
+        self.net = tfl.compat.Interpreter(model_path(FLOAT))
+        self.net.allocate_tensors()
+        self.runner = self.net.get_signature_runner()
+
+    def time_set_invoke_get(self) -> None:
+        self.net.set_tensor(self.source, self.x)
+        self.net.invoke()
+        self.net.get_tensor(self.result)
+
+    def time_signature_call(self) -> None:
+        self.runner(**self.arguments)
+
+
+class PythonNode:
+    def setup(self) -> None:
+        self.net = _interpreter("custom_sinh", custom_ops={"Sinh": np.sinh})
+
+    def time_invoke(self) -> None:
+        self.net.invoke()
+
+
+class FlexNodes:
+    def setup(self) -> None:
+        if find_spec("tensorflow") is None:
+            raise NotImplementedError("TensorFlow is not installed")
+        self.net = _interpreter("multi_add_flex", delegates=[tfl.eager.EagerDelegate()])
+
+    def time_invoke(self) -> None:
+        self.net.invoke()
+
+
+class StartUp:
+    def setup(self) -> None:
+        _interpreter(MOBILENET)
+        self.path = model_path(MOBILENET)
+
+    def time_interpreter_from_path(self) -> None:
+        tfl.Interpreter(self.path).allocate_tensors()
+
+    def timeraw_first_result(self) -> tuple[str, str]:
+        source = f"import tflite_cy; tflite_cy.Interpreter({model_path(MOBILENET)!r}).invoke()"
+        return source, "import numpy"
 
 
 class BatchMemory:
@@ -37,8 +140,7 @@ class BatchMemory:
     unit = "bytes"
 
     def setup(self, rows: int) -> None:
-        _need_models()
-        self.net, self.many = tfl.Interpreter(model_path(FLOAT)), samples(FLOAT, rows)
+        self.net, self.many = _interpreter(FLOAT), samples(FLOAT, rows)
         self.net.run_batch(self.many[:1])
 
     def track_peak_beyond_the_output(self, rows: int) -> int:

@@ -2,16 +2,18 @@
 
 from collections.abc import Callable
 from functools import partial
+from importlib import import_module
 from typing import NamedTuple
 
 import tflite_cy as tfl
 
 from . import ours, peers
-from .timing import Timer, model_path
+from .timing import Timer, model_path, statement
 
-FLOAT, KWS = "hello_world_float", "kws_ref_model_int8"
+FLOAT, KWS, MOBILENET = "hello_world_float", "kws_ref_model_int8", "mobilenet_v2_1.0_224_quant"
 OFFICIAL, WITH_NUMPY, ROW_LOOP = "official", "official + NumPy", "official loop"
 SIZES = {"1 Ki": 1 << 10, "1 Mi": 1 << 20}
+_FIRST_INVOKE = "net.allocate_tensors(); net.invoke()"
 
 
 class Row(NamedTuple):
@@ -28,10 +30,33 @@ class Row(NamedTuple):
     is_cost: bool = False
 
 
-def _first_result(module: str, calls: str) -> Timer:
+def _load(name: str) -> str:
+    return f"Interpreter({model_path(name)!r})"
+
+
+def _first_result(module: str, name: str) -> Timer:
     return ours.fresh_process(
-        f"from {module} import Interpreter; net = Interpreter({model_path(FLOAT)!r}); {calls}"
+        f"from {module} import Interpreter; net = {_load(name)}; {_FIRST_INVOKE}"
     )
+
+
+def _second_interpreter(module: str, name: str) -> Timer:
+    """The first one has run, and is still alive."""
+    setup = f"from {module} import Interpreter; net = {_load(name)}; {_FIRST_INVOKE}"
+    return ours.fresh_process(f"second = {_load(name)}; second.allocate_tensors()", setup)
+
+
+def _another_interpreter(module: str, name: str) -> Timer:
+    """Each is dropped before the next is made."""
+    kind = import_module(module).Interpreter
+    return statement(f"{_load(name)}.allocate_tensors()", Interpreter=kind)
+
+
+def _start_up(
+    work: str, timer: Callable[[str, str], Timer], name: str, target: float | None = None
+) -> Row:
+    sides = [partial(timer, module, name) for module in ("tflite_cy", "ai_edge_litert.interpreter")]
+    return Row(f"{work}, {name}", sides[0], OFFICIAL, sides[1], target, is_cost=True)
 
 
 _run = partial(ours.call, "run", FLOAT)
@@ -82,9 +107,12 @@ CALLS = [
             partial(peers.cycle, name, num_threads=threads),
             0.97,
         )
-        for name in (KWS, "vww_96_int8", "mobilenet_v2_1.0_224_quant")
+        for name in (KWS, "vww_96_int8", MOBILENET)
         for threads, label in ((1, "1 thread"), (2, "2 threads"))
     ),
+]
+
+START_UP = [
     Row(
         "`import`, after NumPy",
         partial(ours.fresh_process, "import tflite_cy"),
@@ -93,6 +121,10 @@ CALLS = [
         2,
         is_cost=True,
     ),
+    _start_up("import, load and first invoke", _first_result, MOBILENET, 3),
+    _start_up("a second interpreter from a path", _second_interpreter, MOBILENET, 2),
+    _start_up("interpreters one after another", _another_interpreter, MOBILENET),
+    _start_up("import, load and first invoke", _first_result, FLOAT),
 ]
 
 THROUGHPUT = [
@@ -167,6 +199,12 @@ INFORMATION = [
         "official on two threads",
         partial(peers.two_row_loops, KWS, 1000),
     ),
+    Row(
+        "`Pool.map`, ad01_int8",
+        partial(ours.pool_map, "ad01_int8", 1000),
+        "itself, with `submit`",
+        partial(ours.pool_futures, "ad01_int8", 1000),
+    ),
     Row(f"`run`, {FLOAT}", _run, "official signature runner", partial(peers.signature_call, FLOAT)),
     Row(f"`run`, {FLOAT}", _run, "official `CompiledModel`", partial(peers.compiled_model, FLOAT)),
     Row(
@@ -189,15 +227,6 @@ INFORMATION = [
         partial(peers.c_loop, "vad"),
         is_cost=True,
     ),
-    Row(
-        f"import, load and first invoke, {FLOAT}",
-        partial(_first_result, "tflite_cy", "net.invoke()"),
-        OFFICIAL,
-        partial(
-            _first_result, "ai_edge_litert.interpreter", "net.allocate_tensors(); net.invoke()"
-        ),
-        is_cost=True,
-    ),
 ]
 
 PYTHON_NODES = [
@@ -213,6 +242,7 @@ PYTHON_NODES = [
 
 SECTIONS = {
     "Single calls": CALLS,
+    "Start-up": START_UP,
     "Throughput": THROUGHPUT,
     "The drop-in": COMPAT,
     "For information": INFORMATION,
