@@ -250,6 +250,7 @@ def test_from_a_call_of_a_pool():
         wait_for(*pids)
 
 
+@pytest.mark.default_runtime
 @isolated
 def test_a_child_that_exits_leaves_the_parents_pool_whole():
     model = mb.ModelBuilder()
@@ -259,7 +260,8 @@ def test_a_child_that_exits_leaves_the_parents_pool_whole():
     # Weights of this size are shared through a file, which the child must not remove.
     with tfl.Pool(model.build(), 2) as pool:
         folder = pool._workers.folder
+        (shared_file,) = os.listdir(folder)
         with both_processes():
             pass
-        assert folder is None or os.listdir(folder)
+        assert os.listdir(folder) == [shared_file]
         assert (pool.run(np.ones(1024, f32)) == 1024).all()
