@@ -151,10 +151,10 @@ def _quantization(info: TensorInfo) -> Quantization | None:
     stored = info.quantization
     if stored is None or not info.element.is_integer or not stored.scales.any():
         return None
-    zero_points = np.array(stored.zero_points if stored.zero_point_bytes else [0]).astype(np.int32)
+    zero_points = np.array(stored.zero_points if stored.zero_point_bytes else [0])
     if stored.scales.size == 1:
         return Quantization(stored.scales.item(), zero_points[0].item())
-    return Quantization(stored.scales, zero_points, stored.axis)
+    return Quantization(stored.scales, zero_points.astype(np.int32), stored.axis)
 
 
 def missing_ops(interpreter: Interpreter) -> list[str]:

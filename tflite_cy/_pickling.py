@@ -1,6 +1,7 @@
 """Keeps every pickle opening in later releases: its version mark, and the names that it holds.
 
-A class or function that gets pickled sets its `__module__` to a public one where it can.
+A class or function that gets pickled sets its `__module__` to a public one. A compiled class
+cannot, so `Library` and `Tensor` name their private modules, which must then stay importable.
 """
 
 import sys
@@ -20,7 +21,7 @@ _MOVED = {
     "_interpreter": {"": "Interpreter Signature", "._interpreter.interpreter": "_EntryPoint"},
     "_library": {"": "Library"},
     "_quantize": {"": "dequantize quantize"},
-    "_runner": {"._interpreter.runner": "Runner"},
+    "_runner": {"._interpreter.runner": "Runner Tensors"},
     "_schema.records": {"._pickling": "Operator", "._model.signature_names": "SignatureNames"},
     "_tensor": {"": "Tensor"},
 }

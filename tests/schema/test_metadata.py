@@ -216,3 +216,25 @@ def test_a_bad_zip_fails_only_when_read(offset, value, cause):
     model = Model(patch_directory(toy.dense(files={"a": b"content"}), offset, value))
     with pytest.raises(ModelError, match=cause):
         dict(model.files)
+
+
+def test_a_damaged_header_is_named():
+    data = toy.dense(files={"a": b"content"}).replace(b"PK\x03\x04", b"PK\x03\x05")
+    with pytest.raises(ModelError, match="'a' has a corrupt header"):
+        Model(data).files["a"]
+
+
+def test_a_binary_entry_that_starts_like_a_dict_is_not_settings():
+    builder = mb.ModelBuilder()
+    builder.metadata("blob", b"{\x80\x01\xff")
+    model = Model(builder.build())
+    assert (model.labels, model.metadata.json) == ((), None)
+
+
+def test_records_that_cloudpickle_kept_in_their_released_form_still_read():
+    model = Model(toy.dense(files={"metadata.json": b'{"a": 1}'}))
+    files, metadata = object.__new__(type(model._archive)), object.__new__(type(model.metadata))
+    files.__setstate__({"_buffer": model._program.buffer, "_entries": model._archive._entries})
+    metadata.__setstate__(model.metadata.__getstate__()[:9])
+    assert (files["metadata.json"], metadata.json) == (b'{"a": 1}', {"a": 1})
+    assert files.__getstate__().keys() == {"_buffer", "_entries"}

@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 
 
 class Normalization(NamedTuple):
-    """ElementType i of a C-ordered array uses entry ``i // inner % len(mean)``."""
+    """Element i of a C-ordered array uses entry ``i // inner % len(mean)``."""
 
     mean: NDArray[np.float32]
     std: NDArray[np.float32]

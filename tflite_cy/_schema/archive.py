@@ -56,9 +56,13 @@ class PackedFiles(Mapping[str, bytes]):
             )
         # One more byte shows a header that claims too little.
         entry.file_size += 1
+        try:
+            file = self._archive().open(entry)
+        except _ZIP_ERRORS as error:
+            raise ModelError(f"{what} has a corrupt header: {error}") from None
         problem = f"{what} inflates to the wrong size or checksum: it is corrupt, or evades {limit}"
         try:
-            with self._archive().open(entry) as file:
+            with file:
                 data = file.read(size + 1)
         except _ZIP_ERRORS as error:
             raise ModelError(f"{problem} ({error})") from None
@@ -77,6 +81,12 @@ class PackedFiles(Mapping[str, bytes]):
 
     def __repr__(self) -> str:
         return f"<packed files {list(self._entries)}>"
+
+    def __getstate__(self) -> dict[str, object]:
+        return {"_buffer": self._buffer, "_entries": self._entries}
+
+    def __setstate__(self, state: dict[str, object]) -> None:
+        vars(self).update(state, _local=threading.local())
 
     def _size(self, name: str) -> int:
         """The most bytes that looking up `name` can return."""

@@ -1,5 +1,6 @@
 """What a model says about itself: its metadata buffers and the settings packed beside them."""
 
+import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from itertools import islice
@@ -18,6 +19,7 @@ from .text import decode_text
 _SUPPORT_ENTRY = "TFLITE_METADATA"
 _SUPPORT_IDENTIFIER = b"M001"
 _MAX_JSON_CANDIDATES = 8
+_DICT_START = re.compile(rb"""\s*{\s*["']""")
 # Some bytes, and what an error calls them.
 _Source = tuple[bytes, str]
 
@@ -103,12 +105,14 @@ class Metadata:
     inputs: tuple[TensorMetadata, ...]
     outputs: tuple[TensorMetadata, ...]
     entries: Mapping[str, bytes] = field(repr=False, hash=False)
-    _json: _Source = field(repr=False)
+    _json: bytes = field(repr=False)
+    # A released pickle lacks this, and its `_json` is known to be text.
+    _json_name: str = field(default="", repr=False, compare=False)
 
     @property
     def json(self) -> dict[Any, Any] | None:
         """A new copy of the JSON or dict literal that exporters such as Ultralytics pack."""
-        return parse_dict(decode_text(*self._json))
+        return parse_dict(decode_text(self._json, getattr(self, "_json_name", "")))
 
 
 def read_metadata(buffer: memoryview, files: PackedFiles) -> Metadata:
@@ -124,6 +128,7 @@ def read_metadata(buffer: memoryview, files: PackedFiles) -> Metadata:
         return tuple(map(_read_tensor, graphs[0].tables(number))) if graphs else ()
 
     candidates = islice(_json_candidates(files, entries), _MAX_JSON_CANDIDATES)
+    settings, settings_name = next(filter(_holds_settings, candidates), (b"", ""))
     return Metadata(
         name=text(_NAME),
         description=text(_DESCRIPTION) or model.text(ModelField.DESCRIPTION) or None,
@@ -133,7 +138,8 @@ def read_metadata(buffer: memoryview, files: PackedFiles) -> Metadata:
         inputs=tensors(_GRAPH_INPUTS),
         outputs=tensors(_GRAPH_OUTPUTS),
         entries=MappingProxyType(entries),
-        _json=next(filter(_holds_settings, candidates), (b"", "")),
+        _json=settings,
+        _json_name=settings_name,
     )
 
 
@@ -206,4 +212,4 @@ def _holds_settings(source: _Source) -> bool:
         return parse_dict(decode_text(*source)) is not None
     except ModelError:
         # It looks like a dict, so `Metadata.json` reports it. The other members stay readable.
-        return b"{" in source[0][:4]
+        return _DICT_START.match(source[0]) is not None

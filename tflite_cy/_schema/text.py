@@ -11,4 +11,5 @@ def decode_text(data: bytes, name: str) -> str:
         return data.decode(json.detect_encoding(data))
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
-        raise ModelError(f"{name} is not UTF-8 text: see line {line}. Save it as UTF-8.") from None
+        problem = f"{name} is not {error.encoding.upper()} text: see line {line}"
+        raise ModelError(f"{problem}. Save it as UTF-8.") from None

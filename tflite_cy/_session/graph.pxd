@@ -10,8 +10,8 @@ cdef class Graph:
     cdef NativeInterpreter native
     cdef object callbacks       # None unless the model has Python nodes
     cdef Feedback feedback
-    cdef dict memories             # by tensor index, for every tensor that was asked for
-    cdef list edges             # the memories of the inputs, the outputs and the kept tensors
+    cdef dict memories          # by tensor index, for every tensor that was asked for
+    cdef list edges             # those of the inputs, the outputs and the kept tensors
     cdef Place **places         # the same, for use without the GIL
     cdef int edge_count
     cdef list shape_operands

@@ -1,6 +1,6 @@
 """Names, writes and checks XNNPACK's files of packed weights.
 
-The runtime trusts whatever file it is given: it serves another model's weights without reason,
+The runtime trusts whatever file it is given: it serves another model's weights without an error,
 and it writes in place. So a file is named ``KEY-CHECKSUM.xnnpack``, where the key covers all that
 decides its contents; it is built under another name and renamed; and it is checked before use.
 """

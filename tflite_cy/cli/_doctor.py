@@ -6,9 +6,7 @@ from importlib import metadata
 from typing import Any
 
 from tflite_cy import Library, __version__
-from tflite_cy._describe import (
-    describe_installation,
-)
+from tflite_cy._describe import describe_installation
 from tflite_cy.errors import LibraryError
 
 from ._loading import has_tensorflow, open_library

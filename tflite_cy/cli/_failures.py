@@ -6,9 +6,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from tflite_cy._describe import (
-    supplier,
-)
+from tflite_cy._describe import supplier
 from tflite_cy.errors import TFLiteError, UnresolvedOpError
 
 # The runtime can list every tensor of a model in one message.

@@ -11,9 +11,7 @@ import numpy as np
 from numpy.lib.format import read_array_header_1_0, read_array_header_2_0, read_magic
 from numpy.typing import NDArray
 
-from tflite_cy._describe import (
-    Names,
-)
+from tflite_cy._describe import Names
 
 from . import _images
 from ._failures import CommandError, UsageError

@@ -8,10 +8,10 @@ from tflite_cy._session.session cimport Session
 cdef class Subgraph:
     cdef Session session
     cdef Graph graph
-    cdef list memories             # by tensor index; None until it is asked for
+    cdef list memories          # by tensor index; None until it is asked for
     cdef dict requested         # the shapes that wait, by tensor index
     cdef dict early_strings     # strings that were set before the allocation, by memory
-    cdef list viewed            # the memories that have had a view
+    cdef list viewed            # those that have had a view
     cdef frozenset placed       # the inner tensors that have memory under `placed_by`
     cdef list placed_by
     cdef bint hides_inner
