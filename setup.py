@@ -13,16 +13,21 @@ from setuptools.command.build_ext import build_ext
 PACKAGE = Path("tflite_cy")
 GENERATED = Path("build/cython")
 # Each of these extensions is linked with the C files in its folder.
-C_OWNERS = {PACKAGE / "_library/library.pyx", PACKAGE / "_quantize/functions.pyx"}
+KERNELS = PACKAGE / "_ops/kernels/host.pyx"
+C_OWNERS = {PACKAGE / "_library/library.pyx", PACKAGE / "_quantize/functions.pyx", KERNELS}
 
 # Quantization must give the same bits on every CPU: no fast-math and no fused multiply-add.
 if sys.platform == "win32":
     COMPILE_FLAGS = ["/O2", "/fp:precise", "/std:c11"]
+    KERNEL_FLAGS = []
 else:
     COMPILE_FLAGS = ["-ffp-contract=off", "-fvisibility=hidden"]
+    # The kernels' plain loops are vectorized only with these and -O3. None changes a result.
+    KERNEL_FLAGS = ["-fno-math-errno", "-fno-trapping-math"]
     # These would override the builder's own choice, since they come after CFLAGS.
     if not any(flag.startswith("-O") for flag in os.environ.get("CFLAGS", "").split()):
         COMPILE_FLAGS += ["-O2", "-g0"]
+        KERNEL_FLAGS += ["-O3"]
 
 DIRECTIVES = {
     "language_level": 3,
@@ -53,13 +58,18 @@ def function_names() -> str:
 
 def extension(source: Path) -> Extension:
     c_files = source.parent.glob("*.c") if source in C_OWNERS else []
+    headers = [
+        path
+        for path in PACKAGE.rglob("*.h")
+        if source == KERNELS or KERNELS.parent not in path.parents
+    ]
     return Extension(
         ".".join(source.with_suffix("").parts),
         [source.as_posix(), *sorted(path.as_posix() for path in c_files)],
-        depends=sorted(path.as_posix() for path in PACKAGE.rglob("*.h")),
+        depends=sorted(path.as_posix() for path in headers),
         include_dirs=[PACKAGE.as_posix(), GENERATED.as_posix(), numpy.get_include()],
         define_macros=[("NPY_NO_DEPRECATED_API", "NPY_1_7_API_VERSION")],
-        extra_compile_args=COMPILE_FLAGS,
+        extra_compile_args=COMPILE_FLAGS + (KERNEL_FLAGS if source == KERNELS else []),
         libraries=["dl"] if sys.platform == "linux" and source.stem == "library" else [],
     )
 

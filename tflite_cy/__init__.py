@@ -22,7 +22,7 @@ from .errors import (
 
 if TYPE_CHECKING:
     from ._arrays.quantization import Quantization
-    from ._interpreter.interpreter import Interpreter, OpTime, PlanStep, Signature
+    from ._interpreter.interpreter import Interpreter, OpTime, Optimization, PlanStep, Signature
     from ._library.library import Library
     from ._model.io_names import Outputs
     from ._model.model import Model
@@ -51,6 +51,7 @@ __all__ = [
     "ModelError",
     "Node",
     "OpTime",
+    "Optimization",
     "Outputs",
     "Partition",
     "PlanStep",
@@ -74,7 +75,7 @@ __all__ = [
 # Each part loads on first use, so that a program pays only for what it runs.
 _HOMES = {
     "_arrays.quantization": "Quantization",
-    "_interpreter.interpreter": "Interpreter OpTime PlanStep Signature",
+    "_interpreter.interpreter": "Interpreter OpTime Optimization PlanStep Signature",
     "_library.library": "Library",
     "_model.io_names": "Outputs",
     "_model.model": "Model",

@@ -7,11 +7,12 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from tflite_cy._model.io_names import main_ports, signature_ports, tensor_index
+from tflite_cy._optimize.pipeline import kernel_names, optimized_nodes
 from tflite_cy._pickling import checked_state, versioned
 from tflite_cy._runtime.threads import MAX_THREADS, checked_count
 from tflite_cy._schema.op_traits import supplier
 from tflite_cy._session.build import InterpreterBuilder
-from tflite_cy._session.options import DEFAULTS, Options, checked_delegate
+from tflite_cy._session.options import DEFAULTS, Optimize, Options, checked_delegate
 from tflite_cy._session.session import Session
 from tflite_cy.errors import ModelError
 
@@ -34,7 +35,8 @@ class PlanStep(NamedTuple):
     Attributes
     ----------
     runner : str
-        "builtin", "custom", "unresolved", "XNNPACK", a plugin's file name or a `Delegate`'s class.
+        "builtin", "custom", "unresolved", "XNNPACK", "tflite_cy" for the optimizer's kernels, a
+        plugin's file name or a `Delegate`'s class.
     partition : int or None
         Nodes that a delegate runs as one step share a number.
     """
@@ -45,7 +47,28 @@ class PlanStep(NamedTuple):
     partition: int | None
 
 
-class OpTime(NamedTuple):
+class Optimization(NamedTuple):
+    """A pass of the optimizer that applies to the model.
+
+    Attributes
+    ----------
+    nodes : tuple of int
+        Those of the main graph that it took. Empty if it applies only to other subgraphs.
+    """
+
+    name: str
+    nodes: tuple[int, ...]
+
+
+class _OpTimeFields(NamedTuple):
+    op: str
+    subgraph: int
+    node: int | None
+    calls: int
+    seconds: float
+
+
+class OpTime(_OpTimeFields):
     """The time spent in one op since the interpreter was created.
 
     Attributes
@@ -55,16 +78,18 @@ class OpTime(NamedTuple):
     seconds : float
         The total over all calls. XNNPACK counts whole microseconds. WHILE and IF include the ops
         of their bodies, which are listed too.
+    optimization : str or None
+        The optimization whose kernel ran the node. It is no item of the tuple.
     """
 
-    op: str
-    subgraph: int
-    node: int | None
-    calls: int
-    seconds: float
+    optimization: str | None = None
+
+    def __repr__(self) -> str:
+        ours = f", runner='tflite_cy', optimization={self.optimization!r})"
+        return super().__repr__()[:-1] + (ours if self.optimization else ")")
 
 
-PlanStep.__module__ = OpTime.__module__ = "tflite_cy"
+PlanStep.__module__ = Optimization.__module__ = OpTime.__module__ = "tflite_cy"
 
 
 class _EntryPoint(Runner):
@@ -193,6 +218,10 @@ class Interpreter(_EntryPoint):
         Time each op, for `profile`.
     library : Library or path, optional
         By default, `Library.default()`.
+    optimize : {None, False, "exact", "fast"}
+        "exact" runs slow nodes with our own kernels, and gives the same integers, or floats to
+        rounding. "fast" may also move results slightly. The default is "exact", unless `xnnpack`
+        is False or the environment has ``TFLITE_CY_OPTIMIZE=off``.
     """
 
     __module__ = "tflite_cy"
@@ -214,6 +243,7 @@ class Interpreter(_EntryPoint):
         weight_cache: str | os.PathLike[str] | None = DEFAULTS.weight_cache,
         profile: bool = DEFAULTS.profile,
         library: Library | str | os.PathLike[str] | None = DEFAULTS.library,
+        optimize: Optimize = DEFAULTS.optimize,
     ) -> None:
         builder = InterpreterBuilder.of(model, Options.among(locals()))
         self._attach(Session(builder), 0, *main_ports(builder.model._layout))
@@ -285,6 +315,7 @@ class Interpreter(_EntryPoint):
         """The main graph's nodes in running order, and who runs each."""
         with self._live_session() as session:
             plan, program = session.native.plans[0], session.builder.program
+            taken = kernel_names(session.native)
         operators = self.model._layout.subgraphs[0].operators
         steps: list[PlanStep] = []
         partition = 0
@@ -292,16 +323,22 @@ class Interpreter(_EntryPoint):
             own = [
                 operators[at] for node in nodes if (at := program.model_node(0, node)) is not None
             ]
-            if delegate is None:
-                (node,) = own
-                runner = (
-                    "unresolved" if is_unresolved else "custom" if node.is_custom else "builtin"
-                )
-                steps.append(PlanStep(node.index, node.name, runner, None))
-            else:
+            if delegate is not None:
                 steps += [PlanStep(node.index, node.name, delegate, partition) for node in own]
-                partition += 1
+                partition += bool(own)
+            elif own:
+                kind = "custom" if own[0].is_custom else "builtin"
+                runner = "tflite_cy" if (0, nodes[0]) in taken else kind
+                runner = "unresolved" if is_unresolved else runner
+                steps.append(PlanStep(own[0].index, own[0].name, runner, None))
         return tuple(steps)
+
+    @property
+    def optimizations(self) -> tuple[Optimization, ...]:
+        """What the optimizer did to this model."""
+        with self._live_session() as session:
+            found = optimized_nodes(session.native, session.builder.program)
+        return tuple(Optimization(*item) for item in found.items())
 
     @property
     def has_unresolved_flex_op(self) -> bool:
@@ -317,10 +354,13 @@ class Interpreter(_EntryPoint):
             if session.profiler is None:
                 raise ValueError("profile() needs an interpreter made with profile=True")
             totals, program = session.profiler.totals(), session.builder.program
-        return [
-            OpTime(op, subgraph, program.model_node(subgraph, node), calls, seconds)
-            for op, subgraph, node, calls, seconds in totals
-        ]
+            taken = kernel_names(session.native)
+        times = []
+        for op, subgraph, node, calls, seconds in totals:
+            times.append(OpTime(op, subgraph, program.model_node(subgraph, node), calls, seconds))
+            if (subgraph, node) in taken:
+                times[-1].optimization = taken[subgraph, node]
+        return times
 
     def close(self) -> None:
         """Invalidate all handles. Memory is freed once the last view and running call are gone."""

@@ -104,6 +104,10 @@ cdef struct Registration:
     int version
     TfLiteOperator *external
 
+cdef struct Context
+
+ctypedef int (*NodeGetter)(Context *, int, Node **, Registration **) noexcept nogil
+
 cdef struct Context:
     size_t tensor_count
     int (*GetExecutionPlan)(Context *, IntArray **) noexcept nogil
@@ -112,7 +116,7 @@ cdef struct Context:
     void *ResizeTensor
     void *ReportError
     void *AddTensors
-    int (*GetNodeAndRegistration)(Context *, int, Node **, Registration **) noexcept nogil
+    NodeGetter GetNodeAndRegistration
 
 cdef struct DelegateBuilder:
     void *data

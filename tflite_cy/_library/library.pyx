@@ -1,6 +1,7 @@
 """A TFLite C library, opened at run time."""
 
 import os
+import re
 from contextlib import nullcontext
 
 from cpython.buffer cimport PyBUF_SIMPLE, PyBuffer_Release, PyObject_GetBuffer
@@ -116,6 +117,7 @@ cdef class Library:
             )
         self.path = path
         self.version = self.api.Version().decode("utf-8", "replace")
+        self._release = tuple(map(int, re.findall(r"\d+", self.version)[:2]))
 
         # Banners and warnings bypass the error reporter, and no C function turns them off.
         cdef SetLogLevel set_level = <SetLogLevel>tfcy_symbol(

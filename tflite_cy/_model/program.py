@@ -17,19 +17,25 @@ class Program:
         Read-only, aligned and padded.
     layout : Layout
     model_nodes : sequence of sequence of int
-        By subgraph and node, the number that the node has in the user's model.
+        By subgraph and node, the number that the node has in the user's model, if any.
+    rewrites : dict
+        By the name of each optimization that made it, the user's nodes that it changed.
+    packed : dict
+        What our kernels work out from the constants, which all its interpreters share.
     """
 
-    __slots__ = ("__weakref__", "_digest", "buffer", "layout", "model_nodes")
+    __slots__ = ("__weakref__", "_digest", "buffer", "layout", "model_nodes", "packed", "rewrites")
 
     def __init__(
-        self, buffer: memoryview, model_nodes: Sequence[Sequence[int]] | None = None
+        self, buffer: memoryview, model_nodes: Sequence[Sequence[int | None]] | None = None
     ) -> None:
         self.buffer = buffer
         self.layout: Layout = read_layout(buffer)
         self.model_nodes = model_nodes or [
             range(len(graph.operators)) for graph in self.layout.subgraphs
         ]
+        self.rewrites: dict[str, tuple[int, ...]] = {}
+        self.packed: dict[object, object] = {}
         self._digest: str | None = None
 
     @property
@@ -41,6 +47,6 @@ class Program:
         return self._digest
 
     def model_node(self, subgraph: int, node: int | None) -> int | None:
-        """Give the user's number for a node, or None for one that the runtime added."""
+        """Give the user's number for a node, or None for one that a rewrite or the runtime added."""
         nodes = self.model_nodes[subgraph]
         return nodes[node] if node is not None and 0 <= node < len(nodes) else None

@@ -236,7 +236,7 @@ cdef class Kernel:
                 raise TypeError(f"compile() must return a callable, got {function!r}")
         self.inputs = [None if index < 0 else self.new_memory(index) for index in inputs]
         self.outputs = [self.new_memory(index) for index in outputs if index >= 0]
-        self.guards_shapes = trusts_results(self.native.library.version, graph)
+        self.guards_shapes = trusts_results(self.native.library, graph)
         self.function = function
         return 0
 

@@ -7,7 +7,6 @@ another number of channels, and older versions of XNNPACK check nothing at all a
 from __future__ import annotations
 
 import math
-import re
 from collections.abc import Callable, Iterable, Mapping
 from typing import TYPE_CHECKING
 
@@ -16,6 +15,7 @@ from tflite_cy._schema.op_traits import checked_operand, trusts_shapes
 from tflite_cy.errors import AllocationError, ShapeError
 
 if TYPE_CHECKING:
+    from tflite_cy._library.library import Library
     from tflite_cy._runtime.tensor_memory import TensorMemory
     from tflite_cy._schema.description import Subgraph
 
@@ -37,21 +37,21 @@ def needs_trial(memory: TensorMemory, shape: tuple[int, ...], operators: Iterabl
     return op is not None
 
 
-def _is_older(version: str) -> bool:
-    return tuple(map(int, re.findall(r"\d+", version)[:2])) < (2, 23)
+def _is_older(library: Library) -> bool:
+    return library._release < (2, 23)
 
 
-def may_overflow_arena(version: str, shapes: Mapping[TensorMemory, tuple[int, ...]]) -> bool:
+def may_overflow_arena(library: Library, shapes: Mapping[TensorMemory, tuple[int, ...]]) -> bool:
     """Say whether growing the live arena could crash, as an older runtime does out of memory."""
-    return _is_older(version) and any(
+    return _is_older(library) and any(
         math.prod(shape) > max(_HARMLESS_SIZE, math.prod(memory.shape))
         for memory, shape in shapes.items()
     )
 
 
-def trusts_results(version: str, graph: Subgraph) -> bool:
+def trusts_results(library: Library, graph: Subgraph) -> bool:
     """Say whether a kernel could take a Python node's result without checking its shape."""
-    return _is_older(version) and any(trusts_shapes(node.name) for node in graph.operators)
+    return _is_older(library) and any(trusts_shapes(node.name) for node in graph.operators)
 
 
 def check_result(memory: TensorMemory, shape: tuple[int, ...]) -> None:

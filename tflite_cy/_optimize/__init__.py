@@ -1,1 +1,1 @@
-"""Rewrites of a model's private copy. Each takes a `Program` and gives one."""
+"""The optimizer, and other rewrites of a model's private copy."""

@@ -2,6 +2,7 @@ from tflite_cy._library.capi cimport (
     Api,
     Context,
     DelegateStruct,
+    NodeGetter,
     TfLiteInterpreter,
     TfLiteSignatureRunner,
     TfLiteTensor,
@@ -26,6 +27,8 @@ cdef class NativeInterpreter:
     cdef int subgraph_count
     cdef tfcy_log log
     cdef DelegateStruct probe
+    cdef NodeGetter get_node                # a context offers it only while a delegate is applied
+    cdef public object kernels              # a KernelHost, or None
     cdef object buffer
     cdef readonly object layout
     cdef list operators

@@ -1,4 +1,4 @@
-from typing import final
+from typing import Any, final
 
 from tflite_cy._library.library import Library
 from tflite_cy._model.program import Program
@@ -9,6 +9,7 @@ from .profiler import Profiler
 
 @final
 class NativeInterpreter:
+    kernels: Any
     def __init__(self, library: Library, program: Program) -> None: ...
     @property
     def library(self) -> Library: ...

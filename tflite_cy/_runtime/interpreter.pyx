@@ -56,7 +56,7 @@ cdef int visit(Context *context, DelegateStruct *probe) noexcept with gil:
     # It is called once for each subgraph, but for some that are skipped; the main one comes first.
     if native.contexts[0] not in (NULL, context):
         return STATUS_OK
-    native.contexts[0] = context
+    native.contexts[0], native.get_node = context, context.GetNodeAndRegistration
     try:
         plans = [native.read_plan(0)]
         for subgraph in range(1, native.subgraph_count):

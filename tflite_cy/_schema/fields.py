@@ -19,6 +19,7 @@ class SubgraphField:
     INPUTS = 1
     OUTPUTS = 2
     OPERATORS = 3
+    NAME = 4
 
 
 class TensorField:

@@ -58,7 +58,8 @@ def has_second_options_union(op: str) -> bool:
 
 FLEX_PREFIX = "Flex"
 DETECTION_POSTPROCESS = "TFLite_Detection_PostProcess"
-XNNPACK_ONLY = {"Convolution2DTransposeBias", "MaxPoolingWithArgmax2D", "MaxUnpooling2D"}
+MEDIAPIPE_TRANSPOSE_CONV = "Convolution2DTransposeBias"
+XNNPACK_ONLY = {MEDIAPIPE_TRANSPOSE_CONV, "MaxPoolingWithArgmax2D", "MaxUnpooling2D"}
 
 
 def supplier(op: str) -> str:
@@ -138,7 +139,7 @@ PACKS_WEIGHTS = {
     "DEPTHWISE_CONV_2D",
     "FULLY_CONNECTED",
     "TRANSPOSE_CONV",
-    "Convolution2DTransposeBias",
+    MEDIAPIPE_TRANSPOSE_CONV,
 }
 UNPACKS_WEIGHTS = ("DENSIFY", "DEQUANTIZE")
 

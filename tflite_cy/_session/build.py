@@ -11,6 +11,7 @@ from tflite_cy._arrays.shapes import MAX_XNNPACK_RANK, checked_shape
 from tflite_cy._library.library import Library
 from tflite_cy._library.messages import log
 from tflite_cy._model.model import Model
+from tflite_cy._optimize import pipeline
 from tflite_cy._runtime.delegates import create_xnnpack
 from tflite_cy._runtime.interpreter import NativeInterpreter
 from tflite_cy._runtime.threads import check_threads
@@ -38,6 +39,8 @@ class InterpreterBuilder(NamedTuple):
     ----------
     program : Program
         What runs: the model's own, or a rewrite of it.
+    level : str or False
+        The optimization level, with the default settled.
     latest_operators : bool
         Let XNNPACK use its newest operators, which only `compat` offers.
     """
@@ -46,6 +49,7 @@ class InterpreterBuilder(NamedTuple):
     program: Program
     library: Library
     options: Options
+    level: str | bool = False
     latest_operators: bool = False
 
     @classmethod
@@ -56,33 +60,33 @@ class InterpreterBuilder(NamedTuple):
         library = chosen or Library.default()
         model = source if isinstance(source, Model) else Model._load(source, library)
         _check_declared_sizes(model)
-        options, program = given.checked(model._layout, chosen), model._program
+        options = given.checked(model._layout, chosen)
+        level = pipeline.is_supported(library) and options.optimization_level()
+        return cls(model, model._program, library, options, level)._with_program()
+
+    def changed(self, **options: Any) -> InterpreterBuilder:
+        return self._replace(options=self.options._replace(**options))._with_program()
+
+    def _with_program(self) -> InterpreterBuilder:
+        program, options = self.model._program, self.options
         if options.keep:
             from tflite_cy._optimize.keep_tensors import keep_tensors
 
             program = keep_tensors(program, options.keep)
-        return cls(model, program, library, options)
-
-    def changed(self, **options: Any) -> InterpreterBuilder:
-        return self._replace(options=self.options._replace(**options))
+        # Delegates must see the model's own nodes, and only XNNPACK gains by a rewrite.
+        if self.level == "fast" and not (options.delegates or options.use_nnapi):
+            if self._replace(program=program)._wants_xnnpack():
+                program = pipeline.rewrite(program, self.library, options.num_threads)
+        return self._replace(program=program)
 
     def build(self, shapes: Shapes, profiler: Profiler | None) -> Built:
         """Create a native interpreter, give its inputs `shapes` and apply the delegates."""
         check_threads(self.options.num_threads)
         wants_xnnpack = self._wants_xnnpack()
-        cache_file = None
-        if self.options.weight_cache is not None:
-            from .weight_cache import ready_file
-
-            cache_file = ready_file(
-                self.program,
-                self.library,
-                self.options,
-                self.latest_operators,
-                lambda path: self._fill_cache(shapes, path),
-            )
         native, callbacks = self._build_without_xnnpack(shapes, profiler)
         if wants_xnnpack:
+            self._take_from_xnnpack(native)
+            cache_file = self._cache_file(shapes, native)
             try:
                 self._apply_xnnpack(native, cache_file)
             except DelegateError as error:
@@ -92,7 +96,29 @@ class InterpreterBuilder(NamedTuple):
                 log(f"running without XNNPACK: {error}")
                 native, callbacks = self._build_without_xnnpack(shapes, profiler)
         native.read_plans()
+        if self.level:
+            pipeline.take_builtin_nodes(native, self.program, self.options.num_threads)
         return native, callbacks
+
+    def _take_from_xnnpack(self, native: NativeInterpreter) -> None:
+        if self.level and not self.options.allow_fp16:
+            if self.options.delegates:
+                native.read_plans()
+            pipeline.take_from_xnnpack(native, self.program, self.options.num_threads)
+
+    def _cache_file(self, shapes: Shapes, native: NativeInterpreter) -> str | None:
+        if self.options.weight_cache is None:
+            return None
+        from .weight_cache import ready_file
+
+        return ready_file(
+            self.program,
+            self.library,
+            self.options,
+            self.latest_operators,
+            sorted(native.kernels.claims) if native.kernels else [],
+            lambda path: self._fill_cache(shapes, path),
+        )
 
     def _wants_xnnpack(self) -> bool:
         if self.options.xnnpack is False:
@@ -131,9 +157,12 @@ class InterpreterBuilder(NamedTuple):
                 cache_file,
             )
             native.apply(delegate)
+        if native.kernels is not None:
+            native.kernels.install(native)
 
     def _fill_cache(self, shapes: Shapes, path: str) -> None:
         native, callbacks = self._build_without_xnnpack(shapes, None)
+        self._take_from_xnnpack(native)
         self._apply_xnnpack(native, path)
         # A runtime may write the file only when the graph is first prepared.
         with self.library._stderr_logged():

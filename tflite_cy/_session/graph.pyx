@@ -285,6 +285,7 @@ cdef class Graph:
         cdef NativeInterpreter retired = self.native
         saved = self.save_inputs()
         self.native, self.callbacks = replacement.native, replacement.callbacks
+        self.layout = replacement.layout
         self.is_allocated, self.is_static = replacement.is_allocated, replacement.is_static
         self.has_results = False
         for memory in self.edges:

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Callable, Iterable, Mapping
-from typing import TYPE_CHECKING, Any, NamedTuple
+from collections.abc import Callable, Hashable, Iterable, Mapping
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from tflite_cy._library.library import Library
 from tflite_cy._model.io_names import main_ports, tensor_index
@@ -16,6 +16,8 @@ if TYPE_CHECKING:
     from tflite_cy._ops.base import CustomOp, Delegate
     from tflite_cy._ops.plugin import Plugin
     from tflite_cy._schema.description import Layout
+
+Optimize = Literal["exact", "fast", False] | None
 
 
 class Options(NamedTuple):
@@ -33,6 +35,7 @@ class Options(NamedTuple):
     weight_cache: str | None = None
     profile: bool = False
     library: Library | None = None
+    optimize: Optimize = None
 
     @classmethod
     def among(cls, arguments: Mapping[str, Any]) -> Options:
@@ -54,6 +57,7 @@ class Options(NamedTuple):
             keep=_kept_indices(self.keep, layout),
             weight_cache=_absolute(self.weight_cache),
             library=library,
+            optimize=_checked_level(self.optimize),
         )
         if options.use_nnapi and not hasattr(sys, "getandroidapilevel"):
             # Elsewhere the runtime has a stub that accepts the option and does nothing.
@@ -66,6 +70,14 @@ class Options(NamedTuple):
             raise DelegateError("allow_fp16 cannot be combined with weight_cache: drop one")
         return options
 
+    def optimization_level(self) -> Literal["exact", "fast", False]:
+        if self.optimize is not None:
+            return self.optimize
+        setting = os.environ.get("TFLITE_CY_OPTIMIZE", "").strip().lower()
+        if setting not in ("", "off", "exact"):
+            raise ValueError(f"TFLITE_CY_OPTIMIZE must be 'off' or 'exact', not {setting!r}")
+        return False if setting == "off" or self.xnnpack is False else "exact"
+
     @property
     def needs_xnnpack(self) -> bool:
         return bool(self.xnnpack or self.allow_fp16 or self.weight_cache)
@@ -73,6 +85,14 @@ class Options(NamedTuple):
 
 DEFAULTS = Options()
 _SWITCHES = [name for name, default in DEFAULTS._asdict().items() if default is False]
+
+
+def _checked_level(given: Any) -> Optimize:
+    levels: dict[object, Optimize] = {None: None, False: False, "off": False, True: "exact"}
+    levels |= {"exact": "exact", "fast": "fast"}
+    if not isinstance(given, Hashable) or given not in levels:
+        raise ValueError(f"optimize must be None, False, 'exact' or 'fast', not {given!r}")
+    return levels[given]
 
 
 def checked_delegate(delegate: object) -> Delegate | Plugin:

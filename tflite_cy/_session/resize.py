@@ -42,7 +42,8 @@ def try_on_builtin_kernels(
     builder: InterpreterBuilder, subgraph: int, shapes: dict[int, Shape]
 ) -> None:
     """Prepare a throwaway interpreter, since XNNPACK accepts shapes on which it then crashes."""
-    plain = builder._replace(options=Options(xnnpack=False, custom_ops=builder.options.custom_ops))
+    options = Options(xnnpack=False, custom_ops=builder.options.custom_ops)
+    plain = builder._replace(program=builder.model._program, options=options, level=False)
     graph = Graph(*plain.build({}, None), subgraph)
     try:
         graph.resize_in_place(shapes)

@@ -309,7 +309,7 @@ cdef class Session:
             self.is_stateful or self.native.has_static_only_delegate or self.native.is_damaged
             or any([memory.storage is not None for memory in graph.edges])
             or may_overflow_arena(
-                self.native.library.version,
+                self.native.library,
                 {graph.memory(index): shape for index, shape in changes.items()},
             )
         )

@@ -40,13 +40,16 @@ def ready_file(
     library: Library,
     options: Options,
     latest_operators: bool,
+    withheld: list[tuple[int, int]],
     fill: Callable[[str], None],
 ) -> str | None:
     """Give the path of a whole cache file, calling `fill` to write one if need be.
 
-    Gives None if the model has no weights that XNNPACK packs.
+    `withheld` are the nodes that our kernels take, by subgraph and number. Gives None if there are
+    no weights for XNNPACK to pack.
     """
-    folder, key = Path(str(options.weight_cache)), _key(program, library, options, latest_operators)
+    folder = Path(str(options.weight_cache))
+    key = _key(program, library, options, latest_operators, withheld)
     try:
         for path in folder.glob(f"{key}-*.xnnpack"):
             with contextlib.suppress(FileNotFoundError):
@@ -83,7 +86,13 @@ def _name(key: str, path: Path) -> str:
     return f"{key}-{checksum:08x}.xnnpack"
 
 
-def _key(program: Program, library: Library, options: Options, latest_operators: bool) -> str:
+def _key(
+    program: Program,
+    library: Library,
+    options: Options,
+    latest_operators: bool,
+    withheld: list[tuple[int, int]],
+) -> str:
     stat = os.stat(library.path) if os.path.exists(library.path) else None
     facts = (
         _FORMAT,
@@ -93,6 +102,7 @@ def _key(program: Program, library: Library, options: Options, latest_operators:
         (options.allow_fp16, options.keep, sorted(options.custom_ops or ())),
         latest_operators,
         [_claims(delegate, program) for delegate in options.delegates],
+        *withheld,
     )
     return hashlib.sha256(repr(facts).encode()).hexdigest()[:40]
 

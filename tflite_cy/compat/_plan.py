@@ -33,5 +33,24 @@ def steps_of(session: Session, subgraph: int) -> list[Step]:
 
 
 def placed_tensors(session: Session, subgraph: int) -> frozenset[int]:
-    """The tensors that each planning gives memory. Any other may hold a pointer to freed memory."""
-    return frozenset(index for step in steps_of(session, subgraph) for index in step.outputs)
+    """The tensors that each planning gives memory. Any other may hold a pointer to freed memory.
+
+    What XNNPACK would have hidden stays hidden, since its memory is reused.
+    """
+    placed = {index for step in steps_of(session, subgraph) for index in step.outputs}
+    graph, kernels = session.native.layout.subgraphs[subgraph], session.native.kernels
+    claims = kernels.claims if kernels else {}
+    withheld = {
+        at for (own, at), claim in claims.items() if own == subgraph and claim.precedes_xnnpack
+    }
+    hidden = {
+        at
+        for node in withheld
+        for at in graph.operators[node].inputs + graph.operators[node].outputs
+    }
+    hidden -= set(graph.outputs)
+    for members, delegate, _ in session.native.plans[subgraph] if hidden else ():
+        for at in set(members) - withheld:
+            if delegate != "XNNPACK" and at < len(graph.operators):
+                hidden -= {*graph.operators[at].inputs, *graph.operators[at].outputs}
+    return frozenset(placed - hidden)

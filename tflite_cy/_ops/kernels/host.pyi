@@ -1,0 +1,37 @@
+from typing import final
+
+from tflite_cy._library.library import Library
+from tflite_cy._runtime.interpreter import NativeInterpreter
+from tflite_cy._schema.description import Operator
+
+def instruction_sets() -> tuple[str, ...]: ...
+def use_instruction_set(name: str, planned_lanes: int = 0) -> None: ...
+
+@final
+class Packed: ...
+
+@final
+class Claim:
+    @property
+    def name(self) -> str: ...
+    @property
+    def precedes_xnnpack(self) -> bool: ...
+
+@final
+class KernelHost:
+    def __init__(self, library: Library, threads: int) -> None: ...
+    @property
+    def claims(self) -> dict[tuple[int, int], Claim]: ...
+    @property
+    def takes_8bit_convolutions(self) -> bool: ...
+    def knows(self, op: str, precedes_xnnpack: bool) -> bool: ...
+    def offer(
+        self,
+        native: NativeInterpreter,
+        subgraph: int,
+        operator: Operator,
+        precedes_xnnpack: bool,
+        settings: tuple[float, ...],
+        shared: dict[object, object],
+    ) -> None: ...
+    def install(self, native: NativeInterpreter) -> None: ...

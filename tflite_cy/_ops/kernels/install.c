@@ -1,0 +1,217 @@
+/* The runtime gives each node its own copy of a kernel's function pointers, and shows that copy to
+ * delegates. Pointing it at the functions here changes who computes the node, and nothing else: the
+ * builtin `prepare` still checks and sizes it, and the builtin `invoke` is there to fall back on. */
+#include <stdlib.h>
+
+#include "kernel.h"
+
+extern const tflk_kernel tflk_table, tflk_rfft, tflk_complex, tflk_power, tflk_slice, tflk_gather,
+    tflk_join, tflk_split, tflk_mirror_pad, tflk_thin_conv, tflk_conv_8bit, tflk_depthwise_8bit,
+    tflk_resize_8bit, tflk_lstm_float, tflk_lstm_int8, tflk_int16, tflk_arg_max, tflk_detection;
+
+const tflk_kernel *const tflk_kernels[] = {
+    &tflk_table, &tflk_rfft, &tflk_complex, &tflk_power, &tflk_slice, &tflk_gather, &tflk_join,
+    &tflk_split, &tflk_mirror_pad, &tflk_thin_conv, &tflk_conv_8bit, &tflk_depthwise_8bit,
+    &tflk_resize_8bit, &tflk_lstm_float, &tflk_lstm_int8, &tflk_int16, &tflk_arg_max,
+    &tflk_detection, NULL,
+};
+
+const tflk_loops *tflk_loops_at(int index)
+{
+    const tflk_loops *runnable[4] = {&tflk_portable};
+#if defined(TFLK_X86)
+    if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma"))
+        runnable[1] = &tflk_avx2;
+    if (runnable[1] && __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw")
+        && __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl"))
+        runnable[2] = &tflk_avx512;
+#elif defined(TFLK_NEON)
+    runnable[1] = &tflk_neon;
+#endif
+    return runnable[smaller(index, 3)];
+}
+
+const char *tflk_loops_name(const tflk_loops *loops)
+{
+    return loops->name;
+}
+
+int tflk_lanes(const tflk_loops *loops)
+{
+    return loops->lanes;
+}
+
+int tflk_runtime_of(const char *version)
+{
+    return !strcmp(version, "2.23.0")   ? TFLK_RUNTIME_2_23
+           : !strcmp(version, "2.17.1") ? TFLK_RUNTIME_2_17
+                                        : TFLK_OTHER_RUNTIME;
+}
+
+void *tflk_allocate(size_t size)
+{
+    unsigned char *start = size < PTRDIFF_MAX / 2 ? calloc(size + 64, 1) : NULL;
+    if (!start)
+        return NULL;
+    unsigned char *block = start + 64 - (uintptr_t)start % 64;
+    block[-1] = (unsigned char)(block - start);
+    return block;
+}
+
+void tflk_release(void *block)
+{
+    if (block)
+        free((unsigned char *)block - ((unsigned char *)block)[-1]);
+}
+
+static bool grow(void **block, size_t *size, size_t wanted)
+{
+    if (wanted <= *size)
+        return true;
+    void *larger_block = tflk_allocate(wanted);
+    if (!larger_block)
+        return false;
+    tflk_release(*block);
+    *block = larger_block;
+    *size = wanted;
+    return true;
+}
+
+bool tflk_need_memory(tflk_site *site, size_t size)
+{
+    return grow(&site->memory, &site->memory_size, size);
+}
+
+bool tflk_need_scratch(tflk_site *site, size_t size)
+{
+    return grow(&site->host->scratch, &site->host->scratch_size, size);
+}
+
+int tflk_fail(tflk_site *site, const char *reason)
+{
+    site->context->report(site->context, "%s: %s.", site->op, reason);
+    return TFLK_ERROR;
+}
+
+int tflk_resize_output(tflk_site *site, int rank, const ptrdiff_t *dims)
+{
+    double count = 1;
+    for (int axis = 0; axis < rank; axis++)
+        count *= (double)larger(dims[axis], 1);
+    if (count > INT32_MAX)
+        return tflk_fail(site, "the output would be too large");
+    /* The runtime frees it. The Windows DLL has its own heap, and exports no way to allocate. */
+#ifdef _WIN32
+    tflk_ints *owned = site->context->create_ints(rank);
+#else
+    tflk_ints *owned = malloc(sizeof(int) * (size_t)(rank + 1));
+#endif
+    if (!owned)
+        return tflk_fail(site, "out of memory");
+    owned->size = rank;
+    for (int axis = 0; axis < rank; axis++)
+        owned->at[axis] = (int)dims[axis];
+    return site->context->resize(site->context, OUTPUT(0), owned);
+}
+
+tflk_tensor tflk_redirect(tflk_tensor *tensor, const void *data, tflk_shape *shape)
+{
+    tflk_tensor saved = *tensor;
+    tensor->data = (void *)data;
+    tensor->dims = &shape->ints;
+    tensor->bytes = (size_t)(count_of(tensor) * item_size(tensor));
+    return saved;
+}
+
+static int call_builtin(tflk_site *site, int (*function)(tflk_context *, tflk_node *))
+{
+    site->node->state = site->builtin_state;
+    int status = function(site->context, site->node);
+    site->node->state = site;
+    return status;
+}
+
+int tflk_run_builtin(tflk_site *site)
+{
+    return call_builtin(site, site->builtin.invoke);
+}
+
+static int prepare(tflk_context *context, tflk_node *node)
+{
+    tflk_site *site = node->state;
+    const tflk_kernel *kernel = site->kernel;
+    site->context = context;
+    site->node = node;
+    site->is_ready = false;
+    if (!kernel->precedes_xnnpack) {
+        int status = call_builtin(site, site->builtin.prepare);
+        /* Some kernels compute a node of constants here, and then never again. */
+        if (status != TFLK_OK || OUTPUT(0)->memory == TFLK_FOLDED)
+            return status;
+    }
+    int status = kernel->prepare ? kernel->prepare(site) : TFLK_OK;
+    site->is_ready = status == TFLK_OK;
+    return status == TFLK_DECLINED ? TFLK_OK : status;
+}
+
+static int invoke(tflk_context *context, tflk_node *node)
+{
+    tflk_site *site = node->state;
+    site->context = context;
+    site->node = node;
+    int status = site->is_ready ? site->kernel->invoke(site) : TFLK_DECLINED;
+    if (status != TFLK_DECLINED)
+        return status;
+    return site->kernel->precedes_xnnpack ? tflk_fail(site, "an operand is not ready")
+                                          : tflk_run_builtin(site);
+}
+
+static void free_builtin_state(tflk_context *context, void *state)
+{
+    tflk_site *site = state;
+    if (site->builtin.free && site->builtin_state)
+        site->builtin.free(context, site->builtin_state);
+}
+
+tflk_site *tflk_match(tflk_host *host, const tflk_kernel *kernel, const char *op,
+                      tflk_context *context, tflk_node *node, const tflk_registration *builtin,
+                      const double settings[TFLK_MAX_SETTINGS])
+{
+    if (builtin->external || !(kernel->precedes_xnnpack || (builtin->prepare && builtin->invoke)))
+        return NULL;
+    tflk_site *site = calloc(1, sizeof *site + kernel->state_size);
+    if (!site)
+        return NULL;
+    *site = (tflk_site){.kernel = kernel, .host = host, .context = context, .node = node,
+                        .builtin = *builtin, .state = site + 1};
+    strncpy(site->op, op, sizeof site->op - 1);
+    memcpy(site->settings, settings, sizeof site->settings);
+    if (INPUT(0) && OUTPUT(0) && INPUT(0) != OUTPUT(0) && kernel->matches(site))
+        return site;
+    tflk_delete(site);
+    return NULL;
+}
+
+void tflk_hide(tflk_site *site, tflk_registration *registration)
+{
+    registration->code = TFLK_CUSTOM_OP;
+    registration->custom_name = site->kernel->name;
+}
+
+void tflk_install(tflk_site *site, tflk_node *node, tflk_registration *registration,
+                  const void *packed)
+{
+    site->packed = packed;
+    site->builtin_state = node->state;
+    node->state = site;
+    *registration = site->builtin;
+    registration->prepare = prepare;
+    registration->invoke = invoke;
+    registration->free = free_builtin_state;
+}
+
+void tflk_delete(tflk_site *site)
+{
+    tflk_release(site->memory);
+    free(site);
+}

@@ -1,0 +1,64 @@
+/* Puts our kernels in the place of the runtime's, one node at a time. */
+#ifndef TFLK_INSTALL_H
+#define TFLK_INSTALL_H
+
+#include "runtime.h"
+
+typedef struct tflk_site tflk_site;
+typedef struct tflk_loops tflk_loops;
+
+/* Libraries whose integer arithmetic the kernels were tested against. */
+enum { TFLK_OTHER_RUNTIME, TFLK_RUNTIME_2_17, TFLK_RUNTIME_2_23 };
+int tflk_runtime_of(const char *version);
+
+enum { TFLK_MAX_SETTINGS = 4 };
+
+typedef tflk_tensor *(*tflk_tensor_getter)(tflk_context *, int index);
+
+/* What the kernels of one interpreter share. */
+typedef struct {
+    tflk_tensor_getter tensor;
+    const tflk_loops *loops;
+    int lanes; /* The floats in a vector, which decide whether a kernel pays. */
+    int threads, runtime;
+    void *scratch;
+    size_t scratch_size;
+} tflk_host;
+
+typedef struct {
+    const char *name; /* Of the optimization. */
+    const char *ops;  /* Separated by spaces. */
+    /* It takes nodes that XNNPACK would run, so it sizes their outputs and never declines. */
+    bool precedes_xnnpack;
+    size_t state_size;
+    /* Judges by types, options and constants, since shapes are not final. */
+    bool (*matches)(tflk_site *);
+    /* Optional. Gives a block that depends on the model alone, so interpreters can share it. */
+    void *(*pack)(tflk_site *);
+    int (*prepare)(tflk_site *); /* Optional. */
+    int (*invoke)(tflk_site *);
+} tflk_kernel;
+
+/* Ends with NULL. */
+extern const tflk_kernel *const tflk_kernels[];
+
+/* The sets of loops that this CPU runs, slowest first. NULL past the last. */
+const tflk_loops *tflk_loops_at(int index);
+const char *tflk_loops_name(const tflk_loops *);
+int tflk_lanes(const tflk_loops *);
+/* Whether the kernels for 8-bit convolutions would run, and beat XNNPACK. */
+bool tflk_takes_8bit_convolutions(const tflk_host *);
+
+/* Give a site if the kernel can take this node, and else NULL. Nothing changes yet. */
+tflk_site *tflk_match(tflk_host *, const tflk_kernel *, const char *op, tflk_context *, tflk_node *,
+                      const tflk_registration *, const double settings[TFLK_MAX_SETTINGS]);
+/* Disguise the node as an unknown op, which XNNPACK passes over. */
+void tflk_hide(tflk_site *, tflk_registration *);
+/* From here on the site runs the node. It and `packed` must outlive the interpreter. */
+void tflk_install(tflk_site *, tflk_node *, tflk_registration *, const void *packed);
+void tflk_delete(tflk_site *);
+
+void *tflk_allocate(size_t size); /* Aligned and zeroed. */
+void tflk_release(void *block);
+
+#endif

@@ -1,0 +1,257 @@
+/* Products of int16 activations that sum in 64 bits, which the runtime does in scalar code:
+ * CONV_2D and FULLY_CONNECTED with int8 weights, and BATCH_MATMUL by int8 or int16. */
+#include "kernel.h"
+
+/* A tile of each operand is widened and padded, so that both are plain rows of int16. */
+enum { ROWS = 64, COLUMNS = 32, MAX_DEPTH = 1 << 16 };
+
+/* Element [line][k] is at data[line * line_step + k * depth_step]. */
+typedef struct {
+    const void *data;
+    ptrdiff_t lines, line_step, depth_step;
+} matrix;
+
+typedef struct {
+    bool is_conv, is_batched, rounds_reals;
+    ptrdiff_t depth;
+    int32_t low, high;
+    tflk_window y, x;
+    matrix left, right;
+} state;
+
+typedef struct { bool transposes_left, transposes_right; } matmul_options;
+
+static double scale_of(tflk_site *site, ptrdiff_t column)
+{
+    const state *self = site->state;
+    const float input = INPUT(0)->scale, weight = scale_at(INPUT(1), column);
+    /* With one scale, the runtime's matrix products round the first two to a float. */
+    bool is_single = !self->is_conv && !self->rounds_reals && scale_count(INPUT(1)) == 1;
+    return (is_single ? (double)(input * weight) : (double)input * weight) / OUTPUT(0)->scale;
+}
+
+static bool matches(tflk_site *site)
+{
+    state *self = site->state;
+    const tflk_tensor *weights = INPUT(1), *bias = INPUT(2), *output = OUTPUT(0);
+    const tflk_conv_options *conv = site->node->options;
+    const tflk_dense_options *dense = site->node->options;
+    self->is_conv = IS_OP("CONV_2D");
+    self->is_batched = IS_OP("BATCH_MATMUL");
+    self->rounds_reals = IS_OP("FULLY_CONNECTED") && site->host->runtime == TFLK_RUNTIME_2_23;
+    if (site->host->runtime == TFLK_OTHER_RUNTIME || !conv || !is_plain(INPUT(0), TFCY_INT16)
+        || !is_plain(output, TFCY_INT16) || !is_symmetric(INPUT(0), -1) || !is_symmetric(output, -1)
+        || !(is_plain(weights, TFCY_INT8) || (self->is_batched && is_plain(weights, TFCY_INT16)))
+        || RANK(weights) < 2 || !is_symmetric(weights, self->is_batched ? -1 : 0))
+        return false;
+    int activation = TFLK_LINEAR;
+    if (!self->is_batched) {
+        /* With 32-bit sums the runtime has a vectorized kernel, which rounds another way. */
+        int bias_type = bias ? bias->type : self->is_conv ? conv->bias_type : dense->bias_type;
+        if (bias_type != TFCY_INT64 || RANK(weights) != (self->is_conv ? 4 : 2)
+            || !is_constant(weights) || (bias && count_of(bias) != DIM(weights, 0))
+            || (!self->is_conv && (dense->weights_format || (!bias && !self->rounds_reals))))
+            return false;
+        activation = self->is_conv ? conv->activation : dense->activation;
+    }
+    if (self->is_conv) {
+        self->y = (tflk_window){DIM(weights, 1), conv->stride_y, conv->dilation_y, 0, 0, 0};
+        self->x = (tflk_window){DIM(weights, 2), conv->stride_x, conv->dilation_x, 0, 0, 0};
+        if (!is_sane(self->y) || !is_sane(self->x))
+            return false;
+    }
+    for (int column = 0; column < scale_count(weights); column++)
+        if (!(scale_of(site, column) > 0x1p-31 && scale_of(site, column) < 64))
+            return false;
+    float low, high;
+    bool is_clamp = activation_range(activation, &low, &high);
+    self->low = (int32_t)fmaxf(roundf(low / output->scale), -32768);
+    self->high = (int32_t)fminf(roundf(high / output->scale), 32767);
+    return is_clamp;
+}
+
+typedef struct {
+    double real;
+    int64_t fraction; /* 15 bits of it, since the sum has up to 48. */
+    int shift;
+} rescaling;
+
+static void *pack(tflk_site *site)
+{
+    const int count = scale_count(INPUT(1));
+    rescaling *scales = tflk_allocate((size_t)count * sizeof *scales);
+    for (int column = 0; scales && column < count; column++) {
+        tflk_multiplier by = multiplier_of(scale_of(site, column));
+        int64_t fraction = by.fraction < 0x7FFF0000 ? (by.fraction + 0x8000) >> 16 : 0x7FFF;
+        scales[column] = (rescaling){scale_of(site, column), fraction, 15 - by.shift};
+    }
+    return scales;
+}
+
+static bool describe_batches(tflk_site *site)
+{
+    state *self = site->state;
+    const matmul_options *given = site->node->options;
+    const tflk_tensor *left = INPUT(0), *right = INPUT(1), *output = OUTPUT(0);
+    if (RANK(left) < 2 || RANK(right) < 2 || RANK(output) != larger(RANK(left), RANK(right)))
+        return false;
+    ptrdiff_t a = DIM(left, RANK(left) - 2), b = LAST_DIM(left);
+    ptrdiff_t c = DIM(right, RANK(right) - 2), d = LAST_DIM(right);
+    self->left = given->transposes_left ? (matrix){NULL, b, 1, b} : (matrix){NULL, a, b, 1};
+    self->right = given->transposes_right ? (matrix){NULL, c, d, 1} : (matrix){NULL, d, 1, d};
+    self->depth = given->transposes_left ? a : b;
+    return self->depth == (given->transposes_right ? d : c) && LAST_DIM(output) == self->right.lines
+           && DIM(output, RANK(output) - 2) == self->left.lines;
+}
+
+static bool describe_layer(tflk_site *site)
+{
+    state *self = site->state;
+    const tflk_tensor *input = INPUT(0), *weights = INPUT(1);
+    self->depth = product(weights, 1, RANK(weights));
+    self->right = (matrix){NULL, DIM(weights, 0), self->depth, 1};
+    self->left = (matrix){NULL, count_of(input) / self->depth, self->depth, 1};
+    if (self->is_conv) {
+        int padding = ((const tflk_conv_options *)site->node->options)->padding;
+        if (RANK(input) != 4 || DIM(input, 3) != DIM(weights, 3)
+            || !slide(&self->y, padding, DIM(input, 1)) || !slide(&self->x, padding, DIM(input, 2)))
+            return false;
+        self->left.lines = DIM(input, 0) * self->y.output * self->x.output;
+    }
+    return count_of(OUTPUT(0)) == self->left.lines * self->right.lines;
+}
+
+static int prepare(tflk_site *site)
+{
+    const state *self = site->state;
+    if (!(self->is_batched ? describe_batches(site) : describe_layer(site)) || self->depth > MAX_DEPTH)
+        return TFLK_DECLINED;
+    size_t size = 2 * (ROWS + 2 * COLUMNS) * (size_t)round_up(self->depth, TFLK_DOT_STEP);
+    return tflk_need_scratch(site, size) ? TFLK_OK : TFLK_DECLINED;
+}
+
+/* What the window covers at one output position, with zeros for the padding. */
+static void copy_patch(const state *self, ptrdiff_t position, int16_t *target)
+{
+    const tflk_window *y = &self->y, *x = &self->x;
+    const ptrdiff_t channels = self->depth / (y->size * x->size), line = position / x->output;
+    const ptrdiff_t left = position % x->output * x->stride - x->before;
+    const ptrdiff_t run = x->dilation == 1 && left >= 0 && left + x->size <= x->input ? x->size : 1;
+    for (ptrdiff_t down = 0; down < y->size; down++)
+        for (ptrdiff_t across = 0; across < x->size; across += run, target += run * channels) {
+            ptrdiff_t row = line % y->output * y->stride - y->before + down * y->dilation;
+            ptrdiff_t column = left + across * x->dilation;
+            ptrdiff_t pixel = (line / y->output * y->input + row) * x->input + column;
+            size_t size = 2 * (size_t)(run * channels);
+            if (row < 0 || row >= y->input || column < 0 || column >= x->input)
+                memset(target, 0, size);
+            else
+                memcpy(target, (const int16_t *)self->left.data + pixel * channels, size);
+        }
+}
+
+static void copy_left(const state *self, ptrdiff_t line, int16_t *target)
+{
+    if (self->is_conv) {
+        copy_patch(self, line, target);
+        return;
+    }
+    const int16_t *source = (const int16_t *)self->left.data + line * self->left.line_step;
+    for (ptrdiff_t k = 0, step = self->left.depth_step; k < self->depth; k++)
+        target[k] = source[k * step];
+}
+
+/* An int16 operand is split into its low and high bytes, whose products are summed apart. */
+static void copy_right(const state *self, bool is_wide, ptrdiff_t line, ptrdiff_t length,
+                       int16_t *restrict low, int16_t *restrict high)
+{
+    const ptrdiff_t step = self->right.depth_step, start = line * self->right.line_step;
+    const ptrdiff_t depth = line < self->right.lines ? self->depth : 0;
+    const int8_t *bytes = self->right.data;
+    const int16_t *words = self->right.data;
+    if (is_wide) {
+        for (ptrdiff_t k = 0; k < depth; k++)
+            low[k] = words[start + k * step] & 255, high[k] = words[start + k * step] >> 8;
+        memset(high + depth, 0, 2 * (size_t)(length - depth));
+    } else {
+        for (ptrdiff_t k = 0; k < depth; k++)
+            low[k] = bytes[start + k * step];
+    }
+    memset(low + depth, 0, 2 * (size_t)(length - depth));
+}
+
+static int16_t requantize(const state *self, int64_t sum, const rescaling *by)
+{
+    int64_t value;
+    if (self->rounds_reals) {
+        double real = (double)sum * by->real;
+        value = fabs(real) < INT32_MAX ? (int64_t)round(real) : INT32_MIN;
+    } else {
+        uint64_t scaled = (uint64_t)sum * (uint64_t)by->fraction + (UINT64_C(1) << (by->shift - 1));
+        value = (int32_t)((int64_t)scaled >> by->shift);
+    }
+    return (int16_t)(value < self->low ? self->low : value > self->high ? self->high : value);
+}
+
+static void multiply(tflk_site *site, int16_t *output)
+{
+    const state *self = site->state;
+    const tflk_tensor *bias = INPUT(2);
+    const rescaling *scales = site->packed;
+    const bool is_wide = INPUT(1)->type == TFCY_INT16, has_one_scale = scale_count(INPUT(1)) == 1;
+    const ptrdiff_t length = round_up(self->depth, TFLK_DOT_STEP), width = self->right.lines;
+    int16_t *left = site->host->scratch, *low = left + ROWS * length, *high = low + COLUMNS * length;
+    for (ptrdiff_t top = 0; top < self->left.lines; top += ROWS) {
+        const ptrdiff_t rows = smaller(ROWS, self->left.lines - top);
+        for (ptrdiff_t row = 0; row < rows; row++)
+            copy_left(self, top + row, left + row * length);
+        for (ptrdiff_t first = 0; first < width; first += COLUMNS) {
+            const ptrdiff_t columns = smaller(COLUMNS, width - first), padded = round_up(columns, 4);
+            for (ptrdiff_t at = 0; (top == 0 || width > COLUMNS) && at < padded; at++)
+                copy_right(self, is_wide, first + at, length, low + at * length, high + at * length);
+            for (ptrdiff_t row = 0; row < rows; row++) {
+                int64_t sums[COLUMNS], high_sums[COLUMNS];
+                site->host->loops->dot_rows(left + row * length, low, padded, length, sums);
+                if (is_wide)
+                    site->host->loops->dot_rows(left + row * length, high, padded, length, high_sums);
+                for (ptrdiff_t at = 0, column = first; at < columns; at++, column++) {
+                    int64_t more = is_wide ? 256 * high_sums[at] : bias ? integer_at(bias, column) : 0;
+                    output[(top + row) * width + column] = requantize(
+                        self, (int64_t)((uint64_t)sums[at] + (uint64_t)more),
+                        scales + (has_one_scale ? 0 : column));
+                }
+            }
+        }
+    }
+}
+
+/* The operand's matrix for one of the output's. Leading axes broadcast. */
+static const void *matrix_at(const tflk_tensor *operand, const tflk_tensor *output, ptrdiff_t index)
+{
+    ptrdiff_t offset = 0;
+    for (int own = RANK(operand) - 3, axis = RANK(output) - 3; own >= 0; own--, axis--) {
+        offset += index % DIM(output, axis) % DIM(operand, own) * product(operand, own + 1, RANK(operand));
+        index /= DIM(output, axis);
+    }
+    return (const char *)operand->data + offset * item_size(operand);
+}
+
+static int invoke(tflk_site *site)
+{
+    state *self = site->state;
+    const tflk_tensor *left = INPUT(0), *right = INPUT(1), *output = OUTPUT(0);
+    if (!has_data(left) || !has_data(right) || !has_data(output) || (INPUT(2) && !has_data(INPUT(2))))
+        return TFLK_DECLINED;
+    const ptrdiff_t size = self->left.lines * self->right.lines;
+    for (ptrdiff_t index = 0; index < count_of(output) / size; index++) {
+        self->left.data = self->is_batched ? matrix_at(left, output, index) : left->data;
+        self->right.data = self->is_batched ? matrix_at(right, output, index) : right->data;
+        multiply(site, (int16_t *)output->data + index * size);
+    }
+    return TFLK_OK;
+}
+
+const tflk_kernel tflk_int16 = {
+    .name = "int16", .ops = "BATCH_MATMUL CONV_2D FULLY_CONNECTED", .state_size = sizeof(state),
+    .matches = matches, .pack = pack, .prepare = prepare, .invoke = invoke,
+};

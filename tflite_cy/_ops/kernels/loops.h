@@ -1,0 +1,105 @@
+/* The inner loops. `loops_*.c` each compile the same source, `loops/`, for one instruction set. */
+#ifndef TFLK_LOOPS_H
+#define TFLK_LOOPS_H
+
+#include "install.h"
+
+#if defined(__GNUC__) && defined(__x86_64__)
+#define TFLK_X86
+#elif defined(__GNUC__) && defined(__aarch64__)
+#define TFLK_NEON
+#endif
+
+static inline ptrdiff_t smaller(ptrdiff_t a, ptrdiff_t b) { return a < b ? a : b; }
+static inline ptrdiff_t larger(ptrdiff_t a, ptrdiff_t b) { return a > b ? a : b; }
+static inline ptrdiff_t divide_up(ptrdiff_t a, ptrdiff_t b) { return (a + b - 1) / b; }
+static inline ptrdiff_t round_up(ptrdiff_t a, ptrdiff_t b) { return divide_up(a, b) * b; }
+
+typedef struct { int32_t fraction, shift; } tflk_multiplier;
+
+enum {
+    TFLK_MAX_LANES = 16, /* Floats in the widest vector. */
+    TFLK_CHUNK = 384,    /* A multiple of every tile of `convolve`. */
+    TFLK_CELLS = 16,     /* An LSTM's cells are packed in blocks of this many. */
+    TFLK_DOT_STEP = 32,  /* `dot_rows` takes lengths that are multiples of this. */
+};
+
+/* Many rows of real values, and their spectra. */
+typedef struct {
+    const float *input;
+    float *output;
+    ptrdiff_t rows, width, length; /* Rows are cut or padded from `width` to `length`. */
+    const double *roots;           /* cos and -sin of 2 pi k / length, for each k < length. */
+    const int32_t *reversed;       /* Each index below length / 2, with its bits reversed. */
+    void *scratch;                 /* length * TFLK_MAX_LANES * 4 bytes. */
+} tflk_fft;
+
+/* One weight of a convolution, and the shift of the input that it multiplies. */
+typedef struct { int32_t input, weight; } tflk_tap;
+
+/* Up to TFLK_CHUNK neighbouring positions of a few output channels. */
+typedef struct {
+    const float *input, *weights, *bias;
+    const tflk_tap *taps;
+    ptrdiff_t tap_count, weights_per_channel, channels, positions;
+    float low, high;
+    float *output; /* [channels][TFLK_CHUNK] */
+} tflk_strip;
+
+/* One step of one sequence. The weights are [block][1 + inputs + cells][gate][TFLK_CELLS], and
+ * start with the bias. `cell` and `output` have room for whole blocks. */
+typedef struct {
+    const float *weights, *input_and_hidden;
+    ptrdiff_t inputs, cells;
+    bool is_coupled;
+    float clip;
+    float *cell, *output;
+} tflk_float_step;
+
+/* The same for integers, once the products are summed. Gates are input, forget, cell, output. */
+typedef struct {
+    const int64_t *sums[2]; /* From the input and from the hidden state: [gate][padded cells]. */
+    const int32_t *bias;
+    tflk_multiplier scales[2][4], hidden_scale;
+    ptrdiff_t padded_cells;
+    bool is_coupled;
+    int cell_bits, clip, hidden_zero_point; /* The cell has `cell_bits` before its binary point. */
+    int16_t *gates, *cell;
+    int8_t *output;
+} tflk_int8_step;
+
+/* Two neighbours, and the share of the second out of 2048. */
+typedef struct { int32_t first, second, weight; } tflk_sample;
+
+struct tflk_loops {
+    const char *name;
+    int lanes;
+    void (*look_up)(const uint8_t *table, const uint8_t *input, uint8_t *output, ptrdiff_t count);
+    void (*rfft)(const tflk_fft *);
+    /* These two give false if any result needs the C library's care. It is then NaN. */
+    bool (*magnitudes)(const float *pairs, float *output, ptrdiff_t count);
+    bool (*powers)(const float *input, float exponent, float *output, ptrdiff_t count);
+    /* target[column * target_step + row] = source[row * source_step + column] */
+    void (*transpose)(const float *source, ptrdiff_t source_step, ptrdiff_t rows, ptrdiff_t columns,
+                      float *target, ptrdiff_t target_step);
+    void (*convolve)(const tflk_strip *);
+    void (*lstm_float)(const tflk_float_step *);
+    void (*lstm_int8)(const tflk_int8_step *);
+    /* `count` is a multiple of 4, and the rows' values are within 255 of zero. */
+    void (*dot_rows)(const int16_t *vector, const int16_t *rows, ptrdiff_t count, ptrdiff_t length,
+                     int64_t *sums);
+    /* Mix pairs of a row's pixels, into values with 11 bits of fraction. */
+    void (*blend_columns)(const uint8_t *input, bool is_signed, ptrdiff_t channels,
+                          const tflk_sample *samples, ptrdiff_t count, int32_t *output);
+    /* Mix two rows of values with 11 bits of fraction, by a weight that has 11 too. */
+    void (*blend_rows)(const int32_t *top, const int32_t *bottom, int32_t weight, uint8_t *output,
+                       ptrdiff_t count);
+    void (*widen)(const uint8_t *input, uint8_t flip, float *output, ptrdiff_t count);
+    /* The row of each column's first extreme. False if there is a NaN. */
+    bool (*find_best)(const float *values, ptrdiff_t rows, ptrdiff_t columns, float sign,
+                      float *best, int32_t *found);
+};
+
+extern const tflk_loops tflk_portable, tflk_avx2, tflk_avx512, tflk_neon;
+
+#endif

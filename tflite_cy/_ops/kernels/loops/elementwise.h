@@ -1,0 +1,105 @@
+/* Loops that treat each value, or each column, by itself. */
+
+static TARGET void look_up(const uint8_t *table, const uint8_t *input, uint8_t *output,
+                           ptrdiff_t count)
+{
+    for (ptrdiff_t at = look_up_vectors(table, input, output, count); at < count; at++)
+        output[at] = table[input[at]];
+}
+
+static TARGET bool magnitudes(const float *restrict pairs, float *restrict output, ptrdiff_t count)
+{
+    int32_t unusual = 0;
+    for (ptrdiff_t at = 0; at < count; at++) {
+        double real = pairs[2 * at], imaginary = pairs[2 * at + 1];
+        float result = (float)sqrt(real * real + imaginary * imaginary);
+        unusual |= result != result;
+        output[at] = result;
+    }
+    return !unusual;
+}
+
+/* In double precision, so that nearly every result is the correctly rounded one. */
+static TARGET bool powers(const float *restrict input, float exponent, float *restrict output,
+                          ptrdiff_t count)
+{
+    const double ln2 = 0.6931471805599453, rounder = 0x1.8p52;
+    int32_t unusual = 0;
+    for (ptrdiff_t at = 0; at < count; at++) {
+        uint32_t bits;
+        float mantissa;
+        memcpy(&bits, input + at, 4);
+        int32_t is_usual = bits - 0x00800000u < 0x7F000000u; /* Positive, normal and finite. */
+        /* The base is mantissa * 2 ** octave, with the mantissa within sqrt(2) of 1. */
+        uint32_t moved = (bits & 0x7FFFFFFF) + (0x3F800000 - 0x3F3504F3);
+        int32_t octave = (int32_t)(moved >> 23) - 127;
+        bits = (moved & 0x007FFFFF) + 0x3F3504F3;
+        memcpy(&mantissa, &bits, 4);
+
+        double s = ((double)mantissa - 1) / ((double)mantissa + 1), series = 1.0 / 15;
+        UNROLL for (int term = 13; term > 0; term -= 2)
+            series = series * (s * s) + 1.0 / term;
+        double log2 = (octave + s * series * (2 / ln2)) * exponent;
+        log2 = log2 < -200 ? -200 : log2;
+        log2 = log2 > 200 ? 200 : log2;
+
+        double whole = log2 + rounder, rest = (log2 - (whole - rounder)) * ln2, result = 1, scale;
+        UNROLL for (int term = 10; term > 0; term--)
+            result = result * (rest * (1.0 / term)) + 1;
+        uint64_t scale_bits;
+        memcpy(&scale_bits, &whole, 8);
+        scale_bits = (scale_bits + 1023) << 52;
+        memcpy(&scale, &scale_bits, 8);
+        float rounded = (float)(result * scale);
+        output[at] = is_usual ? rounded : NAN;
+        unusual |= !is_usual;
+    }
+    return !unusual;
+}
+
+static TARGET void blend_columns(const uint8_t *restrict input, bool is_signed, ptrdiff_t channels,
+                                 const tflk_sample *samples, ptrdiff_t count,
+                                 int32_t *restrict output)
+{
+    const int32_t flip = is_signed ? 128 : 0;
+    for (const tflk_sample *sample = samples; sample < samples + count; sample++, output += channels) {
+        const uint8_t *left = input + sample->first * channels;
+        const uint8_t *right = input + sample->second * channels;
+        const int32_t weight = sample->weight;
+        for (ptrdiff_t at = 0; at < channels; at++) {
+            int32_t a = (left[at] ^ flip) - flip, b = (right[at] ^ flip) - flip;
+            output[at] = a * 2048 + (b - a) * weight;
+        }
+    }
+}
+
+static TARGET void blend_rows(const int32_t *restrict top, const int32_t *restrict bottom,
+                              int32_t weight, uint8_t *restrict output, ptrdiff_t count)
+{
+    for (ptrdiff_t at = 0; at < count; at++)
+        output[at] = (uint8_t)((top[at] * 2048 + (bottom[at] - top[at]) * weight + (1 << 21)) >> 22);
+}
+
+static TARGET void widen(const uint8_t *restrict input, uint8_t flip, float *restrict output,
+                         ptrdiff_t count)
+{
+    for (ptrdiff_t at = 0; at < count; at++)
+        output[at] = (float)(input[at] ^ flip);
+}
+
+static TARGET bool find_best(const float *restrict values, ptrdiff_t rows, ptrdiff_t columns,
+                             float sign, float *restrict best, int32_t *restrict found)
+{
+    int32_t has_nan = 0;
+    for (ptrdiff_t at = 0; at < columns; at++)
+        best[at] = -INFINITY, found[at] = 0;
+    for (int32_t row = 0; row < rows; row++, values += columns)
+        for (ptrdiff_t at = 0; at < columns; at++) {
+            float value = values[at] * sign, old = best[at];
+            int32_t old_row = found[at];
+            has_nan |= value != value;
+            found[at] = value > old ? row : old_row;
+            best[at] = value > old ? value : old;
+        }
+    return !has_nan;
+}

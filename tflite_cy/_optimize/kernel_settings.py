@@ -1,0 +1,45 @@
+"""What a kernel needs to know of a node, beyond what the runtime's structs show."""
+
+from tflite_cy._schema.description import Operator, Subgraph
+from tflite_cy._schema.op_traits import DETECTION_POSTPROCESS, MEDIAPIPE_TRANSPOSE_CONV
+
+# The positions of the weights and the bias.
+_CONVOLUTIONS = {"CONV_2D": (1, 2), "TRANSPOSE_CONV": (1, 3), MEDIAPIPE_TRANSPOSE_CONV: (1, 2)}
+
+
+def settings_of(graph: Subgraph, node: Operator) -> tuple[float, ...] | None:
+    """Give the kernel's `settings`, or None to leave the node alone."""
+    if node.is_custom != (node.name in (DETECTION_POSTPROCESS, MEDIAPIPE_TRANSPOSE_CONV)):
+        return None
+    if node.name == DETECTION_POSTPROCESS:
+        return _detection_settings(node)
+    if node.name in _CONVOLUTIONS:
+        operands = (node.inputs[at] for at in _CONVOLUTIONS[node.name] if at < len(node.inputs))
+        return (all(_is_fixed(graph, index) for index in operands if index >= 0),)
+    return ()
+
+
+def _is_fixed(graph: Subgraph, index: int) -> bool:
+    return graph.tensors[index].is_constant or any(
+        node.name == "DEQUANTIZE" and graph.tensors[node.inputs[0]].is_constant
+        for node in graph.operators
+        if index in node.outputs
+    )
+
+
+def _detection_settings(node: Operator) -> tuple[float, ...] | None:
+    from tflite_cy._schema.flexbuffer import decode_options
+
+    options = decode_options(bytes(node.custom_options))
+    if not isinstance(options, dict):
+        return None
+    counts = [options.get(name) for name in ("num_classes", "max_detections")]
+    threshold = options.get("nms_score_threshold")
+    is_per_class = options.get("use_regular_nms", False)
+    if (
+        all(type(count) is int and 0 < count < 1 << 24 for count in counts)
+        and isinstance(threshold, (int, float))
+        and isinstance(is_per_class, int)
+    ):
+        return (options["num_classes"], options["max_detections"], threshold, bool(is_per_class))
+    return None

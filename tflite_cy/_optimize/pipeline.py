@@ -1,0 +1,102 @@
+"""The optimizer's passes, in the order in which a new interpreter meets them.
+
+1. `rewrite` gives a changed copy of the model, for ``"fast"``.
+2. The user's delegates take what they want.
+3. `take_from_xnnpack` claims the nodes on which our kernels beat XNNPACK.
+4. XNNPACK takes what it can of the rest.
+5. `take_builtin_nodes` claims what it can of the nodes that are left.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
+
+from tflite_cy._library.messages import log
+from tflite_cy._ops.kernels.host import KernelHost
+
+from .kernel_settings import settings_of
+
+if TYPE_CHECKING:
+    from tflite_cy._library.library import Library
+    from tflite_cy._model.program import Program
+    from tflite_cy._runtime.interpreter import NativeInterpreter
+    from tflite_cy._schema.description import Subgraph
+
+
+def is_supported(library: Library) -> bool:
+    """Kernels read members of the runtime's structs that an older library may lack."""
+    return library._release >= (2, 17)
+
+
+def rewrite(program: Program, library: Library, threads: int) -> Program:
+    if KernelHost(library, threads).takes_8bit_convolutions:
+        return program
+    from .uint8_as_int8 import uint8_as_int8
+
+    try:
+        return uint8_as_int8(program)
+    except Exception as error:
+        log(f"running without uint8_as_int8: {error!r}")
+        return program
+
+
+def take_from_xnnpack(native: NativeInterpreter, program: Program, threads: int) -> None:
+    """Hide nodes from XNNPACK. Once it is applied, call ``native.kernels.install``."""
+    graphs = program.layout.subgraphs
+    # XNNPACK may pass over a callee or copy its nodes, and has its own plan for a sparse graph.
+    callees = {callee for graph in graphs for callee in graph.callees}
+    plain = [
+        graph
+        for graph in graphs
+        if graph.index not in callees and all(node.name != "DENSIFY" for node in graph.operators)
+    ]
+    _offer_nodes(native, program, threads, plain, precedes_xnnpack=True)
+
+
+def take_builtin_nodes(native: NativeInterpreter, program: Program, threads: int) -> None:
+    host = _offer_nodes(native, program, threads, program.layout.subgraphs, precedes_xnnpack=False)
+    host.install(native)
+    if native.has_static_only_delegate:
+        # Such a graph is prepared already, and only another delegate has it prepared again.
+        native.read_plans()
+
+
+def _offer_nodes(
+    native: NativeInterpreter,
+    program: Program,
+    threads: int,
+    graphs: Iterable[Subgraph],
+    precedes_xnnpack: bool,
+) -> KernelHost:
+    host: KernelHost = native.kernels or KernelHost(native.library, threads)
+    native.kernels = host
+    for graph in graphs:
+        for (index, *_), delegate, _ in native.plans[graph.index]:
+            if delegate or index >= len(graph.operators) or (graph.index, index) in host.claims:
+                continue
+            node = graph.operators[index]
+            if host.knows(node.name, precedes_xnnpack):
+                try:
+                    if (settings := settings_of(graph, node)) is not None:
+                        host.offer(
+                            native, graph.index, node, precedes_xnnpack, settings, program.packed
+                        )
+                except Exception as error:
+                    log(f"leaving node {index} ({node.name}) unoptimized: {error!r}")
+    return host
+
+
+def kernel_names(native: NativeInterpreter) -> dict[tuple[int, int | None], str]:
+    """The optimization that runs each of our nodes, by the program's subgraph and node."""
+    claims = native.kernels.claims if native.kernels else {}
+    return {place: claim.name for place, claim in claims.items()}
+
+
+def optimized_nodes(native: NativeInterpreter, program: Program) -> dict[str, tuple[int, ...]]:
+    """By optimization, the nodes that it took from the user's main graph."""
+    found: dict[str, list[int]] = {}
+    for (subgraph, index), name in kernel_names(native).items():
+        if (node := program.model_node(subgraph, index)) is not None:
+            found.setdefault(name, []).extend([node] if subgraph == 0 else [])
+    return program.rewrites | {name: tuple(sorted(nodes)) for name, nodes in found.items()}
