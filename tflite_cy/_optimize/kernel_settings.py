@@ -1,5 +1,7 @@
 """What a kernel needs to know of a node, beyond what the runtime's structs show."""
 
+from collections.abc import Container
+
 from tflite_cy._schema.description import Operator, Subgraph
 from tflite_cy._schema.op_traits import DETECTION_POSTPROCESS, MEDIAPIPE_TRANSPOSE_CONV
 
@@ -7,8 +9,11 @@ from tflite_cy._schema.op_traits import DETECTION_POSTPROCESS, MEDIAPIPE_TRANSPO
 _CONVOLUTIONS = {"CONV_2D": (1, 2), "TRANSPOSE_CONV": (1, 3), MEDIAPIPE_TRANSPOSE_CONV: (1, 2)}
 
 
-def settings_of(graph: Subgraph, node: Operator) -> tuple[float, ...] | None:
-    """Give the kernel's `settings`, or None to leave the node alone."""
+def settings_of(graph: Subgraph, node: Operator, claimed: Container[tuple[int, int]]) -> tuple[float, ...] | None:
+    """Give the kernel's `settings`, or None to leave the node alone.
+
+    `claimed` holds the subgraph and number of each later node that one of our kernels has.
+    """
     if node.is_custom != (node.name in (DETECTION_POSTPROCESS, MEDIAPIPE_TRANSPOSE_CONV)):
         return None
     if node.name == DETECTION_POSTPROCESS:
@@ -16,6 +21,13 @@ def settings_of(graph: Subgraph, node: Operator) -> tuple[float, ...] | None:
     if node.name in _CONVOLUTIONS:
         operands = (node.inputs[at] for at in _CONVOLUTIONS[node.name] if at < len(node.inputs))
         return (all(_is_fixed(graph, index) for index in operands if index >= 0),)
+    if node.name == "PAD":
+        readers = [other for other in graph.operators if node.outputs[0] in other.inputs]
+        return (
+            len(readers) == 1
+            and readers[0].name in ("CONV_2D", "DEPTHWISE_CONV_2D")
+            and (graph.index, readers[0].index) not in claimed,
+        )
     return ()
 
 

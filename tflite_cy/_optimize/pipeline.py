@@ -72,13 +72,13 @@ def _offer_nodes(
     host: KernelHost = native.kernels or KernelHost(native.library, threads)
     native.kernels = host
     for graph in graphs:
-        for (index, *_), delegate, _ in native.plans[graph.index]:
+        for (index, *_), delegate, _ in reversed(native.plans[graph.index]):
             if delegate or index >= len(graph.operators) or (graph.index, index) in host.claims:
                 continue
             node = graph.operators[index]
             if host.knows(node.name, precedes_xnnpack):
                 try:
-                    if (settings := settings_of(graph, node)) is not None:
+                    if (settings := settings_of(graph, node, host.claims)) is not None:
                         host.offer(
                             native, graph.index, node, precedes_xnnpack, settings, program.packed
                         )
@@ -99,4 +99,4 @@ def optimized_nodes(native: NativeInterpreter, program: Program) -> dict[str, tu
     for (subgraph, index), name in kernel_names(native).items():
         if (node := program.model_node(subgraph, index)) is not None:
             found.setdefault(name, []).extend([node] if subgraph == 0 else [])
-    return program.rewrites | {name: tuple(sorted(nodes)) for name, nodes in found.items()}
+    return program.rewrites | {name: tuple(sorted(nodes)) for name, nodes in reversed(found.items())}

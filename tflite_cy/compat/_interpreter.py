@@ -25,7 +25,7 @@ from tflite_cy.errors import DelegateError, ModelError
 from ._core import InterpreterBase, SignatureCall
 from ._details import TensorDetails
 from ._messages import invalid_index
-from ._plan import steps_of
+from ._plan import Step, steps_of
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
@@ -120,6 +120,7 @@ experimental_force_delegate_node_profiling : bool
         self.__layout = model._layout
         self.__compresses = experimental_compress_quantization_zero_points
         self.__details: dict[tuple[int, int], TensorDetails] = {}
+        self.__steps: list[Step] | None = None
 
     @property
     def experimental_compress_quantization_zero_points(self) -> bool:
@@ -241,13 +242,14 @@ experimental_force_delegate_node_profiling : bool
     def __nodes(self) -> list[tuple[str, Sequence[int], Sequence[int]]]:
         """The model's nodes, and then one for each partition that a delegate took."""
         with self.__session as session:
-            steps = steps_of(session, 0)
+            if self.__steps is None:
+                self.__steps = steps_of(session, 0)
         # The official binding applies XNNPACK only when it first allocates.
         hidden = (None,) if self._has_allocated else (None, "XNNPACK")
         operators = self.__layout.subgraphs[0].operators
         return [
             *((node.name, node.inputs, node.outputs) for node in operators),
-            *(("DELEGATE", *step[1:]) for step in steps if step.delegate not in hidden),
+            *(("DELEGATE", *step[1:]) for step in self.__steps if step.delegate not in hidden),
         ]
 
     def __describe_op(

@@ -6,6 +6,7 @@ from collections import Counter
 from typing import TYPE_CHECKING, NamedTuple
 
 if TYPE_CHECKING:
+    from tflite_cy._runtime.interpreter import NativeInterpreter
     from tflite_cy._session.session import Session
 
 
@@ -18,12 +19,19 @@ class Step(NamedTuple):
 
 
 def steps_of(session: Session, subgraph: int) -> list[Step]:
-    """The caller holds the lock."""
-    graph = session.native.layout.subgraphs[subgraph]
+    """The official binding's steps, so without the optimizer. The caller holds the lock."""
+    native = session.native
+    if native.kernels and any(claim.precedes_xnnpack for claim in native.kernels.claims.values()):
+        native, _ = session.builder._replace(level=False).build(session.input_shapes(), None)
+    return _steps(native, subgraph)
+
+
+def _steps(native: NativeInterpreter, subgraph: int) -> list[Step]:
+    graph = native.layout.subgraphs[subgraph]
     readers = Counter(index for node in graph.operators for index in node.inputs)
     readers.update(graph.outputs)
     steps = []
-    for members, delegate, _ in session.native.plans[subgraph]:
+    for members, delegate, _ in native.plans[subgraph]:
         nodes = [graph.operators[at] for at in members if at < len(graph.operators)]
         reads = Counter(index for node in nodes for index in node.inputs)
         writes = {index for node in nodes for index in node.outputs}
@@ -35,22 +43,10 @@ def steps_of(session: Session, subgraph: int) -> list[Step]:
 def placed_tensors(session: Session, subgraph: int) -> frozenset[int]:
     """The tensors that each planning gives memory. Any other may hold a pointer to freed memory.
 
-    What XNNPACK would have hidden stays hidden, since its memory is reused.
+    What XNNPACK would hide stays hidden under the optimizer, since its memory is reused.
     """
-    placed = {index for step in steps_of(session, subgraph) for index in step.outputs}
-    graph, kernels = session.native.layout.subgraphs[subgraph], session.native.kernels
-    claims = kernels.claims if kernels else {}
-    withheld = {
-        at for (own, at), claim in claims.items() if own == subgraph and claim.precedes_xnnpack
-    }
-    hidden = {
-        at
-        for node in withheld
-        for at in graph.operators[node].inputs + graph.operators[node].outputs
-    }
-    hidden -= set(graph.outputs)
-    for members, delegate, _ in session.native.plans[subgraph] if hidden else ():
-        for at in set(members) - withheld:
-            if delegate != "XNNPACK" and at < len(graph.operators):
-                hidden -= {*graph.operators[at].inputs, *graph.operators[at].outputs}
-    return frozenset(placed - hidden)
+    official, real = (
+        frozenset(index for step in steps for index in step.outputs)
+        for steps in (steps_of(session, subgraph), _steps(session.native, subgraph))
+    )
+    return official & real

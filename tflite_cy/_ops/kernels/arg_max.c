@@ -33,6 +33,7 @@ static void read_values(tflk_site *site, const tflk_tensor *input, ptrdiff_t sta
 static int invoke(tflk_site *site)
 {
     const tflk_tensor *input = INPUT(0), *output = OUTPUT(0);
+    const tflk_loops *loops = site->host->loops;
     if (!has_data(input) || !has_integers(output))
         return TFLK_DECLINED;
     const int axis = axis_of(input, integer_at(INPUT(1), 0));
@@ -42,15 +43,20 @@ static int invoke(tflk_site *site)
     const ptrdiff_t group = inner == 1 ? total : inner;
     if (count_of(output) != total || group < MIN_COLUMNS || (inner == 1 && length > MAX_COLUMNS))
         return TFLK_DECLINED;
+    const bool reads_words = is_8bit(input) && inner == 1 && length >= 4;
+    const uint8_t flip = (input->type == TFCY_INT8 ? 128 : 0) ^ (IS_OP("ARG_MIN") ? 255 : 0);
     const ptrdiff_t most = larger(32, smaller(MAX_COLUMNS, TILE / 4 / length / 32 * 32));
     float *best = site->host->scratch, *tile = best + 2 * MAX_COLUMNS, *rows = tile + most * length;
     int32_t *found = (int32_t *)(best + MAX_COLUMNS);
     const float sign = IS_OP("ARG_MAX") ? 1.0f : -1.0f;
     for (ptrdiff_t first = 0, count; first < total; first += count) {
         count = smaller(most, group - first % group);
-        if (inner == 1) {
+        if (reads_words) {
+            loops->find_best_bytes((const uint8_t *)input->data + first * length, count, length, flip,
+                                   found);
+        } else if (inner == 1) {
             read_values(site, input, first * length, count * length, rows);
-            site->host->loops->transpose(rows, length, count, length, tile, count);
+            loops->transpose(rows, length, count, length, tile, count);
         } else if (count == inner) {
             read_values(site, input, first * length, count * length, tile);
         } else {
@@ -59,7 +65,7 @@ static int invoke(tflk_site *site)
                             tile + row * count);
         }
         /* Each runtime has its own way with NaN. */
-        if (!site->host->loops->find_best(tile, length, count, sign, best, found))
+        if (!reads_words && !loops->find_best(tile, length, count, sign, best, found))
             return TFLK_DECLINED;
         if (output->type == TFCY_INT32)
             memcpy((int32_t *)output->data + first, found, 4 * (size_t)count);

@@ -93,6 +93,20 @@ static inline ptrdiff_t count_of(const tflk_tensor *tensor)
     return product(tensor, 0, RANK(tensor));
 }
 
+/* Whether the model lets this axis change, so that its declared length says nothing. */
+static inline bool is_free(const tflk_tensor *tensor, int axis)
+{
+    return tensor->signature && axis < tensor->signature->size && tensor->signature->at[axis] < 0;
+}
+
+static inline bool has_free_axis(const tflk_tensor *tensor)
+{
+    bool found = false;
+    for (int axis = 0; axis < RANK(tensor); axis++)
+        found |= is_free(tensor, axis);
+    return found;
+}
+
 static inline bool is_plain(const tflk_tensor *tensor, int type)
 {
     return tensor && tensor->type == type && tensor->dims && !tensor->sparsity;

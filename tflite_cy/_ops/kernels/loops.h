@@ -47,13 +47,13 @@ typedef struct {
 } tflk_strip;
 
 /* One step of one sequence. The weights are [block][1 + inputs + cells][gate][TFLK_CELLS], and
- * start with the bias. `cell` and `output` have room for whole blocks. */
+ * start with the bias. `cell`, `output` and each of four `gates` have room for whole blocks. */
 typedef struct {
     const float *weights, *input_and_hidden;
     ptrdiff_t inputs, cells;
     bool is_coupled;
     float clip;
-    float *cell, *output;
+    float *gates, *cell, *output;
 } tflk_float_step;
 
 /* The same for integers, once the products are summed. Gates are input, forget, cell, output. */
@@ -88,16 +88,19 @@ struct tflk_loops {
     /* `count` is a multiple of 4, and the rows' values are within 255 of zero. */
     void (*dot_rows)(const int16_t *vector, const int16_t *rows, ptrdiff_t count, ptrdiff_t length,
                      int64_t *sums);
-    /* Mix pairs of a row's pixels, into values with 11 bits of fraction. */
-    void (*blend_columns)(const uint8_t *input, bool is_signed, ptrdiff_t channels,
-                          const tflk_sample *samples, ptrdiff_t count, int32_t *output);
-    /* Mix two rows of values with 11 bits of fraction, by a weight that has 11 too. */
-    void (*blend_rows)(const int32_t *top, const int32_t *bottom, int32_t weight, uint8_t *output,
-                       ptrdiff_t count);
+    /* Mix pairs of a row's pixels, into whole numbers 2048 times as large. Both rows need room for
+     * one more vector. */
+    void (*blend_columns)(const float *input, ptrdiff_t channels, const tflk_sample *samples,
+                          ptrdiff_t count, float *output);
+    void (*blend_rows)(const float *top, const float *bottom, int32_t weight, uint8_t flip,
+                       uint8_t *output, ptrdiff_t count);
     void (*widen)(const uint8_t *input, uint8_t flip, float *output, ptrdiff_t count);
     /* The row of each column's first extreme. False if there is a NaN. */
     bool (*find_best)(const float *values, ptrdiff_t rows, ptrdiff_t columns, float sign,
                       float *best, int32_t *found);
+    /* The same along up to TFLK_CHUNK rows of 4 to 256 bytes, each taken with `flip` applied. */
+    void (*find_best_bytes)(const uint8_t *values, ptrdiff_t rows, ptrdiff_t length, uint8_t flip,
+                            int32_t *found);
 };
 
 extern const tflk_loops tflk_portable, tflk_avx2, tflk_avx512, tflk_neon;

@@ -10,6 +10,7 @@
 #define LANES 8
 #define REGISTERS 16
 #define FMA _mm256_fmadd_ps
+#define TIMES(a, b) _mm256_mulhrs_epi16((__m256i)(a), (__m256i)(b))
 
 /* A shuffle reads 16 entries, and gives 0 for an index whose top bit is set. */
 static TARGET ptrdiff_t look_up_vectors(const uint8_t *table, const uint8_t *input, uint8_t *output,

@@ -10,16 +10,16 @@
 #define LANES 16
 #define REGISTERS 32
 #define FMA _mm512_fmadd_ps
+#define TIMES(a, b) _mm512_mulhrs_epi16((__m512i)(a), (__m512i)(b))
 
 /* Look up the low byte of each word. The table is read as 128 words, each a pair of entries. */
 static inline TARGET __m512i look_up_words(const __m512i table[4], __m512i index)
 {
     __m512i pair = _mm512_srli_epi16(index, 1);
-    __m512i words = _mm512_mask_blend_epi16(_mm512_test_epi16_mask(index, _mm512_set1_epi16(128)),
+    __m512i both = _mm512_mask_blend_epi16(_mm512_test_epi16_mask(index, _mm512_set1_epi16(128)),
                                             _mm512_permutex2var_epi16(table[0], pair, table[1]),
                                             _mm512_permutex2var_epi16(table[2], pair, table[3]));
-    return _mm512_mask_srli_epi16(words, _mm512_test_epi16_mask(index, _mm512_set1_epi16(1)), words,
-                                  8);
+    return _mm512_mask_srli_epi16(both, _mm512_test_epi16_mask(index, _mm512_set1_epi16(1)), both, 8);
 }
 
 static TARGET ptrdiff_t look_up_vectors(const uint8_t *table, const uint8_t *input, uint8_t *output,

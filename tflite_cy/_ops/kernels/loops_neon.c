@@ -10,6 +10,7 @@
 #define LANES 4
 #define REGISTERS 32
 #define FMA(a, b, c) vfmaq_f32(c, a, b)
+#define TIMES vqrdmulhq_s16
 
 static ptrdiff_t look_up_vectors(const uint8_t *table, const uint8_t *input, uint8_t *output,
                                  ptrdiff_t count)

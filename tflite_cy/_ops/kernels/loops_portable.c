@@ -7,6 +7,7 @@
 #define LANES 1
 #define REGISTERS 16
 #define FMA(a, b, c) ((a) * (b) + (c))
+#define TIMES(a, b) (((a) * (b) + 16384) >> 15)
 
 static ptrdiff_t look_up_vectors(const uint8_t *table, const uint8_t *input, uint8_t *output,
                                  ptrdiff_t count)

@@ -111,9 +111,10 @@ static int invoke_float(tflk_site *site)
         return TFLK_DECLINED;
     const ptrdiff_t cells = self->cells, padded = round_up(cells, TFLK_CELLS);
     const size_t size = 4 * (size_t)cells;
-    float *cell = site->host->scratch, *result = cell + padded, *values = result + padded;
+    float *gates = site->host->scratch, *cell = gates + 4 * padded, *result = cell + padded;
+    float *values = result + padded;
     const tflk_float_step step = {site->packed, values, self->inputs, cells, self->is_coupled,
-                                  given->cell_clip > 0 ? given->cell_clip : INFINITY, cell, result};
+                                  given->cell_clip > 0 ? given->cell_clip : INFINITY, gates, cell, result};
     const float *input = INPUT(0)->data;
     float *output = OUTPUT(0)->data, *hiddens = INPUT(HIDDEN)->data, *kept = INPUT(CELL)->data;
     for (ptrdiff_t sequence = 0; sequence < self->batch; sequence++) {

@@ -2,8 +2,6 @@
  * pixel at a time. Mixing along each input row once, and then whole rows, gives the same sums. */
 #include "kernel.h"
 
-enum { ONE = 2048 }; /* Weights have 11 bits of fraction. */
-
 typedef struct { bool aligns_corners, centres_pixels; } options;
 
 static bool matches(tflk_site *site)
@@ -38,7 +36,7 @@ static tflk_sample sample_at(tflk_site *site, ptrdiff_t at, ptrdiff_t input, ptr
         place = fminf(fmaxf(place + (0.5f * scale - 0.5f), 0), (float)(input - 1));
     const int32_t first = (int32_t)smaller((ptrdiff_t)place, input - 1);
     return (tflk_sample){first, (int32_t)smaller(first + 1, input - 1),
-                    (int32_t)lrintf((place - (float)first) * ONE)};
+                    (int32_t)lrintf((place - (float)first) * 2048)};
 }
 
 static int prepare(tflk_site *site)
@@ -49,7 +47,7 @@ static int prepare(tflk_site *site)
     const ptrdiff_t dims[] = {DIM(input, 0), (ptrdiff_t)integer_at(INPUT(1), 0),
                               (ptrdiff_t)integer_at(INPUT(1), 1), DIM(input, 3)};
     if (!tflk_need_memory(site, (size_t)(dims[1] + dims[2]) * sizeof(tflk_sample))
-        || !tflk_need_scratch(site, 2 * 4 * (size_t)dims[2] * (size_t)dims[3]))
+        || !tflk_need_scratch(site, 4 * (size_t)((2 * dims[2] + DIM(input, 2)) * dims[3] + 3 * TFLK_MAX_LANES)))
         return tflk_fail(site, "out of memory");
     tflk_sample *samples = site->memory;
     for (int axis = 1; axis < 3; axis++)
@@ -69,20 +67,23 @@ static int invoke(tflk_site *site)
     const tflk_sample *rows = site->memory, *columns = rows + DIM(output, 1);
     const ptrdiff_t length = product(output, 2, 4);
     uint8_t *target = output->data;
-    /* Neighbouring input rows go to different halves of the scratch memory. */
-    int32_t *mixed[2] = {site->host->scratch, (int32_t *)site->host->scratch + length};
+    const ptrdiff_t input_length = product(input, 2, 4);
+    const uint8_t *source = input->data, flip = input->type == TFCY_INT8 ? 128 : 0;
+    /* One mixed row is kept for an even input row, and one for an odd. */
+    float *mixed[2] = {site->host->scratch, (float *)site->host->scratch + length + TFLK_MAX_LANES};
+    float *widened = mixed[1] + length + TFLK_MAX_LANES;
     ptrdiff_t held[2] = {-1, -1};
     for (ptrdiff_t image = 0; image < DIM(input, 0); image++)
         for (const tflk_sample *row = rows; row < columns; row++, target += length) {
             for (int32_t y = row->first; y <= row->second; y++) {
                 ptrdiff_t line = image * DIM(input, 1) + y;
-                if (held[y % 2] != line)
-                    loops->blend_columns((const uint8_t *)input->data + line * product(input, 2, 4),
-                                         input->type == TFCY_INT8, DIM(input, 3), columns,
-                                         DIM(output, 2), mixed[y % 2]);
+                if (held[y % 2] == line)
+                    continue;
+                loops->widen(source + line * input_length, flip, widened, input_length);
+                loops->blend_columns(widened, DIM(input, 3), columns, DIM(output, 2), mixed[y % 2]);
                 held[y % 2] = line;
             }
-            loops->blend_rows(mixed[row->first % 2], mixed[row->second % 2], row->weight, target, length);
+            loops->blend_rows(mixed[row->first % 2], mixed[row->second % 2], row->weight, flip, target, length);
         }
     return TFLK_OK;
 }

@@ -30,7 +30,7 @@ static bool matches(tflk_site *site)
     const tflk_tensor *input = INPUT(self->varying);
     return is_8bit(input) && is_8bit(OUTPUT(0)) && !is_constant(input) && scale_count(input) == 1
            && scale_count(OUTPUT(0)) == 1
-           && (input->signature || count_of(input) >= MIN_COUNT * self->channels);
+           && (has_free_axis(input) || count_of(input) >= MIN_COUNT * self->channels);
 }
 
 /* Have the builtin kernel map `rows` rows of all the channels. */

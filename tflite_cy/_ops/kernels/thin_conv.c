@@ -76,7 +76,7 @@ static bool set_up(axis *a, tflk_site *site, int number, int stride, int dilatio
     }
     return fit(a, self->padding, DIM(input_of(site), number))
                ? !a->is_transposed || a->window.output == DIM(OUTPUT(0), number)
-               : !a->is_transposed && input_of(site)->signature;
+               : !a->is_transposed && is_free(input_of(site), number);
 }
 
 /* Estimates of the cycles for one cell, from timings of both kernels. */
@@ -88,8 +88,8 @@ static bool pays(tflk_site *site)
     const double moved = (double)(self->y.input_step * self->x.input_step * self->inputs)
                          + (double)(self->y.output_step * self->x.output_step) * outputs;
     double waste = 1;
-    if (self->x.cells > 1 || self->y.cells > 1 || !input_of(site)->signature) {
-        if (self->x.cells * self->y.cells < MIN_POSITIONS || self->x.cells < 1)
+    if (!is_free(input_of(site), 2)) {
+        if (self->x.cells * self->y.cells < MIN_POSITIONS && !is_free(input_of(site), 1))
             return false;
         waste += (double)(self->x.reach + 2) / (double)self->x.cells;
     }

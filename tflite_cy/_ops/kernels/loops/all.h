@@ -1,7 +1,8 @@
-/* Defines LOOPS. The includer gives NAME, TARGET, LANES, REGISTERS, FMA and `look_up_vectors`.
+/* Defines LOOPS. The includer gives NAME, TARGET, LANES, REGISTERS, FMA, TIMES (a rounded
+ * product of 16-bit fractions) and `look_up_vectors`.
  *
- * Loops whose values must stay in registers use the vector types here, with C's own operators. The
- * rest are plain loops without branches, which the compiler vectorizes for TARGET. */
+ * Simple loops are plain C, which the compiler vectorizes for TARGET. The others use the vector types
+ * here, with C's own operators. */
 #include <math.h>
 #include <string.h>
 
@@ -10,11 +11,21 @@
 #define UNROLL _Pragma("GCC unroll 16")
 typedef float floats __attribute__((vector_size(4 * LANES)));
 typedef double doubles __attribute__((vector_size(4 * LANES)));
+typedef uint32_t words __attribute__((vector_size(4 * LANES)));
+typedef int16_t shorts __attribute__((vector_size(4 * LANES)));
+typedef uint16_t ushorts __attribute__((vector_size(4 * LANES)));
+/* `test ? a : b` in each lane. */
+#define CHOOSE(test, a, b) \
+    ((__typeof__(a))(((words)(a) & (words)(test)) | ((words)(b) & ~(words)(test))))
 #else
 #define INLINE static inline
 #define UNROLL
 typedef float floats;
 typedef double doubles;
+typedef uint32_t words;
+typedef int16_t shorts;
+typedef uint16_t ushorts;
+#define CHOOSE(test, a, b) ((test) ? (a) : (b))
 #endif
 
 INLINE floats load(const float *source)
@@ -35,10 +46,10 @@ INLINE floats spread(float value)
 }
 
 /* NaN passes through. */
-INLINE float clamp(float value, float low, float high)
+INLINE floats clamp(floats values, float low, float high)
 {
-    value = value < low ? low : value;
-    return value > high ? high : value;
+    values = CHOOSE(values < low, spread(low), values);
+    return CHOOSE(values > high, spread(high), values);
 }
 
 #include "convolve.h"
@@ -52,5 +63,5 @@ INLINE float clamp(float value, float low, float high)
 
 const tflk_loops LOOPS = {
     TEXT_OF(NAME), LANES, look_up, rfft, magnitudes, powers, transpose, convolve, lstm_float,
-    lstm_int8, dot_rows, blend_columns, blend_rows, widen, find_best,
+    lstm_int8, dot_rows, blend_columns, blend_rows, widen, find_best, find_best_bytes,
 };

@@ -91,8 +91,8 @@ static TARGET void convolve(const tflk_strip *job)
     const float low = job->low, high = job->high;
     for (ptrdiff_t c = 0; low > -INFINITY && c < job->channels; c++) {
         float *output = job->output + c * TFLK_CHUNK;
-        for (ptrdiff_t at = 0; at < job->positions; at++)
-            output[at] = clamp(output[at], low, high);
+        for (ptrdiff_t at = 0; at < job->positions; at += LANES)
+            store(output + at, clamp(load(output + at), low, high));
     }
 }
 

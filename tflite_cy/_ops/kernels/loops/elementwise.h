@@ -57,27 +57,27 @@ static TARGET bool powers(const float *restrict input, float exponent, float *re
     return !unusual;
 }
 
-static TARGET void blend_columns(const uint8_t *restrict input, bool is_signed, ptrdiff_t channels,
-                                 const tflk_sample *samples, ptrdiff_t count,
-                                 int32_t *restrict output)
+static TARGET void blend_columns(const float *input, ptrdiff_t channels, const tflk_sample *samples,
+                                 ptrdiff_t count, float *output)
 {
-    const int32_t flip = is_signed ? 128 : 0;
-    for (const tflk_sample *sample = samples; sample < samples + count; sample++, output += channels) {
-        const uint8_t *left = input + sample->first * channels;
-        const uint8_t *right = input + sample->second * channels;
-        const int32_t weight = sample->weight;
-        for (ptrdiff_t at = 0; at < channels; at++) {
-            int32_t a = (left[at] ^ flip) - flip, b = (right[at] ^ flip) - flip;
-            output[at] = a * 2048 + (b - a) * weight;
-        }
+    for (const tflk_sample *sample = samples; sample < samples + count; sample++) {
+        const float *left = input + sample->first * channels;
+        const float *right = input + sample->second * channels;
+        const float share = (float)sample->weight, rest = 2048 - share;
+        for (ptrdiff_t at = 0; at < channels; at += LANES)
+            store(output + at, load(left + at) * rest + load(right + at) * share);
+        output += channels;
     }
 }
 
-static TARGET void blend_rows(const int32_t *restrict top, const int32_t *restrict bottom,
-                              int32_t weight, uint8_t *restrict output, ptrdiff_t count)
+static TARGET void blend_rows(const float *restrict top, const float *restrict bottom,
+                              int32_t weight, uint8_t flip, uint8_t *restrict output,
+                              ptrdiff_t count)
 {
-    for (ptrdiff_t at = 0; at < count; at++)
-        output[at] = (uint8_t)((top[at] * 2048 + (bottom[at] - top[at]) * weight + (1 << 21)) >> 22);
+    for (ptrdiff_t at = 0; at < count; at++) {
+        int32_t sum = (int32_t)top[at] * 2048 + (int32_t)(bottom[at] - top[at]) * weight;
+        output[at] = (uint8_t)((sum + (1 << 21)) >> 22) ^ flip;
+    }
 }
 
 static TARGET void widen(const uint8_t *restrict input, uint8_t flip, float *restrict output,
@@ -102,4 +102,28 @@ static TARGET bool find_best(const float *restrict values, ptrdiff_t rows, ptrdi
             best[at] = value > old ? value : old;
         }
     return !has_nan;
+}
+
+/* A key is a value and then its distance from the end, so the largest is the first extreme. */
+static TARGET void find_best_bytes(const uint8_t *restrict values, ptrdiff_t rows, ptrdiff_t length,
+                                   uint8_t flip, int32_t *restrict found)
+{
+    uint32_t fours[TFLK_CHUNK];
+    memset(found, 0, 4 * (size_t)rows);
+    for (ptrdiff_t start = 0; start < length; start += 4) {
+        const int32_t first = (int32_t)smaller(start, length - 4);
+        UNROLL for (ptrdiff_t row = 0; row < rows; row++)
+            memcpy(fours + row, values + row * length + first, 4);
+        for (ptrdiff_t row = 0; row < rows; row++) {
+            int32_t best = found[row];
+            UNROLL for (int byte = 0; byte < 4; byte++) {
+                int32_t key = (int32_t)((fours[row] >> 8 * byte & 255) << 8);
+                key ^= flip << 8 | (255 - first - byte);
+                best = key > best ? key : best;
+            }
+            found[row] = best;
+        }
+    }
+    for (ptrdiff_t row = 0; row < rows; row++)
+        found[row] = 255 - (found[row] & 255);
 }

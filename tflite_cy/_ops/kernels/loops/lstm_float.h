@@ -1,44 +1,43 @@
 /* One step of a float LSTM. */
 
 /* exp(x) - 1, to about one unit in the last place, so that tanh stays accurate near zero. */
-INLINE float exp_minus_one(float x)
+INLINE floats exp_minus_one(floats x)
 {
     const float rounder = 0x1.8p23f;
     x = clamp(x, -87.0f, 87.0f);
-    float shifted = x * 1.44269504f + rounder, octave = shifted - rounder, scale;
+    floats shifted = x * 1.44269504f + rounder, octave = shifted - rounder, scale;
     /* ln 2 in two parts, of which the first multiplies exactly. */
-    float r = (x - octave * 0.693359375f) + octave * 2.12194440e-4f, r2 = r * r;
-    float series = r + r2 * ((1.0f / 2 + r * (1.0f / 6))
-                             + r2 * ((1.0f / 24 + r * (1.0f / 120))
-                                     + r2 * (1.0f / 720 + r * (1.0f / 5040))));
-    uint32_t bits;
-    memcpy(&bits, &shifted, 4);
+    floats r = (x - octave * 0.693359375f) + octave * 2.12194440e-4f, r2 = r * r;
+    floats series = FMA(r2, r * (1.0f / 5040) + 1.0f / 720, r * (1.0f / 120) + 1.0f / 24);
+    series = FMA(r2, FMA(r2, series, r * (1.0f / 6) + 0.5f), r);
+    words bits;
+    memcpy(&bits, &shifted, sizeof bits);
     bits = (bits + 127) << 23;
-    memcpy(&scale, &bits, 4);
-    return scale * series + (scale - 1);
+    memcpy(&scale, &bits, sizeof bits);
+    return FMA(scale, series, scale - 1.0f);
 }
 
-INLINE float sigmoid(float x)
+INLINE floats sigmoid(floats x)
 {
-    return 1 / (2 + exp_minus_one(-x));
+    return 1.0f / (2.0f + exp_minus_one(-x));
 }
 
-INLINE float hyperbolic_tangent(float x)
+INLINE floats hyperbolic_tangent(floats x)
 {
-    float e = exp_minus_one(2 * x);
-    return e / (e + 2);
+    floats e = exp_minus_one(x + x);
+    return e / (e + 2.0f);
 }
 
-static TARGET void update_block(const tflk_float_step *job, const float *restrict gates,
-                                float *restrict cell, float *restrict output)
+INLINE void update_cells(const tflk_float_step *job, ptrdiff_t padded)
 {
-    const float clip = job->clip, coupling = job->is_coupled;
-    for (int at = 0; at < TFLK_CELLS; at++) {
-        float forget = sigmoid(gates[TFLK_CELLS + at]), input = sigmoid(gates[at]);
-        input = coupling != 0 ? 1 - forget : input;
-        float value = forget * cell[at] + input * hyperbolic_tangent(gates[2 * TFLK_CELLS + at]);
-        cell[at] = value = clamp(value, -clip, clip);
-        output[at] = sigmoid(gates[3 * TFLK_CELLS + at]) * hyperbolic_tangent(value);
+    for (ptrdiff_t at = 0; at < job->cells; at += LANES) {
+        const float *gates = job->gates + at;
+        floats forget = sigmoid(load(gates + padded));
+        floats input = job->is_coupled ? 1.0f - forget : sigmoid(load(gates));
+        floats cell = forget * load(job->cell + at) + input * hyperbolic_tangent(load(gates + 2 * padded));
+        cell = clamp(cell, -job->clip, job->clip);
+        store(job->cell + at, cell);
+        store(job->output + at, sigmoid(load(gates + 3 * padded)) * hyperbolic_tangent(cell));
     }
 }
 
@@ -46,10 +45,9 @@ static TARGET void lstm_float(const tflk_float_step *job)
 {
     /* Eight sums at once hide the latency of each. The widest vectors take two rows for that. */
     enum { ROW = 4 * TFLK_CELLS, ROWS = 8 * LANES > ROW ? 2 : 1, VECTORS = 8 / ROWS };
-    const ptrdiff_t depth = job->inputs + job->cells;
+    const ptrdiff_t depth = job->inputs + job->cells, padded = round_up(job->cells, TFLK_CELLS);
     const float *weights = job->weights, *values = job->input_and_hidden;
     for (ptrdiff_t first = 0; first < job->cells; first += TFLK_CELLS, weights += (1 + depth) * ROW) {
-        float gates[ROW];
         for (int column = 0; column < ROW; column += VECTORS * LANES) {
             const float *row = weights + column;
             floats sums[8] = {0};
@@ -62,9 +60,11 @@ static TARGET void lstm_float(const tflk_float_step *job)
             UNROLL for (int v = 0; v < VECTORS; v++) {
                 if (k < depth)
                     sums[v] = FMA(spread(values[k]), load(row + v * LANES), sums[v]);
-                store(gates + column + v * LANES, ROWS == 2 ? sums[v] + sums[v % 4 + 4] : sums[v]);
+                int at = column + v * LANES;
+                store(job->gates + at / TFLK_CELLS * padded + first + at % TFLK_CELLS,
+                      ROWS == 2 ? sums[v] + sums[v % 4 + 4] : sums[v]);
             }
         }
-        update_block(job, gates, job->cell + first, job->output + first);
     }
+    update_cells(job, padded);
 }

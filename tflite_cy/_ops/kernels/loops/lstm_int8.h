@@ -23,68 +23,75 @@ INLINE int32_t rescale(int32_t value, tflk_multiplier by)
     return shrink(high, by.shift > 0 ? 0 : -by.shift);
 }
 
-INLINE int16_t times(int16_t a, int16_t b)
+INLINE shorts all(int value)
 {
-    return (int16_t)((((a * b) >> 14) + 1) >> 1);
+    return (shorts)((shorts){0} + (int16_t)value);
+}
+
+INLINE shorts times(shorts a, shorts b)
+{
+    return (shorts)TIMES(a, b);
+}
+
+INLINE shorts negated(shorts values)
+{
+    return (shorts)-(ushorts)values;
 }
 
 /* A saturating product with 2 ** bits. */
-INLINE int16_t grow(int16_t value, int bits)
+INLINE shorts grow(shorts values, int bits)
 {
-    int16_t most = (int16_t)(INT16_MAX >> bits), grown = (int16_t)((uint16_t)value << bits);
-    grown = value > most ? INT16_MAX : grown;
-    return value < -most ? INT16_MIN : grown;
+    shorts most = all(INT16_MAX >> bits), grown = (shorts)((ushorts)values << bits);
+    grown = CHOOSE(values > most, all(INT16_MAX), grown);
+    return CHOOSE(values < -most, all(INT16_MIN), grown);
 }
 
-/* exp(x) in Q0, for x < 0 in Q`bits`. */
-INLINE int16_t exp_of_negative(int16_t x, const int bits)
+/* exp(-|x|) in Q0, for x in Q`bits` that is not 0. */
+INLINE shorts decay(shorts x, int bits)
 {
     /* exp(-2 ** k) in Q0, from k = -2. */
     static const int16_t steps[] = {25520, 19875, 12055, 4435, 600, 11, 0};
-    const int16_t quarter = (int16_t)(1 << (13 - bits)), centre = 28918; /* exp(-1/8) */
+    const int quarter = 1 << (13 - bits), centre = 28918; /* exp(-1/8) */
+    x = CHOOSE(x > 0, negated(x), x);
     /* x is a count of quarters and a rest in [-1/4, 0), which takes a quartic about -1/8. */
-    int16_t rest = (int16_t)((x & (quarter - 1)) - quarter), quarters = (int16_t)(rest - x);
-    int16_t d = (int16_t)(grow(rest, bits) + 4096), d2 = times(d, d);
-    int16_t high = (int16_t)((int16_t)(times(d2, d2) + 2) >> 2);
-    high = (int16_t)(times((int16_t)(high + times(d2, d)), 10923) + d2);
-    high = (int16_t)((int16_t)(high + (high >= 0)) >> 1);
-    int16_t change = times(centre, (int16_t)(d + high));
-    int16_t result = (int16_t)(centre + (change < INT16_MAX - centre ? change : INT16_MAX - centre));
-    UNROLL for (int k = 0; k < 7; k++) {
-        int16_t lowered = times(result, steps[k]);
-        result = k < bits + 2 && (int16_t)(quarters & (quarter << k)) ? lowered : result;
-    }
-    const int16_t lowest = bits > 5 ? (int16_t)-(32 << (15 - bits)) : INT16_MIN;
-    return x < lowest ? 0 : result;
+    shorts rest = (x & all(quarter - 1)) - all(quarter), quarters = rest - x;
+    shorts d = grow(rest, bits) + 4096, d2 = times(d, d);
+    shorts higher = times(((times(d2, d2) + 2) >> 2) + times(d2, d), all(10923)) + d2;
+    shorts change = times(all(centre), d + ((higher + (higher >> 15) + 1) >> 1));
+    shorts room = all(INT16_MAX - centre), result = all(centre) + CHOOSE(change < room, change, room);
+    for (int k = 0; k < 7 && k < bits + 2; k++)
+        result = CHOOSE((quarters & all(quarter << k)) != 0, times(result, all(steps[k])), result);
+    return bits > 5 ? CHOOSE(x < all(-(32 << (15 - bits))), all(0), result) : result;
 }
 
 /* 2 / (1 + x) in Q2, for x in Q0: three Newton steps from the line 48/17 - 32/17 d. */
-INLINE int16_t twice_reciprocal(int16_t x)
+INLINE shorts twice_reciprocal(shorts x)
 {
-    int16_t half = (int16_t)((x >> 1) + 16384), guess = (int16_t)(23130 + times(half, -15420));
+    shorts half = (x >> 1) + 16384, guess = 23130 + times(half, all(-15420));
     UNROLL for (int step = 0; step < 3; step++)
-        guess = (int16_t)(guess + grow(times(guess, (int16_t)(8192 - times(half, guess))), 2));
+        guess += grow(times(guess, 8192 - times(half, guess)), 2);
     return guess;
 }
 
 static TARGET void sigmoids(int16_t *values, ptrdiff_t count)
 {
-    for (ptrdiff_t at = 0; at < count; at++) {
-        int16_t x = values[at], negative = x > 0 ? (int16_t)-x : x;
-        int16_t result = grow(twice_reciprocal(exp_of_negative(negative, 3)), 1);
-        result = x > 0 ? result : (int16_t)(INT16_MAX - result);
-        values[at] = x ? result : 16384;
+    for (shorts x; count > 0; values += sizeof x / 2, count -= sizeof x / 2) {
+        memcpy(&x, values, sizeof x);
+        shorts result = grow(twice_reciprocal(decay(x, 3)), 1);
+        result = CHOOSE(x > 0, result, INT16_MAX - result);
+        result = CHOOSE(x != 0, result, all(16384));
+        memcpy(values, &result, sizeof x);
     }
 }
 
 static TARGET void tangents(int16_t *values, ptrdiff_t count, int bits)
 {
-    for (ptrdiff_t at = 0; at < count; at++) {
-        int16_t x = values[at], negative = x > 0 ? (int16_t)-x : x;
-        int16_t power = exp_of_negative(negative, bits + 1);
-        int16_t result = grow((int16_t)(twice_reciprocal(power) - 8192), 2);
-        result = x > 0 ? result : (int16_t)-result;
-        values[at] = x ? result : 0;
+    for (shorts x; count > 0; values += sizeof x / 2, count -= sizeof x / 2) {
+        memcpy(&x, values, sizeof x);
+        shorts result = grow(twice_reciprocal(decay(x, bits + 1)) - 8192, 2);
+        result = CHOOSE(x > 0, result, negated(result));
+        result = CHOOSE(x != 0, result, x);
+        memcpy(values, &result, sizeof x);
     }
 }
 
