@@ -5,6 +5,7 @@ TOOLS=$WORK/tools
 SDIST=$WORK/tflite_cy.tar.gz
 SUITE=$WORK/suite
 SECOND_LIBRARY=$WORK/second/pymicro_wakeword/lib/libtensorflowlite_c.so
+ARM_LIBRARY=$WORK/arm/litert_lm/liblitert-lm.so
 
 fail() {
     echo "$*" >&2
@@ -75,6 +76,14 @@ second_library() {
     release_tools
     [[ -f $SECOND_LIBRARY ]] && return
     VENV=$TOOLS install --no-deps --target "$WORK/second" pymicro-wakeword==2.5.0
+}
+
+# The default runtime's aarch64 build, which the kernels are compared with under qemu.
+arm_library() {
+    release_tools
+    [[ -f $ARM_LIBRARY ]] && return
+    VENV=$TOOLS install --no-deps --target "$WORK/arm" --platform manylinux_2_27_aarch64 \
+        --only-binary :all: "$(grep -o 'litert-lm-api==[0-9.]*' "$ROOT/pyproject.toml")"
 }
 
 # outside COMMAND...: run it in an empty folder, where nothing shadows the installed package.

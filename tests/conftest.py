@@ -2,7 +2,7 @@ import os
 from importlib.util import find_spec
 
 import pytest
-from support.processes import SHARED
+from support.processes import PACKAGED_MODELS, SHARED
 
 # What each marker needs. CI deselects the markers that a run was not set up for.
 REQUIREMENTS = {
@@ -11,6 +11,8 @@ REQUIREMENTS = {
     "clients": lambda: find_spec("basic_pitch") and find_spec("openwakeword"),
     "dask": lambda: find_spec("distributed") and find_spec("joblib"),
     "second_runtime": lambda: os.environ.get("TFLITE_CY_SECOND_LIBRARY"),
+    "arm_runtime": lambda: os.environ.get("TFLITE_CY_ARM_LIBRARY"),
+    "packaged_models": PACKAGED_MODELS.is_dir,
     "default_runtime": lambda: not os.environ.get("TFLITE_CY_LIBRARY"),
 }
 

@@ -361,7 +361,13 @@ def test_a_first_result_imports_only_what_it_needs():
     """
     done = run_script(script, samples.digits_model())
     first, later = (set(line.split()) for line in done.stdout.splitlines())
-    slow = {"dataclasses", "zipfile", "json", "tflite_cy._arrays.staging", "tflite_cy._ops.shape_guards"}
+    slow = {
+        "dataclasses",
+        "zipfile",
+        "json",
+        "tflite_cy._arrays.staging",
+        "tflite_cy._ops.shape_guards",
+    }
     assert "tflite_cy._schema.reader" in first and done.stderr == ""
     assert not first & (slow | {"flatbuffers", "hashlib", "logging", "tflite_cy._ops.base"})
     # This shows that the names are right. NumPy or Python may have imported a library's.

@@ -29,13 +29,29 @@ RELU, VALID = 1, 1  # values of the options `activation` and `padding`
 
 # An op's union tag, then its options in field order, with the default that gives each its type.
 _WINDOW = {"padding": i8(0), "stride_w": i32(1), "stride_h": i32(1)}
+_DILATION = {"dilation_w": i32(1), "dilation_h": i32(1)}
 _POOL = (5, {**_WINDOW, "width": i32(2), "height": i32(2), "activation": i8(0)})
 _OPTIONS = {
     "ADD": (11, {"activation": i8(0), "pot_scale": u8(0)}),
     "SUB": (28, {"activation": i8(0), "pot_scale": u8(0)}),
     "MUL": (21, {"activation": i8(0)}),
     "DIV": (29, {"activation": i8(0)}),
-    "CONV_2D": (1, {**_WINDOW, "activation": i8(0)}),
+    "CONV_2D": (1, {**_WINDOW, "activation": i8(0), **_DILATION, "bias_type": i8(0)}),
+    "DEPTHWISE_CONV_2D": (2, {**_WINDOW, "multiplier": i32(1), "activation": i8(0), **_DILATION}),
+    "TRANSPOSE_CONV": (49, {**_WINDOW, "activation": i8(0)}),
+    "BATCH_MATMUL": (101, {"adj_x": u8(0), "adj_y": u8(0)}),
+    "UNIDIRECTIONAL_SEQUENCE_LSTM": (
+        71,
+        {"activation": i8(4), "cell_clip": f32(0), "proj_clip": f32(0), "time_major": u8(0)},
+    ),
+    "STRIDED_SLICE": (32, dict.fromkeys(("begin", "end", "ellipsis", "new", "shrink"), i32(0))),
+    "SPLIT": (35, {"count": i32(0)}),
+    "SPLIT_V": (79, {"count": i32(0)}),
+    "MIRROR_PAD": (77, {"mode": i8(0)}),
+    "RESIZE_BILINEAR": (15, {"h": i32(0), "w": i32(0), "corners": u8(0), "centres": u8(0)}),
+    "LEAKY_RELU": (75, {"alpha": f32(0.2)}),
+    "GELU": (116, {"approximate": u8(0)}),
+    "ARG_MIN": (57, {"out_type": i8(TYPE_CODES["int32"])}),
     "AVERAGE_POOL_2D": _POOL,
     "MAX_POOL_2D": _POOL,
     "FULLY_CONNECTED": (8, {"activation": i8(0), "weights_format": i8(0), "keep_dims": u8(0)}),

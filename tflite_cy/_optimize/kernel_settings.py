@@ -9,7 +9,9 @@ from tflite_cy._schema.op_traits import DETECTION_POSTPROCESS, MEDIAPIPE_TRANSPO
 _CONVOLUTIONS = {"CONV_2D": (1, 2), "TRANSPOSE_CONV": (1, 3), MEDIAPIPE_TRANSPOSE_CONV: (1, 2)}
 
 
-def settings_of(graph: Subgraph, node: Operator, claimed: Container[tuple[int, int]]) -> tuple[float, ...] | None:
+def settings_of(
+    graph: Subgraph, node: Operator, claimed: Container[tuple[int, int]]
+) -> tuple[float, ...] | None:
     """Give the kernel's `settings`, or None to leave the node alone.
 
     `claimed` holds the subgraph and number of each later node that one of our kernels has.

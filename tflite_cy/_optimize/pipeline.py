@@ -96,7 +96,7 @@ def kernel_names(native: NativeInterpreter) -> dict[tuple[int, int | None], str]
 def optimized_nodes(native: NativeInterpreter, program: Program) -> dict[str, tuple[int, ...]]:
     """By optimization, the nodes that it took from the user's main graph."""
     found: dict[str, list[int]] = {}
-    for (subgraph, index), name in kernel_names(native).items():
+    for (subgraph, index), name in sorted(kernel_names(native).items()):
         if (node := program.model_node(subgraph, index)) is not None:
             found.setdefault(name, []).extend([node] if subgraph == 0 else [])
-    return program.rewrites | {name: tuple(sorted(nodes)) for name, nodes in reversed(found.items())}
+    return program.rewrites | {name: tuple(nodes) for name, nodes in found.items()}

@@ -8,6 +8,7 @@ tensors keeps its type: an int8 twin stands beside it, and a QUANTIZE node joins
 from __future__ import annotations
 
 import numpy as np
+from numpy.typing import NDArray
 
 from tflite_cy._model.program import Program
 from tflite_cy._schema.description import Operator, Subgraph, TensorInfo
@@ -26,6 +27,10 @@ _FOLLOWERS = {
 }
 # Converting costs a pass over the activations, which a small model does not earn back.
 _FEWEST_WEIGHTS = 1 << 12
+# XNNPACK's Arm kernels rely on no weight being -128.
+_LARGEST = 127
+_FACTORS_TRIED = 256
+_Reals = NDArray[np.float64]
 
 
 def uint8_as_int8(program: Program) -> Program:
@@ -137,22 +142,37 @@ def _parameters(info: TensorInfo) -> tuple[float, int]:
     return float(info.quantization.scales[0]), int(info.quantization.zero_points[0])
 
 
-def _values(program: Program, info: TensorInfo) -> np.typing.NDArray[np.float64]:
+def _values(program: Program, info: TensorInfo) -> _Reals:
     assert info.data is not None
     stored = np.frombuffer(program.buffer[info.data.start : info.data.end], info.element.name)
     return stored.reshape(info.shape).astype(np.float64)
 
 
+def _narrowed(row: _Reals, likeness: float) -> tuple[float, _Reals]:
+    """Give the factor, and the int8 weights, that stand best for one channel's.
+
+    Errors add up as far as the inputs are alike: `likeness` is from 0 to 1.
+    """
+    factors = np.linspace(1, 1.1 * np.abs(row).max() / _LARGEST, _FACTORS_TRIED)[:, None]
+    candidates = np.rint(row / factors).clip(-_LARGEST, _LARGEST)
+    errors = candidates * factors - row
+    best = np.argmin((1 - likeness) * (errors**2).sum(axis=1) + likeness * errors.sum(axis=1) ** 2)
+    return factors[best, 0], candidates[best]
+
+
 def _int8_weights(program: Program, node: Operator, writer: GraphWriter) -> list[int]:
     source, weights, bias = (program.layout.subgraphs[0].tensors[at] for at in node.inputs)
     axis, (scale, zero_point) = _LAYERS[node.name], _parameters(weights)
-    values = _values(program, weights) - zero_point
-    others = tuple(at for at in range(values.ndim) if at != axis)
-    # XNNPACK's Arm kernels rely on no weight being -128.
-    factors = np.maximum(np.abs(values).max(others, keepdims=True) / 127, 1)
-    narrowed = np.rint(values / factors).astype(np.int8).tobytes()
-    biases = np.rint(_values(program, bias) / factors.ravel()).astype(np.int32).tobytes()
-    scales = scale * factors.ravel()
+    values = np.moveaxis(_values(program, weights) - zero_point, axis, 0)
+    rows = values.reshape(len(values), -1)
+    factors = np.ones(len(rows))
+    # Neighbouring pixels are far more alike than neighbouring channels.
+    likeness = 0.9 if node.name == "DEPTHWISE_CONV_2D" else 0.5
+    for channel in np.flatnonzero(np.abs(rows).max(axis=1) > _LARGEST):
+        factors[channel], rows[channel] = _narrowed(rows[channel], likeness)
+    narrowed = np.moveaxis(rows.reshape(values.shape), 0, axis).astype(np.int8).tobytes()
+    biases = np.rint(_values(program, bias) / factors).astype(np.int32).tobytes()
+    scales = scale * factors
     return [
         writer.add_tensor(weights.index, _INT8, scales, 0, axis, narrowed),
         writer.add_tensor(bias.index, _INT32, scales * _parameters(source)[0], 0, 0, biases),

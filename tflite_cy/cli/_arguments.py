@@ -66,6 +66,12 @@ def _build_parser() -> argparse.ArgumentParser:
         child = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
         if name != "doctor":
             child.add_argument("model", metavar="MODEL", help="a .tflite file")
+            child.add_argument(
+                "--optimize",
+                type=str.lower,
+                choices=("off", "exact", "fast"),
+                help="fast may move results slightly (default: exact)",
+            )
         child.add_argument("--json", action="store_true", help="print one JSON object")
         child.add_argument("--library", metavar="PATH", help="the TFLite C library to use")
         return child

@@ -48,7 +48,7 @@ _MOST_CALLS = 100_000
 def execute(arguments: Namespace, terminal: Terminal) -> bool:
     library = open_library(arguments)
     # An untimed first read keeps imports, TensorFlow's above all, out of the load time.
-    options = interpreter_options(open_model(arguments.model, library), library)
+    options = interpreter_options(open_model(arguments.model, library), library, arguments)
 
     began = perf_counter()
     model = open_model(arguments.model, library)
@@ -193,12 +193,14 @@ def _profile(
     ops = sorted(+runs, key=lambda op: -seconds[op])
     ops = [op for op in ops if op not in TIMED_WITH_BODY]
     total = sum(seconds[op] for op in ops)
+    optimized = {timing.op: timing.optimization for timing in totals if timing.optimization}
     return [
         {
             "op": op,
             "count": runs[op] / calls,
             "seconds": seconds[op] / calls,
             "share": seconds[op] / total if total else 0.0,
+            "optimization": optimized.get(op),
         }
         for op in ops
     ]
@@ -244,7 +246,7 @@ def _show_profile(profile: list[Report], terminal: Terminal) -> None:
     terminal.heading("Profile", "for one call")
     rows: list[list[str | Bar]] = [
         [
-            row["op"],
+            row["op"] + (f" ({row['optimization']})" if row["optimization"] else ""),
             f"{round(row['count'], 1):,g}",
             _duration(row["seconds"]),
             f"{row['share']:.1%}",

@@ -40,7 +40,7 @@ def execute(arguments: Namespace, terminal: Terminal) -> bool:
         **_metadata(model, terminal),
         "notes": terminal.notes,
     }
-    _add_plan(report, model, library)
+    _add_plan(report, model, library=library, optimize=arguments.optimize)
     if arguments.json:
         terminal.json(report)
     else:
@@ -94,14 +94,15 @@ def _metadata(model: Model, terminal: Terminal) -> Report:
         return {"metadata": described, "labels": []}
 
 
-def _add_plan(report: Report, model: Model, library: Library | None) -> None:
+def _add_plan(report: Report, model: Model, **options: Any) -> None:
     """Ask the runtime who would run each node, and whether it can prepare the graph."""
-    report.update(runners={}, static=None, missing_ops=[], problem=None)
+    report.update(runners={}, optimizations={}, static=None, missing_ops=[], problem=None)
     try:
-        with Interpreter(model, library=library) as interpreter:
+        with Interpreter(model, **options) as interpreter:
             for step in interpreter.execution_plan:
                 ops = report["runners"].setdefault(step.runner, Counter())
                 ops[step.op] += 1
+            report["optimizations"] = dict(interpreter.optimizations)
             report["missing_ops"] = sorted(set(missing_ops(interpreter)))
             report["static"] = interpreter.is_static
             for output, tensor in zip(report["outputs"], interpreter.outputs, strict=True):
@@ -142,6 +143,11 @@ def _show(report: Report, terminal: Terminal) -> None:
         ],
         right=[1],
     )
+    if optimizations := report["optimizations"]:
+        terminal.heading("Optimizations")
+        terminal.table(
+            [[name, counted(len(nodes), "node")] for name, nodes in optimizations.items()]
+        )
     if rows := _metadata_rows(report["metadata"], report["labels"]):
         terminal.heading("Metadata")
         terminal.table(rows)

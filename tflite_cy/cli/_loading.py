@@ -27,13 +27,14 @@ def has_tensorflow() -> bool:
     return find_spec("tensorflow") is not None
 
 
-def interpreter_options(model: Model, library: Library) -> dict[str, Any]:
+def interpreter_options(model: Model, library: Library, arguments: Namespace) -> dict[str, Any]:
+    options = {"library": library, "optimize": arguments.optimize}
     if not (model.flex_ops and has_tensorflow()):
-        return {"library": library}
+        return options
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
     from tflite_cy.eager import EagerDelegate
 
-    return {"library": library, "delegates": [EagerDelegate()]}
+    return options | {"delegates": [EagerDelegate()]}
 
 
 def choose_signature(model: Model, key: str | None, terminal: Terminal) -> str | None:

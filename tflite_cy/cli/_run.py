@@ -47,7 +47,7 @@ class Outcome(NamedTuple):
 def execute(arguments: Namespace, terminal: Terminal) -> bool:
     library = open_library(arguments)
     model = open_model(arguments.model, library)
-    options = interpreter_options(model, library)
+    options = interpreter_options(model, library, arguments)
     with Interpreter(model, num_threads=arguments.threads, **options) as interpreter:
         return _Run(interpreter, arguments, terminal).execute()
 

@@ -45,6 +45,7 @@ cdef extern from "_ops/kernels/install.h" nogil:
         const tflk_registration *, const double *settings)
     void tflk_hide(tflk_site *, tflk_registration *)
     void tflk_install(tflk_site *, tflk_node *, tflk_registration *, const void *packed)
+    bint tflk_has_run(const tflk_site *)
     void tflk_delete(tflk_site *)
     void tflk_release(void *block)
 
@@ -111,6 +112,11 @@ cdef class Claim:
     def __dealloc__(self):
         if self.site != NULL:
             tflk_delete(self.site)
+
+    @property
+    def has_run(self):
+        """For tests, which a kernel that always declines would pass."""
+        return tflk_has_run(self.site)
 
 
 @cython.final

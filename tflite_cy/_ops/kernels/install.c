@@ -160,6 +160,7 @@ static int invoke(tflk_context *context, tflk_node *node)
     site->context = context;
     site->node = node;
     int status = site->is_ready ? site->kernel->invoke(site) : TFLK_DECLINED;
+    site->has_run |= status == TFLK_OK;
     if (status != TFLK_DECLINED)
         return status;
     return site->kernel->precedes_xnnpack ? tflk_fail(site, "an operand is not ready")
@@ -208,6 +209,11 @@ void tflk_install(tflk_site *site, tflk_node *node, tflk_registration *registrat
     registration->prepare = prepare;
     registration->invoke = invoke;
     registration->free = free_builtin_state;
+}
+
+bool tflk_has_run(const tflk_site *site)
+{
+    return site->has_run;
 }
 
 void tflk_delete(tflk_site *site)

@@ -56,6 +56,8 @@ tflk_site *tflk_match(tflk_host *, const tflk_kernel *, const char *op, tflk_con
 void tflk_hide(tflk_site *, tflk_registration *);
 /* From here on the site runs the node. It and `packed` must outlive the interpreter. */
 void tflk_install(tflk_site *, tflk_node *, tflk_registration *, const void *packed);
+/* Whether the kernel has ever computed the node, and not declined. */
+bool tflk_has_run(const tflk_site *);
 void tflk_delete(tflk_site *);
 
 void *tflk_allocate(size_t size); /* Aligned and zeroed. */

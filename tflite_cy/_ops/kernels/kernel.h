@@ -23,7 +23,7 @@ struct tflk_site {
     double settings[TFLK_MAX_SETTINGS];
     tflk_registration builtin;
     void *builtin_state;
-    bool is_ready;
+    bool is_ready, has_run;
     const void *packed;
     void *state; /* `state_size` bytes, at first zeros. */
     void *memory;

@@ -76,7 +76,7 @@ struct tflk_loops {
     int lanes;
     void (*look_up)(const uint8_t *table, const uint8_t *input, uint8_t *output, ptrdiff_t count);
     void (*rfft)(const tflk_fft *);
-    /* These two give false if any result needs the C library's care. It is then NaN. */
+    /* These two give false if a value needs the C library's care, such as a NaN. */
     bool (*magnitudes)(const float *pairs, float *output, ptrdiff_t count);
     bool (*powers)(const float *input, float exponent, float *output, ptrdiff_t count);
     /* target[column * target_step + row] = source[row * source_step + column] */

@@ -114,11 +114,7 @@ static int invoke_power(tflk_site *site)
     const float *input = INPUT(0)->data, exponent = *(const float *)INPUT(1)->data;
     float *output = OUTPUT(0)->data;
     const ptrdiff_t count = count_of(OUTPUT(0));
-    if (!site->host->loops->powers(input, exponent, output, count))
-        for (ptrdiff_t at = 0; at < count; at++)
-            if (isnan(output[at]))
-                output[at] = powf(input[at], exponent);
-    return TFLK_OK;
+    return site->host->loops->powers(input, exponent, output, count) ? TFLK_OK : TFLK_DECLINED;
 }
 
 const tflk_kernel tflk_power = {

@@ -24,12 +24,14 @@ static TARGET bool powers(const float *restrict input, float exponent, float *re
                           ptrdiff_t count)
 {
     const double ln2 = 0.6931471805599453, rounder = 0x1.8p52;
+    const float of_zero = exponent > 0 ? 0 : INFINITY;
     int32_t unusual = 0;
     for (ptrdiff_t at = 0; at < count; at++) {
         uint32_t bits;
         float mantissa;
         memcpy(&bits, input + at, 4);
         int32_t is_usual = bits - 0x00800000u < 0x7F000000u; /* Positive, normal and finite. */
+        int32_t is_zero = bits << 1 == 0;
         /* The base is mantissa * 2 ** octave, with the mantissa within sqrt(2) of 1. */
         uint32_t moved = (bits & 0x7FFFFFFF) + (0x3F800000 - 0x3F3504F3);
         int32_t octave = (int32_t)(moved >> 23) - 127;
@@ -51,8 +53,8 @@ static TARGET bool powers(const float *restrict input, float exponent, float *re
         scale_bits = (scale_bits + 1023) << 52;
         memcpy(&scale, &scale_bits, 8);
         float rounded = (float)(result * scale);
-        output[at] = is_usual ? rounded : NAN;
-        unusual |= !is_usual;
+        output[at] = is_zero ? of_zero : rounded;
+        unusual |= !(is_usual | is_zero);
     }
     return !unusual;
 }

@@ -1,0 +1,125 @@
+/* Runs one-node models on a real runtime, without our kernels and then with them. It needs no
+   Python, so it can be cross-compiled and run under emulation.
+
+     kernels_check LIBRARY < JOBS
+
+   Each job is a line: MODEL OP NODE XNNPACK SETTING SETTING SETTING SETTING. The inputs are read from
+   MODEL.inputs, and the outputs go to MODEL.theirs and MODEL.ours. For each job it prints the name
+   of the loops if one of our kernels ran, and else "-". */
+
+#include <dlfcn.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "install.h"
+
+typedef struct { void *words[32]; } xnnpack_options;
+typedef struct {
+    void *data;
+    int (*prepare)(tflk_context *, void *);
+    void *buffer_functions[3];
+    int64_t flags;
+    void *builder;
+} delegate;
+
+static void *library;
+static tflk_context *context;
+static int (*get_node)(tflk_context *, int, tflk_node **, tflk_registration **);
+
+#define CALL(result, name, parameters) ((result(*) parameters)dlsym(library, "TfLite" #name))
+#define REQUIRE(condition) \
+    ((condition) ? (void)0 : (fprintf(stderr, "failed: %s\n", #condition), exit(1)))
+
+static int remember_context(tflk_context *given, void *probe)
+{
+    (void)probe;
+    context = given;
+    get_node = given->get_node;
+    return 0;
+}
+
+static void apply(void *interpreter, void *applied)
+{
+    REQUIRE(CALL(int, InterpreterModifyGraphWithDelegate, (void *, void *))(interpreter, applied) == 0);
+}
+
+static void transfer(void *interpreter, const char *model, const char *suffix, bool is_input)
+{
+    char path[1100];
+    snprintf(path, sizeof path, "%s.%s", model, suffix);
+    FILE *file = fopen(path, is_input ? "rb" : "wb");
+    REQUIRE(file);
+    int count = is_input ? CALL(int, InterpreterGetInputTensorCount, (void *))(interpreter)
+                         : CALL(int, InterpreterGetOutputTensorCount, (void *))(interpreter);
+    for (int at = 0; at < count; at++) {
+        tflk_tensor *tensor =
+            is_input ? CALL(tflk_tensor *, InterpreterGetInputTensor, (void *, int))(interpreter, at)
+                     : CALL(tflk_tensor *, InterpreterGetOutputTensor, (void *, int))(interpreter, at);
+        REQUIRE(tensor->bytes == (is_input ? fread(tensor->data, 1, tensor->bytes, file)
+                                           : fwrite(tensor->data, 1, tensor->bytes, file)));
+    }
+    fclose(file);
+}
+
+static bool run(const char *path, const char *op, int index, bool xnnpack, const double *settings,
+                tflk_host *host)
+{
+    void *model = CALL(void *, ModelCreateFromFile, (const char *))(path);
+    void *interpreter = CALL(void *, InterpreterCreate, (void *, void *))(model, NULL);
+    static delegate probe = {.prepare = remember_context, .flags = 1};
+    REQUIRE(interpreter);
+    apply(interpreter, &probe);
+
+    tflk_node *node;
+    tflk_registration *registration;
+    tflk_site *site = NULL;
+    void *packed = NULL;
+    get_node(context, index, &node, &registration);
+    for (const tflk_kernel *const *kernel = tflk_kernels; host && !site && *kernel; kernel++) {
+        char names[512], wanted[64];
+        snprintf(names, sizeof names, " %s ", (*kernel)->ops);
+        snprintf(wanted, sizeof wanted, " %s ", op);
+        if ((*kernel)->precedes_xnnpack == xnnpack && strstr(names, wanted))
+            site = tflk_match(host, *kernel, op, context, node, registration, settings);
+        if (site && (*kernel)->pack)
+            REQUIRE(packed = (*kernel)->pack(site));
+    }
+    if (site)
+        tflk_hide(site, registration);
+    if (xnnpack) {
+        xnnpack_options options = CALL(xnnpack_options, XNNPackDelegateOptionsDefault, (void))();
+        apply(interpreter, CALL(void *, XNNPackDelegateCreate, (void *))(&options));
+    }
+    get_node(context, index, &node, &registration);
+    if (site)
+        tflk_install(site, node, registration, packed);
+
+    REQUIRE(CALL(int, InterpreterAllocateTensors, (void *))(interpreter) == 0);
+    transfer(interpreter, path, "inputs", true);
+    REQUIRE(CALL(int, InterpreterInvoke, (void *))(interpreter) == 0);
+    transfer(interpreter, path, host ? "ours" : "theirs", false);
+    CALL(void, InterpreterDelete, (void *))(interpreter);
+    return site && tflk_has_run(site);
+}
+
+int main(int count, char **arguments)
+{
+    REQUIRE(count == 2 && (library = dlopen(arguments[1], RTLD_NOW)));
+    tflk_host host = {.threads = 1, .runtime = tflk_runtime_of(CALL(const char *, Version, (void))())};
+    host.tensor = CALL(tflk_tensor *, OpaqueContextGetOpaqueTensor, (tflk_context *, int));
+    for (int at = 0; tflk_loops_at(at); at++)
+        host.loops = tflk_loops_at(at);
+    /* So that it takes every node that the widest vectors would. */
+    host.lanes = 16;
+
+    setvbuf(stdout, NULL, _IOLBF, 0);
+    char path[1024], op[48];
+    int node, xnnpack;
+    double s[TFLK_MAX_SETTINGS];
+    while (scanf("%1023s %47s %d %d %lf %lf %lf %lf", path, op, &node, &xnnpack, s, s + 1, s + 2, s + 3) == 8) {
+        run(path, op, node, xnnpack, s, NULL);
+        puts(run(path, op, node, xnnpack, s, &host) ? tflk_loops_name(host.loops) : "-");
+    }
+    return 0;
+}

@@ -1,0 +1,92 @@
+"""Each kernel against the runtime's own, on seeded random nodes and with each instruction set."""
+
+import platform
+
+import numpy as np
+import pytest
+from support import kernel_cases as cases
+from support.processes import LONG
+
+import tflite_cy as tfl
+from tflite_cy._ops.kernels import host
+
+SEEDS = 1000 if LONG else 40
+IS_X86 = platform.machine() in ("x86_64", "AMD64")
+
+
+@pytest.fixture(params=host.instruction_sets())
+def instruction_set(request):
+    host.use_instruction_set(request.param, planned_lanes=16)
+    yield request.param
+    host.use_instruction_set(host.instruction_sets()[-1])
+
+
+def applies(family):
+    library = tfl.Library.default()
+    if cases.FAMILIES[family] == "convolution_8bit":
+        return host.KernelHost(library, 1).takes_8bit_convolutions
+    return IS_X86 or family not in (cases.lstm_int8, cases.resize_8bit)
+
+
+@pytest.mark.parametrize("family", cases.FAMILIES, ids=lambda family: family.__name__)
+def test_a_kernel_gives_what_the_runtime_gives(family, instruction_set):
+    if family is cases.int16_by_int8_matmul and cases.IS_OLD_RUNTIME:
+        with pytest.raises(tfl.AllocationError, match="BATCH_MATMUL"):
+            tfl.Interpreter(family(cases.Maker(0)).model).invoke()
+        return
+    xnnpack, taken = family in cases.FROM_XNNPACK, 0
+    for seed in range(SEEDS):
+        case = family(cases.Maker(seed))
+        ours = tfl.Interpreter(case.model, xnnpack=xnnpack, optimize="exact")
+        names = [found.name for found in ours.optimizations]
+        assert names in ([], [cases.FAMILIES[family]])
+        if not names:
+            continue
+        theirs = tfl.Interpreter(case.model, xnnpack=xnnpack, optimize=False)
+        for call, feed in enumerate(case.feeds):
+            if call and ours.model.is_stateful and feed[0].shape != ours.inputs[0].shape:
+                ours.reset(), theirs.reset()
+            try:
+                expected = theirs.run(*feed)
+                cases.assert_same_results(ours.run(*feed), expected, family is cases.detection)
+                assert ours.is_static == theirs.is_static
+            except Exception as error:
+                raise AssertionError(f"seed {seed}, call {call}") from error
+        taken += cases.kernels_have_run(ours)
+    assert taken >= SEEDS // 4 if applies(family) else taken == 0
+
+
+def test_powers_are_right_to_the_last_place_at_every_size(instruction_set):
+    for seed in range(SEEDS):
+        case = cases.power(cases.Maker(seed))
+        ours, theirs = (
+            tfl.Interpreter(case.model, optimize=level).run(*case.feeds[1])
+            for level in (None, False)
+        )
+        np.testing.assert_allclose(ours, theirs, rtol=2e-7, atol=2e-38)
+
+
+def test_a_quiet_bin_beside_a_loud_tone_keeps_its_precision(instruction_set):
+    m = cases.Maker(0)
+    operands = [m.graph.input("", shape=[1, 1024]), m.graph.constant([1, 1024])]
+    m.graph.op("RFFT2D", operands, [m.graph.output("", "complex64", [1, 513])])
+    tone = np.sin(np.arange(1024) * 2 * np.pi * 50 / 1024).astype(np.float32)[None]
+    tone += np.float32(1e-6) * m.values("float32", tone.shape)
+    net = tfl.Interpreter(m.model.build())
+    assert net.optimizations == (tfl.Optimization("fft", (0,)),)
+    np.testing.assert_allclose(net.run(tone), np.fft.rfft(tone.astype(float)), rtol=1e-6)
+
+
+@pytest.mark.parametrize("family", [cases.lstm, cases.thin_convolution, cases.fft])
+def test_a_nan_reaches_the_same_outputs(family, instruction_set):
+    for seed in range(10):
+        m = cases.Maker(seed)
+        case = family(m)
+        (values,) = case.feeds[0]
+        values.flat[0] = np.nan
+        ours, theirs = (tfl.Interpreter(case.model, optimize=level) for level in (None, False))
+        lost, expected = np.isnan(ours.run(values)), np.isnan(theirs.run(values))
+        # A clamp, or an older runtime's activation, may turn a NaN into a number. Ours never do.
+        assert (lost >= expected).all()
+        assert family is not cases.fft or (lost == expected).all()
+        assert not lost.all() or family is not cases.thin_convolution

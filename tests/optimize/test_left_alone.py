@@ -1,0 +1,168 @@
+"""Nodes that a kernel must not take, or must hand back, and errors that stay the runtime's."""
+
+import numpy as np
+import pytest
+from support import kernel_cases as cases
+from support.model_builder import TYPE_CODES
+
+import tflite_cy as tfl
+from tflite_cy._ops.kernels import host
+
+Q = {"scale": 0.05, "zero_point": 3}
+
+
+def one_node(op, inputs, output, **options):
+    """An array stands for a constant, and a (dtype, shape, quantization) for a variable operand."""
+    m = cases.Maker(0)
+    operands, feed = [], []
+    for operand in inputs:
+        if isinstance(operand[0], np.ndarray):
+            operands.append(m.graph.constant(operand[0], **dict(*operand[1:])))
+        else:
+            operands.append(m.graph.input("", *operand[:2], **dict(*operand[2:])))
+            feed.append(
+                m.values(*operand[:2]) if operand[0] != "string" else np.full(operand[1], b"a")
+            )
+    m.graph.op(op, operands, [m.graph.output("", *output[:2], **dict(*output[2:]))], **options)
+    return m.case(tuple(feed))
+
+
+def ints(*values):
+    return (np.array(values, np.int32),)
+
+
+def ones(dtype, *shape, **quantization):
+    return np.ones(shape, dtype), quantization
+
+
+def conv(dtype, weights, bias, shape=(1, 32, 32, 8), **options):
+    affine = {"uint8": Q, "int8": Q, "int16": {"scale": 0.05}}.get(dtype, {})
+    output = dtype, [*shape[:3], len(bias[0])], affine
+    return one_node("CONV_2D", [(dtype, shape, affine), weights, bias], output, **options)
+
+
+BYTES, IMAGE = ("int8", [1, 20, 20, 4], Q), ("float32", [1, 32, 32, 8])
+SPECTRUM = "complex64", [1]
+LEFT_ALONE = {
+    "two varying operands": one_node("ADD", [BYTES, BYTES], BYTES),
+    "a constant for each position": one_node("MUL", [BYTES, ones("int8", 20, 1, **Q)], BYTES),
+    "too few values for a table": one_node("RELU", [("int8", [9], Q)], ("int8", [9], Q)),
+    "a 16-bit activation": one_node(
+        "RELU", [("int16", [999], {"scale": 1})], ("int16", [999], {"scale": 1})
+    ),
+    "an FFT of two dimensions": one_node("RFFT2D", [IMAGE, ints(32, 8)], SPECTRUM),
+    "an FFT of two points": one_node("RFFT2D", [("float32", [1, 2]), ints(1, 2)], SPECTRUM),
+    "a cast of real numbers": one_node("CAST", [("int32", [9])], ("float32", [9])),
+    "a whole exponent": one_node("POW", [IMAGE, (np.array(2, np.float32),)], IMAGE),
+    "a slice with an ellipsis": one_node(
+        "STRIDED_SLICE", [IMAGE, ints(0, 1), ints(0, 3), ints(1, 1)], IMAGE, ellipsis=1
+    ),
+    "strings": one_node("GATHER", [("string", [3]), ints(2, 0)], ("string", [2])),
+    "a gather with batch axes": one_node(
+        "GATHER", [("float32", [2, 3]), ints([0], [2])], ("float32", [1]), axis=1, batch_dims=1
+    ),
+    "pieces of different scales": one_node(
+        "CONCATENATION", [("uint8", [9], Q), ("uint8", [9], {"scale": 0.1})], ("uint8", [18], Q)
+    ),
+    "a padded last axis": one_node(
+        "PAD", [IMAGE, ints([0, 0], [1, 1], [1, 1], [0, 1])], ("float32", [1, 34, 34, 9])
+    ),
+    "many output channels": conv("float32", ones("float32", 32, 3, 3, 8), ones("float32", 32)),
+    "a pointwise convolution": conv("float32", ones("float32", 2, 1, 1, 8), ones("float32", 2)),
+    "a small image": conv("float32", ones("float32", 1, 3, 3, 8), ones("float32", 1), (1, 4, 4, 8)),
+    "weights that vary": conv("float32", ("float32", [1, 3, 3, 8]), ones("float32", 1)),
+    "groups": conv("float32", ones("float32", 2, 3, 3, 4), ones("float32", 2)),
+    "uint8 weights that vary": conv(
+        "uint8", ("uint8", [8, 3, 3, 8], Q), ones("int32", 8, scale=0.0025)
+    ),
+    "32-bit sums of int16": conv(
+        "int16",
+        ones("int8", 2, 3, 3, 8, scale=0.1),
+        ones("int32", 2, scale=0.005),
+        bias_type=TYPE_CODES["int32"],
+    ),
+    "shrinking an image": one_node(
+        "RESIZE_BILINEAR", [("int8", [1, 80, 80, 4], Q), ints(40, 40)], ("int8", [1, 40, 40, 4], Q)
+    ),
+    "peepholes": cases.lstm(cases.Maker(0), peepholes=True),
+    "the largest of int32": one_node("ARG_MAX", [("int32", [20, 20]), ints(1)], ("int32", [20])),
+}
+
+
+@pytest.mark.parametrize("xnnpack", [None, False])
+@pytest.mark.parametrize("name", LEFT_ALONE)
+def test_a_node_is_left_alone(name, xnnpack):
+    model, (feed, *_), _ = LEFT_ALONE[name]
+    ours, theirs = (
+        tfl.Interpreter(model, xnnpack=xnnpack, optimize=level) for level in ("exact", False)
+    )
+    assert ours.optimizations == () and ours.execution_plan == theirs.execution_plan
+    np.testing.assert_array_equal(ours.run(*feed), theirs.run(*feed), strict=True)
+
+
+@pytest.mark.parametrize("options", [{"xnnpack": False}, {"allow_fp16": True}, {"num_threads": 32}])
+@pytest.mark.parametrize(
+    "family", [cases.thin_convolution, cases.convolution_8bit, cases.resize_8bit]
+)
+def test_xnnpack_is_not_replaced_where_it_would_give_other_results_or_win(family, options):
+    for seed in range(5):
+        net = tfl.Interpreter(family(cases.Maker(seed)).model, optimize="exact", **options)
+        assert net.optimizations == ()
+
+
+def test_without_vectors_only_kernels_that_need_none_are_used():
+    host.use_instruction_set("portable")
+    try:
+        families = cases.thin_convolution, cases.lstm, cases.arg_max, cases.fft
+        nets = [tfl.Interpreter(family(cases.Maker(1)).model) for family in families]
+    finally:
+        host.use_instruction_set(host.instruction_sets()[-1])
+    assert [[found.name for found in net.optimizations] for net in nets] == [[], [], [], ["fft"]]
+
+
+@pytest.mark.parametrize("index", [3, -1, 2**31 - 1])
+def test_a_bad_index_gets_the_runtimes_error(index):
+    model = one_node("GATHER", [("float32", [3, 2]), ("int32", [2])], ("float32", [2, 2])).model
+    table, messages = np.arange(6, dtype=np.float32).reshape(3, 2), []
+    for level in ("exact", False):
+        net = tfl.Interpreter(model, optimize=level)
+        with pytest.raises(tfl.InvokeError) as caught:
+            net.run(table, [0, index])
+        messages.append(str(caught.value))
+        assert net.run(table, [2, 0]).tolist() == [[4, 5], [0, 1]]
+    assert messages[0] == messages[1]
+
+
+def test_a_detector_with_an_inverted_anchor_still_fails():
+    m, anchors = cases.Maker(0), np.ones((500, 4), np.float32)
+    anchors[-1, 2] = -1
+    operands = [m.graph.input("", shape=[1, 500, n]) for n in (4, 1)] + [m.graph.constant(anchors)]
+    options = {"max_detections": 1, "max_classes_per_detection": 1, "num_classes": 1}
+    options |= {"nms_score_threshold": 0.5, "nms_iou_threshold": 0.5}
+    options |= {f"{axis}_scale": 1.0 for axis in "yxhw"}
+    m.graph.custom(
+        "TFLite_Detection_PostProcess", operands, [m.graph.output() for _ in range(4)], options
+    )
+    with pytest.raises(tfl.InvokeError, match="ValidateBoxes"):
+        tfl.Interpreter(m.model.build()).invoke()
+
+
+@pytest.mark.parametrize("family", cases.FROM_XNNPACK, ids=lambda family: family.__name__)
+def test_odd_shapes_run_or_are_refused_and_leave_the_interpreter_whole(family):
+    for seed in range(8):
+        case = family(cases.Maker(seed))
+        net = tfl.Interpreter(case.model)
+        if not net.optimizations:
+            continue
+        expected, (_, height, width, channels) = net.run(*case.feeds[0]), net.inputs[0].shape
+        odd = [(1, 1, 1, channels), (1, height, 1, channels), (1, 2, width, channels)]
+        odd += [(1, height, width, 2 * channels), (height, width, channels), (1, 0, 3, channels)]
+        for shape in odd:
+            try:
+                net.resize_input(0, shape)
+            except tfl.ShapeError:
+                continue
+            net.invoke()
+            assert net.outputs[0].shape[0] >= 1
+        net.resize_input(0, case.feeds[0][0].shape)
+        np.testing.assert_array_equal(net.run(*case.feeds[0]), expected)
