@@ -9,8 +9,9 @@ from typing import NamedTuple
 
 import tflite_cy as tfl
 
+from . import real_models
 from .table import SECTIONS, Row
-from .timing import medians
+from .timing import duration, medians
 
 
 class Result(NamedTuple):
@@ -32,15 +33,8 @@ class Result(NamedTuple):
             target = (
                 f"{'≤' if row.is_cost else '≥'} {row.target:g}x{'' if is_met else ' **missed**'}"
             )
-        times = _duration(self.our_seconds), _duration(self.peer_seconds)
+        times = duration(self.our_seconds), duration(self.peer_seconds)
         return [row.work, times[0], row.peer_name, times[1], ratio, target]
-
-
-def _duration(seconds: float) -> str:
-    for unit, size in (("ms", 1e-3), ("µs", 1e-6)):
-        if seconds >= size:
-            return f"{seconds / size:.3g} {unit}"
-    return f"{seconds / 1e-9:.3g} ns"
 
 
 def _machine() -> str:
@@ -55,39 +49,26 @@ def _machine() -> str:
     )
 
 
-def draw(results: list[Result], path: str) -> None:
-    """Chart the speed-ups over the official binding."""
-    from matplotlib.figure import Figure
-
-    shown = [
-        result
-        for result in results
-        if result.row.target and not result.row.is_cost and "official" in result.row.peer_name
-    ]
-    shown.sort(key=lambda result: result.ratio)
-    figure = Figure(figsize=(9, 0.3 * len(shown) + 1), layout="constrained")
-    axes = figure.subplots()
-    labels = [result.row.work.replace("`", "") for result in shown]
-    bars = axes.barh(labels, [result.ratio - 1 for result in shown], left=1, color="#3b6ea5")
-    axes.bar_label(bars, [f"{result.ratio:.3g}x" for result in shown], padding=3)
-    axes.axvline(1, color="black", linewidth=0.8)
-    axes.set(xscale="log", xlabel="Speed relative to the official binding", ymargin=0.02)
-    axes.set_xlim(0.6, 2 * max(result.ratio for result in shown))
-    axes.xaxis.set_major_formatter("{x:g}x")
-    axes.spines[["top", "right"]].set_visible(False)
-    figure.savefig(path, metadata={"Date": None} if path.endswith(".svg") else None)
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.compare", description=__doc__)
     parser.add_argument("--only", default="", help="run the rows whose work contains this text")
     parser.add_argument("--quick", action="store_true", help="only check that every row runs")
-    parser.add_argument("--chart", metavar="FILE", help="also draw a chart, such as speed.svg")
+    parser.add_argument(
+        "--chart", metavar="FILE", help="also chart the real models, such as speed.svg"
+    )
     options = parser.parse_args()
     rounds, turn_seconds = (1, 0.001) if options.quick else (41, 0.04)
 
     print(_machine())
-    results = []
+    results: list[real_models.Result] = []
+    for result in real_models.measure(options.only, rounds, turn_seconds):
+        heading = "" if results else f"\n### Real models\n\n{real_models.HEADER}\n"
+        print(heading + result.row(), flush=True)
+        results.append(result)
+    if results:
+        print(real_models.mean_row(results))
+        if options.chart:
+            real_models.draw(results, options.chart)
     for title, all_rows in SECTIONS.items():
         rows = [row for row in all_rows if options.only in row.work]
         if rows:
@@ -100,10 +81,7 @@ def main() -> None:
                 print(f"| {row.work} | | not run: {error.name} is not installed | | | |")
                 continue
             peer_seconds, our_seconds = medians(timers, rounds, turn_seconds)
-            results.append(Result(row, our_seconds, peer_seconds))
-            print(f"| {' | '.join(results[-1].cells())} |", flush=True)
-    if options.chart:
-        draw(results, options.chart)
+            print(f"| {' | '.join(Result(row, our_seconds, peer_seconds).cells())} |", flush=True)
 
 
 if __name__ == "__main__":

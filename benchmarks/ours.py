@@ -33,14 +33,14 @@ def quantize(size: int) -> Timer:
     return statement("f(x, 0.05, -3, dtype, out=out)", f=tfl.quantize, x=x, dtype=np.int8, out=out)
 
 
-def batch(method: str, name: str, rows: int, **options: Any) -> Timer:
-    run = getattr(tfl.Interpreter(model_path(name)), method)
+def batch(method: str, name: str, rows: int, optimize: Any = None, **options: Any) -> Timer:
+    run = getattr(tfl.Interpreter(model_path(name), optimize=optimize), method)
     many = samples(name, rows, real=method == "predict_batch")
     return statement("run(many, **options)", per=rows, run=run, many=many, options=options)
 
 
-def pool_map(name: str, rows: int) -> Timer:
-    pool = tfl.Pool(model_path(name), workers=2)
+def pool_map(name: str, rows: int, **options: Any) -> Timer:
+    pool = tfl.Pool(model_path(name), workers=2, **options)
     return statement("list(pool.map(many))", per=rows, pool=pool, many=samples(name, rows))
 
 

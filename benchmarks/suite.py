@@ -8,6 +8,7 @@ import numpy as np
 
 import tflite_cy as tfl
 
+from . import real_models
 from .table import FLOAT, KWS, MOBILENET
 from .timing import MODELS, model_path, samples
 
@@ -36,6 +37,17 @@ class Call:
 
     def time_predict(self, name: str) -> None:
         self.net.predict(self.real)
+
+
+class RealModel:
+    params = ([name for name, target in real_models.MODELS.values() if target],)
+    param_names = ("model",)
+
+    def setup(self, name: str) -> None:
+        self.net, self.arrays = _interpreter(name), real_models.noise(name)
+
+    def time_run(self, name: str) -> None:
+        self.net.run(*self.arrays)
 
 
 class Quantize:

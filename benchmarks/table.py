@@ -63,6 +63,7 @@ _run = partial(ours.call, "run", FLOAT)
 _rows = partial(ours.batch, "run_batch", FLOAT, 100_000)
 _official_rows = partial(peers.row_loop, FLOAT, 100_000)
 _workers = partial(ours.batch, "run_batch", KWS, 1000, workers=2)
+# The C loops have no optimizer, so these rows show only what sharing the work costs.
 _two_c_loops = partial(peers.two_c_loops, KWS, 1000)
 
 CALLS = [
@@ -110,6 +111,16 @@ CALLS = [
         for name in (KWS, "vww_96_int8", MOBILENET)
         for threads, label in ((1, "1 thread"), (2, "2 threads"))
     ),
+    *(
+        Row(
+            f'`run`, `"fast"`, {name}',
+            partial(ours.call, "run", name, optimize="fast"),
+            OFFICIAL,
+            partial(peers.cycle, name),
+            1.8,
+        )
+        for name in (MOBILENET, "coco_ssd_mobilenet_v1_quant")
+    ),
 ]
 
 START_UP = [
@@ -151,8 +162,20 @@ THROUGHPUT = [
         partial(peers.row_loop, "vad", 5000, real=True),
         10,
     ),
-    Row(f"`run_batch(workers=2)`, {KWS}", _workers, "two C loops", _two_c_loops, 0.95),
-    Row(f"`Pool.map`, {KWS}", partial(ours.pool_map, KWS, 1000), "two C loops", _two_c_loops, 0.8),
+    Row(
+        f"`run_batch(workers=2)`, {KWS}",
+        partial(_workers, optimize=False),
+        "two C loops",
+        _two_c_loops,
+        0.95,
+    ),
+    Row(
+        f"`Pool.map`, {KWS}",
+        partial(ours.pool_map, KWS, 1000, optimize=False),
+        "two C loops",
+        _two_c_loops,
+        0.8,
+    ),
     Row(
         "`run` after `tune`, micro_speech_quantized",
         partial(ours.tuned, "micro_speech_quantized"),

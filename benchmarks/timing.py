@@ -15,6 +15,7 @@ import tflite_cy as tfl
 
 ROOT = Path(__file__).resolve().parents[1]
 MODELS = Path(os.environ.get("TFLITE_CY_TEST_DATA", ROOT.parent / "shared")) / "models"
+PACKAGED_MODELS = Path(os.environ.get("TFLITE_CY_PACKAGED_MODELS", ROOT / ".venv" / "models"))
 
 # Does its work `repeats` times, and gives the seconds for one call or one sample.
 Timer = Callable[[int], float]
@@ -28,10 +29,10 @@ def statement(source: str, per: int = 1, **names: Any) -> Timer:
 
 
 def model_path(name: str) -> str:
-    path = MODELS / f"{name}.tflite"
-    if not path.is_file():
-        raise FileNotFoundError(f"{path} is missing: set TFLITE_CY_TEST_DATA")
-    return str(path)
+    for folder in (MODELS, MODELS.with_name("speed"), PACKAGED_MODELS):
+        for path in folder.rglob(f"{name}.tflite"):
+            return str(path)
+    raise FileNotFoundError(f"{name} is missing: set TFLITE_CY_TEST_DATA, and run `make models`")
 
 
 def samples(name: str, count: int, real: bool = False) -> NDArray[Any]:
@@ -68,3 +69,10 @@ def _repeats_for(timer: Timer, seconds: float) -> int:
         if elapsed > seconds / 4:
             return max(1, round(repeats * seconds / elapsed))
         repeats *= 4
+
+
+def duration(seconds: float) -> str:
+    for unit, size in (("ms", 1e-3), ("µs", 1e-6)):
+        if seconds >= size:
+            return f"{seconds / size:.3g} {unit}"
+    return f"{seconds / 1e-9:.3g} ns"

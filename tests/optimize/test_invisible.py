@@ -20,7 +20,7 @@ X = cases.Maker(1).values("float32", [5, *optimizable.SHAPE[1:]])
 ALL = (
     tfl.Optimization("thin_convolution", (0,)),
     tfl.Optimization("fft", (3,)),
-    tfl.Optimization("complex", (4,)),
+    tfl.Optimization("magnitude", (4,)),
 )
 same = cases.assert_same_results
 
@@ -47,7 +47,7 @@ def test_the_plan_and_the_profile_show_it():
     assert [(time.op, time.node, time.optimization) for time in timed] == [
         ("CONV_2D", 0, "thin_convolution"),
         ("RFFT2D", 3, "fft"),
-        ("COMPLEX_ABS", 4, "complex"),
+        ("COMPLEX_ABS", 4, "magnitude"),
     ]
     assert len(timed[0]) == 5 and "tflite_cy" in repr(timed[0])
     assert pickle.loads(pickle.dumps(timed))[1].optimization == "fft"

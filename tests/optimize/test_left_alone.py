@@ -52,7 +52,7 @@ LEFT_ALONE = {
     ),
     "an FFT of two dimensions": one_node("RFFT2D", [IMAGE, ints(32, 8)], SPECTRUM),
     "an FFT of two points": one_node("RFFT2D", [("float32", [1, 2]), ints(1, 2)], SPECTRUM),
-    "a cast of real numbers": one_node("CAST", [("int32", [9])], ("float32", [9])),
+    "a float for each pixel": one_node("MUL", [IMAGE, ones("float32", 32, 1)], IMAGE),
     "a whole exponent": one_node("POW", [IMAGE, (np.array(2, np.float32),)], IMAGE),
     "a slice with an ellipsis": one_node(
         "STRIDED_SLICE", [IMAGE, ints(0, 1), ints(0, 3), ints(1, 1)], IMAGE, ellipsis=1

@@ -130,12 +130,10 @@ def fft(m):
     return m.case(m.values("float32", shape), m.values("float32", [3, *shape[1:3], length + 1]))
 
 
-def complex_parts(m):
+def magnitude(m):
     shape = [1, m.count(5, 200)]
     x = m.free_input("complex64", shape, [0])
-    m.graph.op(
-        m.pick("COMPLEX_ABS", "CAST", "REAL", "IMAG"), [x], [m.graph.output("", shape=shape)]
-    )
+    m.graph.op("COMPLEX_ABS", [x], [m.graph.output("", shape=shape)])
     values = m.values("complex64", shape)
     return m.case(values, values * 1e30, m.spoiled(m.values("complex64", [2, shape[1]])))
 
@@ -251,6 +249,23 @@ def _float_weights(m, shape):
     return widened
 
 
+def channelwise(m):
+    op, shape = (
+        m.pick("ADD", "SUB", "MUL", "PRELU"),
+        [1, m.count(32, 40), m.count(32, 40), m.count(2, 15)],
+    )
+    operands = [
+        m.free_input("float32", shape, [0, 1, 2]),
+        _float_weights(m, [1] * m.count(0, 2) + shape[3:]),
+    ]
+    options = {} if op == "PRELU" else {"activation": m.count(0, 3)}
+    m.graph.op(op, operands, [m.graph.output("", shape=shape)], **options)
+    images = m.images("float32", shape)
+    return m.case(
+        *images, *[m.spoiled(images[0])] * (not options.get("activation") and not IS_OLD_RUNTIME)
+    )
+
+
 def thin_convolution(m):
     shape = [1, m.count(9, 40), m.pick(m.count(20, 70), 600), m.pick(1, 3, 4, 8, 13)]
     (kernel, options, size), channels = m.window(shape[1:3]), m.pick(1, 1, 1, 2, 3, 5, 8, 11)
@@ -315,7 +330,7 @@ def convolution_8bit(m):
         1,
         m.count(9, 40),
         m.count(9, 40),
-        m.count(1, 3) if dtype == "int8" else m.pick(1, 3, 6, 16, 70),
+        m.pick(1, 3, 3, 6, 16, 70),
     ]
     return _quantized_layer(m, "CONV_2D", dtype, shape, m.pick(1, 16, 24, 40, 64, 91, 130))
 
@@ -389,12 +404,12 @@ def lstm_int8(m):
     return lstm(m, "int8")
 
 
-def _int16_layer(m, op, shape, form, **options):
+def _int16_layer(m, op, shape, form, axis=0, **options):
     scale = m.pick(2.0**-12, m.rng.uniform(1e-4, 1e-3))
-    scales = np.float32(m.pick(2.0**-7, m.rng.uniform(0.005, 0.01, m.pick(1, form[0]))))
+    scales = np.float32(m.pick(2.0**-7, m.rng.uniform(0.005, 0.01, m.pick(1, form[axis]))))
     x = m.free_input("int16", shape, [0], scale=scale)
-    weights = m.graph.constant(m.values("int8", form), scale=scales)
-    bias = m.graph.constant(m.values("int64", form[:1]) >> 42, scale=scales * np.float32(scale))
+    weights = m.graph.constant(m.values("int8", form), scale=scales, axis=axis)
+    bias = m.graph.constant(m.values("int64", form[axis]) >> 42, scale=scales * np.float32(scale))
     y = m.graph.output("", "int16", [1], scale=scale * 2 ** m.count(0, 5))
     m.graph.op(op, [x, weights, bias], [y], **options)
     return m.case(m.values("int16", shape), np.full([3, *shape[1:]], -32768, np.int16))
@@ -407,6 +422,18 @@ def int16_convolution(m):
     return _int16_layer(m, "CONV_2D", shape, [m.pick(1, 8, 35), *kernel, shape[3]], **options)
 
 
+def int16_depthwise(m):
+    shape, multiplier = (
+        [1, m.count(9, 14), m.count(9, 14), m.pick(8, 13, 70, 300)],
+        m.pick(1, 1, 1, 2),
+    )
+    kernel, options, _ = m.window(shape[1:3])
+    form = [1, *kernel, shape[3] * multiplier]
+    return _int16_layer(
+        m, "DEPTHWISE_CONV_2D", shape, form, axis=3, multiplier=multiplier, **options
+    )
+
+
 def int16_dense(m):
     shape = [m.pick(1, 70), m.pick(3, 64, 700)]
     form = [m.pick(1, 10, 67), shape[1]]
@@ -414,7 +441,7 @@ def int16_dense(m):
 
 
 def int16_matmul(m, right_type="int16"):
-    rows, depth, columns = m.pick(1, 5, 70), m.pick(1, 9, 300), m.pick(1, 6, 37)
+    rows, depth, columns = m.pick(1, 5, 70), m.pick(9, 33, 300), m.pick(1, 6, 37)
     adj_x, adj_y, batch = m.count(0, 1), m.count(0, 1), m.shape(m.count(0, 2), 3)
 
     def leading():
@@ -442,7 +469,7 @@ def int16_by_int8_matmul(m):
 def arg_max(m):
     dtype, shape = (
         m.pick("float32", "int8", "uint8"),
-        [1, m.pick(3, 40, 300), m.pick(2, 3, 4, 21, 256, 300)],
+        [1, m.pick(3, 40, 300), m.pick(2, 3, 4, 21, 64, 300)],
     )
     result, axis = (
         m.pick("int32", "int64"),
@@ -488,16 +515,18 @@ BUILTIN = {
     unary_table: "table",
     binary_table: "table",
     fft: "fft",
-    complex_parts: "complex",
+    magnitude: "magnitude",
     power: "power",
     **dict.fromkeys((strided_slice, gather, join, split, mirror_pad), "movement"),
     **dict.fromkeys((lstm, lstm_int8), "lstm"),
-    **dict.fromkeys((int16_convolution, int16_dense, int16_matmul, int16_by_int8_matmul), "int16"),
+    **dict.fromkeys((int16_convolution, int16_depthwise, int16_dense), "int16"),
+    **dict.fromkeys((int16_matmul, int16_by_int8_matmul), "int16"),
     arg_max: "arg_max",
     detection: "detection",
 }
 FROM_XNNPACK = {
     pad: "movement",
+    channelwise: "channelwise",
     **dict.fromkeys((thin_convolution, transposed_convolution), "thin_convolution"),
     **dict.fromkeys((convolution_8bit, depthwise_8bit), "convolution_8bit"),
     resize_8bit: "resize_8bit",

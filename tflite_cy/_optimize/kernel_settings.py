@@ -5,8 +5,12 @@ from collections.abc import Container
 from tflite_cy._schema.description import Operator, Subgraph
 from tflite_cy._schema.op_traits import DETECTION_POSTPROCESS, MEDIAPIPE_TRANSPOSE_CONV
 
-# The positions of the weights and the bias.
-_CONVOLUTIONS = {"CONV_2D": (1, 2), "TRANSPOSE_CONV": (1, 3), MEDIAPIPE_TRANSPOSE_CONV: (1, 2)}
+# The operands that a float kernel needs to be constants.
+_WEIGHTS = {
+    **dict.fromkeys(("CONV_2D", MEDIAPIPE_TRANSPOSE_CONV), (1, 2)),
+    "TRANSPOSE_CONV": (1, 3),
+    **dict.fromkeys(("ADD", "MUL", "PRELU", "SUB"), (1,)),
+}
 
 
 def settings_of(
@@ -20,8 +24,8 @@ def settings_of(
         return None
     if node.name == DETECTION_POSTPROCESS:
         return _detection_settings(node)
-    if node.name in _CONVOLUTIONS:
-        operands = (node.inputs[at] for at in _CONVOLUTIONS[node.name] if at < len(node.inputs))
+    if node.name in _WEIGHTS:
+        operands = (node.inputs[at] for at in _WEIGHTS[node.name] if at < len(node.inputs))
         return (all(_is_fixed(graph, index) for index in operands if index >= 0),)
     if node.name == "PAD":
         readers = [other for other in graph.operators if node.outputs[0] in other.inputs]

@@ -1,7 +1,7 @@
 /* ARG_MAX and ARG_MIN, for many rows or columns side by side. The first of equal values wins. */
 #include "kernel.h"
 
-enum { TILE = 16384, MAX_COLUMNS = 256, MIN_COLUMNS = 8 };
+enum { TILE = 16384, MAX_COLUMNS = 256, MIN_COLUMNS = 8, LONGEST_ROW = 64 };
 
 static bool matches(tflk_site *site)
 {
@@ -41,7 +41,7 @@ static int invoke(tflk_site *site)
     const ptrdiff_t inner = product(input, axis + 1, RANK(input));
     /* On the last axis the rows become columns, by a transpose. */
     const ptrdiff_t group = inner == 1 ? total : inner;
-    if (count_of(output) != total || group < MIN_COLUMNS || (inner == 1 && length > MAX_COLUMNS))
+    if (count_of(output) != total || group < MIN_COLUMNS || (inner == 1 && length > LONGEST_ROW))
         return TFLK_DECLINED;
     const bool reads_words = is_8bit(input) && inner == 1 && length >= 4;
     const uint8_t flip = (input->type == TFCY_INT8 ? 128 : 0) ^ (IS_OP("ARG_MIN") ? 255 : 0);

@@ -1,4 +1,4 @@
-/* CONV_2D on uint8, and on int8 where the input has few channels.
+/* CONV_2D on uint8, and on int8 where it is pointwise or the input has few channels.
  *
  * VNNI multiplies four unsigned bytes by four signed ones. A uint8 weight less its zero point can
  * need nine bits, but seldom does. So weights are cut to eight, and each group of four that lost
@@ -6,6 +6,8 @@
 #include "conv_8bit.h"
 
 #ifdef TFLK_X86
+#include <cpuid.h>
+
 enum { BLOCK = 64, CHUNK = 192 }; /* Output channels, and positions, that are done together. */
 
 /* Up to BLOCK output channels. Each group is four neighbouring bytes of the input. */
@@ -29,6 +31,16 @@ static ptrdiff_t group_count(const tflk_layer *layer)
     return runs * divide_up(run_length(layer), 4);
 }
 
+/* XNNPACK runs int8 layers on AMX, with which VNNI cannot compete. Asking is slow in a VM. */
+static bool has_amx;
+
+__attribute__((constructor)) static void look_for_amx(void)
+{
+    unsigned a, b, c, features = 0;
+    __get_cpuid_count(7, 0, &a, &b, &c, &features);
+    has_amx = features >> 25 & 1;
+}
+
 static bool matches(tflk_site *site)
 {
     tflk_layer *layer = site->state;
@@ -40,10 +52,10 @@ static bool matches(tflk_site *site)
     layer->x = (tflk_window){.stride = options->stride_x, .dilation = options->dilation_x};
     if (!tflk_describe_layer(site, layer, 0, options->activation))
         return false;
-    /* XNNPACK has VNNI kernels for int8, but pads each pixel's channels to a whole step. */
-    return !layer->flip
-           || (layer->inputs < 4 && layer->x.size > 1 && site->host->threads == 1
-               && count_of(OUTPUT(0)) >= 1 << 12);
+    /* XNNPACK has VNNI kernels for int8. They pad each pixel's channels to a whole step, and end each
+     * sum with a reduction, so they lose only where those count. */
+    bool is_shallow = layer->x.size > 1 ? layer->inputs < 4 : layer->y.size == 1 && layer->inputs % 8 == 0 && !has_amx;
+    return !layer->flip || (is_shallow && site->host->threads == 1 && count_of(OUTPUT(0)) >= 1 << 12);
 }
 
 /* The weights of one channel as words, less their zero point, with each run padded by zeros. */

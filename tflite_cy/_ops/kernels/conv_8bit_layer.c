@@ -81,6 +81,13 @@ int tflk_fit_layer(tflk_site *site, tflk_layer *layer, ptrdiff_t phases)
 INLINE void copy_flipped(uint8_t *target, const uint8_t *source, ptrdiff_t count, __m512i flip)
 {
     ptrdiff_t at = 0;
+    /* Masked stores are slow, and these are the usual sizes of a thin pixel. */
+    if (count == 8 || count == 16) {
+        __m128i bytes = _mm_xor_si128(_mm_maskz_loadu_epi8((__mmask16)first_bytes(count), source),
+                                      _mm512_castsi512_si128(flip));
+        count == 8 ? _mm_storel_epi64((void *)target, bytes) : _mm_storeu_si128((void *)target, bytes);
+        return;
+    }
     for (; at + 64 <= count; at += 64)
         _mm512_storeu_si512(target + at, _mm512_xor_si512(_mm512_loadu_si512(source + at), flip));
     if (at < count) {

@@ -7,10 +7,6 @@
 #ifdef TFLK_X86
 enum { MAX_TAPS = 50 };
 
-typedef struct {
-    int padding, stride_x, stride_y, multiplier, activation, dilation_x, dilation_y;
-} options;
-
 /* For 64 bytes of a row. Vector v holds bytes 4v to 4v + 3 of each 16, as unpacking leaves them.
  * Taps go in pairs, whose weights are neighbouring words. */
 typedef struct {
@@ -38,14 +34,15 @@ static ptrdiff_t period_of(const tflk_layer *layer)
 static bool matches(tflk_site *site)
 {
     tflk_layer *layer = site->state;
-    const options *given = site->node->options;
+    const tflk_depthwise_options *given = site->node->options;
     if (!given || given->multiplier != 1 || !tflk_takes_8bit_convolutions(site->host))
         return false;
     layer->padding = given->padding;
     layer->y = (tflk_window){.stride = given->stride_y, .dilation = given->dilation_y};
     layer->x = (tflk_window){.stride = given->stride_x, .dilation = given->dilation_x};
     if (!tflk_describe_layer(site, layer, 3, given->activation) || DIM(INPUT(1), 0) != 1
-        || layer->outputs % 8 || layer->y.size * layer->x.size > MAX_TAPS)
+        || layer->outputs % 8 || layer->y.size * layer->x.size > MAX_TAPS
+        || layer->y.size * layer->x.size < 2 * layer->y.stride * layer->x.stride)
         return false;
     /* Among int8 nodes that XNNPACK keeps, it has to pay for splitting their partition. */
     return !layer->flip || (site->host->threads == 1 && count_of(OUTPUT(0)) >= 1 << 12);

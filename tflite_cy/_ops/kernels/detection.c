@@ -160,9 +160,10 @@ static int invoke(tflk_site *site)
     ptrdiff_t count = list_candidates(site, keys);
     if (count == 0)
         keys[count++] = key_of(0, 0);
-    for (ptrdiff_t wanted = 8 * (ptrdiff_t)site->settings[MAX_DETECTIONS]; count > 0; wanted *= 4) {
+    for (ptrdiff_t wanted = 4 * (ptrdiff_t)site->settings[MAX_DETECTIONS]; count > 0; wanted *= 4) {
         const ptrdiff_t kept = smaller(wanted, count);
-        if (kept > boxes / 2)
+        /* A guess that fails is wasted, so it has to be small. */
+        if (kept > boxes / (kept == count ? 2 : 4))
             break;
         const uint64_t least = kept == count ? 0 : least_of_best(keys, count, kept, heap);
         int status = run_builtin_on(site, keys, count, least, kept, (char *)(heap + boxes));

@@ -5,13 +5,13 @@
 
 #include "kernel.h"
 
-extern const tflk_kernel tflk_table, tflk_rfft, tflk_complex, tflk_power, tflk_slice, tflk_gather,
-    tflk_join, tflk_split, tflk_mirror_pad, tflk_pad, tflk_thin_conv, tflk_conv_8bit, tflk_depthwise_8bit,
+extern const tflk_kernel tflk_table, tflk_rfft, tflk_magnitude, tflk_power, tflk_slice, tflk_gather,
+    tflk_join, tflk_split, tflk_mirror_pad, tflk_pad, tflk_channelwise, tflk_thin_conv, tflk_conv_8bit, tflk_depthwise_8bit,
     tflk_resize_8bit, tflk_lstm_float, tflk_lstm_int8, tflk_int16, tflk_arg_max, tflk_detection;
 
 const tflk_kernel *const tflk_kernels[] = {
-    &tflk_table, &tflk_rfft, &tflk_complex, &tflk_power, &tflk_slice, &tflk_gather, &tflk_join,
-    &tflk_split, &tflk_mirror_pad, &tflk_pad, &tflk_thin_conv, &tflk_conv_8bit, &tflk_depthwise_8bit,
+    &tflk_table, &tflk_rfft, &tflk_magnitude, &tflk_power, &tflk_slice, &tflk_gather, &tflk_join,
+    &tflk_split, &tflk_mirror_pad, &tflk_pad, &tflk_channelwise, &tflk_thin_conv, &tflk_conv_8bit, &tflk_depthwise_8bit,
     &tflk_resize_8bit, &tflk_lstm_float, &tflk_lstm_int8, &tflk_int16, &tflk_arg_max,
     &tflk_detection, NULL,
 };

@@ -1,5 +1,5 @@
 /* Products of int16 activations that sum in 64 bits, which the runtime does in scalar code:
- * CONV_2D and FULLY_CONNECTED with int8 weights, and BATCH_MATMUL by int8 or int16. */
+ * convolutions and FULLY_CONNECTED with int8 weights, and BATCH_MATMUL by int8 or int16. */
 #include "kernel.h"
 
 /* A tile of each operand is widened and padded, so that both are plain rows of int16. */
@@ -12,7 +12,8 @@ typedef struct {
 } matrix;
 
 typedef struct {
-    bool is_conv, is_batched, rounds_reals;
+    bool is_conv, is_depthwise, is_batched, rounds_reals;
+    int padding;
     ptrdiff_t depth;
     int32_t low, high;
     tflk_window y, x;
@@ -35,26 +36,36 @@ static bool matches(tflk_site *site)
     state *self = site->state;
     const tflk_tensor *weights = INPUT(1), *bias = INPUT(2), *output = OUTPUT(0);
     const tflk_conv_options *conv = site->node->options;
+    tflk_conv_options of_depthwise;
     const tflk_dense_options *dense = site->node->options;
-    self->is_conv = IS_OP("CONV_2D");
+    self->is_depthwise = IS_OP("DEPTHWISE_CONV_2D");
+    self->is_conv = IS_OP("CONV_2D") || self->is_depthwise;
+    const int axis = self->is_depthwise ? 3 : 0;
+    if (conv && self->is_depthwise) {
+        const tflk_depthwise_options *own = site->node->options;
+        of_depthwise = (tflk_conv_options){own->padding, own->stride_x, own->stride_y, own->activation,
+                                           own->dilation_x, own->dilation_y, 0};
+        conv = &of_depthwise;
+    }
     self->is_batched = IS_OP("BATCH_MATMUL");
     self->rounds_reals = IS_OP("FULLY_CONNECTED") && site->host->runtime == TFLK_RUNTIME_2_23;
     if (site->host->runtime == TFLK_OTHER_RUNTIME || !conv || !is_plain(INPUT(0), TFCY_INT16)
         || !is_plain(output, TFCY_INT16) || !is_symmetric(INPUT(0), -1) || !is_symmetric(output, -1)
         || !(is_plain(weights, TFCY_INT8) || (self->is_batched && is_plain(weights, TFCY_INT16)))
-        || RANK(weights) < 2 || !is_symmetric(weights, self->is_batched ? -1 : 0))
+        || RANK(weights) < larger(2, axis + 1) || !is_symmetric(weights, self->is_batched ? -1 : axis))
         return false;
     int activation = TFLK_LINEAR;
     if (!self->is_batched) {
         /* With 32-bit sums the runtime has a vectorized kernel, which rounds another way. */
         int bias_type = bias ? bias->type : self->is_conv ? conv->bias_type : dense->bias_type;
         if (bias_type != TFCY_INT64 || RANK(weights) != (self->is_conv ? 4 : 2)
-            || !is_constant(weights) || (bias && count_of(bias) != DIM(weights, 0))
+            || !is_constant(weights) || (bias && count_of(bias) != DIM(weights, axis))
             || (!self->is_conv && (dense->weights_format || (!bias && !self->rounds_reals))))
             return false;
         activation = self->is_conv ? conv->activation : dense->activation;
     }
     if (self->is_conv) {
+        self->padding = conv->padding;
         self->y = (tflk_window){DIM(weights, 1), conv->stride_y, conv->dilation_y, 0, 0, 0};
         self->x = (tflk_window){DIM(weights, 2), conv->stride_x, conv->dilation_x, 0, 0, 0};
         if (!is_sane(self->y) || !is_sane(self->x))
@@ -109,12 +120,11 @@ static bool describe_layer(tflk_site *site)
     state *self = site->state;
     const tflk_tensor *input = INPUT(0), *weights = INPUT(1);
     self->depth = product(weights, 1, RANK(weights));
-    self->right = (matrix){NULL, DIM(weights, 0), self->depth, 1};
+    self->right = (matrix){NULL, DIM(weights, self->is_depthwise ? 3 : 0), self->depth, 1};
     self->left = (matrix){NULL, count_of(input) / self->depth, self->depth, 1};
     if (self->is_conv) {
-        int padding = ((const tflk_conv_options *)site->node->options)->padding;
         if (RANK(input) != 4 || DIM(input, 3) != DIM(weights, 3)
-            || !slide(&self->y, padding, DIM(input, 1)) || !slide(&self->x, padding, DIM(input, 2)))
+            || !slide(&self->y, self->padding, DIM(input, 1)) || !slide(&self->x, self->padding, DIM(input, 2)))
             return false;
         self->left.lines = DIM(input, 0) * self->y.output * self->x.output;
     }
@@ -125,6 +135,10 @@ static int prepare(tflk_site *site)
 {
     const state *self = site->state;
     if (!(self->is_batched ? describe_batches(site) : describe_layer(site)) || self->depth > MAX_DEPTH)
+        return TFLK_DECLINED;
+    /* Short sums do not earn back the copies. A depthwise layer's must fit in 32 bits. */
+    if (self->is_depthwise ? self->right.lines < 8 || self->y.size * self->x.size > 256 || DIM(INPUT(1), 0) != 1
+                           : self->depth < 8 || self->depth * self->right.lines < 64)
         return TFLK_DECLINED;
     size_t size = 2 * (ROWS + 2 * COLUMNS) * (size_t)round_up(self->depth, TFLK_DOT_STEP);
     return tflk_need_scratch(site, size) ? TFLK_OK : TFLK_DECLINED;
@@ -180,9 +194,10 @@ static void copy_right(const state *self, bool is_wide, ptrdiff_t line, ptrdiff_
     memset(low + depth, 0, 2 * (size_t)(length - depth));
 }
 
-static int16_t requantize(const state *self, int64_t sum, const rescaling *by)
+static inline int16_t requantize(const state *self, int64_t sum, int64_t more, const rescaling *by)
 {
     int64_t value;
+    sum = (int64_t)((uint64_t)sum + (uint64_t)more);
     if (self->rounds_reals) {
         double real = (double)sum * by->real;
         value = fabs(real) < INT32_MAX ? (int64_t)round(real) : INT32_MIN;
@@ -216,12 +231,31 @@ static void multiply(tflk_site *site, int16_t *output)
                     site->host->loops->dot_rows(left + row * length, high, padded, length, high_sums);
                 for (ptrdiff_t at = 0, column = first; at < columns; at++, column++) {
                     int64_t more = is_wide ? 256 * high_sums[at] : bias ? integer_at(bias, column) : 0;
-                    output[(top + row) * width + column] = requantize(
-                        self, (int64_t)((uint64_t)sums[at] + (uint64_t)more),
-                        scales + (has_one_scale ? 0 : column));
+                    output[(top + row) * width + column] =
+                        requantize(self, sums[at], more, scales + (has_one_scale ? 0 : column));
                 }
             }
         }
+    }
+}
+
+static void filter_channels(tflk_site *site, int16_t *output)
+{
+    const state *self = site->state;
+    const tflk_tensor *bias = INPUT(2);
+    const rescaling *scales = site->packed;
+    const ptrdiff_t channels = self->right.lines, step = scale_count(INPUT(1)) > 1;
+    const int8_t *restrict weights = self->right.data;
+    int32_t *restrict sums = site->host->scratch;
+    int16_t *patch = (int16_t *)(sums + channels);
+    for (ptrdiff_t position = 0; position < self->left.lines; position++, output += channels) {
+        copy_patch(self, position, patch);
+        memset(sums, 0, 4 * (size_t)channels);
+        for (ptrdiff_t tap = 0; tap < self->depth; tap += channels)
+            for (ptrdiff_t at = 0; at < channels; at++)
+                sums[at] += patch[tap + at] * weights[tap + at];
+        for (ptrdiff_t at = 0; at < channels; at++)
+            output[at] = requantize(self, sums[at], integer_at(bias, at), scales + at * step);
     }
 }
 
@@ -246,12 +280,12 @@ static int invoke(tflk_site *site)
     for (ptrdiff_t index = 0; index < count_of(output) / size; index++) {
         self->left.data = self->is_batched ? matrix_at(left, output, index) : left->data;
         self->right.data = self->is_batched ? matrix_at(right, output, index) : right->data;
-        multiply(site, (int16_t *)output->data + index * size);
+        (self->is_depthwise ? filter_channels : multiply)(site, (int16_t *)output->data + index * size);
     }
     return TFLK_OK;
 }
 
 const tflk_kernel tflk_int16 = {
-    .name = "int16", .ops = "BATCH_MATMUL CONV_2D FULLY_CONNECTED", .state_size = sizeof(state),
+    .name = "int16", .ops = "BATCH_MATMUL CONV_2D DEPTHWISE_CONV_2D FULLY_CONNECTED", .state_size = sizeof(state),
     .matches = matches, .pack = pack, .prepare = prepare, .invoke = invoke,
 };

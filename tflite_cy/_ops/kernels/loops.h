@@ -71,10 +71,15 @@ typedef struct {
 /* Two neighbours, and the share of the second out of 2048. */
 typedef struct { int32_t first, second, weight; } tflk_sample;
 
+typedef enum { TFLK_ADD, TFLK_SUBTRACT, TFLK_MULTIPLY, TFLK_PRELU } tflk_arithmetic;
+
 struct tflk_loops {
     const char *name;
     int lanes;
     void (*look_up)(const uint8_t *table, const uint8_t *input, uint8_t *output, ptrdiff_t count);
+    /* The output may be the input. `constants` has room for whole vectors. */
+    void (*combine)(tflk_arithmetic, const float *input, const float *constants, float low, float high,
+                    float *output, ptrdiff_t count);
     void (*rfft)(const tflk_fft *);
     /* These two give false if a value needs the C library's care, such as a NaN. */
     bool (*magnitudes)(const float *pairs, float *output, ptrdiff_t count);

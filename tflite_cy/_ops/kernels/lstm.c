@@ -162,7 +162,7 @@ static bool matches_int8(tflk_site *site)
     const tflk_tensor *hidden = tflk_among(site, site->node->intermediates, 4);
     if (site->host->runtime == TFLK_OTHER_RUNTIME || !has_form(site, TFCY_INT8, TFCY_INT32, TFCY_INT16)
         || !has_one_scale(hidden) || !has_one_scale(INPUT(0)) || !has_one_scale(INPUT(HIDDEN))
-        || !has_one_scale(INPUT(CELL)))
+        || !has_one_scale(INPUT(CELL)) || self->cells < 4)
         return false;
     /* Gates have 12 bits of fraction. The runtime works these scales out in single precision. */
     for (int gate = self->is_coupled; gate < 4; gate++) {

@@ -4,23 +4,30 @@
  * kernel resizes a dynamic output, and reports a bad index. */
 #include "kernel.h"
 
-/* Cases of a constant size, which compile to single moves. */
-#define FOR_SIZE(size, loop)                                     \
-    switch (size) {                                              \
-    case 1: { const size_t bytes = 1; loop; } break;             \
-    case 2: { const size_t bytes = 2; loop; } break;             \
-    case 4: { const size_t bytes = 4; loop; } break;             \
-    case 8: { const size_t bytes = 8; loop; } break;             \
-    case 16: { const size_t bytes = 16; loop; } break;           \
-    case 32: { const size_t bytes = 32; loop; } break;           \
-    default: { const size_t bytes = (size_t)(size); loop; }      \
-    }
+/* Run `loop` with a constant `unit`, for which `move` compiles to one or two plain moves. */
+#define WITH_UNIT(size, loop)                                    \
+    if (size == 1) { enum { unit = 1, is_exact = 1 }; loop; }    \
+    else if (size < 4) { enum { unit = 2, is_exact = 0 }; loop; } \
+    else if (size == 4) { enum { unit = 4, is_exact = 1 }; loop; } \
+    else if (size < 8) { enum { unit = 4, is_exact = 0 }; loop; } \
+    else if (size == 8) { enum { unit = 8, is_exact = 1 }; loop; } \
+    else if (size <= 16) { enum { unit = 8, is_exact = 0 }; loop; } \
+    else if (size <= 32) { enum { unit = 16, is_exact = 0 }; loop; } \
+    else if (size <= 64) { enum { unit = 32, is_exact = 0 }; loop; } \
+    else { const ptrdiff_t unit = size, is_exact = 1; loop; }
+
+static inline void move(char *target, const char *source, ptrdiff_t size, ptrdiff_t unit, bool is_exact)
+{
+    memcpy(target, source, (size_t)unit);
+    if (!is_exact)
+        memcpy(target + size - unit, source + size - unit, (size_t)unit);
+}
 
 static void copy_rows(char *target, ptrdiff_t target_step, const char *source,
                       ptrdiff_t source_step, ptrdiff_t rows, ptrdiff_t size)
 {
-    FOR_SIZE(size, for (ptrdiff_t row = 0; row < rows; row++)
-                       memcpy(target + row * target_step, source + row * source_step, bytes))
+    WITH_UNIT(size, for (ptrdiff_t row = 0; row < rows; row++)
+        move(target + row * target_step, source + row * source_step, size, unit, is_exact))
 }
 
 typedef struct { ptrdiff_t count, target_step, source_step; } axis_copy;
@@ -162,8 +169,8 @@ static int invoke_gather(tflk_site *site)
     for (ptrdiff_t group = 0; group < groups; group++) {
         const char *source = (const char *)input->data + group * DIM(input, axis) * size;
         char *target = (char *)output->data + group * count * size;
-        FOR_SIZE(size, for (ptrdiff_t at = 0; at < count; at++)
-                           memcpy(target + (size_t)at * bytes, source + (size_t)indices[at] * bytes, bytes))
+        WITH_UNIT(size, for (ptrdiff_t at = 0; at < count; at++)
+            move(target + at * size, source + indices[at] * size, size, unit, is_exact))
     }
     return TFLK_OK;
 }

@@ -79,6 +79,10 @@ typedef struct {
 } tflk_conv_options;
 
 typedef struct {
+    int padding, stride_x, stride_y, multiplier, activation, dilation_x, dilation_y;
+} tflk_depthwise_options;
+
+typedef struct {
     int activation, weights_format;
     bool keeps_dims, is_asymmetric;
     int bias_type;

@@ -70,30 +70,23 @@ static bool has_separate_output(tflk_site *site)
            && INPUT(0)->data != OUTPUT(0)->data;
 }
 
-static bool matches_complex(tflk_site *site)
+static bool matches_magnitude(tflk_site *site)
 {
     return has_arity(site, 1, 1) && is_plain(INPUT(0), TFCY_COMPLEX64) && !is_constant(INPUT(0))
            && is_plain(OUTPUT(0), TFCY_FLOAT32);
 }
 
-static int invoke_complex(tflk_site *site)
+static int invoke_magnitude(tflk_site *site)
 {
     if (!has_separate_output(site))
         return TFLK_DECLINED;
-    const float *restrict pairs = INPUT(0)->data;
-    float *restrict output = OUTPUT(0)->data;
-    const ptrdiff_t count = count_of(OUTPUT(0));
-    if (IS_OP("COMPLEX_ABS"))
-        return site->host->loops->magnitudes(pairs, output, count) ? TFLK_OK : TFLK_DECLINED;
-    pairs += IS_OP("IMAG");
-    for (ptrdiff_t at = 0; at < count; at++)
-        output[at] = pairs[2 * at];
-    return TFLK_OK;
+    bool is_done = site->host->loops->magnitudes(INPUT(0)->data, OUTPUT(0)->data, count_of(OUTPUT(0)));
+    return is_done ? TFLK_OK : TFLK_DECLINED;
 }
 
-const tflk_kernel tflk_complex = {
-    .name = "complex", .ops = "CAST COMPLEX_ABS IMAG REAL",
-    .matches = matches_complex, .invoke = invoke_complex,
+const tflk_kernel tflk_magnitude = {
+    .name = "magnitude", .ops = "COMPLEX_ABS",
+    .matches = matches_magnitude, .invoke = invoke_magnitude,
 };
 
 /* The runtime multiplies out a whole exponent, which is quick and rounds its own way. */

@@ -22,7 +22,9 @@ static bool matches(tflk_site *site)
         if (!is_constant(constant))
             return false;
         self->channels = count_of(constant);
-        if (self->channels > 1 && (self->channels > MAX_CHANNELS || LAST_DIM(constant) != self->channels))
+        /* The builtin kernels compare whole vectors, which beats a table for each channel. */
+        if (self->channels > 1 && (self->channels > MAX_CHANNELS || LAST_DIM(constant) != self->channels
+                                   || IS_OP("MAXIMUM") || IS_OP("MINIMUM")))
             return false;
     } else if (!has_arity(site, 1, 1)) {
         return false;

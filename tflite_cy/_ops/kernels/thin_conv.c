@@ -87,13 +87,15 @@ static bool pays(tflk_site *site)
     const double taps = (double)(self->y.window.size * self->x.window.size * self->inputs);
     const double moved = (double)(self->y.input_step * self->x.input_step * self->inputs)
                          + (double)(self->y.output_step * self->x.output_step) * outputs;
-    double waste = 1;
+    double waste = 1, setup = 0;
     if (!is_free(input_of(site), 2)) {
         if (self->x.cells * self->y.cells < MIN_POSITIONS && !is_free(input_of(site), 1))
             return false;
         waste += (double)(self->x.reach + 2) / (double)self->x.cells;
+        setup = (double)(self->y.input_step * self->x.input_step * (30 + 8 * self->inputs))
+                / (double)self->x.cells;
     }
-    double ours = moved + waste * taps * (outputs + 2) / 2 / lanes;
+    double ours = setup + moved + waste * taps * (outputs + 2) / 2 / lanes;
     double theirs = taps * ceil(outputs / (2 * lanes));
     return lanes > 1 && theirs > 1.25 * ours * site->host->threads;
 }

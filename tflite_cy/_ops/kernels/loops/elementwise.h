@@ -7,6 +7,30 @@ static TARGET void look_up(const uint8_t *table, const uint8_t *input, uint8_t *
         output[at] = table[input[at]];
 }
 
+INLINE floats combined(tflk_arithmetic operation, floats a, floats b)
+{
+    switch (operation) {
+    case TFLK_ADD: return a + b;
+    case TFLK_SUBTRACT: return a - b;
+    case TFLK_MULTIPLY: return a * b;
+    default: return CHOOSE(a < 0, a * b, a);
+    }
+}
+
+static TARGET void combine(tflk_arithmetic operation, const float *input, const float *constants,
+                           float low, float high, float *output, ptrdiff_t count)
+{
+    ptrdiff_t at = 0;
+    for (; at + LANES <= count; at += LANES)
+        store(output + at, clamp(combined(operation, load(input + at), load(constants + at)), low, high));
+    if (at < count) {
+        floats rest = {0};
+        memcpy(&rest, input + at, 4 * (size_t)(count - at));
+        rest = clamp(combined(operation, rest, load(constants + at)), low, high);
+        memcpy(output + at, &rest, 4 * (size_t)(count - at));
+    }
+}
+
 static TARGET bool magnitudes(const float *restrict pairs, float *restrict output, ptrdiff_t count)
 {
     int32_t unusual = 0;

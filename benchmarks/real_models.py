@@ -1,0 +1,156 @@
+"""The table of real models: `run` against the official binding, OpenVINO and `optimize=False`."""
+
+from collections.abc import Iterator
+from statistics import geometric_mean
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+import tflite_cy as tfl
+
+from .timing import Timer, duration, medians, model_path, statement
+
+# Each model's label, file and target: the least speed-up over the official binding.
+MODELS = {
+    "BirdNET 2.4": ("BirdNET_GLOBAL_6K_V2.4_Model_FP32", 2),
+    "YAMNet": ("yamnet_audio_classifier_with_metadata", 1.8),
+    "basic-pitch": ("nmp", 2),
+    "DTLN, stage 1": ("dtln_model_1", 1.3),
+    "DTLN, stage 2": ("dtln_model_2", None),
+    "SEANet layer, int16": ("seanet_conv0", 5),
+    "Keyword spotting, int8": ("kws_ref_model_int8", None),
+    "micro_speech, int8": ("micro_speech_quantized", None),
+    "micro-wake-word VAD, int8": ("vad", None),
+    "Anomaly detection": ("ad01_fp32", None),
+    "Anomaly detection, int8": ("ad01_int8", None),
+    "MNIST LSTM": ("mnist_lstm_float", 2),
+    "MNIST LSTM, int8": ("mnist_lstm_int8", 4),
+    "MoveNet, int8": ("movenet_single_pose_lightning_ptq", 1.45),
+    "Selfie segmentation": ("selfie_segmentation", 1.5),
+    "Portrait segmentation, int8": ("portrait_mnv3_uint8", 1.15),
+    "DeepLab v3, uint8": ("deeplabv3_mnv2_dm05_pascal_quant", None),
+    "Traffic detector, uint8": ("traffic_model", 1.4),
+    "COCO SSD, uint8": ("coco_ssd_mobilenet_v1_quant", 1.8),
+    "MobileNet v2, uint8": ("mobilenet_v2_1.0_224_quant", 1.8),
+    "MobileNet v1 0.25, uint8": ("mobilenet_v1_0.25_224_quant", None),
+    "MobileNet v1 0.25 at 128, uint8": ("mobilenet_v1_0.25_128_quant", None),
+    "MobileNet v1 0.25": ("mobilenet_v1_0.25_224_float", None),
+    "Visual wake words, int8": ("vww_96_int8", None),
+    "ResNet-8": ("resnet8_cifar10_float", None),
+    "Face detection, short range": ("face_detection_short_range", None),
+    "Face detection, sparse": ("face_detection_full_range_sparse", None),
+}
+HEADER = """\
+| Model | Ours | Official | Target | OpenVINO | `optimize=False` | The same, 2 threads |
+|---|--:|--:|---|--:|--:|--:|"""
+
+
+class Result(NamedTuple):
+    """Our time for a call, and our speed relative to each other side."""
+
+    label: str
+    seconds: float
+    official: float
+    openvino: float | None
+    unoptimized: float
+    unoptimized_on_two: float
+
+    def row(self) -> str:
+        target = MODELS[self.label][1]
+        verdict = f"≥ {target:g}x{' **missed**' * (self.official < target)}" if target else ""
+        official, *others = ("" if ratio is None else f"{ratio:.2f}x" for ratio in self[2:])
+        return f"| {' | '.join([self.label, duration(self.seconds), official, verdict, *others])} |"
+
+
+def noise(name: str) -> list[NDArray[Any]]:
+    """Seeded values for each input."""
+    generator, arrays = np.random.default_rng(0), []
+    for tensor in tfl.Interpreter(model_path(name), optimize=False).inputs:
+        limits = np.iinfo(tensor.dtype) if tensor.dtype.kind in "iu" else None
+        low, high = (limits.min, limits.max) if limits else (-1, 1)
+        arrays.append(generator.uniform(low, high, tensor.shape).astype(tensor.dtype))
+    return arrays
+
+
+def _arguments(name: str) -> dict[str, NDArray[Any]]:
+    return {f"x{position}": array for position, array in enumerate(noise(name))}
+
+
+def _ours(name: str, **options: Any) -> Timer:
+    arrays, net = _arguments(name), tfl.Interpreter(model_path(name), **options)
+    return statement(f"run({', '.join(arrays)})", run=net.run, **arrays)
+
+
+def _official(name: str) -> Timer:
+    from ai_edge_litert.interpreter import Interpreter
+
+    arrays, net = _arguments(name), Interpreter(model_path(name))
+    net.allocate_tensors()
+    inputs = zip(net.get_input_details(), arrays, strict=True)
+    steps = [f"set_tensor({details['index']}, {x})" for details, x in inputs]
+    steps += ["invoke()", *(f"get_tensor({y['index']})" for y in net.get_output_details())]
+    calls = {method: getattr(net, method) for method in ("set_tensor", "invoke", "get_tensor")}
+    return statement("; ".join(steps), **calls, **arrays)
+
+
+def _openvino(name: str) -> Timer | None:
+    """None if it is not installed, or refuses the model."""
+    try:
+        import openvino
+    except ModuleNotFoundError:
+        return None
+    # Its default of bfloat16 would compute something else.
+    config = {"INFERENCE_NUM_THREADS": 1, "INFERENCE_PRECISION_HINT": "f32"}
+    core, arrays = openvino.Core(), noise(name)
+    try:
+        model = core.read_model(model_path(name))
+        model.reshape({position: list(array.shape) for position, array in enumerate(arrays)})
+        request = core.compile_model(model, "CPU", config).create_infer_request()
+        request.infer(arrays)
+    except RuntimeError:
+        return None
+    return statement("infer(arrays, share_inputs=True)", infer=request.infer, arrays=arrays)
+
+
+def measure(only: str, rounds: int, turn_seconds: float) -> Iterator[Result]:
+    for label, (name, _) in MODELS.items():
+        if only in label or only in name:
+            timers = [_ours(name), _official(name), _ours(name, optimize=False), _openvino(name)]
+            ours, official, plain, *openvino = medians(
+                [*filter(None, timers)], rounds, turn_seconds
+            )
+            pair = [_ours(name, num_threads=2, optimize=level) for level in (None, False)]
+            on_two, plain_on_two = medians(pair, rounds, turn_seconds)
+            other = openvino[0] / ours if openvino else None
+            yield Result(label, ours, official / ours, other, plain / ours, plain_on_two / on_two)
+
+
+def mean_row(results: list[Result]) -> str:
+    columns = ([*filter(None, column)] for column in list(zip(*results, strict=True))[2:])
+    official, *others = (
+        f"**{geometric_mean(ratios):.2f}x**" if ratios else "" for ratios in columns
+    )
+    return f"| {' | '.join(['**Geometric mean**', '', official, '', *others])} |"
+
+
+def draw(results: list[Result], path: str) -> None:
+    from matplotlib import rc_context
+    from matplotlib.figure import Figure
+
+    shown = sorted(results, key=lambda result: result.official)
+    figure = Figure(figsize=(9, 0.28 * len(shown) + 1), layout="constrained")
+    axes = figure.subplots()
+    labels, ratios = [result.label for result in shown], [result.official for result in shown]
+    bars = axes.barh(labels, np.subtract(ratios, 1), left=1, color="#3b6ea5", label="tflite_cy")
+    axes.bar_label(bars, [f"{ratio:.2f}x" for ratio in ratios], padding=3)
+    peer = [result.official / (result.openvino or np.nan) for result in shown]
+    axes.scatter(peer, labels, marker="D", s=18, color="#d9822b", label="OpenVINO", zorder=3)
+    axes.axvline(1, color="black", linewidth=0.8)
+    axes.set(xscale="log", xlabel="Speed relative to the official binding", ymargin=0.02)
+    axes.set_xlim(right=1.6 * max(ratios))
+    axes.xaxis.set_major_formatter("{x:g}x")
+    axes.spines[["top", "right"]].set_visible(False)
+    axes.legend(loc="lower right", frameon=False)
+    with rc_context({"svg.fonttype": "none"}):
+        figure.savefig(path, metadata={"Date": None} if path.endswith(".svg") else None)
