@@ -22,7 +22,8 @@ from .errors import (
 
 if TYPE_CHECKING:
     from ._arrays.quantization import Quantization
-    from ._interpreter.interpreter import Interpreter, OpTime, Optimization, PlanStep, Signature
+    from ._interpreter.interpreter import Interpreter, Signature
+    from ._interpreter.reports import OpTime, Optimization, PlanStep
     from ._library.library import Library
     from ._model.io_names import Outputs
     from ._model.model import Model
@@ -75,7 +76,8 @@ __all__ = [
 # Each part loads on first use, so that a program pays only for what it runs.
 _HOMES = {
     "_arrays.quantization": "Quantization",
-    "_interpreter.interpreter": "Interpreter OpTime Optimization PlanStep Signature",
+    "_interpreter.interpreter": "Interpreter Signature",
+    "_interpreter.reports": "OpTime Optimization PlanStep",
     "_library.library": "Library",
     "_model.io_names": "Outputs",
     "_model.model": "Model",

@@ -412,3 +412,23 @@ def test_every_real_model_is_read(shared):
     assert models["qwen_fc_blockwise_quantized"].operators == {"FULLY_CONNECTED": 1}
     signature = models["toy_model_with_kv_cache_multi_signature"].signatures["signature_1"]
     assert signature.inputs == ("cache_1", "cache_0", "tokens", "positions")
+
+
+def test_the_first_interpreter_reads_its_model_once_and_leaves_no_thread(path, tmp_path):
+    script = """
+        import _thread, sys, time, tflite_cy as tfl
+        from tflite_cy._model import model
+        read, threads = model.read_source, []
+        model.read_source = lambda source: (threads.append(_thread.get_ident()), read(source))[1]
+        try:
+            tfl.Interpreter(sys.argv[1]).invoke()
+        except tfl.ModelError as error:
+            print(error)
+        while _thread._count():
+            time.sleep(0.001)
+        print([thread == _thread.get_ident() for thread in threads])
+    """
+    assert run_script(script, path).stdout == "[False]\n"
+    (tmp_path / "cut.tflite").write_bytes(DATA[:40])
+    done = run_script(script, tmp_path / "cut.tflite")
+    assert "truncated" in done.stdout and done.stderr == ""

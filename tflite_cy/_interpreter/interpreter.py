@@ -4,10 +4,9 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Iterable, Mapping
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 from tflite_cy._model.io_names import main_ports, signature_ports, tensor_index
-from tflite_cy._optimize.pipeline import kernel_names, optimized_nodes
 from tflite_cy._pickling import checked_state, versioned
 from tflite_cy._runtime.threads import MAX_THREADS, checked_count
 from tflite_cy._schema.op_traits import supplier
@@ -28,68 +27,7 @@ if TYPE_CHECKING:
     from tflite_cy._schema.description import Layout, SignatureDef
     from tflite_cy._tensor.tensor import Tensor
 
-
-class PlanStep(NamedTuple):
-    """A node of the model, and who runs it.
-
-    Attributes
-    ----------
-    runner : str
-        "builtin", "custom", "unresolved", "XNNPACK", "tflite_cy" for the optimizer's kernels, a
-        plugin's file name or a `Delegate`'s class.
-    partition : int or None
-        Nodes that a delegate runs as one step share a number.
-    """
-
-    node: int
-    op: str
-    runner: str
-    partition: int | None
-
-
-class Optimization(NamedTuple):
-    """A pass of the optimizer that applies to the model.
-
-    Attributes
-    ----------
-    nodes : tuple of int
-        Those of the main graph that it took. Empty if it applies only to other subgraphs.
-    """
-
-    name: str
-    nodes: tuple[int, ...]
-
-
-class _OpTimeFields(NamedTuple):
-    op: str
-    subgraph: int
-    node: int | None
-    calls: int
-    seconds: float
-
-
-class OpTime(_OpTimeFields):
-    """The time spent in one op since the interpreter was created.
-
-    Attributes
-    ----------
-    node : int or None
-        None for a delegate's own op, or a whole partition, which is no node of the model.
-    seconds : float
-        The total over all calls. XNNPACK counts whole microseconds. WHILE and IF include the ops
-        of their bodies, which are listed too.
-    optimization : str or None
-        The optimization whose kernel ran the node. It is no item of the tuple.
-    """
-
-    optimization: str | None = None
-
-    def __repr__(self) -> str:
-        ours = f", runner='tflite_cy', optimization={self.optimization!r})"
-        return super().__repr__()[:-1] + (ours if self.optimization else ")")
-
-
-PlanStep.__module__ = Optimization.__module__ = OpTime.__module__ = "tflite_cy"
+    from .reports import OpTime, Optimization, PlanStep
 
 
 class _EntryPoint(Runner):
@@ -313,32 +251,18 @@ class Interpreter(_EntryPoint):
     @property
     def execution_plan(self) -> tuple[PlanStep, ...]:
         """The main graph's nodes in running order, and who runs each."""
+        from .reports import plan_of
+
         with self._live_session() as session:
-            plan, program = session.native.plans[0], session.builder.program
-            taken = kernel_names(session.native)
-        operators = self.model._layout.subgraphs[0].operators
-        steps: list[PlanStep] = []
-        partition = 0
-        for nodes, delegate, is_unresolved in plan:
-            own = [
-                operators[at] for node in nodes if (at := program.model_node(0, node)) is not None
-            ]
-            if delegate is not None:
-                steps += [PlanStep(node.index, node.name, delegate, partition) for node in own]
-                partition += bool(own)
-            elif own:
-                kind = "custom" if own[0].is_custom else "builtin"
-                runner = "tflite_cy" if (0, nodes[0]) in taken else kind
-                runner = "unresolved" if is_unresolved else runner
-                steps.append(PlanStep(own[0].index, own[0].name, runner, None))
-        return tuple(steps)
+            return plan_of(session)
 
     @property
     def optimizations(self) -> tuple[Optimization, ...]:
         """What the optimizer did to this model."""
+        from .reports import optimizations_of
+
         with self._live_session() as session:
-            found = optimized_nodes(session.native, session.builder.program)
-        return tuple(Optimization(*item) for item in found.items())
+            return optimizations_of(session)
 
     @property
     def has_unresolved_flex_op(self) -> bool:
@@ -350,17 +274,10 @@ class Interpreter(_EntryPoint):
 
     def profile(self) -> list[OpTime]:
         """Give each op's total time so far, in running order. Needs ``profile=True``."""
+        from .reports import profile_of
+
         with self._live_session() as session:
-            if session.profiler is None:
-                raise ValueError("profile() needs an interpreter made with profile=True")
-            totals, program = session.profiler.totals(), session.builder.program
-            taken = kernel_names(session.native)
-        times = []
-        for op, subgraph, node, calls, seconds in totals:
-            times.append(OpTime(op, subgraph, program.model_node(subgraph, node), calls, seconds))
-            if (subgraph, node) in taken:
-                times[-1].optimization = taken[subgraph, node]
-        return times
+            return profile_of(session)
 
     def close(self) -> None:
         """Invalidate all handles. Memory is freed once the last view and running call are gone."""

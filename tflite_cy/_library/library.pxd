@@ -15,7 +15,7 @@ cdef class Library:
     cdef TfLiteModel *open_model(self, object buffer, tfcy_log *log) except? NULL
 
 
-cdef void *open_shared(str path, str what, object error_type) except NULL
+cdef void *open_shared(str path, str what, object error_type, bint keeps_gil) except NULL
 cdef void *find_symbol(void *handle, const char *name) noexcept
 cdef void *reporter() noexcept
 cdef str take_text(tfcy_log *log)

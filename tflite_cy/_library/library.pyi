@@ -6,6 +6,7 @@ from typing_extensions import Buffer, disjoint_base
 
 from .discovery import Candidate
 
+def has_default() -> bool: ...
 def search_default() -> tuple[Library | None, tuple[Candidate, ...]]: ...
 
 @disjoint_base

@@ -1,7 +1,6 @@
 """A TFLite C library, opened at run time."""
 
 import os
-import re
 from contextlib import nullcontext
 
 from cpython.buffer cimport PyBUF_SIMPLE, PyBuffer_Release, PyObject_GetBuffer
@@ -33,14 +32,23 @@ cdef enum:
 cdef dict defaults = {}
 
 
-cdef void *open_shared(str path, str what, object error_type) except NULL:
-    """Open a shared library for good: threads and static objects make unloading unsafe."""
+cdef void *open_shared(str path, str what, object error_type, bint keeps_gil) except NULL:
+    """Open a shared library for good: threads and static objects make unloading unsafe.
+
+    One whose initializers may call Python needs `keeps_gil`, or it could deadlock with an import.
+    """
     cdef tfcy_log log
     cdef bytes encoded = os.fsencode(path)
     if not encoded or b"\0" in encoded:
         raise error_type(f"cannot load {what}: {path!r} is not a path")
     log.length = 0
-    cdef void *handle = tfcy_open(encoded, &log)
+    cdef const char *name = encoded
+    cdef void *handle
+    if keeps_gil:
+        handle = tfcy_open(name, &log)
+    else:
+        with nogil:
+            handle = tfcy_open(name, &log)
     if handle == NULL:
         raise error_type(f"cannot load {what} {path!r}: {take_text(&log)}")
     return handle
@@ -59,6 +67,10 @@ cdef str take_text(tfcy_log *log):
     text = log.text[:log.length].decode("utf-8", "replace")
     log.length = 0
     return " ".join(dict.fromkeys([line.strip() for line in text.splitlines() if line.strip()]))
+
+
+def has_default():
+    return bool(defaults)
 
 
 def search_default():
@@ -104,7 +116,7 @@ cdef class Library:
     def _open(self, str path):
         if self.handle != NULL:
             raise LibraryError("a Library cannot be opened twice")
-        self.handle = open_shared(path, "the TFLite library", LibraryError)
+        self.handle = open_shared(path, "the TFLite library", LibraryError, False)
         self._missing = {}
         self.bind_all()
         lacking = self._missing.pop("core")
@@ -117,7 +129,8 @@ cdef class Library:
             )
         self.path = path
         self.version = self.api.Version().decode("utf-8", "replace")
-        self._release = tuple(map(int, re.findall(r"\d+", self.version)[:2]))
+        parts = self.version.split(".")[:2]
+        self._release = tuple([int(part) for part in parts if part.isdecimal()])
 
         # Banners and warnings bypass the error reporter, and no C function turns them off.
         cdef SetLogLevel set_level = <SetLogLevel>tfcy_symbol(

@@ -1,11 +1,15 @@
 """Looking inputs and outputs up by position or by name."""
 
+from __future__ import annotations
+
 import operator
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, NamedTuple, SupportsIndex
+from typing import TYPE_CHECKING, Any, NamedTuple, SupportsIndex
 
 from tflite_cy._pickling import checked_state, versioned
-from tflite_cy._schema.description import Layout, SignatureDef
+
+if TYPE_CHECKING:
+    from tflite_cy._schema.description import Layout, SignatureDef
 
 
 class Names:
@@ -21,7 +25,7 @@ class Names:
         for position, name in (*enumerate(self.names), *enumerate(self.aliases)):
             self.positions.setdefault(name, position)
 
-    def subset(self, positions: Sequence[int]) -> "Names":
+    def subset(self, positions: Sequence[int]) -> Names:
         return Names(
             self.kind, [self.names[at] for at in positions], [self.aliases[at] for at in positions]
         )

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import os
+from _thread import allocate_lock, start_new_thread
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, Generic, NoReturn, Protocol, TypeAlias, TypeVar
 from weakref import WeakValueDictionary
@@ -109,6 +111,32 @@ class Model:
         """As the constructor, but verified by `library`."""
         model = cls.__new__(cls)
         model._fill(source)
+        model._verify(library)
+        return model
+
+    @classmethod
+    def _load_while_opening(cls, source: ModelSource, open_library: Callable[[], Library]) -> Self:
+        """As `_load`, but a file is read on another thread while the library opens."""
+
+        def read() -> None:
+            # Reading it again reports any error.
+            with suppress(Exception):
+                model._fill(source)
+            done.release()
+
+        model, done = cls.__new__(cls), allocate_lock()
+        if isinstance(source, (str, os.PathLike)) and os.path.isfile(source):
+            done.acquire()
+            try:
+                start_new_thread(read, ())
+            except RuntimeError:
+                done.release()
+        try:
+            library = open_library()
+        finally:
+            done.acquire()
+        if "_program" not in vars(model):
+            model._fill(source)
         model._verify(library)
         return model
 

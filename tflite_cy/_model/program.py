@@ -1,9 +1,15 @@
 """What the runtime is given to run: a model's own bytes, or a rewritten copy."""
 
-from collections.abc import Sequence
+from __future__ import annotations
 
-from tflite_cy._schema.description import Layout
-from tflite_cy._schema.layout import read_layout
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+# No extension can load while the runtime opens, which is when the first model is read.
+from tflite_cy._schema import reader  # noqa: F401
+
+if TYPE_CHECKING:
+    from tflite_cy._schema.description import Layout
 
 
 class Program:
@@ -29,6 +35,9 @@ class Program:
     def __init__(
         self, buffer: memoryview, model_nodes: Sequence[Sequence[int | None]] | None = None
     ) -> None:
+        # The first model is read while the runtime opens, which hides this import too.
+        from tflite_cy._schema.layout import read_layout
+
         self.buffer = buffer
         self.layout: Layout = read_layout(buffer)
         self.model_nodes = model_nodes or [
@@ -47,6 +56,6 @@ class Program:
         return self._digest
 
     def model_node(self, subgraph: int, node: int | None) -> int | None:
-        """Give the user's number for a node, or None for one that a rewrite or the runtime added."""
+        """Give the user's number for a node, or None for one that was added."""
         nodes = self.model_nodes[subgraph]
         return nodes[node] if node is not None and 0 <= node < len(nodes) else None

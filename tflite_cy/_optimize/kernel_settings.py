@@ -1,9 +1,14 @@
 """What a kernel needs to know of a node, beyond what the runtime's structs show."""
 
-from collections.abc import Container
+from __future__ import annotations
 
-from tflite_cy._schema.description import Operator, Subgraph
+from collections.abc import Container
+from typing import TYPE_CHECKING
+
 from tflite_cy._schema.op_traits import DETECTION_POSTPROCESS, MEDIAPIPE_TRANSPOSE_CONV
+
+if TYPE_CHECKING:
+    from tflite_cy._schema.description import Operator, Subgraph
 
 # The operands that a float kernel needs to be constants.
 _WEIGHTS = {

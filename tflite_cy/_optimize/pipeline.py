@@ -85,18 +85,3 @@ def _offer_nodes(
                 except Exception as error:
                     log(f"leaving node {index} ({node.name}) unoptimized: {error!r}")
     return host
-
-
-def kernel_names(native: NativeInterpreter) -> dict[tuple[int, int | None], str]:
-    """The optimization that runs each of our nodes, by the program's subgraph and node."""
-    claims = native.kernels.claims if native.kernels else {}
-    return {place: claim.name for place, claim in claims.items()}
-
-
-def optimized_nodes(native: NativeInterpreter, program: Program) -> dict[str, tuple[int, ...]]:
-    """By optimization, the nodes that it took from the user's main graph."""
-    found: dict[str, list[int]] = {}
-    for (subgraph, index), name in sorted(kernel_names(native).items()):
-        if (node := program.model_node(subgraph, index)) is not None:
-            found.setdefault(name, []).extend([node] if subgraph == 0 else [])
-    return program.rewrites | {name: tuple(nodes) for name, nodes in found.items()}

@@ -1,8 +1,8 @@
 """Rewrites uint8 layers as int8, for which XNNPACK has far quicker kernels.
 
-An activation only changes its zero point. Weights lose theirs, and nearly every channel then fits in
-int8. The few that do not are scaled down, which is what moves the results. Each of the model's
-tensors keeps its type: an int8 twin stands beside it, and a QUANTIZE node joins the two where needed.
+An activation only changes its zero point. Weights lose theirs, and nearly every channel then fits
+in int8. The few that do not are scaled down, which is what moves the results. Each of the model's
+tensors keeps its type: an int8 twin stands beside it, joined by a QUANTIZE node where needed.
 """
 
 from __future__ import annotations
@@ -10,14 +10,14 @@ from __future__ import annotations
 import numpy as np
 from numpy.typing import NDArray
 
+from tflite_cy._arrays.dtypes import BY_NAME
 from tflite_cy._model.program import Program
 from tflite_cy._schema.description import Operator, Subgraph, TensorInfo
 from tflite_cy._schema.fields import ModelField, NamedIndexField
 from tflite_cy._schema.reader import Reader
 from tflite_cy._schema.writer import GraphWriter
 
-# The file's codes for the types.
-_INT32, _INT8 = 2, 9
+_INT32, _INT8 = BY_NAME["int32"].file_code, BY_NAME["int8"].file_code
 # The axis of the weights that counts output channels.
 _LAYERS = {"CONV_2D": 0, "DEPTHWISE_CONV_2D": 3, "FULLY_CONNECTED": 0}
 # These follow their inputs into int8, which saves converting there and back.

@@ -125,7 +125,7 @@ cdef void *plugin_function(void *plugin, str path, str name) except NULL:
 
 def create_plugin(str path, dict options):
     """Create a plugin's delegate. `options` maps str to str."""
-    cdef void *plugin = open_shared(path, "the delegate library", DelegateError)
+    cdef void *plugin = open_shared(path, "the delegate library", DelegateError, True)
     cdef void *create = plugin_function(plugin, path, "tflite_plugin_create_delegate")
     cdef void *destroy = plugin_function(plugin, path, "tflite_plugin_destroy_delegate")
     cdef list strings = [text.encode() for text in (*options, *options.values())]

@@ -1,8 +1,12 @@
 """Every table about ops, and the questions that each one answers."""
 
-from collections.abc import Iterable
+from __future__ import annotations
 
-from .description import Operator, Subgraph
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from .description import Operator, Subgraph
 
 # Names
 

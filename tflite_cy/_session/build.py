@@ -8,7 +8,7 @@ from contextlib import nullcontext
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from tflite_cy._arrays.shapes import MAX_XNNPACK_RANK, checked_shape
-from tflite_cy._library.library import Library
+from tflite_cy._library.library import Library, has_default
 from tflite_cy._library.messages import log
 from tflite_cy._model.model import Model
 from tflite_cy._optimize import pipeline
@@ -57,6 +57,8 @@ class InterpreterBuilder(NamedTuple):
         chosen = given.library
         if chosen is not None and not isinstance(chosen, Library):
             chosen = Library(chosen)
+        if not (chosen or has_default() or isinstance(source, Model)):
+            source = Model._load_while_opening(source, Library.default)
         library = chosen or Library.default()
         model = source if isinstance(source, Model) else Model._load(source, library)
         _check_declared_sizes(model)
@@ -74,9 +76,9 @@ class InterpreterBuilder(NamedTuple):
 
             program = keep_tensors(program, options.keep)
         # Delegates must see the model's own nodes, and only XNNPACK gains by a rewrite.
-        if self.level == "fast" and not (options.delegates or options.use_nnapi):
-            if self._replace(program=program)._wants_xnnpack():
-                program = pipeline.rewrite(program, self.library, options.num_threads)
+        may_rewrite = self.level == "fast" and not (options.delegates or options.use_nnapi)
+        if may_rewrite and self._wants_xnnpack():
+            program = pipeline.rewrite(program, self.library, options.num_threads)
         return self._replace(program=program)
 
     def build(self, shapes: Shapes, profiler: Profiler | None) -> Built:
@@ -210,6 +212,6 @@ def _check_declared_sizes(model: Model) -> None:
     for graph in model._layout.subgraphs:
         for info in graph.tensors:
             # The full check is too slow to run on every tensor.
-            if info.data is None and not 0 < math.prod(info.shape) < 1 << 20:
+            if info.data is None and not 0 < math.prod(info.shape) < 1 << 22:
                 what = f"tensor {info.name!r} of {model._name}"
                 checked_shape(info.shape, info.element.bits, what)

@@ -102,20 +102,22 @@ static VNNI size_t pack_block(tflk_site *site, ptrdiff_t first, int16_t *words, 
         head->biases[at] = (int32_t)((uint32_t)integer_at(INPUT(2), first + at) - sum * layer->input_zero);
         head->scales[at] = output_scale(site, first + at);
     }
-    int32_t *weights = (int32_t *)(packed + size), *places = (int32_t *)(words + BLOCK * length);
+    /* A group is moved as the float that has its bits. */
+    float *weights = (float *)(packed + size);
+    int32_t *places = (int32_t *)(words + BLOCK * length);
     int32_t count = 0;
     for (ptrdiff_t start = 0; start < groups; start += 16)
         for (uint64_t wanted = first_bytes(4 * (groups - start)), left; wanted; wanted = left) {
-            union { __m512i vector; int32_t groups[16]; } taken[BLOCK];
+            union { __m512i vector; float groups[16]; } taken[BLOCK];
             left = 0;
             for (ptrdiff_t at = 0; at < width; at++)
                 left |= take_bytes(words + at * length + 4 * start, &taken[at].vector);
-            for (int group = 0; group < 16; group++)
-                if (wanted >> 4 * group & 15) {
-                    for (ptrdiff_t at = 0; at < width; at++)
-                        *weights++ = taken[at].groups[group];
-                    places[count++] = (int32_t)start + group;
-                }
+            for (int group = 0, end; group < 16; group = end + 1) {
+                for (end = group; end < 16 && wanted >> 4 * end & 15; end++)
+                    places[count++] = (int32_t)start + end;
+                tflk_avx512.transpose(taken[0].groups + group, 16, width, end - group, weights, width);
+                weights += (end - group) * width;
+            }
         }
     head->vectors = (int32_t)width / 16;
     head->groups = count;
@@ -134,6 +136,8 @@ static void *pack(tflk_site *site)
     char *packed = tflk_allocate(blocks * (sizeof(block) + 3 * groups * (4 * BLOCK + 4)));
     int16_t *words = tflk_allocate(groups * (BLOCK * 8 + 3 * 4));
     size_t size = blocks * sizeof(block);
+    if (packed)
+        tflk_prefault(packed, size + INPUT(1)->bytes);
     for (size_t at = 0; packed && words && at < blocks; at++)
         size = pack_block(site, (ptrdiff_t)at * BLOCK, words, (block *)packed + at, packed, size);
     tflk_release(words ? (void *)words : packed);

@@ -1,7 +1,11 @@
 /* The runtime gives each node its own copy of a kernel's function pointers, and shows that copy to
  * delegates. Pointing it at the functions here changes who computes the node, and nothing else: the
  * builtin `prepare` still checks and sizes it, and the builtin `invoke` is there to fall back on. */
+#define _DEFAULT_SOURCE
 #include <stdlib.h>
+#ifdef __linux__
+#include <sys/mman.h>
+#endif
 
 #include "kernel.h"
 
@@ -56,6 +60,16 @@ void *tflk_allocate(size_t size)
     unsigned char *block = start + 64 - (uintptr_t)start % 64;
     block[-1] = (unsigned char)(block - start);
     return block;
+}
+
+void tflk_prefault(void *block, size_t size)
+{
+#ifdef MADV_POPULATE_WRITE
+    size_t skipped = -(uintptr_t)block % 4096;
+    if (size > skipped + 4 * 4096)
+        madvise((char *)block + skipped, (size - skipped) / 4096 * 4096, MADV_POPULATE_WRITE);
+#endif
+    (void)block, (void)size;
 }
 
 void tflk_release(void *block)
