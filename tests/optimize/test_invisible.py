@@ -239,8 +239,8 @@ def test_tune_holds_the_level():
 
 
 def test_a_pass_that_fails_is_logged_and_left_out(monkeypatch, caplog, expected):
-    def settings_of(graph, node, claimed):
-        return original(graph, node, claimed) if node.name != "RFFT2D" else 1 / 0
+    def settings_of(graph, node, *others):
+        return original(graph, node, *others) if node.name != "RFFT2D" else 1 / 0
 
     original = pipeline.settings_of
     monkeypatch.setattr(pipeline, "settings_of", settings_of)

@@ -19,19 +19,22 @@ _WEIGHTS = {
 
 
 def settings_of(
-    graph: Subgraph, node: Operator, claimed: Container[tuple[int, int]]
+    graph: Subgraph, node: Operator, unpacked: Container[int], claimed: Container[tuple[int, int]]
 ) -> tuple[float, ...] | None:
     """Give the kernel's `settings`, or None to leave the node alone.
 
-    `claimed` holds the subgraph and number of each later node that one of our kernels has.
+    `unpacked` holds the tensors that are widened from constants, and `claimed` the subgraph and
+    number of each later node that one of our kernels has.
     """
     if node.is_custom != (node.name in (DETECTION_POSTPROCESS, MEDIAPIPE_TRANSPOSE_CONV)):
         return None
     if node.name == DETECTION_POSTPROCESS:
         return _detection_settings(node)
     if node.name in _WEIGHTS:
-        operands = (node.inputs[at] for at in _WEIGHTS[node.name] if at < len(node.inputs))
-        return (all(_is_fixed(graph, index) for index in operands if index >= 0),)
+        operands = {node.inputs[at] for at in _WEIGHTS[node.name] if at < len(node.inputs)}
+        return (
+            all([at < 0 or at in unpacked or graph.tensors[at].is_constant for at in operands]),
+        )
     if node.name == "PAD":
         readers = [other for other in graph.operators if node.outputs[0] in other.inputs]
         return (
@@ -40,14 +43,6 @@ def settings_of(
             and (graph.index, readers[0].index) not in claimed,
         )
     return ()
-
-
-def _is_fixed(graph: Subgraph, index: int) -> bool:
-    return graph.tensors[index].is_constant or any(
-        node.name == "DEQUANTIZE" and graph.tensors[node.inputs[0]].is_constant
-        for node in graph.operators
-        if index in node.outputs
-    )
 
 
 def _detection_settings(node: Operator) -> tuple[float, ...] | None:
@@ -60,7 +55,7 @@ def _detection_settings(node: Operator) -> tuple[float, ...] | None:
     threshold = options.get("nms_score_threshold")
     is_per_class = options.get("use_regular_nms", False)
     if (
-        all(type(count) is int and 0 < count < 1 << 24 for count in counts)
+        all([type(count) is int and 0 < count < 1 << 24 for count in counts])
         and isinstance(threshold, (int, float))
         and isinstance(is_per_class, int)
     ):

@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING
 
 from tflite_cy._library.messages import log
 from tflite_cy._ops.kernels.host import KernelHost
+from tflite_cy._schema.op_traits import unpacked_weights
 
 from .kernel_settings import settings_of
 
@@ -49,7 +50,7 @@ def take_from_xnnpack(native: NativeInterpreter, program: Program, threads: int)
     plain = [
         graph
         for graph in graphs
-        if graph.index not in callees and all(node.name != "DENSIFY" for node in graph.operators)
+        if graph.index not in callees and "DENSIFY" not in {node.name for node in graph.operators}
     ]
     _offer_nodes(native, program, threads, plain, precedes_xnnpack=True)
 
@@ -72,13 +73,15 @@ def _offer_nodes(
     host: KernelHost = native.kernels or KernelHost(native.library, threads)
     native.kernels = host
     for graph in graphs:
+        unpacked = unpacked_weights(graph) if precedes_xnnpack else ()
+        # Backwards, so that a node's readers are settled before it.
         for (index, *_), delegate, _ in reversed(native.plans[graph.index]):
             if delegate or index >= len(graph.operators) or (graph.index, index) in host.claims:
                 continue
             node = graph.operators[index]
             if host.knows(node.name, precedes_xnnpack):
                 try:
-                    if (settings := settings_of(graph, node, host.claims)) is not None:
+                    if (settings := settings_of(graph, node, unpacked, host.claims)) is not None:
                         host.offer(
                             native, graph.index, node, precedes_xnnpack, settings, program.packed
                         )

@@ -8,7 +8,8 @@ bool tflk_takes_8bit_convolutions(const tflk_host *host)
     return host->loops == &tflk_avx512 && __builtin_cpu_supports("avx512vnni") && host->threads <= 2
            && host->runtime != TFLK_OTHER_RUNTIME;
 #else
-    return !host;
+    (void)host;
+    return false;
 #endif
 }
 

@@ -9,16 +9,15 @@
 
 #include "kernel.h"
 
-extern const tflk_kernel tflk_table, tflk_rfft, tflk_magnitude, tflk_power, tflk_slice, tflk_gather,
-    tflk_join, tflk_split, tflk_mirror_pad, tflk_pad, tflk_channelwise, tflk_thin_conv, tflk_conv_8bit, tflk_depthwise_8bit,
-    tflk_resize_8bit, tflk_lstm_float, tflk_lstm_int8, tflk_int16, tflk_arg_max, tflk_detection;
+#define EACH_KERNEL(X)                                                                    \
+    X(table) X(rfft) X(magnitude) X(power) X(slice) X(gather) X(join) X(split) X(mirror_pad) \
+    X(pad) X(channelwise) X(thin_conv) X(conv_8bit) X(depthwise_8bit) X(resize_8bit)         \
+    X(lstm_float) X(lstm_int8) X(int16) X(arg_max) X(detection)
+#define DECLARE(name) extern const tflk_kernel tflk_##name;
+#define ADDRESS(name) &tflk_##name,
 
-const tflk_kernel *const tflk_kernels[] = {
-    &tflk_table, &tflk_rfft, &tflk_magnitude, &tflk_power, &tflk_slice, &tflk_gather, &tflk_join,
-    &tflk_split, &tflk_mirror_pad, &tflk_pad, &tflk_channelwise, &tflk_thin_conv, &tflk_conv_8bit, &tflk_depthwise_8bit,
-    &tflk_resize_8bit, &tflk_lstm_float, &tflk_lstm_int8, &tflk_int16, &tflk_arg_max,
-    &tflk_detection, NULL,
-};
+EACH_KERNEL(DECLARE)
+const tflk_kernel *const tflk_kernels[] = {EACH_KERNEL(ADDRESS) NULL};
 
 const tflk_loops *tflk_loops_at(int index)
 {
@@ -194,6 +193,11 @@ tflk_site *tflk_match(tflk_host *host, const tflk_kernel *kernel, const char *op
 {
     if (builtin->external || !(kernel->precedes_xnnpack || (builtin->prepare && builtin->invoke)))
         return NULL;
+#ifdef _WIN32
+    /* An older context has no `create_ints`. */
+    if (kernel->precedes_xnnpack && host->runtime != TFLK_RUNTIME_2_23)
+        return NULL;
+#endif
     tflk_site *site = calloc(1, sizeof *site + kernel->state_size);
     if (!site)
         return NULL;

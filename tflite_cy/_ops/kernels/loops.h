@@ -10,6 +10,12 @@
 #define TFLK_NEON
 #endif
 
+#ifdef TFLK_X86
+enum { TFLK_IS_X86 = 1 };
+#else
+enum { TFLK_IS_X86 = 0 };
+#endif
+
 static inline ptrdiff_t smaller(ptrdiff_t a, ptrdiff_t b) { return a < b ? a : b; }
 static inline ptrdiff_t larger(ptrdiff_t a, ptrdiff_t b) { return a > b ? a : b; }
 static inline ptrdiff_t divide_up(ptrdiff_t a, ptrdiff_t b) { return (a + b - 1) / b; }

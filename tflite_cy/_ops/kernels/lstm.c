@@ -152,11 +152,9 @@ static bool set_scale(tflk_multiplier *multiplier, float real)
 
 static bool matches_int8(tflk_site *site)
 {
-#ifndef TFLK_X86
     /* On Arm the builtin kernel is vectorized already, and has its own rounding. */
-    if (site)
+    if (!TFLK_IS_X86)
         return false;
-#endif
     state *self = site->state;
     tflk_int8_step *step = &self->step;
     const tflk_tensor *hidden = tflk_among(site, site->node->intermediates, 4);

@@ -6,11 +6,9 @@ typedef struct { bool aligns_corners, centres_pixels; } options;
 
 static bool matches(tflk_site *site)
 {
-#ifndef TFLK_X86
-    /* Elsewhere the compiler may have fused the float steps of `sample_at` in the runtime. */
-    if (site)
+    /* Elsewhere the runtime's compiler may have fused the float steps of `sample_at`. */
+    if (!TFLK_IS_X86)
         return false;
-#endif
     const tflk_tensor *input = INPUT(0), *size = INPUT(1), *output = OUTPUT(0);
     const options *given = site->node->options;
     if (!has_arity(site, 2, 1) || !given || (given->aligns_corners && given->centres_pixels)
