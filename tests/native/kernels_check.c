@@ -3,9 +3,9 @@
 
      kernels_check LIBRARY < JOBS
 
-   Each job is a line: MODEL OP NODE XNNPACK SETTING SETTING SETTING SETTING. The inputs are read from
-   MODEL.inputs, and the outputs go to MODEL.theirs and MODEL.ours. For each job it prints the name
-   of the loops if one of our kernels ran, and else "-". */
+   Each job is a line: MODEL OP NODE XNNPACK SETTING SETTING SETTING SETTING. The inputs are read
+   from MODEL.inputs, and the outputs go to MODEL.theirs and MODEL.ours. For each job it prints the
+   name of the loops if one of our kernels ran, and else "-". */
 
 #include <dlfcn.h>
 #include <stdio.h>
@@ -41,7 +41,8 @@ static int remember_context(tflk_context *given, void *probe)
 
 static void apply(void *interpreter, void *applied)
 {
-    REQUIRE(CALL(int, InterpreterModifyGraphWithDelegate, (void *, void *))(interpreter, applied) == 0);
+    REQUIRE(CALL(int, InterpreterModifyGraphWithDelegate, (void *, void *))(interpreter, applied)
+            == 0);
 }
 
 static void transfer(void *interpreter, const char *model, const char *suffix, bool is_input)
@@ -54,8 +55,9 @@ static void transfer(void *interpreter, const char *model, const char *suffix, b
                          : CALL(int, InterpreterGetOutputTensorCount, (void *))(interpreter);
     for (int at = 0; at < count; at++) {
         tflk_tensor *tensor =
-            is_input ? CALL(tflk_tensor *, InterpreterGetInputTensor, (void *, int))(interpreter, at)
-                     : CALL(tflk_tensor *, InterpreterGetOutputTensor, (void *, int))(interpreter, at);
+            is_input
+                ? CALL(tflk_tensor *, InterpreterGetInputTensor, (void *, int))(interpreter, at)
+                : CALL(tflk_tensor *, InterpreterGetOutputTensor, (void *, int))(interpreter, at);
         REQUIRE(tensor->bytes == (is_input ? fread(tensor->data, 1, tensor->bytes, file)
                                            : fwrite(tensor->data, 1, tensor->bytes, file)));
     }
@@ -106,7 +108,8 @@ static bool run(const char *path, const char *op, int index, bool xnnpack, const
 int main(int count, char **arguments)
 {
     REQUIRE(count == 2 && (library = dlopen(arguments[1], RTLD_NOW)));
-    tflk_host host = {.threads = 1, .runtime = tflk_runtime_of(CALL(const char *, Version, (void))())};
+    tflk_host host = {.threads = 1,
+                      .runtime = tflk_runtime_of(CALL(const char *, Version, (void))())};
     host.tensor = CALL(tflk_tensor *, OpaqueContextGetOpaqueTensor, (tflk_context *, int));
     for (int at = 0; tflk_loops_at(at); at++)
         host.loops = tflk_loops_at(at);
@@ -117,7 +120,9 @@ int main(int count, char **arguments)
     char path[1024], op[48];
     int node, xnnpack;
     double s[TFLK_MAX_SETTINGS];
-    while (scanf("%1023s %47s %d %d %lf %lf %lf %lf", path, op, &node, &xnnpack, s, s + 1, s + 2, s + 3) == 8) {
+    while (scanf("%1023s %47s %d %d %lf %lf %lf %lf", path, op, &node, &xnnpack, s, s + 1, s + 2,
+                 s + 3)
+           == 8) {
         run(path, op, node, xnnpack, s, NULL);
         puts(run(path, op, node, xnnpack, s, &host) ? tflk_loops_name(host.loops) : "-");
     }

@@ -1,5 +1,6 @@
 """The optimizer changes nothing that a program can see, unless it asks."""
 
+import contextlib
 import json
 import logging
 import pickle
@@ -220,9 +221,9 @@ def test_compat_gets_it_and_shows_the_official_plan(monkeypatch, expected):
     def readable(net):
         for details in net.get_tensor_details():
             try:
-                yield net.get_tensor(details["index"]).shape
+                yield details["index"], net.get_tensor(details["index"]).shape
             except ValueError:
-                yield None
+                continue
 
     ours, is_optimized = load()
     resolver = compat.OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES
@@ -230,7 +231,28 @@ def test_compat_gets_it_and_shows_the_official_plan(monkeypatch, expected):
     monkeypatch.setenv("TFLITE_CY_OPTIMIZE", "off")
     plain, is_optimized = load()
     assert not is_optimized and repr(ours._get_ops_details()) == repr(plain._get_ops_details())
-    assert list(readable(ours)) == list(readable(plain))
+    assert set(readable(ours)) <= set(readable(plain))
+
+
+def test_compat_gives_an_inner_tensor_its_own_values_or_refuses():
+    m, shape = cases.Maker(0), [1, 1024, 4]
+    chain = [m.graph.input("", shape=shape)]
+    for step in range(8):
+        chain.append((m.graph.output if step == 7 else m.graph.tensor)("", shape=shape))
+        op = "REVERSE_V2" if step % 2 else "MUL"
+        m.graph.op(op, [chain[-2], m.graph.constant([1] if step % 2 else [2.0] * 4)], chain[-1:])
+    model, x = m.model.build(), m.values("float32", shape)
+    truth, net = tfl.Interpreter(model, keep=chain), compat.Interpreter(model_content=model)
+    truth.run(x)
+    net.allocate_tensors()
+    net.set_tensor(0, x)
+    net.invoke()
+    given = []
+    for index in chain[1:-1]:
+        with contextlib.suppress(ValueError):
+            assert np.array_equal(net.get_tensor(index), truth.tensor(index).read())
+            given.append(index)
+    assert chain[-2] in given and chain[1] not in given
 
 
 def test_tune_holds_the_level():

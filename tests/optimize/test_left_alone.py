@@ -84,6 +84,14 @@ LEFT_ALONE = {
     "shrinking an image": one_node(
         "RESIZE_BILINEAR", [("int8", [1, 80, 80, 4], Q), ints(40, 40)], ("int8", [1, 40, 40, 4], Q)
     ),
+    "one scale on another axis": one_node(
+        "RESIZE_BILINEAR",
+        [("int8", [1, 9, 9, 4], Q | {"axis": 3}), ints(40, 40)],
+        ("int8", [1, 40, 40, 4], Q),
+    ),
+    "weights with one scale on another axis": conv(
+        "uint8", ones("uint8", 8, 3, 3, 8, axis=3, **Q), ones("int32", 8, scale=0.0025)
+    ),
     "peepholes": cases.lstm(cases.Maker(0), peepholes=True),
     "the largest of int32": one_node("ARG_MAX", [("int32", [20, 20]), ints(1)], ("int32", [20])),
 }
@@ -166,3 +174,22 @@ def test_odd_shapes_run_or_are_refused_and_leave_the_interpreter_whole(family):
             assert net.outputs[0].shape[0] >= 1
         net.resize_input(0, case.feeds[0][0].shape)
         np.testing.assert_array_equal(net.run(*case.feeds[0]), expected)
+
+
+def test_weights_that_are_widened_to_another_shape_than_declared():
+    m = cases.Maker(0)
+    x, weights = m.graph.input("", *IMAGE), m.graph.tensor("", shape=[1, 5, 5, 8])
+    m.graph.op("DEQUANTIZE", [m.graph.constant(np.ones([1, 6, 6, 8], np.float16))], [weights])
+    y = m.graph.output("", shape=[1, 32, 32, 1])
+    m.graph.op("CONV_2D", [x, weights, m.graph.constant([0.0])], [y])
+    assert tfl.Interpreter(m.model.build()).optimizations == ()
+
+
+@pytest.mark.parametrize("readers", [1, 2])
+def test_nodes_that_share_a_variable_keep_their_order(readers):
+    m, shape = cases.Maker(0), [1, 1024, 4]
+    x, state = m.graph.input("", shape=shape), m.graph.tensor("", shape=[4], variable=True)
+    m.graph.op("MUL", [x, m.graph.constant([1.0, 2, 3, 4])], [m.graph.output("", shape=shape)])
+    for _ in range(readers):
+        m.graph.op("NEG", [state], [m.graph.output("", shape=[4])])
+    assert bool(tfl.Interpreter(m.model.build()).optimizations) == (readers == 1)

@@ -18,12 +18,24 @@ _WEIGHTS = {
 }
 
 
+def widened_constants(graph: Subgraph) -> set[int]:
+    """The results of DEQUANTIZE on a constant, if they have the shape that they will be given."""
+    return {
+        result
+        for node in graph.operators
+        if node.name == "DEQUANTIZE" and not node.is_custom
+        for source, result in zip(node.inputs, node.outputs, strict=False)
+        if graph.tensors[source].is_constant
+        and graph.tensors[source].shape == graph.tensors[result].shape
+    }
+
+
 def settings_of(
     graph: Subgraph, node: Operator, unpacked: Container[int], claimed: Container[tuple[int, int]]
 ) -> tuple[float, ...] | None:
     """Give the kernel's `settings`, or None to leave the node alone.
 
-    `unpacked` holds the tensors that are widened from constants, and `claimed` the subgraph and
+    `unpacked` is the graph's `widened_constants`, and `claimed` the subgraph and
     number of each later node that one of our kernels has.
     """
     if node.is_custom != (node.name in (DETECTION_POSTPROCESS, MEDIAPIPE_TRANSPOSE_CONV)):

@@ -14,9 +14,8 @@ from typing import TYPE_CHECKING
 
 from tflite_cy._library.messages import log
 from tflite_cy._ops.kernels.host import KernelHost
-from tflite_cy._schema.op_traits import unpacked_weights
 
-from .kernel_settings import settings_of
+from .kernel_settings import settings_of, widened_constants
 
 if TYPE_CHECKING:
     from tflite_cy._library.library import Library
@@ -31,7 +30,8 @@ def is_supported(library: Library) -> bool:
 
 
 def rewrite(program: Program, library: Library, threads: int) -> Program:
-    if KernelHost(library, threads).takes_8bit_convolutions:
+    is_needless = KernelHost(library, threads).takes_8bit_convolutions
+    if is_needless or not _may_be_split(program.layout.subgraphs[0]):
         return program
     from .uint8_as_int8 import uint8_as_int8
 
@@ -45,14 +45,21 @@ def rewrite(program: Program, library: Library, threads: int) -> Program:
 def take_from_xnnpack(native: NativeInterpreter, program: Program, threads: int) -> None:
     """Hide nodes from XNNPACK. Once it is applied, call ``native.kernels.install``."""
     graphs = program.layout.subgraphs
-    # XNNPACK may pass over a callee or copy its nodes, and has its own plan for a sparse graph.
-    callees = {callee for graph in graphs for callee in graph.callees}
-    plain = [
-        graph
-        for graph in graphs
-        if graph.index not in callees and "DENSIFY" not in {node.name for node in graph.operators}
-    ]
-    _offer_nodes(native, program, threads, plain, precedes_xnnpack=True)
+    # XNNPACK may pass over any other graph, or copy its nodes.
+    entry_points = {0, *[entry.subgraph for entry in program.layout.signatures]}
+    entry_points -= {callee for graph in graphs for callee in graph.callees}
+    free = [graphs[index] for index in sorted(entry_points) if _may_be_split(graphs[index])]
+    _offer_nodes(native, program, threads, free, precedes_xnnpack=True)
+
+
+def _may_be_split(graph: Subgraph) -> bool:
+    """Whether XNNPACK's partitions can change with no effect on the results.
+
+    It has its own plan for a sparse graph, and nothing orders two nodes that share a variable.
+    """
+    variables = {info.index for info in graph.tensors if info.is_variable}
+    uses = [index for node in graph.operators for index in variables.intersection(node.inputs)]
+    return len(uses) == len(set(uses)) and "DENSIFY" not in {node.name for node in graph.operators}
 
 
 def take_builtin_nodes(native: NativeInterpreter, program: Program, threads: int) -> None:
@@ -73,7 +80,7 @@ def _offer_nodes(
     host: KernelHost = native.kernels or KernelHost(native.library, threads)
     native.kernels = host
     for graph in graphs:
-        unpacked = unpacked_weights(graph) if precedes_xnnpack else ()
+        unpacked = widened_constants(graph) if precedes_xnnpack else ()
         # Backwards, so that a node's readers are settled before it.
         for (index, *_), delegate, _ in reversed(native.plans[graph.index]):
             if delegate or index >= len(graph.operators) or (graph.index, index) in host.claims:

@@ -153,7 +153,7 @@ def unpacked_weights(graph: Subgraph) -> set[int]:
     unpacked: set[int] = set()
     for node in graph.operators:
         if node.name in UNPACKS_WEIGHTS and all(
-            [index in unpacked or graph.tensors[index].is_constant for index in node.inputs]
+            index in unpacked or graph.tensors[index].is_constant for index in node.inputs
         ):
             unpacked.update(node.outputs)
     return unpacked

@@ -18,10 +18,16 @@ class Step(NamedTuple):
     outputs: list[int]
 
 
+def is_replanned(native: NativeInterpreter) -> bool:
+    """Whether the optimizer took nodes from XNNPACK, and so changed its partitions."""
+    claims = native.kernels.claims.values() if native.kernels else ()
+    return any([claim.precedes_xnnpack for claim in claims])
+
+
 def steps_of(session: Session, subgraph: int) -> list[Step]:
     """The official binding's steps, so without the optimizer. The caller holds the lock."""
     native = session.native
-    if native.kernels and any(claim.precedes_xnnpack for claim in native.kernels.claims.values()):
+    if is_replanned(native):
         native, _ = session.builder._replace(level=False).build(session.input_shapes(), None)
     return _steps(native, subgraph)
 
@@ -40,13 +46,14 @@ def _steps(native: NativeInterpreter, subgraph: int) -> list[Step]:
     return steps
 
 
-def placed_tensors(session: Session, subgraph: int) -> frozenset[int]:
+def placed_tensors(session: Session, subgraph: int) -> dict[int, list[int]]:
     """The tensors that each planning gives memory. Any other may hold a pointer to freed memory.
 
-    What XNNPACK would hide stays hidden under the optimizer, since its memory is reused.
+    What XNNPACK would hide stays hidden under the optimizer. Its plan also reuses memory in
+    another way, so each tensor then comes with those that are written after it.
     """
-    official, real = (
-        frozenset(index for step in steps for index in step.outputs)
-        for steps in (steps_of(session, subgraph), _steps(session.native, subgraph))
-    )
-    return official & real
+    placed = {index for step in steps_of(session, subgraph) for index in step.outputs}
+    if not is_replanned(session.native):
+        return {index: [] for index in placed}
+    order = [index for step in _steps(session.native, subgraph) for index in step.outputs]
+    return {index: order[at + 1 :] for at, index in enumerate(order) if index in placed}

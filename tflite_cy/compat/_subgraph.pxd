@@ -12,7 +12,7 @@ cdef class Subgraph:
     cdef dict requested         # the shapes that wait, by tensor index
     cdef dict early_strings     # strings that were set before the allocation, by memory
     cdef list viewed            # those that have had a view
-    cdef frozenset placed       # the inner tensors that have memory under `placed_by`
+    cdef dict placed            # the inner tensors that have memory under `placed_by`
     cdef list placed_by
     cdef bint hides_inner
 
@@ -24,6 +24,7 @@ cdef class Subgraph:
     cdef int allocate(self) except -1
     cdef int invoke(self) except -1
     cdef bint is_variable(self, TensorMemory memory) except -1
+    cdef bint is_overwritten(self, int index) except -1
     cdef str find_data(self, TensorMemory memory)
     cdef bint is_writable(self, TensorMemory memory) except -1
     cdef int write(self, TensorMemory memory, cnp.ndarray array) except -1

@@ -7,6 +7,7 @@ from libc.string cimport memmove
 from tflite_cy._arrays.type_codes cimport STRING
 from tflite_cy._library.capi cimport MEMORY_ARENA, MEMORY_DYNAMIC, MEMORY_PERSISTENT, TfLiteTensor
 from tflite_cy._library.sync cimport tfcy_load
+from tflite_cy._runtime.interpreter cimport NativeInterpreter
 from tflite_cy._runtime.tensor_memory cimport CONSTANT, INNER, INPUT, LARGE_COPY
 from tflite_cy._tensor.tensor cimport pin
 
@@ -125,6 +126,23 @@ cdef class Subgraph:
     cdef bint is_variable(self, TensorMemory memory) except -1:
         return self.graph.layout.tensors[memory.place.index].is_variable
 
+    cdef bint is_overwritten(self, int index) except -1:
+        """Whether a later node's output, or any node's scratch tensor, shares a tensor's memory."""
+        cdef NativeInterpreter native = self.graph.native
+        cdef TfLiteTensor *tensor = native.tensor(self.graph.index, index)
+        cdef size_t start = <size_t>native.api.TensorData(tensor), other_start
+        cdef size_t end = start + native.api.TensorByteSize(tensor)
+        later = self.placed[index]
+        if not later:
+            return False
+        count = native.contexts[self.graph.index].tensor_count
+        for other in (*later, *range(len(self.graph.layout.tensors), count)):
+            tensor = native.tensor(self.graph.index, other)
+            other_start = <size_t>native.api.TensorData(tensor)
+            if 0 < other_start < end and start < other_start + native.api.TensorByteSize(tensor):
+                return True
+        return False
+
     cdef str find_data(self, TensorMemory memory):
         """Make `memory.place` safe to use, or say why it has no data. A pointer proves nothing."""
         cdef Graph graph = self.graph
@@ -141,6 +159,8 @@ cdef class Subgraph:
                         self.placed = placed_tensors(self.session, graph.index)
                         self.placed_by = graph.native.plans
                     if self.hides_inner or memory.place.index not in self.placed:
+                        return _messages.NOT_KEPT
+                    if self.is_overwritten(memory.place.index):
                         return _messages.NOT_KEPT
         # The graph itself keeps its inputs and outputs up to date.
         if memory.role == INNER or memory.role == CONSTANT:

@@ -52,8 +52,8 @@ static int invoke(tflk_site *site)
     for (ptrdiff_t first = 0, count; first < total; first += count) {
         count = smaller(most, group - first % group);
         if (reads_words) {
-            loops->find_best_bytes((const uint8_t *)input->data + first * length, count, length, flip,
-                                   found);
+            loops->find_best_bytes((const uint8_t *)input->data + first * length, count, length,
+                                   flip, found);
         } else if (inner == 1) {
             read_values(site, input, first * length, count * length, rows);
             loops->transpose(rows, length, count, length, tile, count);
@@ -61,8 +61,8 @@ static int invoke(tflk_site *site)
             read_values(site, input, first * length, count * length, tile);
         } else {
             for (ptrdiff_t row = 0; row < length; row++)
-                read_values(site, input, (first / inner * length + row) * inner + first % inner, count,
-                            tile + row * count);
+                read_values(site, input, (first / inner * length + row) * inner + first % inner,
+                            count, tile + row * count);
         }
         /* Each runtime has its own way with NaN. */
         if (!reads_words && !loops->find_best(tile, length, count, sign, best, found))

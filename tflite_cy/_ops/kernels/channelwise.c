@@ -17,16 +17,21 @@ static bool matches(tflk_site *site)
     const tflk_tensor *input = INPUT(0), *constants = INPUT(1);
     const int *activation = site->node->options;
     if (!site->settings[0] || !has_arity(site, 2, 1) || !is_plain(input, TFCY_FLOAT32)
-        || !is_plain(constants, TFCY_FLOAT32) || !is_plain(OUTPUT(0), TFCY_FLOAT32) || is_constant(input)
-        || RANK(constants) < 1 || RANK(input) < larger(RANK(constants), 2))
+        || !is_plain(constants, TFCY_FLOAT32) || !is_plain(OUTPUT(0), TFCY_FLOAT32)
+        || is_constant(input) || RANK(constants) < 1 || RANK(input) < larger(RANK(constants), 2))
         return false;
-    self->operation = IS_OP("ADD") ? TFLK_ADD : IS_OP("SUB") ? TFLK_SUBTRACT : IS_OP("MUL") ? TFLK_MULTIPLY : TFLK_PRELU;
+    self->operation = IS_OP("ADD")   ? TFLK_ADD
+                      : IS_OP("SUB") ? TFLK_SUBTRACT
+                      : IS_OP("MUL") ? TFLK_MULTIPLY
+                                     : TFLK_PRELU;
     self->channels = LAST_DIM(constants);
     return self->channels > 1 && self->channels <= MAX_CHANNELS / site->host->threads
            && count_of(constants) == self->channels && LAST_DIM(input) == self->channels
-           && (count_of(input) >= MIN_PIXELS * self->channels || (RANK(input) == 4 && is_free(input, 2)))
+           && (count_of(input) >= MIN_PIXELS * self->channels
+               || (RANK(input) == 4 && is_free(input, 2)))
            && site->host->lanes > 1
-           && activation_range(activation && !IS_OP("PRELU") ? *activation : TFLK_LINEAR, &self->low, &self->high);
+           && activation_range(activation && !IS_OP("PRELU") ? *activation : TFLK_LINEAR,
+                               &self->low, &self->high);
 }
 
 static int prepare(tflk_site *site)
@@ -35,6 +40,8 @@ static int prepare(tflk_site *site)
     const tflk_tensor *input = INPUT(0);
     const int rank = (int)larger(RANK(input), RANK(INPUT(1)));
     const ptrdiff_t last = RANK(input) ? LAST_DIM(input) : 1;
+    if (count_of(INPUT(1)) != self->channels)
+        return tflk_fail(site, "the constants do not have the shape that the model declares");
     if (rank > TFLK_MAX_RANK || (last != self->channels && last != 1))
         return tflk_fail(site, "the operands' shapes do not broadcast");
     if (!tflk_need_scratch(site, 4 * REPEATS * MAX_CHANNELS))

@@ -15,7 +15,8 @@ typedef struct {
     int32_t biases[BLOCK];
     float scales[BLOCK];
     int32_t vectors, groups;
-    size_t weights, places; /* Offsets in the packed block: [groups][vectors][16][4], and [groups]. */
+    size_t weights,
+        places; /* Offsets in the packed block: [groups][vectors][16][4], and [groups]. */
     char padding[40];
 } block;
 
@@ -52,10 +53,12 @@ static bool matches(tflk_site *site)
     layer->x = (tflk_window){.stride = options->stride_x, .dilation = options->dilation_x};
     if (!tflk_describe_layer(site, layer, 0, options->activation))
         return false;
-    /* XNNPACK has VNNI kernels for int8. They pad each pixel's channels to a whole step, and end each
-     * sum with a reduction, so they lose only where those count. */
-    bool is_shallow = layer->x.size > 1 ? layer->inputs < 4 : layer->y.size == 1 && layer->inputs % 8 == 0 && !has_amx;
-    return !layer->flip || (is_shallow && site->host->threads == 1 && count_of(OUTPUT(0)) >= 1 << 12);
+    /* XNNPACK has VNNI kernels for int8. They pad each pixel's channels to a whole step, and end
+     * each sum with a reduction, so they lose only where those count. */
+    bool is_shallow = layer->x.size > 1 ? layer->inputs < 4
+                                        : layer->y.size == 1 && layer->inputs % 8 == 0 && !has_amx;
+    return !layer->flip
+           || (is_shallow && site->host->threads == 1 && count_of(OUTPUT(0)) >= 1 << 12);
 }
 
 /* The weights of one channel as words, less their zero point, with each run padded by zeros. */
@@ -64,7 +67,8 @@ static VNNI int32_t read_channel(tflk_site *site, ptrdiff_t channel, int16_t *re
     const tflk_layer *layer = site->state;
     const tflk_tensor *weights = INPUT(1);
     const ptrdiff_t run = run_length(layer), depth = product(weights, 1, 4);
-    const uint8_t *restrict source = (const uint8_t *)weights->data + channel * depth, flip = layer->flip;
+    const uint8_t *restrict source = (const uint8_t *)weights->data + channel * depth,
+                            flip = layer->flip;
     const int16_t zero = (int16_t)(flip ? flip : weights->zero_point);
     int32_t sum = 0;
     for (ptrdiff_t start = 0; start < depth; start += run, words += round_up(run, 4))
@@ -95,11 +99,13 @@ static VNNI size_t pack_block(tflk_site *site, ptrdiff_t first, int16_t *words, 
 {
     const tflk_layer *layer = site->state;
     const ptrdiff_t groups = group_count(layer), length = round_up(groups, 16) * 4;
-    const ptrdiff_t channels = smaller(BLOCK, layer->outputs - first), width = round_up(channels, 16);
+    const ptrdiff_t channels = smaller(BLOCK, layer->outputs - first),
+                    width = round_up(channels, 16);
     memset(words, 0, 2 * (size_t)(width * length));
     for (ptrdiff_t at = 0; at < channels; at++) {
         uint32_t sum = (uint32_t)read_channel(site, first + at, words + at * length);
-        head->biases[at] = (int32_t)((uint32_t)integer_at(INPUT(2), first + at) - sum * layer->input_zero);
+        head->biases[at] =
+            (int32_t)((uint32_t)integer_at(INPUT(2), first + at) - sum * layer->input_zero);
         head->scales[at] = output_scale(site, first + at);
     }
     /* A group is moved as the float that has its bits. */
@@ -115,7 +121,8 @@ static VNNI size_t pack_block(tflk_site *site, ptrdiff_t first, int16_t *words, 
             for (int group = 0, end; group < 16; group = end + 1) {
                 for (end = group; end < 16 && wanted >> 4 * end & 15; end++)
                     places[count++] = (int32_t)start + end;
-                tflk_avx512.transpose(taken[0].groups + group, 16, width, end - group, weights, width);
+                tflk_avx512.transpose(taken[0].groups + group, 16, width, end - group, weights,
+                                      width);
                 weights += (end - group) * width;
             }
         }
@@ -219,7 +226,8 @@ INLINE ptrdiff_t multiply_rows(const tile *job, ptrdiff_t at, ptrdiff_t count, c
         uint8_t *output = job->output + at * step;
         UNROLL for (int row = 0; row < rows; row++) {
             __m512i bytes = requantize(sums[row], vectors, (const __m512 *)head->scales, range);
-            _mm512_mask_storeu_epi8(output + row * step, used, _mm512_permutexvar_epi32(order, bytes));
+            _mm512_mask_storeu_epi8(output + row * step, used,
+                                    _mm512_permutexvar_epi32(order, bytes));
         }
     }
     return at;
@@ -291,8 +299,8 @@ static int invoke(tflk_site *site)
     for (ptrdiff_t image = 0; image < DIM(input, 0); image++)
         for (ptrdiff_t top = 0; top < layer->y.output; top += layer->band) {
             const ptrdiff_t rows = smaller(layer->band, layer->y.output - top);
-            tflk_pad_band(layer, (const uint8_t *)input->data + image * product(input, 1, 4), top, rows,
-                          1, site->host->scratch);
+            tflk_pad_band(layer, (const uint8_t *)input->data + image * product(input, 1, 4), top,
+                          rows, 1, site->host->scratch);
             output = convolve(site, site->host->scratch, rows, layer->x.output, output);
         }
     return TFLK_OK;

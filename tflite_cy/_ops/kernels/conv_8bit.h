@@ -41,8 +41,9 @@ static inline float output_scale(tflk_site *site, ptrdiff_t channel)
 
 static inline int weight_at(const tflk_tensor *weights, ptrdiff_t index)
 {
-    return weights->type == TFCY_INT8 ? ((const int8_t *)weights->data)[index]
-                                      : ((const uint8_t *)weights->data)[index] - weights->zero_point;
+    return weights->type == TFCY_INT8
+               ? ((const int8_t *)weights->data)[index]
+               : ((const uint8_t *)weights->data)[index] - weights->zero_point;
 }
 
 /* `_mm512_dpbusd_epi32` and its like make GCC copy the sum to another register and back. */
@@ -66,9 +67,10 @@ INLINE __m512i requantize(const __m512i *sums, int count, const __m512 *scales, 
         whole[at] = _mm512_cvtps_epi32(
             _mm512_min_ps(_mm512_mul_ps(_mm512_cvtepi32_ps(sums[at]), scales[at]), range.high));
     __m512i first = _mm512_adds_epi16(_mm512_packs_epi32(whole[0], whole[1]), range.zero);
-    __m512i second = count > 2 ? _mm512_adds_epi16(_mm512_packs_epi32(whole[2], whole[3]), range.zero)
-                               : first;
-    return _mm512_xor_si512(_mm512_max_epu8(_mm512_packus_epi16(first, second), range.low), range.flip);
+    __m512i second =
+        count > 2 ? _mm512_adds_epi16(_mm512_packs_epi32(whole[2], whole[3]), range.zero) : first;
+    return _mm512_xor_si512(_mm512_max_epu8(_mm512_packus_epi16(first, second), range.low),
+                            range.flip);
 }
 
 INLINE __mmask64 first_bytes(ptrdiff_t count)

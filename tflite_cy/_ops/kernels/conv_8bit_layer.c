@@ -16,7 +16,8 @@ bool tflk_takes_8bit_convolutions(const tflk_host *host)
 #ifdef TFLK_X86
 static bool fits_a_byte(const tflk_tensor *tensor, int flip)
 {
-    return scale_count(tensor) == 1 && tensor->zero_point >= -flip && tensor->zero_point < 256 - flip;
+    return is_per_tensor(tensor) && tensor->zero_point >= -flip
+           && tensor->zero_point < 256 - flip;
 }
 
 static uint8_t quantized(const tflk_tensor *output, float real, int flip)
@@ -30,18 +31,19 @@ bool tflk_describe_layer(tflk_site *site, tflk_layer *layer, int channel_axis, i
 {
     const tflk_tensor *input = INPUT(0), *weights = INPUT(1), *bias = INPUT(2), *output = OUTPUT(0);
     float low, high;
-    if (!has_arity(site, 3, 1) || !is_8bit(input) || is_constant(input) || !is_plain(output, input->type)
-        || !is_constant(weights) || weights->type != input->type || !is_constant(bias)
-        || bias->type != TFCY_INT32 || RANK(input) != 4 || RANK(weights) != 4 || RANK(output) != 4
-        || RANK(bias) != 1 || !activation_range(activation, &low, &high))
+    if (!has_arity(site, 3, 1) || !is_8bit(input) || is_constant(input)
+        || !is_plain(output, input->type) || !is_constant(weights) || weights->type != input->type
+        || !is_constant(bias) || bias->type != TFCY_INT32 || RANK(input) != 4 || RANK(weights) != 4
+        || RANK(output) != 4 || RANK(bias) != 1 || !activation_range(activation, &low, &high))
         return false;
     const int flip = input->type == TFCY_INT8 ? 128 : 0;
     layer->inputs = DIM(weights, 3);
     layer->outputs = DIM(weights, channel_axis);
     if (!fits_a_byte(input, flip) || !fits_a_byte(output, flip) || !is_symmetric(bias, 0)
         || !(flip ? is_symmetric(weights, channel_axis) : fits_a_byte(weights, 0))
-        || scale_count(bias) != scale_count(weights) || DIM(bias, 0) != layer->outputs
-        || DIM(input, 3) != layer->inputs || count_of(weights) / layer->outputs > 1 << 15)
+        || bias->quantization.affine->axis != 0 || scale_count(bias) != scale_count(weights)
+        || DIM(bias, 0) != layer->outputs || DIM(input, 3) != layer->inputs
+        || count_of(weights) / layer->outputs > 1 << 15)
         return false;
     for (int channel = 0; channel < scale_count(weights); channel++)
         if (!(output_scale(site, channel) >= 0x1p-32f && output_scale(site, channel) < 256))
@@ -67,7 +69,8 @@ int tflk_fit_layer(tflk_site *site, tflk_layer *layer, ptrdiff_t phases)
     const tflk_tensor *input = INPUT(0);
     if (RANK(input) != 4 || DIM(input, 3) != layer->inputs)
         return tflk_fail(site, "the input has the wrong rank or number of channels");
-    if (!slide(&layer->y, layer->padding, DIM(input, 1)) || !slide(&layer->x, layer->padding, DIM(input, 2)))
+    if (!slide(&layer->y, layer->padding, DIM(input, 1))
+        || !slide(&layer->x, layer->padding, DIM(input, 2)))
         return tflk_fail(site, "the input is smaller than the filter");
     layer->row = round_up(span_of(layer->x, layer->x.output), phases) * layer->inputs;
     layer->band = larger(BAND_BYTES / layer->row / layer->y.stride, 4 * extent_of(layer->y));
@@ -86,7 +89,8 @@ INLINE void copy_flipped(uint8_t *target, const uint8_t *source, ptrdiff_t count
     if (count == 8 || count == 16) {
         __m128i bytes = _mm_xor_si128(_mm_maskz_loadu_epi8((__mmask16)first_bytes(count), source),
                                       _mm512_castsi512_si128(flip));
-        count == 8 ? _mm_storel_epi64((void *)target, bytes) : _mm_storeu_si128((void *)target, bytes);
+        count == 8 ? _mm_storel_epi64((void *)target, bytes)
+                   : _mm_storeu_si128((void *)target, bytes);
         return;
     }
     for (; at + 64 <= count; at += 64)
@@ -98,8 +102,8 @@ INLINE void copy_flipped(uint8_t *target, const uint8_t *source, ptrdiff_t count
     }
 }
 
-VNNI void tflk_pad_band(const tflk_layer *layer, const uint8_t *image, ptrdiff_t top, ptrdiff_t count,
-                        ptrdiff_t phases, uint8_t *band)
+VNNI void tflk_pad_band(const tflk_layer *layer, const uint8_t *image, ptrdiff_t top,
+                        ptrdiff_t count, ptrdiff_t phases, uint8_t *band)
 {
     const tflk_window x = layer->x;
     const ptrdiff_t channels = layer->inputs, run = layer->row / channels / phases;

@@ -13,7 +13,8 @@
     else if (size <= 64) { enum { unit = 32, is_exact = 0 }; loop; } \
     else { const ptrdiff_t unit = size, is_exact = 1; loop; }
 
-static inline void move(char *target, const char *source, ptrdiff_t size, ptrdiff_t unit, bool is_exact)
+static inline void move(char *target, const char *source, ptrdiff_t size, ptrdiff_t unit,
+                        bool is_exact)
 {
     memcpy(target, source, (size_t)unit);
     if (!is_exact)
@@ -56,7 +57,8 @@ void tflk_copy_box(char *target, const char *source, const axis_copy *axes, int 
     copy_axes(target, source, kept, count, size);
 }
 
-void tflk_copy_picked(char *target, const char *source, const int32_t *indices, ptrdiff_t count, ptrdiff_t size)
+void tflk_copy_picked(char *target, const char *source, const int32_t *indices, ptrdiff_t count,
+                      ptrdiff_t size)
 {
     WITH_UNIT(size, for (ptrdiff_t at = 0; at < count; at++)
         move(target + at * size, source + indices[at] * size, size, unit, is_exact))

@@ -12,9 +12,11 @@ typedef struct { ptrdiff_t count, target_step, source_step; } axis_copy;
 void tflk_copy_rows(char *target, ptrdiff_t target_step, const char *source, ptrdiff_t source_step,
                     ptrdiff_t rows, ptrdiff_t size);
 /* Copy a box of items. Axes of one index, and those that continue a run of bytes, cost nothing. */
-void tflk_copy_box(char *target, const char *source, const axis_copy *axes, int rank, ptrdiff_t size);
+void tflk_copy_box(char *target, const char *source, const axis_copy *axes, int rank,
+                   ptrdiff_t size);
 /* target[i] = source[indices[i]] */
-void tflk_copy_picked(char *target, const char *source, const int32_t *indices, ptrdiff_t count, ptrdiff_t size);
+void tflk_copy_picked(char *target, const char *source, const int32_t *indices, ptrdiff_t count,
+                      ptrdiff_t size);
 
 static inline ptrdiff_t step_of(const tflk_tensor *tensor, int axis)
 {

@@ -1,7 +1,7 @@
 /* DEPTHWISE_CONV_2D on uint8 and int8.
  *
- * With the padded input dealt into phases of the stride, an output row is one run of bytes, and each
- * tap reads another. The weights repeat along it, so few channels still fill every lane. */
+ * With the padded input dealt into phases of the stride, an output row is one run of bytes, and
+ * each tap reads another. The weights repeat along it, so few channels still fill every lane. */
 #include "conv_8bit.h"
 
 #ifdef TFLK_X86
@@ -56,14 +56,16 @@ static void *pack(tflk_site *site)
     char *packed = tflk_allocate((size_t)(period / 64 * block_size(layer)));
     for (ptrdiff_t at = 0; packed && at < period; at++) {
         block *own = (block *)(packed + at / 64 * block_size(layer));
-        const ptrdiff_t channel = at % layer->outputs, v = at % 16 / 4, lane = at % 64 / 16 * 4 + at % 4;
+        const ptrdiff_t channel = at % layer->outputs, v = at % 16 / 4,
+                        lane = at % 64 / 16 * 4 + at % 4;
         uint32_t sum = 0;
         for (ptrdiff_t tap = 0; tap < taps; tap++) {
             int weight = weight_at(weights, tap * layer->outputs + channel);
             own->weights[tap / 2][v][lane][tap % 2] = (int16_t)weight;
             sum += (uint32_t)weight;
         }
-        own->biases[v][lane] = (int32_t)((uint32_t)integer_at(bias, channel) - sum * layer->input_zero);
+        own->biases[v][lane] =
+            (int32_t)((uint32_t)integer_at(bias, channel) - sum * layer->input_zero);
         own->scales[v][lane] = output_scale(site, channel);
     }
     return packed;
@@ -82,7 +84,8 @@ INLINE void filter_band(const tflk_layer *layer, const char *packed, const ptrdi
     const ptrdiff_t length = layer->x.output * layer->outputs, period = period_of(layer);
     const ptrdiff_t down = layer->y.stride * layer->row;
     const __m512i zero = _mm512_setzero_si512();
-    for (ptrdiff_t first = 0; first < smaller(period, length); first += 64, packed += block_size(layer)) {
+    for (ptrdiff_t first = 0; first < smaller(period, length);
+         first += 64, packed += block_size(layer)) {
         const block *own = (const block *)packed;
         for (ptrdiff_t row = 0; row < rows; row++)
             for (ptrdiff_t at = first; at < length; at += period) {
@@ -94,10 +97,12 @@ INLINE void filter_band(const tflk_layer *layer, const char *packed, const ptrdi
                     __m512i a = _mm512_loadu_si512(source + offsets[2 * pair]);
                     __m512i b = _mm512_loadu_si512(source + offsets[2 * pair + 1]);
                     __m512i low = _mm512_unpacklo_epi8(a, b), high = _mm512_unpackhi_epi8(a, b);
-                    __m512i words[4] = {_mm512_unpacklo_epi8(low, zero), _mm512_unpackhi_epi8(low, zero),
-                                        _mm512_unpacklo_epi8(high, zero), _mm512_unpackhi_epi8(high, zero)};
+                    __m512i words[4] = {
+                        _mm512_unpacklo_epi8(low, zero), _mm512_unpackhi_epi8(low, zero),
+                        _mm512_unpacklo_epi8(high, zero), _mm512_unpackhi_epi8(high, zero)};
+                    const __m512i *weights = (const __m512i *)own->weights[pair];
                     UNROLL for (int v = 0; v < 4; v++)
-                        ACCUMULATE("vpdpwssd", sums[v], words[v], _mm512_load_si512(own->weights[pair][v]));
+                        ACCUMULATE("vpdpwssd", sums[v], words[v], weights[v]);
                 }
                 _mm512_mask_storeu_epi8(output + row * length + at, first_bytes(length - at),
                                         requantize(sums, 4, (const __m512 *)own->scales, range));
@@ -124,8 +129,8 @@ static VNNI int invoke(tflk_site *site)
     for (ptrdiff_t image = 0; image < DIM(input, 0); image++)
         for (ptrdiff_t top = 0; top < layer.y.output; top += layer.band) {
             const ptrdiff_t rows = smaller(layer.band, layer.y.output - top);
-            tflk_pad_band(&layer, (const uint8_t *)input->data + image * product(input, 1, 4), top, rows,
-                          phases, band);
+            tflk_pad_band(&layer, (const uint8_t *)input->data + image * product(input, 1, 4), top,
+                          rows, phases, band);
             if (pairs == 5)
                 filter_band(&layer, site->packed, offsets, band, rows, output, 5);
             else

@@ -13,7 +13,8 @@ static float value_at(const tflk_tensor *tensor, ptrdiff_t index)
 {
     if (tensor->type == TFCY_FLOAT32)
         return ((const float *)tensor->data)[index];
-    return (float)(((const uint8_t *)tensor->data)[index] - (int64_t)tensor->zero_point) * tensor->scale;
+    return (float)(((const uint8_t *)tensor->data)[index] - (int64_t)tensor->zero_point)
+           * tensor->scale;
 }
 
 static bool matches(tflk_site *site)
@@ -21,9 +22,11 @@ static bool matches(tflk_site *site)
     const tflk_tensor *scores = INPUT(SCORES), *anchors = INPUT(ANCHORS);
     const int type = INPUT(BOXES)->type;
     /* With a zero point, the runtime's scores depend on their place in the tensor, by rounding. */
-    if (!has_arity(site, 3, 4) || (type != TFCY_FLOAT32 && type != TFCY_UINT8) || !is_constant(anchors)
-        || anchors->type != type || RANK(anchors) != 2 || DIM(anchors, 1) != 4
-        || !(is_plain(scores, TFCY_FLOAT32) || (is_plain(scores, TFCY_UINT8) && is_symmetric(scores, -1))))
+    if (!has_arity(site, 3, 4) || (type != TFCY_FLOAT32 && type != TFCY_UINT8)
+        || !is_constant(anchors) || anchors->type != type || RANK(anchors) != 2
+        || DIM(anchors, 1) != 4
+        || !(is_plain(scores, TFCY_FLOAT32)
+             || (is_plain(scores, TFCY_UINT8) && is_symmetric(scores, -1))))
         return false;
     /* The runtime refuses a box of negative size, even one that it would not keep. */
     for (ptrdiff_t at = 0; at < count_of(anchors); at += 4)
@@ -42,7 +45,8 @@ static int prepare(tflk_site *site)
     const ptrdiff_t count = DIM(INPUT(ANCHORS), 0);
     ptrdiff_t size = 2 * 8 * count;
     for (int operand = BOXES; operand <= SCORES; operand++)
-        if (RANK(INPUT(operand)) != 3 || DIM(INPUT(operand), 0) != 1 || DIM(INPUT(operand), 1) != count)
+        if (RANK(INPUT(operand)) != 3 || DIM(INPUT(operand), 0) != 1
+            || DIM(INPUT(operand), 1) != count)
             return TFLK_DECLINED;
     for (int operand = BOXES; operand <= ANCHORS; operand++)
         size += round_up(count / 2 * row_size(INPUT(operand)), 64);
@@ -102,7 +106,8 @@ static void replace_least(uint64_t *heap, ptrdiff_t size, uint64_t key)
     heap[at] = key;
 }
 
-static uint64_t least_of_best(const uint64_t *keys, ptrdiff_t count, ptrdiff_t wanted, uint64_t *heap)
+static uint64_t least_of_best(const uint64_t *keys, ptrdiff_t count, ptrdiff_t wanted,
+                              uint64_t *heap)
 {
     memset(heap, 0, 8 * (size_t)wanted);
     for (ptrdiff_t at = 0; at < count; at++)
@@ -122,11 +127,13 @@ static int run_builtin_on(tflk_site *site, const uint64_t *keys, ptrdiff_t count
         char *target = room;
         for (ptrdiff_t at = 0; at < count; at++)
             if (keys[at] >= least) {
-                memcpy(target, (const char *)tensor->data + (ptrdiff_t)~(uint32_t)keys[at] * size, (size_t)size);
+                memcpy(target, (const char *)tensor->data + (ptrdiff_t)~(uint32_t)keys[at] * size,
+                       (size_t)size);
                 target += size;
             }
-        shapes[operand] = operand == ANCHORS ? (tflk_shape){{2, (int)kept, 4}}
-                                             : (tflk_shape){{3, 1, (int)kept, (int)LAST_DIM(tensor)}};
+        shapes[operand] = operand == ANCHORS
+                              ? (tflk_shape){{2, (int)kept, 4}}
+                              : (tflk_shape){{3, 1, (int)kept, (int)LAST_DIM(tensor)}};
         saved[operand] = tflk_redirect(tensor, room, shapes + operand);
         room += round_up(kept * size, 64);
     }
@@ -150,7 +157,8 @@ static bool is_settled(tflk_site *site, uint64_t least)
 static int invoke(tflk_site *site)
 {
     for (int at = 0; at < 4; at++)
-        if (!has_data(OUTPUT(at)) || (at < 3 && (!has_data(INPUT(at)) || INPUT(at) == INPUT((at + 1) % 3))))
+        if (!has_data(OUTPUT(at))
+            || (at < 3 && (!has_data(INPUT(at)) || INPUT(at) == INPUT((at + 1) % 3))))
             return TFLK_DECLINED;
     /* The builtin kernel leaves whatever was there in the rows that it does not fill. */
     for (int at = 0; at < 4; at++)

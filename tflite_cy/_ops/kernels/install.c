@@ -1,6 +1,7 @@
 /* The runtime gives each node its own copy of a kernel's function pointers, and shows that copy to
  * delegates. Pointing it at the functions here changes who computes the node, and nothing else: the
- * builtin `prepare` still checks and sizes it, and the builtin `invoke` is there to fall back on. */
+ * builtin `prepare` still checks and sizes it, and the builtin `invoke` is there to fall back on.
+ */
 #define _DEFAULT_SOURCE
 #include <stdlib.h>
 #ifdef __linux__

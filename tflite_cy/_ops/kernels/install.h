@@ -61,7 +61,8 @@ bool tflk_has_run(const tflk_site *);
 void tflk_delete(tflk_site *);
 
 void *tflk_allocate(size_t size); /* Aligned and zeroed. */
-/* A hint that all of this is about to be written. One call is cheaper than a fault for each page. */
+/* A hint that all of this is about to be written. One call is cheaper than a fault for each page.
+ */
 void tflk_prefault(void *block, size_t size);
 void tflk_release(void *block);
 

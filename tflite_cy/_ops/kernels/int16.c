@@ -43,8 +43,13 @@ static bool matches(tflk_site *site)
     const int axis = self->is_depthwise ? 3 : 0;
     if (conv && self->is_depthwise) {
         const tflk_depthwise_options *own = site->node->options;
-        of_depthwise = (tflk_conv_options){own->padding, own->stride_x, own->stride_y, own->activation,
-                                           own->dilation_x, own->dilation_y, 0};
+        of_depthwise = (tflk_conv_options){own->padding,
+                                           own->stride_x,
+                                           own->stride_y,
+                                           own->activation,
+                                           own->dilation_x,
+                                           own->dilation_y,
+                                           0};
         conv = &of_depthwise;
     }
     self->is_batched = IS_OP("BATCH_MATMUL");
@@ -52,7 +57,8 @@ static bool matches(tflk_site *site)
     if (site->host->runtime == TFLK_OTHER_RUNTIME || !conv || !is_plain(INPUT(0), TFCY_INT16)
         || !is_plain(output, TFCY_INT16) || !is_symmetric(INPUT(0), -1) || !is_symmetric(output, -1)
         || !(is_plain(weights, TFCY_INT8) || (self->is_batched && is_plain(weights, TFCY_INT16)))
-        || RANK(weights) < larger(2, axis + 1) || !is_symmetric(weights, self->is_batched ? -1 : axis))
+        || RANK(weights) < larger(2, axis + 1)
+        || !is_symmetric(weights, self->is_batched ? -1 : axis))
         return false;
     int activation = TFLK_LINEAR;
     if (!self->is_batched) {
@@ -124,7 +130,8 @@ static bool describe_layer(tflk_site *site)
     self->left = (matrix){NULL, count_of(input) / self->depth, self->depth, 1};
     if (self->is_conv) {
         if (RANK(input) != 4 || DIM(input, 3) != DIM(weights, 3)
-            || !slide(&self->y, self->padding, DIM(input, 1)) || !slide(&self->x, self->padding, DIM(input, 2)))
+            || !slide(&self->y, self->padding, DIM(input, 1))
+            || !slide(&self->x, self->padding, DIM(input, 2)))
             return false;
         self->left.lines = DIM(input, 0) * self->y.output * self->x.output;
     }
@@ -134,11 +141,13 @@ static bool describe_layer(tflk_site *site)
 static int prepare(tflk_site *site)
 {
     const state *self = site->state;
-    if (!(self->is_batched ? describe_batches(site) : describe_layer(site)) || self->depth > MAX_DEPTH)
+    if (!(self->is_batched ? describe_batches(site) : describe_layer(site))
+        || self->depth > MAX_DEPTH)
         return TFLK_DECLINED;
     /* Short sums do not earn back the copies. A depthwise layer's must fit in 32 bits. */
-    if (self->is_depthwise ? self->right.lines < 8 || self->y.size * self->x.size > 256 || DIM(INPUT(1), 0) != 1
-                           : self->depth < 8 || self->depth * self->right.lines < 64)
+    if (self->is_depthwise
+            ? self->right.lines < 8 || self->y.size * self->x.size > 256 || DIM(INPUT(1), 0) != 1
+            : self->depth < 8 || self->depth * self->right.lines < 64)
         return TFLK_DECLINED;
     size_t size = 2 * (ROWS + 2 * COLUMNS) * (size_t)round_up(self->depth, TFLK_DOT_STEP);
     return tflk_need_scratch(site, size) ? TFLK_OK : TFLK_DECLINED;
@@ -215,22 +224,28 @@ static void multiply(tflk_site *site, int16_t *output)
     const rescaling *scales = site->packed;
     const bool is_wide = INPUT(1)->type == TFCY_INT16, has_one_scale = scale_count(INPUT(1)) == 1;
     const ptrdiff_t length = round_up(self->depth, TFLK_DOT_STEP), width = self->right.lines;
-    int16_t *left = site->host->scratch, *low = left + ROWS * length, *high = low + COLUMNS * length;
+    int16_t *left = site->host->scratch, *low = left + ROWS * length,
+            *high = low + COLUMNS * length;
     for (ptrdiff_t top = 0; top < self->left.lines; top += ROWS) {
         const ptrdiff_t rows = smaller(ROWS, self->left.lines - top);
         for (ptrdiff_t row = 0; row < rows; row++)
             copy_left(self, top + row, left + row * length);
         for (ptrdiff_t first = 0; first < width; first += COLUMNS) {
-            const ptrdiff_t columns = smaller(COLUMNS, width - first), padded = round_up(columns, 4);
+            const ptrdiff_t columns = smaller(COLUMNS, width - first),
+                            padded = round_up(columns, 4);
             for (ptrdiff_t at = 0; (top == 0 || width > COLUMNS) && at < padded; at++)
-                copy_right(self, is_wide, first + at, length, low + at * length, high + at * length);
+                copy_right(self, is_wide, first + at, length, low + at * length,
+                           high + at * length);
             for (ptrdiff_t row = 0; row < rows; row++) {
                 int64_t sums[COLUMNS], high_sums[COLUMNS];
                 site->host->loops->dot_rows(left + row * length, low, padded, length, sums);
                 if (is_wide)
-                    site->host->loops->dot_rows(left + row * length, high, padded, length, high_sums);
+                    site->host->loops->dot_rows(left + row * length, high, padded, length,
+                                                high_sums);
                 for (ptrdiff_t at = 0, column = first; at < columns; at++, column++) {
-                    int64_t more = is_wide ? 256 * high_sums[at] : bias ? integer_at(bias, column) : 0;
+                    int64_t more = is_wide ? 256 * high_sums[at]
+                                   : bias  ? integer_at(bias, column)
+                                           : 0;
                     output[(top + row) * width + column] =
                         requantize(self, sums[at], more, scales + (has_one_scale ? 0 : column));
                 }
@@ -264,7 +279,8 @@ static const void *matrix_at(const tflk_tensor *operand, const tflk_tensor *outp
 {
     ptrdiff_t offset = 0;
     for (int own = RANK(operand) - 3, axis = RANK(output) - 3; own >= 0; own--, axis--) {
-        offset += index % DIM(output, axis) % DIM(operand, own) * product(operand, own + 1, RANK(operand));
+        offset += index % DIM(output, axis) % DIM(operand, own)
+                  * product(operand, own + 1, RANK(operand));
         index /= DIM(output, axis);
     }
     return (const char *)operand->data + offset * item_size(operand);
@@ -274,18 +290,25 @@ static int invoke(tflk_site *site)
 {
     state *self = site->state;
     const tflk_tensor *left = INPUT(0), *right = INPUT(1), *output = OUTPUT(0);
-    if (!has_data(left) || !has_data(right) || !has_data(output) || (INPUT(2) && !has_data(INPUT(2))))
+    if (!has_data(left) || !has_data(right) || !has_data(output)
+        || (INPUT(2) && !has_data(INPUT(2))))
         return TFLK_DECLINED;
     const ptrdiff_t size = self->left.lines * self->right.lines;
     for (ptrdiff_t index = 0; index < count_of(output) / size; index++) {
         self->left.data = self->is_batched ? matrix_at(left, output, index) : left->data;
         self->right.data = self->is_batched ? matrix_at(right, output, index) : right->data;
-        (self->is_depthwise ? filter_channels : multiply)(site, (int16_t *)output->data + index * size);
+        (self->is_depthwise ? filter_channels : multiply)(site,
+                                                          (int16_t *)output->data + index * size);
     }
     return TFLK_OK;
 }
 
 const tflk_kernel tflk_int16 = {
-    .name = "int16", .ops = "BATCH_MATMUL CONV_2D DEPTHWISE_CONV_2D FULLY_CONNECTED", .state_size = sizeof(state),
-    .matches = matches, .pack = pack, .prepare = prepare, .invoke = invoke,
+    .name = "int16",
+    .ops = "BATCH_MATMUL CONV_2D DEPTHWISE_CONV_2D FULLY_CONNECTED",
+    .state_size = sizeof(state),
+    .matches = matches,
+    .pack = pack,
+    .prepare = prepare,
+    .invoke = invoke,
 };

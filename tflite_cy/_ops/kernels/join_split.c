@@ -2,7 +2,8 @@
 #include "copy.h"
 
 /* Each row of `whole`, from `axis` on, is the same row of every piece, one after another. */
-static int interleave(tflk_site *site, tflk_tensor *whole, const tflk_ints *pieces, int64_t given_axis)
+static int interleave(tflk_site *site, tflk_tensor *whole, const tflk_ints *pieces,
+                      int64_t given_axis)
 {
     const int axis = has_data(whole) ? axis_of(whole, given_axis) : -1;
     if (axis < 0)
@@ -25,7 +26,8 @@ static int interleave(tflk_site *site, tflk_tensor *whole, const tflk_ints *piec
         char *place = (char *)whole->data + row * step;
         for (int at = 0; at < pieces->size; at++) {
             const tflk_tensor *piece = tflk_among(site, pieces, at);
-            const ptrdiff_t size = (ptrdiff_t)piece->bytes / rows, count = smaller(block, rows - row);
+            const ptrdiff_t size = (ptrdiff_t)piece->bytes / rows,
+                            count = smaller(block, rows - row);
             char *own = (char *)piece->data + row * size;
             if (joins)
                 tflk_copy_rows(place, step, own, size, count, size);
@@ -75,7 +77,8 @@ static int invoke_split(tflk_site *site)
 {
     const tflk_ints *outputs = site->node->outputs;
     if (IS_OP("UNPACK"))
-        return interleave(site, INPUT(0), outputs, ((const pack_options *)site->node->options)->axis);
+        return interleave(site, INPUT(0), outputs,
+                          ((const pack_options *)site->node->options)->axis);
     const bool is_even = IS_OP("SPLIT");
     return interleave(site, INPUT(is_even), outputs, integer_at(INPUT(is_even ? 0 : 2), 0));
 }

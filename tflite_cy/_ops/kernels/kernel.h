@@ -179,6 +179,13 @@ static inline int scale_count(const tflk_tensor *tensor)
     return affine->scales->size;
 }
 
+/* The only form in which XNNPACK takes 8-bit activations, or uint8 weights. */
+static inline bool is_per_tensor(const tflk_tensor *tensor)
+{
+    return scale_count(tensor) == 1 && tensor->quantization.affine->axis == 0
+           && tensor->quantization.affine->zero_points->size == 1;
+}
+
 static inline float scale_at(const tflk_tensor *tensor, ptrdiff_t channel)
 {
     const tflk_floats *scales = tensor->quantization.affine->scales;
@@ -205,7 +212,8 @@ static inline bool activation_range(int activation, float *low, float *high)
     return activation >= TFLK_LINEAR && activation <= TFLK_RELU6;
 }
 
-/* A positive real as `fraction * 2 ** (shift - 31)`, rounded as the runtime's integer kernels do. */
+/* A positive real as `fraction * 2 ** (shift - 31)`, rounded as the runtime's integer kernels do.
+ */
 static inline tflk_multiplier multiplier_of(double real)
 {
     int shift;
@@ -235,7 +243,8 @@ static inline ptrdiff_t extent_of(tflk_window window)
 /* Fill in the second row of members. False if the window does not fit. */
 static inline bool slide(tflk_window *window, int padding, ptrdiff_t input)
 {
-    ptrdiff_t extent = extent_of(*window), starts = padding == TFLK_SAME ? input : input - extent + 1;
+    ptrdiff_t extent = extent_of(*window),
+              starts = padding == TFLK_SAME ? input : input - extent + 1;
     window->input = input;
     window->output = divide_up(starts, window->stride);
     window->before = larger((window->output - 1) * window->stride + extent - input, 0) / 2;

@@ -84,8 +84,8 @@ struct tflk_loops {
     int lanes;
     void (*look_up)(const uint8_t *table, const uint8_t *input, uint8_t *output, ptrdiff_t count);
     /* The output may be the input. `constants` has room for whole vectors. */
-    void (*combine)(tflk_arithmetic, const float *input, const float *constants, float low, float high,
-                    float *output, ptrdiff_t count);
+    void (*combine)(tflk_arithmetic, const float *input, const float *constants, float low,
+                    float high, float *output, ptrdiff_t count);
     void (*rfft)(const tflk_fft *);
     /* These two give false if a value needs the C library's care, such as a NaN. */
     bool (*magnitudes)(const float *pairs, float *output, ptrdiff_t count);

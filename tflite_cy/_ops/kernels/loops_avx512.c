@@ -19,7 +19,8 @@ static inline TARGET __m512i look_up_words(const __m512i table[4], __m512i index
     __m512i both = _mm512_mask_blend_epi16(_mm512_test_epi16_mask(index, _mm512_set1_epi16(128)),
                                             _mm512_permutex2var_epi16(table[0], pair, table[1]),
                                             _mm512_permutex2var_epi16(table[2], pair, table[3]));
-    return _mm512_mask_srli_epi16(both, _mm512_test_epi16_mask(index, _mm512_set1_epi16(1)), both, 8);
+    return _mm512_mask_srli_epi16(both, _mm512_test_epi16_mask(index, _mm512_set1_epi16(1)), both,
+                                  8);
 }
 
 static TARGET ptrdiff_t look_up_vectors(const uint8_t *table, const uint8_t *input, uint8_t *output,

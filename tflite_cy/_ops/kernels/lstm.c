@@ -52,8 +52,8 @@ static bool fits_now(tflk_site *site)
 {
     state *self = site->state;
     const tflk_tensor *input = INPUT(0);
-    if (!has_data(input) || !has_data(OUTPUT(0)) || !has_data(INPUT(HIDDEN)) || !has_data(INPUT(CELL))
-        || RANK(input) != 3 || DIM(input, 2) != self->inputs)
+    if (!has_data(input) || !has_data(OUTPUT(0)) || !has_data(INPUT(HIDDEN))
+        || !has_data(INPUT(CELL)) || RANK(input) != 3 || DIM(input, 2) != self->inputs)
         return false;
     bool is_time_major = ((const options *)site->node->options)->is_time_major;
     self->batch = DIM(input, is_time_major);
@@ -83,7 +83,8 @@ static void *pack_float(tflk_site *site)
     for (int gate = self->is_coupled; packed && gate < 4; gate++) {
         const float *own = INPUT(WEIGHTS + gate)->data, *fed_back = INPUT(RECURRENT + gate)->data;
         for (ptrdiff_t cell = 0; cell < self->cells; cell++) {
-            float *column = packed + cell / TFLK_CELLS * rows * row + gate * TFLK_CELLS + cell % TFLK_CELLS;
+            float *column =
+                packed + cell / TFLK_CELLS * rows * row + gate * TFLK_CELLS + cell % TFLK_CELLS;
             *column = ((const float *)INPUT(BIASES + gate)->data)[cell];
             for (ptrdiff_t k = 0; k < self->inputs; k++)
                 column[(1 + k) * row] = *own++;
@@ -98,7 +99,8 @@ static void *pack_float(tflk_site *site)
 static int prepare(tflk_site *site)
 {
     const state *self = site->state;
-    ptrdiff_t cells = round_up(self->cells, TFLK_DOT_STEP), inputs = round_up(self->inputs, TFLK_DOT_STEP);
+    ptrdiff_t cells = round_up(self->cells, TFLK_DOT_STEP),
+              inputs = round_up(self->inputs, TFLK_DOT_STEP);
     return tflk_need_scratch(site, (size_t)(80 * cells + 4 * inputs)) ? TFLK_OK : TFLK_DECLINED;
 }
 
@@ -113,8 +115,15 @@ static int invoke_float(tflk_site *site)
     const size_t size = 4 * (size_t)cells;
     float *gates = site->host->scratch, *cell = gates + 4 * padded, *result = cell + padded;
     float *values = result + padded;
-    const tflk_float_step step = {site->packed, values, self->inputs, cells, self->is_coupled,
-                                  given->cell_clip > 0 ? given->cell_clip : INFINITY, gates, cell, result};
+    const tflk_float_step step = {site->packed,
+                                  values,
+                                  self->inputs,
+                                  cells,
+                                  self->is_coupled,
+                                  given->cell_clip > 0 ? given->cell_clip : INFINITY,
+                                  gates,
+                                  cell,
+                                  result};
     const float *input = INPUT(0)->data;
     float *output = OUTPUT(0)->data, *hiddens = INPUT(HIDDEN)->data, *kept = INPUT(CELL)->data;
     for (ptrdiff_t sequence = 0; sequence < self->batch; sequence++) {
@@ -141,7 +150,8 @@ const tflk_kernel tflk_lstm_float = {
 
 static bool has_one_scale(const tflk_tensor *tensor)
 {
-    return tensor && scale_count(tensor) == 1 && tensor->zero_point >= -128 && tensor->zero_point < 128;
+    return tensor && scale_count(tensor) == 1 && tensor->zero_point >= -128
+           && tensor->zero_point < 128;
 }
 
 static bool set_scale(tflk_multiplier *multiplier, float real)
@@ -158,9 +168,10 @@ static bool matches_int8(tflk_site *site)
     state *self = site->state;
     tflk_int8_step *step = &self->step;
     const tflk_tensor *hidden = tflk_among(site, site->node->intermediates, 4);
-    if (site->host->runtime == TFLK_OTHER_RUNTIME || !has_form(site, TFCY_INT8, TFCY_INT32, TFCY_INT16)
-        || !has_one_scale(hidden) || !has_one_scale(INPUT(0)) || !has_one_scale(INPUT(HIDDEN))
-        || !has_one_scale(INPUT(CELL)) || self->cells < 4)
+    if (site->host->runtime == TFLK_OTHER_RUNTIME
+        || !has_form(site, TFCY_INT8, TFCY_INT32, TFCY_INT16) || !has_one_scale(hidden)
+        || !has_one_scale(INPUT(0)) || !has_one_scale(INPUT(HIDDEN)) || !has_one_scale(INPUT(CELL))
+        || self->cells < 4)
         return false;
     /* Gates have 12 bits of fraction. The runtime works these scales out in single precision. */
     for (int gate = self->is_coupled; gate < 4; gate++) {
@@ -191,7 +202,8 @@ static void *pack_int8(tflk_site *site)
     int32_t *biases = tflk_allocate((size_t)(4 * cells * (4 + 2 * inputs + 2 * cells)));
     for (int gate = self->is_coupled; biases && gate < 4; gate++) {
         const int8_t *own = INPUT(WEIGHTS + gate)->data, *fed_back = INPUT(RECURRENT + gate)->data;
-        int16_t *weights = (int16_t *)(biases + 4 * cells), *recurrent = weights + 4 * cells * inputs;
+        int16_t *weights = (int16_t *)(biases + 4 * cells),
+                *recurrent = weights + 4 * cells * inputs;
         memcpy(biases + gate * cells, INPUT(BIASES + gate)->data, 4 * (size_t)self->cells);
         for (ptrdiff_t row = gate * cells; row < gate * cells + self->cells; row++) {
             for (ptrdiff_t k = 0; k < self->inputs; k++)
@@ -212,8 +224,8 @@ static void multiply(tflk_site *site, const int8_t *values, ptrdiff_t count, int
     for (ptrdiff_t at = 0; at < count; at++)
         widened[at] = (int16_t)(values[at] - zero_point);
     for (int gate = self->is_coupled; gate < 4; gate++)
-        site->host->loops->dot_rows(widened, weights + gate * rows * length, round_up(self->cells, 4),
-                                    length, sums + gate * rows);
+        site->host->loops->dot_rows(widened, weights + gate * rows * length,
+                                    round_up(self->cells, 4), length, sums + gate * rows);
 }
 
 static int invoke_int8(tflk_site *site)

@@ -40,8 +40,8 @@ static int invoke_mirror_pad(tflk_site *site)
             tflk_copy_box(corner - step, corner + skips_edge * step, axes, rank, item_size(input));
         axes[axis] = (axis_copy){DIM(output, axis) - before - length, step, -step};
         if (axes[axis].count)
-            tflk_copy_box(corner + length * step, corner + (length - 1 - skips_edge) * step, axes, rank,
-                     item_size(input));
+            tflk_copy_box(corner + length * step, corner + (length - 1 - skips_edge) * step, axes,
+                          rank, item_size(input));
         axes[axis] = (axis_copy){DIM(output, axis), step, step};
         corner -= before * step;
     }
@@ -58,9 +58,9 @@ const tflk_kernel tflk_mirror_pad = {
 static bool matches_pad(tflk_site *site)
 {
     const tflk_tensor *input = INPUT(0), *pads = INPUT(1), *output = OUTPUT(0);
-    if (site->settings[0] || !has_arity(site, 2, 1) || !is_constant(pads) || pads->type != TFCY_INT32
-        || !(is_plain(input, TFCY_FLOAT32) || is_8bit(input)) || is_constant(input)
-        || output->type != input->type || output->scale != input->scale
+    if (site->settings[0] || !has_arity(site, 2, 1) || !is_constant(pads)
+        || pads->type != TFCY_INT32 || !(is_plain(input, TFCY_FLOAT32) || is_8bit(input))
+        || is_constant(input) || output->type != input->type || output->scale != input->scale
         || output->zero_point != input->zero_point || RANK(input) < 2 || RANK(input) > TFLK_MAX_RANK
         || count_of(pads) != 2 * RANK(input))
         return false;

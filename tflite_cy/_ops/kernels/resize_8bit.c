@@ -12,10 +12,11 @@ static bool matches(tflk_site *site)
     const tflk_tensor *input = INPUT(0), *size = INPUT(1), *output = OUTPUT(0);
     const options *given = site->node->options;
     if (!has_arity(site, 2, 1) || !given || (given->aligns_corners && given->centres_pixels)
-        || !is_8bit(input) || !is_plain(output, input->type) || RANK(input) != 4 || RANK(output) != 4
-        || is_constant(input) || scale_count(input) != 1 || scale_count(output) != 1
-        || input->scale != output->scale || input->zero_point != output->zero_point
-        || !is_constant(size) || size->type != TFCY_INT32 || !has_shape(size, 1, (ptrdiff_t[]){2}))
+        || !is_8bit(input) || !is_plain(output, input->type) || RANK(input) != 4
+        || RANK(output) != 4 || is_constant(input) || !is_per_tensor(input)
+        || !is_per_tensor(output) || input->scale != output->scale
+        || input->zero_point != output->zero_point || !is_constant(size) || size->type != TFCY_INT32
+        || !has_shape(size, 1, (ptrdiff_t[]){2}))
         return false;
     const int64_t height = integer_at(size, 0), width = integer_at(size, 1);
     /* It gains by the output rows that share each input row. */
@@ -40,12 +41,14 @@ static tflk_sample sample_at(tflk_site *site, ptrdiff_t at, ptrdiff_t input, ptr
 static int prepare(tflk_site *site)
 {
     const tflk_tensor *input = INPUT(0);
-    if (RANK(input) != 4 || !product(input, 1, 4) || larger(DIM(input, 1), DIM(input, 2)) >= 1 << 24)
+    if (RANK(input) != 4 || !product(input, 1, 4)
+        || larger(DIM(input, 1), DIM(input, 2)) >= 1 << 24)
         return tflk_fail(site, "the input is not an image of a usable size");
     const ptrdiff_t dims[] = {DIM(input, 0), (ptrdiff_t)integer_at(INPUT(1), 0),
                               (ptrdiff_t)integer_at(INPUT(1), 1), DIM(input, 3)};
     if (!tflk_need_memory(site, (size_t)(dims[1] + dims[2]) * sizeof(tflk_sample))
-        || !tflk_need_scratch(site, 4 * (size_t)((2 * dims[2] + DIM(input, 2)) * dims[3] + 3 * TFLK_MAX_LANES)))
+        || !tflk_need_scratch(
+            site, 4 * (size_t)((2 * dims[2] + DIM(input, 2)) * dims[3] + 3 * TFLK_MAX_LANES)))
         return tflk_fail(site, "out of memory");
     tflk_sample *samples = site->memory;
     for (int axis = 1; axis < 3; axis++)
@@ -81,7 +84,8 @@ static int invoke(tflk_site *site)
                 loops->blend_columns(widened, DIM(input, 3), columns, DIM(output, 2), mixed[y % 2]);
                 held[y % 2] = line;
             }
-            loops->blend_rows(mixed[row->first % 2], mixed[row->second % 2], row->weight, flip, target, length);
+            loops->blend_rows(mixed[row->first % 2], mixed[row->second % 2], row->weight, flip,
+                              target, length);
         }
     return TFLK_OK;
 }

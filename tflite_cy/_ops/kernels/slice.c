@@ -57,7 +57,8 @@ static int invoke_slice(tflk_site *site)
     }
     if (!has_shape(output, TFLK_MAX_RANK - first, dims + first))
         return TFLK_DECLINED;
-    tflk_copy_box(output->data, (const char *)input->data + offset, axes, RANK(input), item_size(input));
+    tflk_copy_box(output->data, (const char *)input->data + offset, axes, RANK(input),
+                  item_size(input));
     return TFLK_OK;
 }
 

@@ -46,7 +46,8 @@ static int prepare_rfft(tflk_site *site)
 static int invoke_rfft(tflk_site *site)
 {
     const tflk_tensor *input = INPUT(0), *output = OUTPUT(0);
-    if (!has_data(input) || !has_data(output) || RANK(input) < 2 || DIM(input, RANK(input) - 2) != 1)
+    if (!has_data(input) || !has_data(output) || RANK(input) < 2
+        || DIM(input, RANK(input) - 2) != 1)
         return TFLK_DECLINED;
     const ptrdiff_t length = fft_length(site), rows = product(input, 0, RANK(input) - 1);
     if (output->type != TFCY_COMPLEX64 || count_of(output) != rows * (length / 2 + 1))
@@ -80,7 +81,8 @@ static int invoke_magnitude(tflk_site *site)
 {
     if (!has_separate_output(site))
         return TFLK_DECLINED;
-    bool is_done = site->host->loops->magnitudes(INPUT(0)->data, OUTPUT(0)->data, count_of(OUTPUT(0)));
+    bool is_done =
+        site->host->loops->magnitudes(INPUT(0)->data, OUTPUT(0)->data, count_of(OUTPUT(0)));
     return is_done ? TFLK_OK : TFLK_DECLINED;
 }
 

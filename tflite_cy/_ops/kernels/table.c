@@ -23,8 +23,9 @@ static bool matches(tflk_site *site)
             return false;
         self->channels = count_of(constant);
         /* The builtin kernels compare whole vectors, which beats a table for each channel. */
-        if (self->channels > 1 && (self->channels > MAX_CHANNELS || LAST_DIM(constant) != self->channels
-                                   || IS_OP("MAXIMUM") || IS_OP("MINIMUM")))
+        if (self->channels > 1
+            && (self->channels > MAX_CHANNELS || LAST_DIM(constant) != self->channels
+                || IS_OP("MAXIMUM") || IS_OP("MINIMUM")))
             return false;
     } else if (!has_arity(site, 1, 1)) {
         return false;

@@ -1,8 +1,9 @@
 /* Float convolutions with few output channels, plain or transposed.
  *
- * XNNPACK puts output channels in its lanes, and so leaves most of them empty here. This kernel puts
- * neighbouring positions there. It spreads a band of the input over planes, one for each channel and
- * each phase of the stride, so that every weight multiplies one plane at a fixed shift. */
+ * XNNPACK puts output channels in its lanes, and so leaves most of them empty here. This kernel
+ * puts neighbouring positions there. It spreads a band of the input over planes, one for each
+ * channel and each phase of the stride, so that every weight multiplies one plane at a fixed shift.
+ */
 #include "kernel.h"
 
 enum { MAX_CHANNELS = 16, BAND_FLOATS = 32768, MIN_POSITIONS = 128 };
@@ -63,7 +64,8 @@ static tflk_tensor *bias_of(tflk_site *site)
 static bool set_up(axis *a, tflk_site *site, int number, int stride, int dilation)
 {
     const state *self = site->state;
-    a->window = (tflk_window){.size = DIM(INPUT(1), number), .stride = stride, .dilation = dilation};
+    a->window =
+        (tflk_window){.size = DIM(INPUT(1), number), .stride = stride, .dilation = dilation};
     a->is_transposed = !IS_OP("CONV_2D");
     a->input_step = a->is_transposed ? 1 : stride;
     a->output_step = a->is_transposed ? stride : 1;
@@ -95,6 +97,9 @@ static bool pays(tflk_site *site)
         setup = (double)(self->y.input_step * self->x.input_step * (30 + 8 * self->inputs))
                 / (double)self->x.cells;
     }
+    /* Rows above and below a band are copied again for the next. */
+    if (self->y.reach > 64)
+        return false;
     double ours = setup + moved + waste * taps * (outputs + 2) / 2 / lanes;
     double theirs = taps * ceil(outputs / (2 * lanes));
     return lanes > 1 && theirs > 1.25 * ours * site->host->threads;
@@ -159,15 +164,22 @@ static int prepare(tflk_site *site)
 {
     state *self = site->state;
     const tflk_tensor *input = input_of(site);
+    const ptrdiff_t form[] = {self->outputs, self->y.window.size, self->x.window.size,
+                              self->inputs};
+    if (!has_shape(INPUT(1), 4, form)
+        || (bias_of(site) && count_of(bias_of(site)) != self->outputs))
+        return tflk_fail(site, "the weights do not have the shape that the model declares");
     if (RANK(input) != 4 || DIM(input, 3) != self->inputs)
         return tflk_fail(site, "the input has the wrong rank or number of channels");
-    if (!fit(&self->y, self->padding, DIM(input, 1)) || !fit(&self->x, self->padding, DIM(input, 2)))
+    if (!fit(&self->y, self->padding, DIM(input, 1))
+        || !fit(&self->x, self->padding, DIM(input, 2)))
         return tflk_fail(site, "the input is smaller than the filter");
     self->row = self->x.cells + self->x.reach;
     self->band = larger(BAND_FLOATS / plane_count(self) / self->row, 8 * self->y.reach + 1);
     self->band = smaller(larger(self->band, TFLK_CHUNK / self->row), self->y.cells);
     /* Tiles read past the end. An odd count of cache lines spreads the planes over the cache. */
-    self->plane = round_up((self->band + self->y.reach + 1) * self->row + 8 * TFLK_MAX_LANES, 32) + 16;
+    self->plane =
+        round_up((self->band + self->y.reach + 1) * self->row + 8 * TFLK_MAX_LANES, 32) + 16;
     ptrdiff_t taps = count_of(INPUT(1)) / self->outputs + self->y.output_step * self->x.output_step;
     double floats = (double)plane_count(self) * (double)self->plane + MAX_CHANNELS * TFLK_CHUNK;
     if (floats > TFLK_MAX_COUNT || !tflk_need_scratch(site, 4 * (size_t)floats)
@@ -204,7 +216,8 @@ static void fill_planes(tflk_site *site, const float *image, ptrdiff_t top, ptrd
             ptrdiff_t pixel = source_y * x->input + start * x_step + phase - x->before;
             if (start < end)
                 site->host->loops->transpose(image + pixel * self->inputs, x_step * self->inputs,
-                                             end - start, self->inputs, target + start, self->plane);
+                                             end - start, self->inputs, target + start,
+                                             self->plane);
         }
 }
 
@@ -217,13 +230,14 @@ static void write_strip(tflk_site *site, const tflk_strip *strip, ptrdiff_t firs
     const ptrdiff_t left = phase % x->output_step, last = first + strip->positions;
     const ptrdiff_t width = divide_up(x->window.output - left, x->output_step);
     for (ptrdiff_t row = first / self->row; row * self->row < last; row++) {
-        ptrdiff_t start = larger(first - row * self->row, 0), end = smaller(last - row * self->row, width);
+        ptrdiff_t start = larger(first - row * self->row, 0),
+                  end = smaller(last - row * self->row, width);
         ptrdiff_t line = row * y->output_step + phase / x->output_step;
         ptrdiff_t pixel = line * x->window.output + start * x->output_step + left;
         if (start < end && line < y->window.output)
-            site->host->loops->transpose(strip->output + (row * self->row + start - first), TFLK_CHUNK,
-                                         self->outputs, end - start, image + pixel * self->outputs,
-                                         x->output_step * self->outputs);
+            site->host->loops->transpose(
+                strip->output + (row * self->row + start - first), TFLK_CHUNK, self->outputs,
+                end - start, image + pixel * self->outputs, x->output_step * self->outputs);
     }
 }
 
@@ -231,9 +245,12 @@ static void convolve_image(tflk_site *site, const float *input, float *output)
 {
     const state *self = site->state;
     float *planes = (float *)site->host->scratch + MAX_CHANNELS * TFLK_CHUNK;
-    tflk_strip strip = {.weights = INPUT(1)->data, .bias = bias_of(site) ? bias_of(site)->data : NULL,
+    tflk_strip strip = {.weights = INPUT(1)->data,
+                        .bias = bias_of(site) ? bias_of(site)->data : NULL,
                         .weights_per_channel = count_of(INPUT(1)) / self->outputs,
-                        .channels = self->outputs, .low = self->low, .high = self->high,
+                        .channels = self->outputs,
+                        .low = self->low,
+                        .high = self->high,
                         .output = site->host->scratch};
     for (ptrdiff_t top = 0; top < self->y.cells; top += self->band) {
         const ptrdiff_t rows = smaller(self->band, self->y.cells - top);

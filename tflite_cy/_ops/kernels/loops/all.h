@@ -1,8 +1,8 @@
 /* Defines LOOPS. The includer gives NAME, TARGET, LANES, REGISTERS, FMA, TIMES (a rounded
  * product of 16-bit fractions) and `look_up_vectors`.
  *
- * Simple loops are plain C, which the compiler vectorizes for TARGET. The others use the vector types
- * here, with C's own operators. */
+ * Simple loops are plain C, which the compiler vectorizes for TARGET. The others use the vector
+ * types here, with C's own operators. */
 #include <math.h>
 #include <string.h>
 
@@ -62,6 +62,7 @@ INLINE floats clamp(floats values, float low, float high)
 #define TEXT_OF(macro) QUOTE(macro)
 
 const tflk_loops LOOPS = {
-    TEXT_OF(NAME), LANES, look_up, combine, rfft, magnitudes, powers, transpose, convolve, lstm_float,
-    lstm_int8, dot_rows, blend_columns, blend_rows, widen, find_best, find_best_bytes,
+    TEXT_OF(NAME), LANES,     look_up,         combine,   rfft,     magnitudes,    powers,
+    transpose,     convolve,  lstm_float,      lstm_int8, dot_rows, blend_columns, blend_rows,
+    widen,         find_best, find_best_bytes,
 };

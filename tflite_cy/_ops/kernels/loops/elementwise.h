@@ -22,7 +22,8 @@ static TARGET void combine(tflk_arithmetic operation, const float *input, const 
 {
     ptrdiff_t at = 0;
     for (; at + LANES <= count; at += LANES)
-        store(output + at, clamp(combined(operation, load(input + at), load(constants + at)), low, high));
+        store(output + at,
+              clamp(combined(operation, load(input + at), load(constants + at)), low, high));
     if (at < count) {
         floats rest = {0};
         memcpy(&rest, input + at, 4 * (size_t)(count - at));

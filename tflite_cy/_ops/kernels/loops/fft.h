@@ -1,5 +1,6 @@
 /* Real FFTs, with one row in each lane. They use double precision, as the runtime's does: models
- * take logs and roots of the spectrum, which would magnify a float FFT's noise in the quiet bins. */
+ * take logs and roots of the spectrum, which would magnify a float FFT's noise in the quiet bins.
+ */
 
 enum { ROWS_AT_ONCE = sizeof(doubles) / sizeof(double) };
 

@@ -34,7 +34,8 @@ INLINE void update_cells(const tflk_float_step *job, ptrdiff_t padded)
         const float *gates = job->gates + at;
         floats forget = sigmoid(load(gates + padded));
         floats input = job->is_coupled ? 1.0f - forget : sigmoid(load(gates));
-        floats cell = forget * load(job->cell + at) + input * hyperbolic_tangent(load(gates + 2 * padded));
+        floats cell =
+            forget * load(job->cell + at) + input * hyperbolic_tangent(load(gates + 2 * padded));
         cell = clamp(cell, -job->clip, job->clip);
         store(job->cell + at, cell);
         store(job->output + at, sigmoid(load(gates + 3 * padded)) * hyperbolic_tangent(cell));
@@ -47,7 +48,8 @@ static TARGET void lstm_float(const tflk_float_step *job)
     enum { ROW = 4 * TFLK_CELLS, ROWS = 8 * LANES > ROW ? 2 : 1, VECTORS = 8 / ROWS };
     const ptrdiff_t depth = job->inputs + job->cells, padded = round_up(job->cells, TFLK_CELLS);
     const float *weights = job->weights, *values = job->input_and_hidden;
-    for (ptrdiff_t first = 0; first < job->cells; first += TFLK_CELLS, weights += (1 + depth) * ROW) {
+    for (ptrdiff_t first = 0; first < job->cells;
+         first += TFLK_CELLS, weights += (1 + depth) * ROW) {
         for (int column = 0; column < ROW; column += VECTORS * LANES) {
             const float *row = weights + column;
             floats sums[8] = {0};

@@ -58,7 +58,8 @@ INLINE shorts decay(shorts x, int bits)
     shorts d = grow(rest, bits) + 4096, d2 = times(d, d);
     shorts higher = times(((times(d2, d2) + 2) >> 2) + times(d2, d), all(10923)) + d2;
     shorts change = times(all(centre), d + ((higher + (higher >> 15) + 1) >> 1));
-    shorts room = all(INT16_MAX - centre), result = all(centre) + CHOOSE(change < room, change, room);
+    shorts room = all(INT16_MAX - centre),
+           result = all(centre) + CHOOSE(change < room, change, room);
     for (int k = 0; k < 7 && k < bits + 2; k++)
         result = CHOOSE((quarters & all(quarter << k)) != 0, times(result, all(steps[k])), result);
     return bits > 5 ? CHOOSE(x < all(-(32 << (15 - bits))), all(0), result) : result;
