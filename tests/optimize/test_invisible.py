@@ -1,6 +1,5 @@
 """The optimizer changes nothing that a program can see, unless it asks."""
 
-import contextlib
 import json
 import logging
 import pickle
@@ -231,10 +230,10 @@ def test_compat_gets_it_and_shows_the_official_plan(monkeypatch, expected):
     monkeypatch.setenv("TFLITE_CY_OPTIMIZE", "off")
     plain, is_optimized = load()
     assert not is_optimized and repr(ours._get_ops_details()) == repr(plain._get_ops_details())
-    assert set(readable(ours)) <= set(readable(plain))
+    assert set(readable(ours)) == set(readable(plain))
 
 
-def test_compat_gives_an_inner_tensor_its_own_values_or_refuses():
+def test_compat_never_shows_how_the_optimizer_reuses_memory(monkeypatch):
     m, shape = cases.Maker(0), [1, 1024, 4]
     chain = [m.graph.input("", shape=shape)]
     for step in range(8):
@@ -247,12 +246,19 @@ def test_compat_gives_an_inner_tensor_its_own_values_or_refuses():
     net.allocate_tensors()
     net.set_tensor(0, x)
     net.invoke()
-    given = []
-    for index in chain[1:-1]:
-        with contextlib.suppress(ValueError):
-            assert np.array_equal(net.get_tensor(index), truth.tensor(index).read())
-            given.append(index)
-    assert chain[-2] in given and chain[1] not in given
+    assert np.array_equal(net.get_tensor(chain[-2]), truth.tensor(chain[-2]).read())
+    net.set_tensor(0, x)
+    with pytest.raises(ValueError, match="preserve_all_tensors"):
+        net.get_tensor(chain[1])
+    assert net._Interpreter__session.native.kernels is not None
+
+    monkeypatch.setenv("TFLITE_CY_OPTIMIZE", "off")
+    plain = compat.Interpreter(model_content=model)
+    plain.allocate_tensors()
+    plain.set_tensor(0, x)
+    plain.invoke(), net.invoke()
+    for index in chain:
+        assert np.array_equal(net.get_tensor(index), plain.get_tensor(index))
 
 
 def test_tune_holds_the_level():

@@ -15,6 +15,7 @@ cdef class Subgraph:
     cdef dict placed            # the inner tensors that have memory under `placed_by`
     cdef list placed_by
     cdef bint hides_inner
+    cdef bint can_repeat        # nothing was set since the last invoke
 
     cdef TensorMemory memory(self, object key)
     cdef tuple shape_of(self, TensorMemory memory)
@@ -25,6 +26,7 @@ cdef class Subgraph:
     cdef int invoke(self) except -1
     cdef bint is_variable(self, TensorMemory memory) except -1
     cdef bint is_overwritten(self, int index) except -1
+    cdef bint repeat_unoptimized(self) except -1
     cdef str find_data(self, TensorMemory memory)
     cdef bint is_writable(self, TensorMemory memory) except -1
     cdef int write(self, TensorMemory memory, cnp.ndarray array) except -1

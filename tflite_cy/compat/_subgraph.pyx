@@ -121,6 +121,7 @@ cdef class Subgraph:
         self.session.ready(graph)
         with nogil:
             status = graph.step(False)
+        self.can_repeat = True
         return self.session.finish(graph, status)
 
     cdef bint is_variable(self, TensorMemory memory) except -1:
@@ -143,6 +144,17 @@ cdef class Subgraph:
                 return True
         return False
 
+    cdef bint repeat_unoptimized(self) except -1:
+        """Turn the optimizer off and invoke again, if nothing else could show it."""
+        builder = self.session.builder
+        if not (self.can_repeat and self.graph.has_results) or self.viewed or self.requested:
+            return False
+        if builder.model.is_stateful or builder.options.delegates or len(self.session.graphs) > 1:
+            return False
+        self.session.reconfigure(builder._replace(level=False), "reading an inner tensor")
+        self.invoke()
+        return True
+
     cdef str find_data(self, TensorMemory memory):
         """Make `memory.place` safe to use, or say why it has no data. A pointer proves nothing."""
         cdef Graph graph = self.graph
@@ -161,7 +173,9 @@ cdef class Subgraph:
                     if self.hides_inner or memory.place.index not in self.placed:
                         return _messages.NOT_KEPT
                     if self.is_overwritten(memory.place.index):
-                        return _messages.NOT_KEPT
+                        if not self.repeat_unoptimized():
+                            return _messages.NOT_KEPT
+                        return self.find_data(memory)
         # The graph itself keeps its inputs and outputs up to date.
         if memory.role == INNER or memory.role == CONSTANT:
             graph.look_up(memory)
@@ -177,6 +191,7 @@ cdef class Subgraph:
         )
 
     cdef int write(self, TensorMemory memory, cnp.ndarray array) except -1:
+        self.can_repeat = False
         cdef str problem = self.find_data(memory)
         cdef bint is_string = memory.place.affine.type == STRING
         if problem is not None or not memory.has_shape(
