@@ -110,7 +110,9 @@ def _openvino(name: str) -> Timer | None:
         request.infer(arrays)
     except RuntimeError:
         return None
-    return statement("infer(arrays, share_inputs=True)", infer=request.infer, arrays=arrays)
+    return statement(
+        "infer(arrays, share_inputs=True, share_outputs=True)", infer=request.infer, arrays=arrays
+    )
 
 
 def measure(only: str, rounds: int, turn_seconds: float) -> Iterator[Result]:

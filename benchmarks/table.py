@@ -63,7 +63,7 @@ _run = partial(ours.call, "run", FLOAT)
 _rows = partial(ours.batch, "run_batch", FLOAT, 100_000)
 _official_rows = partial(peers.row_loop, FLOAT, 100_000)
 _workers = partial(ours.batch, "run_batch", KWS, 1000, workers=2)
-# The C loops have no optimizer, so these rows show only what sharing the work costs.
+# These have no optimizer, so their rows turn ours off, to show what sharing the work costs.
 _two_c_loops = partial(peers.two_c_loops, KWS, 1000)
 
 CALLS = [
@@ -163,14 +163,14 @@ THROUGHPUT = [
         10,
     ),
     Row(
-        f"`run_batch(workers=2)`, {KWS}",
+        f"`run_batch(workers=2)`, {KWS}, no optimizer",
         partial(_workers, optimize=False),
         "two C loops",
         _two_c_loops,
         0.95,
     ),
     Row(
-        f"`Pool.map`, {KWS}",
+        f"`Pool.map`, {KWS}, no optimizer",
         partial(ours.pool_map, KWS, 1000, optimize=False),
         "two C loops",
         _two_c_loops,

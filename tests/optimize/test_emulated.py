@@ -16,7 +16,7 @@ pytestmark = pytest.mark.arm_runtime
 KERNELS = ROOT / "tflite_cy" / "_ops" / "kernels"
 FLAGS = ["-std=c11", "-O3", "-ffp-contract=off", "-fno-math-errno", "-fno-trapping-math"]
 SEEDS = 100 if LONG else 10
-NEEDS_VNNI = {cases.convolution_8bit, cases.depthwise_8bit}
+NEEDS_VNNI = {family for family, name in cases.FAMILIES.items() if name == "convolution_8bit"}
 NEEDS_X86 = {cases.lstm_int8, cases.resize_8bit}
 
 

@@ -111,8 +111,9 @@ def test_bound_tensors_can_be_swapped():
 def test_signatures():
     ours, theirs = both(optimizable.spectra(signatures=2))
     for key in ("number_1", "number_0"):
-        for batch in (X[:1], X):
+        for batch in (X, X[:1]):
             same(ours.signature(key).run(batch), theirs.signature(key).run(batch))
+    ours.signature("number_1").run(X[:1])
     assert cases.kernels_have_run(ours) and len(ours._session.native.kernels.claims) == 6
 
 
@@ -293,3 +294,19 @@ def test_the_command_line(tmp_path):
     for level, names in (("fast", {None, *dict(ALL)}), ("off", {None})):
         report = command("bench", "--json", "--profile", "--seconds", "0.02", "--optimize", level)
         assert {row["optimization"] for row in report["profile"]} == names
+
+
+def test_a_rebuild_after_a_resize_keeps_the_plan():
+    m = cases.Maker(0)
+    operands = [
+        m.graph.input("", shape=optimizable.SHAPE),
+        m.graph.constant(m.values("float32", [1, 5, 5, 8])),
+    ]
+    m.graph.op(
+        "CONV_2D", [*operands, m.graph.constant([0.0])], [m.graph.output("", shape=[1, 24, 40, 1])]
+    )
+    net = tfl.Interpreter(m.model.build())
+    net.resize_input(0, (1, 6, 6, 8))
+    net.num_threads = 2
+    net.num_threads = 1
+    assert net.optimizations == ALL[:1]

@@ -274,7 +274,7 @@ def thin_convolution(m):
     m.graph.op(
         "CONV_2D", [x, *weights], [m.graph.output("", shape=[1, *size, channels])], **options
     )
-    return m.case(*m.images("float32", shape))
+    return m.case(*m.images("float32", shape), settings=(1, *shape[1:3]))
 
 
 def transposed_convolution(m):
@@ -294,13 +294,14 @@ def transposed_convolution(m):
     else:
         operands = [m.graph.constant([1, *size, channels]), weights, x, bias]
         m.graph.op("TRANSPOSE_CONV", operands[: m.pick(3, 4)], [y], **options)
-    return m.case(m.values("float32", shape))
+    return m.case(m.values("float32", shape), settings=(1, *shape[1:3]))
 
 
 def _quantized_layer(m, op, dtype, shape, channels):
     kernel, options, size = m.window(shape[1:3])
     is_depthwise = op == "DEPTHWISE_CONV_2D"
     form = [1, *kernel, channels] if is_depthwise else [channels, *kernel, shape[3]]
+    options |= {"multiplier": channels // shape[3]} if is_depthwise else {}
     source, depth = m.affine(dtype), np.prod(form) // channels
     if dtype == "uint8":
         own = m.affine(dtype)
@@ -338,6 +339,13 @@ def convolution_8bit(m):
 def depthwise_8bit(m):
     shape = [1, m.count(9, 60), m.count(9, 60), 8 * m.pick(1, 2, 3, 8, 9, 18)]
     return _quantized_layer(m, "DEPTHWISE_CONV_2D", m.pick("uint8", "int8"), shape, shape[3])
+
+
+def depthwise_8bit_of_one_channel(m):
+    shape = [1, m.count(9, 50), m.count(9, 50), 1]
+    return _quantized_layer(
+        m, "DEPTHWISE_CONV_2D", m.pick("uint8", "int8"), shape, m.pick(1, 8, 70)
+    )
 
 
 def resize_8bit(m):
@@ -528,7 +536,9 @@ FROM_XNNPACK = {
     pad: "movement",
     channelwise: "channelwise",
     **dict.fromkeys((thin_convolution, transposed_convolution), "thin_convolution"),
-    **dict.fromkeys((convolution_8bit, depthwise_8bit), "convolution_8bit"),
+    **dict.fromkeys(
+        (convolution_8bit, depthwise_8bit, depthwise_8bit_of_one_channel), "convolution_8bit"
+    ),
     resize_8bit: "resize_8bit",
 }
 FAMILIES = BUILTIN | FROM_XNNPACK

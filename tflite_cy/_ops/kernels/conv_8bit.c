@@ -45,20 +45,15 @@ __attribute__((constructor)) static void look_for_amx(void)
 static bool matches(tflk_site *site)
 {
     tflk_layer *layer = site->state;
-    const tflk_conv_options *options = site->node->options;
-    if (!options || !tflk_takes_8bit_convolutions(site->host))
-        return false;
-    layer->padding = options->padding;
-    layer->y = (tflk_window){.stride = options->stride_y, .dilation = options->dilation_y};
-    layer->x = (tflk_window){.stride = options->stride_x, .dilation = options->dilation_x};
-    if (!tflk_describe_layer(site, layer, 0, options->activation))
+    /* A depthwise convolution of one channel is a plain one, with its weights transposed. */
+    if (!tflk_describe_layer(site, layer) || (layer->is_depthwise && layer->inputs != 1))
         return false;
     /* XNNPACK has VNNI kernels for int8. They pad each pixel's channels to a whole step, and end
      * each sum with a reduction, so they lose only where those count. */
     bool is_shallow = layer->x.size > 1 ? layer->inputs < 4
                                         : layer->y.size == 1 && layer->inputs % 8 == 0 && !has_amx;
-    return !layer->flip
-           || (is_shallow && site->host->threads == 1 && count_of(OUTPUT(0)) >= 1 << 12);
+    ptrdiff_t work = count_of(OUTPUT(0)) * layer->y.size * layer->x.size;
+    return !layer->flip || (is_shallow && site->host->threads == 1 && work >= 1 << 12);
 }
 
 /* The weights of one channel as words, less their zero point, with each run padded by zeros. */
@@ -66,14 +61,15 @@ static VNNI int32_t read_channel(tflk_site *site, ptrdiff_t channel, int16_t *re
 {
     const tflk_layer *layer = site->state;
     const tflk_tensor *weights = INPUT(1);
-    const ptrdiff_t run = run_length(layer), depth = product(weights, 1, 4);
-    const uint8_t *restrict source = (const uint8_t *)weights->data + channel * depth,
-                            flip = layer->flip;
+    const ptrdiff_t run = run_length(layer), depth = count_of(weights) / layer->outputs;
+    const ptrdiff_t step = layer->is_depthwise ? layer->outputs : 1;
+    const uint8_t *restrict source = weights->data, flip = layer->flip;
+    source += layer->is_depthwise ? channel : channel * depth;
     const int16_t zero = (int16_t)(flip ? flip : weights->zero_point);
     int32_t sum = 0;
     for (ptrdiff_t start = 0; start < depth; start += run, words += round_up(run, 4))
         for (ptrdiff_t at = 0; at < run; at++)
-            sum += words[at] = (int16_t)((source[start + at] ^ flip) - zero);
+            sum += words[at] = (int16_t)((source[(start + at) * step] ^ flip) - zero);
     return sum;
 }
 
@@ -307,7 +303,7 @@ static int invoke(tflk_site *site)
 }
 
 const tflk_kernel tflk_conv_8bit = {
-    .name = "convolution_8bit", .ops = "CONV_2D", .precedes_xnnpack = true,
+    .name = "convolution_8bit", .ops = "CONV_2D DEPTHWISE_CONV_2D", .precedes_xnnpack = true,
     .state_size = sizeof(tflk_layer),
     .matches = matches, .pack = pack, .prepare = prepare, .invoke = invoke,
 };

@@ -20,13 +20,14 @@ enum { BAND_BYTES = 1 << 17, SLACK = 64 };
 typedef struct {
     tflk_window y, x;
     int padding;
+    bool is_depthwise;
     ptrdiff_t inputs, outputs; /* Channels. */
     uint8_t flip, input_zero, output_zero, low, high;
     ptrdiff_t band, row; /* Output rows done at once, and the bytes of a padded input row. */
 } tflk_layer;
 
-/* Check the types and the quantization, and fill in the members from `inputs` to `high`. */
-bool tflk_describe_layer(tflk_site *, tflk_layer *, int channel_axis, int activation);
+/* Check the CPU, the types and the quantization, and fill in all that no input shape changes. */
+bool tflk_describe_layer(tflk_site *, tflk_layer *);
 /* Fit the windows to the input, size the output, and choose a band. */
 int tflk_fit_layer(tflk_site *, tflk_layer *, ptrdiff_t phases);
 /* Copy the input rows for `count` output rows, padded. With more than one phase, each row's pixels

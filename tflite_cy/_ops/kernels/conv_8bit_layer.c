@@ -26,24 +26,38 @@ static uint8_t quantized(const tflk_tensor *output, float real, int flip)
     return (uint8_t)(lrintf(fminf(fmaxf(value, (float)-flip), (float)(255 - flip))) + flip);
 }
 
-/* Whatever XNNPACK might refuse is left alone, since the builtin kernel rounds differently. */
-bool tflk_describe_layer(tflk_site *site, tflk_layer *layer, int channel_axis, int activation)
+static bool has_channels(tflk_site *site, const tflk_layer *layer)
 {
+    const tflk_depthwise_options *options = site->node->options;
+    return layer->is_depthwise
+               ? DIM(INPUT(1), 0) == 1 && layer->inputs * options->multiplier == layer->outputs
+               : DIM(INPUT(1), 3) == layer->inputs;
+}
+
+/* Whatever XNNPACK might refuse is left alone, since the builtin kernel rounds differently. */
+bool tflk_describe_layer(tflk_site *site, tflk_layer *layer)
+{
+    if (!site->node->options || !tflk_takes_8bit_convolutions(site->host))
+        return false;
+    const tflk_conv_options options = conv_options_of(site);
+    layer->is_depthwise = IS_OP("DEPTHWISE_CONV_2D");
+    const int channel_axis = layer->is_depthwise ? 3 : 0;
     const tflk_tensor *input = INPUT(0), *weights = INPUT(1), *bias = INPUT(2), *output = OUTPUT(0);
     float low, high;
     if (!has_arity(site, 3, 1) || !is_8bit(input) || is_constant(input)
         || !is_plain(output, input->type) || !is_constant(weights) || weights->type != input->type
         || !is_constant(bias) || bias->type != TFCY_INT32 || RANK(input) != 4 || RANK(weights) != 4
-        || RANK(output) != 4 || RANK(bias) != 1 || !activation_range(activation, &low, &high))
+        || RANK(output) != 4 || RANK(bias) != 1
+        || !activation_range(options.activation, &low, &high))
         return false;
     const int flip = input->type == TFCY_INT8 ? 128 : 0;
-    layer->inputs = DIM(weights, 3);
+    layer->inputs = DIM(input, 3);
     layer->outputs = DIM(weights, channel_axis);
     if (!fits_a_byte(input, flip) || !fits_a_byte(output, flip) || !is_symmetric(bias, 0)
         || !(flip ? is_symmetric(weights, channel_axis) : fits_a_byte(weights, 0))
         || bias->quantization.affine->axis != 0 || scale_count(bias) != scale_count(weights)
-        || DIM(bias, 0) != layer->outputs || DIM(input, 3) != layer->inputs
-        || count_of(weights) / layer->outputs > 1 << 15)
+        || DIM(bias, 0) != layer->outputs
+        || !has_channels(site, layer) || count_of(weights) / layer->outputs > 1 << 15)
         return false;
     for (int channel = 0; channel < scale_count(weights); channel++)
         if (!(output_scale(site, channel) >= 0x1p-32f && output_scale(site, channel) < 256))
@@ -53,8 +67,9 @@ bool tflk_describe_layer(tflk_site *site, tflk_layer *layer, int channel_axis, i
     layer->output_zero = (uint8_t)(output->zero_point + flip);
     layer->low = quantized(output, low, flip);
     layer->high = quantized(output, high, flip);
-    layer->y.size = DIM(weights, 1);
-    layer->x.size = DIM(weights, 2);
+    layer->padding = options.padding;
+    layer->y = (tflk_window){DIM(weights, 1), options.stride_y, options.dilation_y, 0, 0, 0};
+    layer->x = (tflk_window){DIM(weights, 2), options.stride_x, options.dilation_x, 0, 0, 0};
     return layer->low < layer->high && is_sane(layer->y) && is_sane(layer->x)
            && (layer->padding == TFLK_SAME || layer->padding == TFLK_VALID);
 }

@@ -34,13 +34,7 @@ static ptrdiff_t period_of(const tflk_layer *layer)
 static bool matches(tflk_site *site)
 {
     tflk_layer *layer = site->state;
-    const tflk_depthwise_options *given = site->node->options;
-    if (!given || given->multiplier != 1 || !tflk_takes_8bit_convolutions(site->host))
-        return false;
-    layer->padding = given->padding;
-    layer->y = (tflk_window){.stride = given->stride_y, .dilation = given->dilation_y};
-    layer->x = (tflk_window){.stride = given->stride_x, .dilation = given->dilation_x};
-    if (!tflk_describe_layer(site, layer, 3, given->activation) || DIM(INPUT(1), 0) != 1
+    if (!tflk_describe_layer(site, layer) || layer->inputs != layer->outputs
         || layer->outputs % 8 || layer->y.size * layer->x.size > MAX_TAPS
         || layer->y.size * layer->x.size < 2 * layer->y.stride * layer->x.stride)
         return false;

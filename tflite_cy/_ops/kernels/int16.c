@@ -35,26 +35,16 @@ static bool matches(tflk_site *site)
 {
     state *self = site->state;
     const tflk_tensor *weights = INPUT(1), *bias = INPUT(2), *output = OUTPUT(0);
-    const tflk_conv_options *conv = site->node->options;
-    tflk_conv_options of_depthwise;
     const tflk_dense_options *dense = site->node->options;
     self->is_depthwise = IS_OP("DEPTHWISE_CONV_2D");
     self->is_conv = IS_OP("CONV_2D") || self->is_depthwise;
     const int axis = self->is_depthwise ? 3 : 0;
-    if (conv && self->is_depthwise) {
-        const tflk_depthwise_options *own = site->node->options;
-        of_depthwise = (tflk_conv_options){own->padding,
-                                           own->stride_x,
-                                           own->stride_y,
-                                           own->activation,
-                                           own->dilation_x,
-                                           own->dilation_y,
-                                           0};
-        conv = &of_depthwise;
-    }
+    if (!site->node->options)
+        return false;
+    const tflk_conv_options conv = self->is_conv ? conv_options_of(site) : (tflk_conv_options){0};
     self->is_batched = IS_OP("BATCH_MATMUL");
     self->rounds_reals = IS_OP("FULLY_CONNECTED") && site->host->runtime == TFLK_RUNTIME_2_23;
-    if (site->host->runtime == TFLK_OTHER_RUNTIME || !conv || !is_plain(INPUT(0), TFCY_INT16)
+    if (site->host->runtime == TFLK_OTHER_RUNTIME || !is_plain(INPUT(0), TFCY_INT16)
         || !is_plain(output, TFCY_INT16) || !is_symmetric(INPUT(0), -1) || !is_symmetric(output, -1)
         || !(is_plain(weights, TFCY_INT8) || (self->is_batched && is_plain(weights, TFCY_INT16)))
         || RANK(weights) < larger(2, axis + 1)
@@ -63,17 +53,17 @@ static bool matches(tflk_site *site)
     int activation = TFLK_LINEAR;
     if (!self->is_batched) {
         /* With 32-bit sums the runtime has a vectorized kernel, which rounds another way. */
-        int bias_type = bias ? bias->type : self->is_conv ? conv->bias_type : dense->bias_type;
+        int bias_type = bias ? bias->type : self->is_conv ? conv.bias_type : dense->bias_type;
         if (bias_type != TFCY_INT64 || RANK(weights) != (self->is_conv ? 4 : 2)
             || !is_constant(weights) || (bias && count_of(bias) != DIM(weights, axis))
             || (!self->is_conv && (dense->weights_format || (!bias && !self->rounds_reals))))
             return false;
-        activation = self->is_conv ? conv->activation : dense->activation;
+        activation = self->is_conv ? conv.activation : dense->activation;
     }
     if (self->is_conv) {
-        self->padding = conv->padding;
-        self->y = (tflk_window){DIM(weights, 1), conv->stride_y, conv->dilation_y, 0, 0, 0};
-        self->x = (tflk_window){DIM(weights, 2), conv->stride_x, conv->dilation_x, 0, 0, 0};
+        self->padding = conv.padding;
+        self->y = (tflk_window){DIM(weights, 1), conv.stride_y, conv.dilation_y, 0, 0, 0};
+        self->x = (tflk_window){DIM(weights, 2), conv.stride_x, conv.dilation_x, 0, 0, 0};
         if (!is_sane(self->y) || !is_sane(self->x))
             return false;
     }

@@ -223,6 +223,16 @@ static inline tflk_multiplier multiplier_of(double real)
     return shift < -31 ? (tflk_multiplier){0, 0} : (tflk_multiplier){(int32_t)fraction, shift};
 }
 
+/* A depthwise convolution's options are the same, but for its multiplier. */
+static inline tflk_conv_options conv_options_of(tflk_site *site)
+{
+    const tflk_depthwise_options *own = site->node->options;
+    if (!IS_OP("DEPTHWISE_CONV_2D"))
+        return *(const tflk_conv_options *)site->node->options;
+    return (tflk_conv_options){own->padding,    own->stride_x,   own->stride_y, own->activation,
+                               own->dilation_x, own->dilation_y, 0};
+}
+
 /* How a window slides along one axis of an image. */
 typedef struct {
     ptrdiff_t size, stride, dilation;

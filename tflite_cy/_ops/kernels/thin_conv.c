@@ -76,7 +76,7 @@ static bool set_up(axis *a, tflk_site *site, int number, int stride, int dilatio
         a->trim = a->window.size - stride;
         a->crop = a->trim / 2;
     }
-    return fit(a, self->padding, DIM(input_of(site), number))
+    return fit(a, self->padding, (ptrdiff_t)site->settings[number])
                ? !a->is_transposed || a->window.output == DIM(OUTPUT(0), number)
                : !a->is_transposed && is_free(input_of(site), number);
 }
@@ -101,11 +101,12 @@ static bool pays(tflk_site *site)
     if (self->y.reach > 64)
         return false;
     double ours = setup + moved + waste * taps * (outputs + 2) / 2 / lanes;
-    double theirs = taps * ceil(outputs / (2 * lanes));
+    double theirs = taps * ceil(outputs / (2 * lanes)) * (self->x.is_transposed ? 2 : 1);
     return lanes > 1 && theirs > 1.25 * ours * site->host->threads;
 }
 
-/* settings[0] says whether the weights and the bias are constants, or widened from them. */
+/* settings[0] says whether the weights and the bias are constants, or widened from them. The next
+ * two are the input's declared height and width, since it may have been resized already. */
 static bool matches(tflk_site *site)
 {
     state *self = site->state;
