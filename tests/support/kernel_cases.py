@@ -274,7 +274,7 @@ def thin_convolution(m):
     m.graph.op(
         "CONV_2D", [x, *weights], [m.graph.output("", shape=[1, *size, channels])], **options
     )
-    return m.case(*m.images("float32", shape), settings=(1, *shape[1:3]))
+    return m.case(*m.images("float32", shape), settings=(1, *shape[1:]))
 
 
 def transposed_convolution(m):
@@ -294,7 +294,7 @@ def transposed_convolution(m):
     else:
         operands = [m.graph.constant([1, *size, channels]), weights, x, bias]
         m.graph.op("TRANSPOSE_CONV", operands[: m.pick(3, 4)], [y], **options)
-    return m.case(m.values("float32", shape), settings=(1, *shape[1:3]))
+    return m.case(m.values("float32", shape), settings=(1, *shape[1:]))
 
 
 def _quantized_layer(m, op, dtype, shape, channels):

@@ -46,7 +46,7 @@ def settings_of(
         operands = {node.inputs[at] for at in _WEIGHTS[node.name] if at < len(node.inputs)}
         is_fixed = [at < 0 or at in unpacked or graph.tensors[at].is_constant for at in operands]
         image = graph.tensors[node.inputs[2 if node.name == "TRANSPOSE_CONV" else 0]]
-        return (all(is_fixed), *image.shape[1:3])
+        return (all(is_fixed), *(image.shape[1:] if len(image.shape) == 4 else ()))
     if node.name == "PAD":
         readers = [other for other in graph.operators if node.outputs[0] in other.inputs]
         return (

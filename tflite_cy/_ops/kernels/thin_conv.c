@@ -106,7 +106,8 @@ static bool pays(tflk_site *site)
 }
 
 /* settings[0] says whether the weights and the bias are constants, or widened from them. The next
- * two are the input's declared height and width, since it may have been resized already. */
+ * three are the input's declared height, width and channels, since it may have been resized
+ * already. */
 static bool matches(tflk_site *site)
 {
     state *self = site->state;
@@ -119,7 +120,7 @@ static bool matches(tflk_site *site)
         memcpy(&options, site->node->custom_options, 3 * sizeof(int));
     if (!site->settings[0] || site->node->outputs->size != 1 || !is_plain(input, TFCY_FLOAT32)
         || !is_plain(weights, TFCY_FLOAT32) || !is_plain(OUTPUT(0), TFCY_FLOAT32)
-        || RANK(input) != 4 || RANK(weights) != 4 || RANK(OUTPUT(0)) != 4 || is_constant(input))
+        || RANK(weights) != 4 || RANK(OUTPUT(0)) != 4 || is_constant(input))
         return false;
     self->padding = options.padding;
     self->outputs = DIM(weights, 0);
@@ -131,7 +132,7 @@ static bool matches(tflk_site *site)
     return (bias ? is_plain(bias, TFCY_FLOAT32) && count_of(bias) == self->outputs
                  : IS_OP("TRANSPOSE_CONV"))
            && self->outputs > 0 && self->outputs <= MAX_CHANNELS && self->inputs > 0
-           && self->inputs == DIM(input, 3) && count_of(weights) < 1 << 22
+           && self->inputs == site->settings[3] && count_of(weights) < 1 << 22
            && (options.padding == TFLK_SAME || options.padding == TFLK_VALID)
            && activation_range(options.activation, &self->low, &self->high)
            && set_up(&self->y, site, 1, options.stride_y, options.dilation_y)
