@@ -83,7 +83,7 @@ def test_recurrent_with_tensor_lists(tf):
     assert {"FlexTensorListSetItem", "FlexTensorListStack"} <= set(model.flex_ops)
     main = model._layout.subgraphs[0]
     (loop,) = [node for node in main.operators if node.name == "WHILE"]
-    assert "variant" in [main.tensors[index].type_name for index in loop.inputs]
+    assert "variant" in [main.tensors[index].element.name for index in loop.inputs]
     for net in interpreters(model):
         for length in (4, 300, 1):
             x = floats(length, 2, 3)

@@ -348,6 +348,7 @@ def test_repr():
     assert repr(Model.__new__(Model)) == "<Model, not loaded>"
 
 
+@pytest.mark.default_runtime  # Silencing another one takes more modules.
 def test_a_first_result_imports_only_what_it_needs():
     script = """
         import sys, numpy
