@@ -212,6 +212,6 @@ def _check_declared_sizes(model: Model) -> None:
     for graph in model._layout.subgraphs:
         for info in graph.tensors:
             # The full check is too slow to run on every tensor.
-            if info.data is None and not 0 < math.prod(info.shape) < 1 << 22:
+            if info.data is None and not 0 < math.prod(info.shape) < 1 << 20:
                 what = f"tensor {info.name!r} of {model._name}"
                 checked_shape(info.shape, info.element.bits, what)
