@@ -57,8 +57,6 @@ static int invoke(tflk_site *site)
     const state *self = site->state;
     const tflk_tensor *input = INPUT(0), *output = OUTPUT(0);
     const ptrdiff_t count = count_of(output), period = REPEATS * self->channels;
-    if (count == 0)
-        return TFLK_OK;
     if (!has_data(input) || !has_data(INPUT(1)) || !has_data(output))
         return TFLK_DECLINED;
     float *pattern = site->host->scratch, *target = output->data;

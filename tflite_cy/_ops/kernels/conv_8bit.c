@@ -256,9 +256,9 @@ static VNNI void multiply(tflk_site *site, const uint8_t *const *windows, ptrdif
     }
 }
 
-/* Convolve a grid of windows. Gives the end of its output. */
-static uint8_t *convolve(tflk_site *site, const uint8_t *source, ptrdiff_t rows, ptrdiff_t columns,
-                         uint8_t *output)
+/* Convolve a grid of windows. */
+static void convolve(tflk_site *site, const uint8_t *source, ptrdiff_t rows, ptrdiff_t columns,
+                     uint8_t *output)
 {
     const tflk_layer *layer = site->state;
     const ptrdiff_t down = layer->y.stride * layer->row, across = layer->x.stride * layer->inputs;
@@ -276,29 +276,20 @@ static uint8_t *convolve(tflk_site *site, const uint8_t *source, ptrdiff_t rows,
                 count = 0;
             }
         }
-    return output;
+}
+
+static void convolve_band(tflk_site *site, const uint8_t *band, ptrdiff_t rows, uint8_t *output)
+{
+    convolve(site, band, rows, ((const tflk_layer *)site->state)->x.output, output);
 }
 
 static int invoke(tflk_site *site)
 {
-    const tflk_layer *layer = site->state;
-    const tflk_tensor *input = INPUT(0);
-    if (DIM(input, 0) == 0)
-        return TFLK_OK;
-    if (!has_data(input) || !has_data(OUTPUT(0)))
+    if (!is_pointwise(site->state))
+        return tflk_filter_bands(site, 1, convolve_band);
+    if (!has_data(INPUT(0)) || !has_data(OUTPUT(0)))
         return TFLK_DECLINED;
-    uint8_t *output = OUTPUT(0)->data;
-    if (is_pointwise(layer)) {
-        convolve(site, input->data, 1, product(input, 0, 3), output);
-        return TFLK_OK;
-    }
-    for (ptrdiff_t image = 0; image < DIM(input, 0); image++)
-        for (ptrdiff_t top = 0; top < layer->y.output; top += layer->band) {
-            const ptrdiff_t rows = smaller(layer->band, layer->y.output - top);
-            tflk_pad_band(layer, (const uint8_t *)input->data + image * product(input, 1, 4), top,
-                          rows, 1, site->host->scratch);
-            output = convolve(site, site->host->scratch, rows, layer->x.output, output);
-        }
+    convolve(site, INPUT(0)->data, 1, product(INPUT(0), 0, 3), OUTPUT(0)->data);
     return TFLK_OK;
 }
 

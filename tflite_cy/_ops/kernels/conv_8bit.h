@@ -30,10 +30,10 @@ typedef struct {
 bool tflk_describe_layer(tflk_site *, tflk_layer *);
 /* Fit the windows to the input, size the output, and choose a band. */
 int tflk_fit_layer(tflk_site *, tflk_layer *, ptrdiff_t phases);
-/* Copy the input rows for `count` output rows, padded. With more than one phase, each row's pixels
- * are dealt into that many runs. */
-void tflk_pad_band(const tflk_layer *, const uint8_t *image, ptrdiff_t top, ptrdiff_t count,
-                   ptrdiff_t phases, uint8_t *band);
+/* Pad the input a band at a time, and have `filter` make that band's `rows` of the output. With
+ * more than one phase, each row's pixels are dealt into that many runs. */
+typedef void tflk_band_filter(tflk_site *, const uint8_t *band, ptrdiff_t rows, uint8_t *output);
+int tflk_filter_bands(tflk_site *, ptrdiff_t phases, tflk_band_filter *filter);
 
 static inline float output_scale(tflk_site *site, ptrdiff_t channel)
 {

@@ -117,8 +117,9 @@ INLINE void copy_flipped(uint8_t *target, const uint8_t *source, ptrdiff_t count
     }
 }
 
-VNNI void tflk_pad_band(const tflk_layer *layer, const uint8_t *image, ptrdiff_t top,
-                        ptrdiff_t count, ptrdiff_t phases, uint8_t *band)
+/* Copy the input rows for `count` output rows. */
+static VNNI void pad_band(const tflk_layer *layer, const uint8_t *image, ptrdiff_t top,
+                          ptrdiff_t count, ptrdiff_t phases, uint8_t *band)
 {
     const tflk_window x = layer->x;
     const ptrdiff_t channels = layer->inputs, run = layer->row / channels / phases;
@@ -139,5 +140,23 @@ VNNI void tflk_pad_band(const tflk_layer *layer, const uint8_t *image, ptrdiff_t
                              together * channels, flip);
         }
     }
+}
+
+int tflk_filter_bands(tflk_site *site, ptrdiff_t phases, tflk_band_filter *filter)
+{
+    const tflk_layer *layer = site->state;
+    const tflk_tensor *input = INPUT(0);
+    if (!has_data(input) || !has_data(OUTPUT(0)))
+        return TFLK_DECLINED;
+    const uint8_t *images = input->data;
+    uint8_t *output = OUTPUT(0)->data, *band = site->host->scratch;
+    for (ptrdiff_t image = 0; image < DIM(input, 0); image++)
+        for (ptrdiff_t top = 0; top < layer->y.output; top += layer->band) {
+            const ptrdiff_t rows = smaller(layer->band, layer->y.output - top);
+            pad_band(layer, images + image * product(input, 1, 4), top, rows, phases, band);
+            filter(site, band, rows, output);
+            output += rows * layer->x.output * layer->outputs;
+        }
+    return TFLK_OK;
 }
 #endif

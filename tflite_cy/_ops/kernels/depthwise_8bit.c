@@ -104,14 +104,9 @@ INLINE void filter_band(const tflk_layer *layer, const char *packed, const ptrdi
     }
 }
 
-static VNNI int invoke(tflk_site *site)
+static VNNI void filter(tflk_site *site, const uint8_t *band, ptrdiff_t rows, uint8_t *output)
 {
     const tflk_layer layer = *(const tflk_layer *)site->state;
-    const tflk_tensor *input = INPUT(0);
-    if (DIM(input, 0) == 0)
-        return TFLK_OK;
-    if (!has_data(input) || !has_data(OUTPUT(0)))
-        return TFLK_DECLINED;
     const ptrdiff_t phases = layer.x.stride, pairs = pair_count(&layer);
     ptrdiff_t offsets[MAX_TAPS] = {0};
     for (ptrdiff_t tap = 0; tap < layer.y.size * layer.x.size; tap++) {
@@ -119,19 +114,15 @@ static VNNI int invoke(tflk_site *site)
         offsets[tap] = tap / layer.x.size * layer.y.dilation * layer.row
                        + across % phases * (layer.row / phases) + across / phases * layer.inputs;
     }
-    uint8_t *output = OUTPUT(0)->data, *band = site->host->scratch;
-    for (ptrdiff_t image = 0; image < DIM(input, 0); image++)
-        for (ptrdiff_t top = 0; top < layer.y.output; top += layer.band) {
-            const ptrdiff_t rows = smaller(layer.band, layer.y.output - top);
-            tflk_pad_band(&layer, (const uint8_t *)input->data + image * product(input, 1, 4), top,
-                          rows, phases, band);
-            if (pairs == 5)
-                filter_band(&layer, site->packed, offsets, band, rows, output, 5);
-            else
-                filter_band(&layer, site->packed, offsets, band, rows, output, pairs);
-            output += rows * layer.x.output * layer.outputs;
-        }
-    return TFLK_OK;
+    if (pairs == 5)
+        filter_band(&layer, site->packed, offsets, band, rows, output, 5);
+    else
+        filter_band(&layer, site->packed, offsets, band, rows, output, pairs);
+}
+
+static int invoke(tflk_site *site)
+{
+    return tflk_filter_bands(site, ((const tflk_layer *)site->state)->x.stride, filter);
 }
 
 const tflk_kernel tflk_depthwise_8bit = {

@@ -173,7 +173,12 @@ static int invoke(tflk_context *context, tflk_node *node)
     tflk_site *site = node->state;
     site->context = context;
     site->node = node;
-    int status = site->is_ready ? site->kernel->invoke(site) : TFLK_DECLINED;
+    int status = TFLK_DECLINED;
+    if (site->is_ready) {
+        /* With no builtin kernel behind it, an empty result must not be declined. */
+        bool is_empty = site->kernel->precedes_xnnpack && count_of(OUTPUT(0)) == 0;
+        status = is_empty ? TFLK_OK : site->kernel->invoke(site);
+    }
     site->has_run |= status == TFLK_OK;
     if (status != TFLK_DECLINED)
         return status;

@@ -86,8 +86,6 @@ static int prepare_pad(tflk_site *site)
 static int invoke_pad(tflk_site *site)
 {
     const tflk_tensor *input = INPUT(0), *output = OUTPUT(0);
-    if (count_of(output) == 0)
-        return TFLK_OK;
     if (!has_data(output) || (count_of(input) && !can_copy(input, output)))
         return TFLK_DECLINED;
     memset(output->data, is_8bit(output) ? output->zero_point : 0, output->bytes);

@@ -60,8 +60,6 @@ static int prepare(tflk_site *site)
 static int invoke(tflk_site *site)
 {
     const tflk_tensor *input = INPUT(0), *output = OUTPUT(0);
-    if (DIM(input, 0) == 0)
-        return TFLK_OK;
     if (!has_data(input) || !has_data(output))
         return TFLK_DECLINED;
     const tflk_loops *loops = site->host->loops;

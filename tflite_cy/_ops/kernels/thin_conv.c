@@ -276,8 +276,6 @@ static void convolve_image(tflk_site *site, const float *input, float *output)
 static int invoke(tflk_site *site)
 {
     const tflk_tensor *input = input_of(site), *output = OUTPUT(0);
-    if (DIM(input, 0) == 0)
-        return TFLK_OK;
     if (!has_data(input) || !has_data(output) || !has_data(INPUT(1))
         || (bias_of(site) && !has_data(bias_of(site))))
         return TFLK_DECLINED;
