@@ -7,6 +7,8 @@ from collections import Counter
 import numpy as np
 import pytest
 from support import kernel_cases as cases
+from support.case_maker import Maker
+from support.comparing import assert_same_results, outputs_of
 from support.processes import LONG, ROOT, TESTS
 
 import tflite_cy as tfl
@@ -28,7 +30,7 @@ def check(folder, compiler, emulator, library, loops, absent):
     jobs, lines = [], []
     for family in cases.FAMILIES:
         for seed in range(SEEDS):
-            case, name = family(cases.Maker(seed)), f"{family.__name__}-{seed}"
+            case, name = family(Maker(seed)), f"{family.__name__}-{seed}"
             (folder / name).write_bytes(case.model)
             (folder / f"{name}.inputs").write_bytes(b"".join(x.tobytes() for x in case.feeds[0]))
             net = tfl.Interpreter(case.model, optimize=False)
@@ -36,7 +38,7 @@ def check(folder, compiler, emulator, library, loops, absent):
             settings = (*case.settings, 0, 0, 0)[:4]
             words = name, node.name, node.index, int(family in cases.FROM_XNNPACK), *settings
             lines.append(" ".join(map(str, words)))
-            jobs.append((family, name, cases.outputs_of(net.run(*case.feeds[0]))))
+            jobs.append((family, name, outputs_of(net.run(*case.feeds[0]))))
     command = [*emulator, "./check", library]
     done = subprocess.run(
         command, input="\n".join(lines), cwd=folder, capture_output=True, text=True
@@ -53,7 +55,7 @@ def check(folder, compiler, emulator, library, loops, absent):
                 sides.append([np.fromfile(file, y.dtype, y.size).reshape(y.shape) for y in forms])
         try:
             if word == loops:
-                cases.assert_same_results(*sides, family is cases.detection)
+                assert_same_results(*sides, family is cases.detection)
         except AssertionError as error:
             raise AssertionError(name) from error
     assert {family for family in cases.FAMILIES if not ran[family]} == absent

@@ -6,11 +6,12 @@ import numpy as np
 import pytest
 from support import kernel_cases as cases
 from support import optimizable
+from support.case_maker import Maker
 
 import tflite_cy as tfl
 from tflite_cy._ops.kernels import host
 
-X = cases.Maker(1).values("uint8", [3, 12, 12, 8])
+X = Maker(1).values("uint8", [3, 12, 12, 8])
 REWRITTEN = tfl.Optimization("uint8_as_int8", (0, 1, 2, 3))
 
 
@@ -44,7 +45,7 @@ def test_only_weights_that_do_not_fit_move_the_results(spread, most_steps):
 def test_random_layers_stay_within_the_rounding_of_their_weights(family, monkeypatch):
     monkeypatch.setattr("tflite_cy._optimize.uint8_as_int8._FEWEST_WEIGHTS", 1)
     for seed in range(30):
-        case = family(cases.Maker(seed))
+        case = family(Maker(seed))
         ours, theirs = both(case.model)
         assert ("uint8_as_int8" in dict(ours.optimizations)) == (ours.inputs[0].dtype == np.uint8)
         for feed in case.feeds:

@@ -9,6 +9,8 @@ import pytest
 from support import kernel_cases as cases
 from support import optimizable
 from support import toy_models as toy
+from support.case_maker import Maker
+from support.comparing import assert_same_results, kernels_have_run
 from support.processes import TESTS, compile_shared, python
 
 import tflite_cy as tfl
@@ -16,13 +18,13 @@ from tflite_cy import compat
 from tflite_cy._optimize import pipeline
 
 MODEL = optimizable.spectra()
-X = cases.Maker(1).values("float32", [5, *optimizable.SHAPE[1:]])
+X = Maker(1).values("float32", [5, *optimizable.SHAPE[1:]])
 ALL = (
     tfl.Optimization("thin_convolution", (0,)),
     tfl.Optimization("fft", (3,)),
     tfl.Optimization("magnitude", (4,)),
 )
-same = cases.assert_same_results
+same = assert_same_results
 
 
 def both(model=MODEL, **options):
@@ -38,7 +40,7 @@ def test_the_plan_and_the_profile_show_it():
     ours, theirs = both(profile=True)
     same(ours.run(X[:1]), theirs.run(X[:1]))
     assert (ours.optimizations, theirs.optimizations) == (ALL, ())
-    assert cases.kernels_have_run(ours)
+    assert kernels_have_run(ours)
     assert [step[:2] for step in ours.execution_plan] == [
         step[:2] for step in theirs.execution_plan
     ]
@@ -96,7 +98,7 @@ def test_tensors_are_described_alike_and_inner_ones_can_be_kept():
 
 
 def test_bound_tensors_can_be_swapped():
-    case = cases.fft(cases.Maker(3))
+    case = cases.fft(Maker(3))
     (ours, theirs), (values,) = both(case.model), case.feeds[0]
     ours.allocate_tensors()
     for factor in (1, 2):
@@ -105,7 +107,7 @@ def test_bound_tensors_can_be_swapped():
         ours.bind_output(0, result)
         ours.invoke()
         same(result.read(), theirs.run(values * factor))
-    assert cases.kernels_have_run(ours)
+    assert kernels_have_run(ours)
 
 
 def test_signatures():
@@ -114,25 +116,25 @@ def test_signatures():
         for batch in (X, X[:1]):
             same(ours.signature(key).run(batch), theirs.signature(key).run(batch))
     ours.signature("number_1").run(X[:1])
-    assert cases.kernels_have_run(ours) and len(ours._session.native.kernels.claims) == 6
+    assert kernels_have_run(ours) and len(ours._session.native.kernels.claims) == 6
 
 
 def test_the_body_of_a_loop():
     net = tfl.Interpreter(optimizable.mirrored_in_a_loop())
     assert net.run(3, [10, 20, 30, 40]).tolist() == [42, 30, 20, 11]
-    assert net.optimizations == (tfl.Optimization("movement", ()),) and cases.kernels_have_run(net)
+    assert net.optimizations == (tfl.Optimization("movement", ()),) and kernels_have_run(net)
 
 
 def test_feedback():
     net = tfl.Interpreter(optimizable.delay_line(), feedback={"rest": "past"})
     assert [net.run([value]).item() for value in range(1, 7)] == [0, 0, 0, 1, 2, 3]
     net.reset()
-    assert net.run([9]).item() == 0 and cases.kernels_have_run(net)
+    assert net.run([9]).item() == 0 and kernels_have_run(net)
 
 
 @pytest.mark.parametrize("family", [cases.lstm, cases.lstm_int8])
 def test_an_lstm_keeps_its_state_until_a_reset(family):
-    case = family(cases.Maker(2))
+    case = family(Maker(2))
     net, feed = tfl.Interpreter(case.model), case.feeds[0]
     first, second = net.run(*feed), net.run(*feed)
     net.reset()
@@ -180,7 +182,7 @@ def test_a_plugin_comes_first(tmp_path, mode):
     ours, theirs = both(delegates=[tfl.load_delegate(path, {"mode": mode, "offset": 1})])
     for batch in (X[:1], X):
         same(ours.run(batch), theirs.run(batch))
-        assert ours.optimizations == ALL and cases.kernels_have_run(ours)
+        assert ours.optimizations == ALL and kernels_have_run(ours)
     assert ours.execution_plan[1].runner == "libtest.so"
 
 
@@ -201,7 +203,7 @@ def test_a_python_delegate_sees_the_models_own_nodes_and_keeps_what_it_takes():
 
 
 def test_a_custom_op_wins():
-    case = cases.detection(cases.Maker(0))
+    case = cases.detection(Maker(0))
     results = [np.full(1, number, np.float32) for number in range(4)]
     net = tfl.Interpreter(
         case.model, custom_ops={"TFLite_Detection_PostProcess": lambda *_: results}
@@ -235,7 +237,7 @@ def test_compat_gets_it_and_shows_the_official_plan(monkeypatch, expected):
 
 
 def test_compat_never_shows_how_the_optimizer_reuses_memory(monkeypatch):
-    m, shape = cases.Maker(0), [1, 1024, 4]
+    m, shape = Maker(0), [1, 1024, 4]
     chain = [m.graph.input("", shape=shape)]
     for step in range(8):
         chain.append((m.graph.output if step == 7 else m.graph.tensor)("", shape=shape))
@@ -297,7 +299,7 @@ def test_the_command_line(tmp_path):
 
 
 def test_a_rebuild_after_a_resize_keeps_the_plan():
-    m = cases.Maker(0)
+    m = Maker(0)
     operands = [
         m.graph.input("", shape=optimizable.SHAPE),
         m.graph.constant(m.values("float32", [1, 5, 5, 8])),

@@ -5,6 +5,8 @@ import platform
 import numpy as np
 import pytest
 from support import kernel_cases as cases
+from support.case_maker import Maker
+from support.comparing import assert_same_results, kernels_have_run
 from support.processes import LONG
 
 import tflite_cy as tfl
@@ -32,11 +34,11 @@ def applies(family):
 def test_a_kernel_gives_what_the_runtime_gives(family, instruction_set):
     if family is cases.int16_by_int8_matmul and cases.IS_OLD_RUNTIME:
         with pytest.raises(tfl.AllocationError, match="BATCH_MATMUL"):
-            tfl.Interpreter(family(cases.Maker(0)).model).invoke()
+            tfl.Interpreter(family(Maker(0)).model).invoke()
         return
     xnnpack, taken = family in cases.FROM_XNNPACK, 0
     for seed in range(SEEDS):
-        case = family(cases.Maker(seed))
+        case = family(Maker(seed))
         ours = tfl.Interpreter(case.model, xnnpack=xnnpack, optimize="exact")
         names = [found.name for found in ours.optimizations]
         assert names in ([], [cases.FAMILIES[family]])
@@ -48,17 +50,17 @@ def test_a_kernel_gives_what_the_runtime_gives(family, instruction_set):
                 ours.reset(), theirs.reset()
             try:
                 expected = theirs.run(*feed)
-                cases.assert_same_results(ours.run(*feed), expected, family is cases.detection)
+                assert_same_results(ours.run(*feed), expected, family is cases.detection)
                 assert ours.is_static == theirs.is_static
             except Exception as error:
                 raise AssertionError(f"seed {seed}, call {call}") from error
-        taken += cases.kernels_have_run(ours)
+        taken += kernels_have_run(ours)
     assert taken >= SEEDS // 4 if applies(family) else taken == 0
 
 
 def test_powers_are_right_to_the_last_place_at_every_size(instruction_set):
     for seed in range(SEEDS):
-        case = cases.power(cases.Maker(seed))
+        case = cases.power(Maker(seed))
         ours, theirs = (
             tfl.Interpreter(case.model, optimize=level).run(*case.feeds[1])
             for level in (None, False)
@@ -67,7 +69,7 @@ def test_powers_are_right_to_the_last_place_at_every_size(instruction_set):
 
 
 def test_a_quiet_bin_beside_a_loud_tone_keeps_its_precision(instruction_set):
-    m = cases.Maker(0)
+    m = Maker(0)
     operands = [m.graph.input("", shape=[1, 1024]), m.graph.constant([1, 1024])]
     m.graph.op("RFFT2D", operands, [m.graph.output("", "complex64", [1, 513])])
     tone = np.sin(np.arange(1024) * 2 * np.pi * 50 / 1024).astype(np.float32)[None]
@@ -80,7 +82,7 @@ def test_a_quiet_bin_beside_a_loud_tone_keeps_its_precision(instruction_set):
 @pytest.mark.parametrize("family", [cases.lstm, cases.thin_convolution, cases.fft])
 def test_a_nan_reaches_the_same_outputs(family, instruction_set):
     for seed in range(10):
-        m = cases.Maker(seed)
+        m = Maker(seed)
         case = family(m)
         (values,) = case.feeds[0]
         values.flat[0] = np.nan

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from support import kernel_cases as cases
+from support.case_maker import Maker
 from support.model_builder import TYPE_CODES
 
 import tflite_cy as tfl
@@ -13,7 +14,7 @@ Q = {"scale": 0.05, "zero_point": 3}
 
 def one_node(op, inputs, output, **options):
     """An array stands for a constant, and a (dtype, shape, quantization) for a variable operand."""
-    m = cases.Maker(0)
+    m = Maker(0)
     operands, feed = [], []
     for operand in inputs:
         if isinstance(operand[0], np.ndarray):
@@ -92,7 +93,7 @@ LEFT_ALONE = {
     "weights with one scale on another axis": conv(
         "uint8", ones("uint8", 8, 3, 3, 8, axis=3, **Q), ones("int32", 8, scale=0.0025)
     ),
-    "peepholes": cases.lstm(cases.Maker(0), peepholes=True),
+    "peepholes": cases.lstm(Maker(0), peepholes=True),
     "the largest of int32": one_node("ARG_MAX", [("int32", [20, 20]), ints(1)], ("int32", [20])),
 }
 
@@ -114,7 +115,7 @@ def test_a_node_is_left_alone(name, xnnpack):
 )
 def test_xnnpack_is_not_replaced_where_it_would_give_other_results_or_win(family, options):
     for seed in range(5):
-        net = tfl.Interpreter(family(cases.Maker(seed)).model, optimize="exact", **options)
+        net = tfl.Interpreter(family(Maker(seed)).model, optimize="exact", **options)
         assert net.optimizations == ()
 
 
@@ -122,7 +123,7 @@ def test_without_vectors_only_kernels_that_need_none_are_used():
     host.use_instruction_set("portable")
     try:
         families = cases.thin_convolution, cases.lstm, cases.arg_max, cases.fft
-        nets = [tfl.Interpreter(family(cases.Maker(1)).model) for family in families]
+        nets = [tfl.Interpreter(family(Maker(1)).model) for family in families]
     finally:
         host.use_instruction_set(host.instruction_sets()[-1])
     assert [[found.name for found in net.optimizations] for net in nets] == [[], [], [], ["fft"]]
@@ -142,7 +143,7 @@ def test_a_bad_index_gets_the_runtimes_error(index):
 
 
 def test_a_detector_with_an_inverted_anchor_still_fails():
-    m, anchors = cases.Maker(0), np.ones((500, 4), np.float32)
+    m, anchors = Maker(0), np.ones((500, 4), np.float32)
     anchors[-1, 2] = -1
     operands = [m.graph.input("", shape=[1, 500, n]) for n in (4, 1)] + [m.graph.constant(anchors)]
     options = {"max_detections": 1, "max_classes_per_detection": 1, "num_classes": 1}
@@ -158,7 +159,7 @@ def test_a_detector_with_an_inverted_anchor_still_fails():
 @pytest.mark.parametrize("family", cases.FROM_XNNPACK, ids=lambda family: family.__name__)
 def test_odd_shapes_run_or_are_refused_and_leave_the_interpreter_whole(family):
     for seed in range(8):
-        case = family(cases.Maker(seed))
+        case = family(Maker(seed))
         net = tfl.Interpreter(case.model)
         if not net.optimizations:
             continue
@@ -177,7 +178,7 @@ def test_odd_shapes_run_or_are_refused_and_leave_the_interpreter_whole(family):
 
 
 def test_weights_that_are_widened_to_another_shape_than_declared():
-    m = cases.Maker(0)
+    m = Maker(0)
     x, weights = m.graph.input("", *IMAGE), m.graph.tensor("", shape=[1, 5, 5, 8])
     m.graph.op("DEQUANTIZE", [m.graph.constant(np.ones([1, 6, 6, 8], np.float16))], [weights])
     y = m.graph.output("", shape=[1, 32, 32, 1])
@@ -187,7 +188,7 @@ def test_weights_that_are_widened_to_another_shape_than_declared():
 
 @pytest.mark.parametrize("readers", [1, 2])
 def test_nodes_that_share_a_variable_keep_their_order(readers):
-    m, shape = cases.Maker(0), [1, 1024, 4]
+    m, shape = Maker(0), [1, 1024, 4]
     x, state = m.graph.input("", shape=shape), m.graph.tensor("", shape=[4], variable=True)
     m.graph.op("MUL", [x, m.graph.constant([1.0, 2, 3, 4])], [m.graph.output("", shape=shape)])
     for _ in range(readers):

@@ -5,7 +5,8 @@ import wave
 import numpy as np
 import pytest
 from PIL import Image
-from support import kernel_cases as cases
+from support.case_maker import Maker
+from support.comparing import assert_same_results, outputs_of
 from support.processes import PACKAGED_MODELS, SHARED
 
 import tflite_cy as tfl
@@ -54,14 +55,14 @@ def test_the_default_equals_no_optimizer(shared, path):
     assert [step[:2] for step in sorted(ours.execution_plan)] == [
         step[:2] for step in sorted(theirs.execution_plan)
     ]
-    m = cases.Maker(0)
+    m = Maker(0)
     feeds = [[m.values(x.dtype, x.shape) for x in ours.inputs] for _ in range(2)]
     if ours.inputs[0].dtype.kind == "f" or ours.inputs[0].dtype.itemsize <= 2:
         feeds += [[first, *feeds[0][1:]] for first in real_inputs(shared, ours.inputs[0])]
     for feed in feeds:
-        results, expected = (cases.outputs_of(net.run(*feed)) for net in (ours, theirs))
+        results, expected = (outputs_of(net.run(*feed)) for net in (ours, theirs))
         if "TFLite_Detection_PostProcess" in ours.model.operators:
-            cases.assert_same_results(results, expected, is_detection=True)
+            assert_same_results(results, expected, is_detection=True)
             continue
         for result, other in zip(results, expected, strict=True):
             tolerance = 1e-5 * np.ptp(other) if other.dtype.kind == "f" else 0

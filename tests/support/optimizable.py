@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .kernel_cases import Maker
+from .case_maker import Maker
 
 SHAPE = [1, 24, 40, 8]
 

@@ -1,0 +1,31 @@
+"""Compares a run under the optimizer with one without it."""
+
+import numpy as np
+
+
+def kernels_have_run(net):
+    claims = net._session.native.kernels.claims.values()
+    return bool(claims) and all(claim.has_run for claim in claims)
+
+
+def outputs_of(result):
+    return [result] if isinstance(result, np.ndarray) else list(result)
+
+
+def assert_same_results(ours, theirs, is_detection=False):
+    """Integers exactly, and floats to 1e-5 of the range, with NaN and infinity in their places."""
+    ours, theirs = outputs_of(ours), outputs_of(theirs)
+    if is_detection:
+        # Past the count, and in spare class slots, the builtin kernel leaves what was there.
+        assert ours[3] == theirs[3]
+        used = ours[2][0] != 0
+        ours, theirs = ([output[0, used] for output in side[:3]] for side in (ours, theirs))
+    for mine, other in zip(ours, theirs, strict=True):
+        assert (mine.dtype, mine.shape) == (other.dtype, other.shape)
+        if mine.dtype.kind in "fc" and not is_detection:
+            finite = np.abs(other[np.isfinite(other)])
+            np.testing.assert_allclose(
+                mine, other, rtol=0, atol=1e-5 * float(finite.max(initial=0))
+            )
+        else:
+            np.testing.assert_array_equal(mine, other)
