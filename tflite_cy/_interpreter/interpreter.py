@@ -218,8 +218,7 @@ class Interpreter(_EntryPoint):
 
     def reset(self) -> None:
         """Forget all state. Shapes, bindings, handles and a static main graph's views stay."""
-        with self._live_session() as session:
-            session.reset()
+        self._live_session().locked(Session.reset)
 
     def cancel(self) -> None:
         """Make the running call raise `InvokeCancelled`. Call it from any thread.
@@ -231,9 +230,12 @@ class Interpreter(_EntryPoint):
 
     def apply_delegate(self, delegate: Delegate | Plugin) -> None:
         """Add a delegate. This rebuilds, so it invalidates handles and resets state."""
-        with self._live_session() as session:
+
+        def add(session: Session) -> None:
             delegates = (*session.builder.options.delegates, checked_delegate(delegate))
             session.reconfigure(session.builder.changed(delegates=delegates), "apply_delegate()")
+
+        self._live_session().locked(add)
 
     @property
     def num_threads(self) -> int:
@@ -243,41 +245,41 @@ class Interpreter(_EntryPoint):
     @num_threads.setter
     def num_threads(self, count: int) -> None:
         count = checked_count(count, "num_threads", MAX_THREADS)
-        with self._live_session() as session:
+
+        def change(session: Session) -> None:
             if count != self.num_threads:
                 changed = session.builder.changed(num_threads=count)
                 session.reconfigure(changed, "setting num_threads")
+
+        self._live_session().locked(change)
 
     @property
     def execution_plan(self) -> tuple[PlanStep, ...]:
         """The main graph's nodes in running order, and who runs each."""
         from .reports import plan_of
 
-        with self._live_session() as session:
-            return plan_of(session)
+        return self._live_session().locked(plan_of)
 
     @property
     def optimizations(self) -> tuple[Optimization, ...]:
         """What the optimizer did to this model."""
         from .reports import optimizations_of
 
-        with self._live_session() as session:
-            return optimizations_of(session)
+        return self._live_session().locked(optimizations_of)
 
     @property
     def has_unresolved_flex_op(self) -> bool:
         from tflite_cy._ops.missing import unresolved_ops
 
-        with self._live_session() as session:
-            everywhere = range(len(self.model._layout.subgraphs))
-            return "Flex" in map(supplier, unresolved_ops(session.native, everywhere))
+        everywhere = range(len(self.model._layout.subgraphs))
+        ops = self._live_session().locked(lambda held: unresolved_ops(held.native, everywhere))
+        return "Flex" in map(supplier, ops)
 
     def profile(self) -> list[OpTime]:
         """Give each op's total time so far, in running order. Needs ``profile=True``."""
         from .reports import profile_of
 
-        with self._live_session() as session:
-            return profile_of(session)
+        return self._live_session().locked(profile_of)
 
     def close(self) -> None:
         """Invalidate all handles. Memory is freed once the last view and running call are gone."""
@@ -285,8 +287,7 @@ class Interpreter(_EntryPoint):
             self._session.close()
 
     def __enter__(self) -> Self:
-        with self._live_session():
-            return self
+        return self._live_session().locked(lambda _: self)
 
     def __exit__(self, *exception: object) -> None:
         self.close()
@@ -294,19 +295,24 @@ class Interpreter(_EntryPoint):
     def __reduce__(self) -> tuple[Any, ...]:
         import copyreg
 
-        with self._live_session() as session:
-            options = session.builder.options._asdict()
-            options["library"] = options["library"] and options["library"].path
-            state = versioned(model=self.model, options=options, shapes=session.input_shapes())
+        builder, shapes = self._live_session().locked(
+            lambda held: (held.builder, held.input_shapes())
+        )
+        options = builder.options._asdict()
+        options["library"] = options["library"] and options["library"].path
+        state = versioned(model=self.model, options=options, shapes=shapes)
         return copyreg.__newobj__, (type(self),), state  # type: ignore[attr-defined]
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         state = checked_state(state, "Interpreter")
         Interpreter.__init__(self, state["model"], **state["options"])
-        with self._session as session:
+
+        def restore_shapes(session: Session) -> None:
             for subgraph, shapes in state["shapes"].items():
                 if shapes:
                     session.resize(session.graph(subgraph), shapes, "unpickling")
+
+        self._session.locked(restore_shapes)
 
     def __repr__(self) -> str:
         if self._session is None or self._session.is_closed:

@@ -1,5 +1,5 @@
-from collections.abc import Mapping, Sequence
-from typing import final
+from collections.abc import Callable, Mapping, Sequence
+from typing import TypeVar, final
 
 from typing_extensions import Self
 
@@ -9,6 +9,8 @@ from tflite_cy._runtime.tensor_memory import TensorMemory
 
 from .build import InterpreterBuilder
 from .graph import Graph
+
+_Result = TypeVar("_Result")
 
 @final
 class Generation:
@@ -34,6 +36,7 @@ class Session:
     def is_stateful(self) -> bool: ...
     @property
     def is_closed(self) -> bool: ...
+    def locked(self, function: Callable[..., _Result], *arguments: object) -> _Result: ...
     def current_generation(self) -> Generation: ...
     def check_not_forked(self) -> None: ...
     def close(self) -> None: ...

@@ -95,6 +95,17 @@ cdef class Session:
     def __exit__(self, *exception):
         self.leave()
 
+    def locked(self, function, *arguments):
+        """Give `function(self, *arguments)`, called with the lock.
+
+        From Python 3.14, Ctrl-C can make a `with` block in Python code skip its exit.
+        """
+        self.enter()
+        try:
+            return function(self, *arguments)
+        finally:
+            self.leave()
+
     @property
     def is_closed(self):
         return tfcy_load(&self.closed) != 0
