@@ -6,7 +6,7 @@ import wave
 
 import numpy as np
 import pytest
-from support.processes import REAL_MODELS, ROOT, python
+from support.processes import REAL_MODELS, ROOT, marks_of, python
 
 import tflite_cy as tfl
 
@@ -95,7 +95,7 @@ def test_the_main_graph_and_every_signature_match_the_official_binding(real_mode
             assert_same(results if len(expected) == 1 else results[output], values)
 
 
-@pytest.mark.parametrize("name", RUNNABLE)
+@pytest.mark.parametrize("name", [pytest.param(name, marks=marks_of(name)) for name in RUNNABLE])
 def test_run_and_invoke_agree_in_silence_on_any_runtime(real_model, name, capfd):
     net = tfl.Interpreter(real_model(name))
     rng = np.random.default_rng(1)

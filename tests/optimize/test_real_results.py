@@ -7,7 +7,7 @@ import pytest
 from PIL import Image
 from support.case_maker import Maker
 from support.comparing import assert_same_results, outputs_of
-from support.processes import PACKAGED_MODELS, SHARED
+from support.processes import PACKAGED_MODELS, SHARED, marks_of
 
 import tflite_cy as tfl
 
@@ -17,7 +17,7 @@ PATHS = [
     path for path in sorted(SHARED.glob("*/*.tflite")) if path.parent.name in ("models", "speed")
 ]
 MODELS = [
-    pytest.param(path, id=path.stem)
+    pytest.param(path, id=path.stem, marks=marks_of(path.stem))
     for path in PATHS
     if not any(word in path.stem for word in UNFIT)
 ]

@@ -1,13 +1,13 @@
 """XNNPACK's packed weights, kept in a folder."""
 
 import shutil
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from support import model_builder as mb
 from support import toy_models as toy
-from support.cached_models import ONES, check
+from support.cached_models import ONES, TIED, check, tied
 from support.processes import run_script
 
 import tflite_cy as tfl
@@ -153,31 +153,85 @@ def test_the_older_runtime_refuses_a_cache(second_library, tmp_path):
     assert identities(tmp_path) == {}
 
 
-def tied(biases, size):
-    """One dynamically quantized identity matrix, applied once with each bias."""
-    model = mb.ModelBuilder()
-    g = model.main
-    x = g.input("x", shape=[1, size])
-    weights = g.constant(np.eye(size), "int8", "tied", scale=[1.0] * size)
-    vectors = {bias: g.constant(np.full(size, bias, np.float32)) for bias in biases}
-    for position, bias in enumerate(biases):
-        y = g.output(f"y{position}", shape=[1, size])
-        g.op("FULLY_CONNECTED", [x, weights, vectors[bias]], [y], version=9)
-    return model.build()
-
-
-def test_weights_shared_with_different_biases_are_refused(tmp_path):
+@pytest.mark.parametrize("difference", TIED)
+def test_weights_that_different_nodes_share_are_refused(tmp_path, difference):
     with pytest.raises(tfl.DelegateError, match="share the weights 'tied'"):
-        tfl.Interpreter(tied([1, 2], 64), weight_cache=tmp_path)
+        tfl.Interpreter(tied(difference), weight_cache=tmp_path)
+    assert identities(tmp_path) == {}
 
 
 @caches
-def test_weights_shared_with_the_same_bias_are_cached(tmp_path):
-    results = tfl.Interpreter(tied([1, 1], 64), weight_cache=tmp_path).run(0 * ONES)
-    assert [np.unique(y).tolist() for y in results] == [[1], [1]]
+@pytest.mark.parametrize("difference", [None, "size"])
+def test_weights_that_identical_nodes_share_are_cached(tmp_path, difference):
+    plain = tfl.Interpreter(tied(difference))
+    inputs = [np.random.default_rng(0).random(x.shape, np.float32) for x in plain.inputs]
+    for _ in range(2):
+        results = tfl.Interpreter(tied(difference), weight_cache=tmp_path).run(*inputs)
+        np.testing.assert_equal(list(results), list(plain.run(*inputs)))
+    assert len(identities(tmp_path)) == 1
 
 
-def test_a_pool_does_not_share_weights_that_the_cache_would_mix_up():
-    with tfl.Pool(tied([1, 2], 1024), workers=2) as pool:
-        results = pool.run(np.zeros((1, 1024), np.float32))
-    assert [np.unique(y).tolist() for y in results] == [[1], [2]]
+@caches
+def test_a_limit_on_file_size_is_an_error_and_leaves_nothing(tmp_path):
+    script = """
+        import os, resource, sys, pytest, tflite_cy as tfl
+        from support.cached_models import check
+
+        check(2, sys.argv[1])
+        resource.setrlimit(resource.RLIMIT_FSIZE, (1 << 30, 1 << 30))
+        check(3, sys.argv[1])
+        resource.setrlimit(resource.RLIMIT_FSIZE, (4096, 4096))
+        check(2, sys.argv[1])
+        with pytest.raises(tfl.DelegateError, match="ulimit -f"):
+            check(4, sys.argv[1])
+    """
+    run_script(script, tmp_path)
+    assert len(identities(tmp_path)) == 2
+
+
+@caches
+def test_a_disk_that_fills_up_is_an_error_and_leaves_nothing(tmp_path, monkeypatch):
+    def fill_up(source, target):
+        with open("/dev/full", "wb", buffering=0) as full:
+            full.write(source.read())
+
+    monkeypatch.setattr(shutil, "copyfileobj", fill_up)
+    with pytest.raises(tfl.DelegateError, match="No space left"):
+        check(2, tmp_path)
+    assert identities(tmp_path) == {}
+
+
+@caches
+@pytest.mark.parametrize("fate", ["deleted", "replaced"])
+def test_the_file_that_was_checked_is_the_one_that_is_used(tmp_path, monkeypatch, fate):
+    from tflite_cy._session import build
+
+    check(3, tmp_path / "other")
+    check(2, tmp_path / "cache")
+    (other,), (file,) = (tmp_path / "other").iterdir(), (tmp_path / "cache").iterdir()
+    create = build.create_xnnpack
+
+    def create_too_late(*arguments):
+        file.unlink() if fate == "deleted" else other.replace(file)
+        return create(*arguments)
+
+    monkeypatch.setattr(build, "create_xnnpack", create_too_late)
+    check(2, tmp_path / "cache")
+    assert file.exists() == (fate == "replaced")
+
+
+@caches
+def test_files_can_be_deleted_while_two_processes_open_them(tmp_path):
+    script = """
+        import sys
+        from support.cached_models import check
+
+        for _ in range(150):
+            check(2, sys.argv[1])
+    """
+    with ThreadPoolExecutor(2) as pool:
+        runs = [pool.submit(run_script, script, tmp_path / "cache") for _ in range(2)]
+        while not all(run.done() for run in runs):
+            shutil.rmtree(tmp_path / "cache", ignore_errors=True)
+            time.sleep(0.001)
+        assert [run.result().stderr for run in runs] == ["", ""]

@@ -21,6 +21,13 @@ LONG = bool(os.environ.get("TFLITE_CY_LONG_TESTS"))
 PACKAGE_PARENT = Path(tflite_cy.__file__).resolve().parents[1]
 
 
+def marks_of(real_model):
+    """Only a new runtime reads weights that are quantized by blocks."""
+    import pytest
+
+    return [pytest.mark.default_runtime] if "blockwise" in real_model else []
+
+
 def python(*arguments, env=None, timeout=120, **options):
     """Run this Python in a new process that can import the package and the test helpers."""
     paths = os.pathsep.join(map(str, [PACKAGE_PARENT, TESTS]))

@@ -58,8 +58,9 @@ cdef bint is_opaque_delegate(void *delegate) noexcept:
 cdef bint has_newer_layout(Library library) except -1:
     """Tell the two layouts of the XNNPACK options apart. The version number does not.
 
-    The thread count is at offset 0 in both. The flags are at 4 in the older one. The newer has
-    them at 8, and the cache path at 32. A harmless flag flipped at 4 shows which.
+    The thread count is at offset 0 in both. The older one has the flags at 4 and the in-memory
+    cache at 8. The newer has them at 8 and 16, and the cache file's path and descriptor at 32 and
+    40. A harmless flag flipped at 4 shows which.
     """
     cdef XnnpackOptions options
     cdef void *trial
@@ -79,34 +80,59 @@ cdef bint has_newer_layout(Library library) except -1:
     return newer_layouts[library.path]
 
 
+def create_shared_weights(Library library not None):
+    """Create an in-memory cache of packed weights, for `create_xnnpack`."""
+    library.require("shared weights")
+    cdef void *cache = library.api.XNNPackDelegateWeightsCacheCreate()
+    if cache == NULL:
+        raise MemoryError("XNNPACK could not create a cache for its weights")
+    return handle_of(cache, library.api.XNNPackDelegateWeightsCacheDelete, library, "weights")
+
+
+def seal_shared_weights(Library library not None, Handle weights not None):
+    if not library.api.XNNPackDelegateWeightsCacheFinalizeHard(weights.pointer):
+        raise DelegateError("XNNPACK could not finish the weights that the workers share")
+
+
 def create_xnnpack(
-    Library library not None, int num_threads, bint fp16, bint latest_operators, cache_file
+    Library library not None, int num_threads, bint fp16, bint latest_operators, cache
 ):
-    """Create a delegate for one interpreter. It cannot be shared, as it holds unpacked weights."""
+    """Create a delegate for one interpreter. It cannot be shared, as it holds unpacked weights.
+
+    `cache` is None, a handle from `create_shared_weights`, or an open cache file.
+    """
     library.require("XNNPACK")
     cdef bint is_newer = has_newer_layout(library)
     cdef XnnpackOptions options = library.api.XNNPackDelegateOptionsDefault()
-    cdef bytes path = None
+    cdef object needs = cache
     # The interpreter's own thread count does not reach the delegate.
     options.at.words[0] = num_threads
     options.at.words[2 if is_newer else 1] |= (
         (FORCE_FP16 if fp16 else 0) | (LATEST_OPERATORS if latest_operators else 0)
     )
-    if cache_file is not None:
+    if isinstance(cache, Handle):
+        options.at.pointers[2 if is_newer else 1] = <const char *>(<Handle>cache).pointer
+    elif cache is not None:
         # TFLite 2.17 has a cache file too, but crashes on many float models when it is used.
         if not is_newer or sizeof(void *) != 8:
             raise LibraryError(
                 f"{library.path!r} does not support weight_cache: that needs a 64-bit library "
                 "from mid-2025 or later. Choose another with library=."
             )
-        path = os.fsencode(cache_file)
-        options.at.pointers[4] = path
+        needs = os.fsencode(str(cache.name))
+        options.at.pointers[4] = <bytes>needs
+        # The path may be gone by now. On Windows it cannot be, and descriptors are not shared.
+        if os.name != "nt":
+            import fcntl
+
+            # The runtime closes this one, and takes 0 for none.
+            options.at.words[10] = fcntl.fcntl(cache, fcntl.F_DUPFD_CLOEXEC, 3)
     cdef void *delegate
     with nogil:
         delegate = library.api.XNNPackDelegateCreate(&options)
     if delegate == NULL:
         raise DelegateError(f"XNNPACK could not start with {num_threads} threads on this CPU")
-    cdef Handle handle = handle_of(delegate, library.api.XNNPackDelegateDelete, path, "XNNPACK")
+    cdef Handle handle = handle_of(delegate, library.api.XNNPackDelegateDelete, needs, "XNNPACK")
     handle.is_xnnpack = True
     return handle
 

@@ -110,6 +110,19 @@ cdef class Table:
             raise KeyError(f"the table has no field {field}")
         return self.position + self.offsets[field]
 
+    def scalar_fields(self):
+        """The bytes of each field that is not absent, for comparing tables of unknown scalars."""
+        cdef uint16_t size
+        cdef int64_t vtable = self.position - <int32_t>self.reader.uint32_at(self.position)
+        memcpy(&size, self.reader.at(vtable + 2, 2), 2)
+        present = sorted([(self.offsets[at], at) for at in range(MAX_FIELDS) if self.offsets[at]])
+        ends = [offset for offset, _ in present[1:]] + [size]
+        # Padding is zeros, and so are a small number's last bytes.
+        return {
+            field: bytes(self.reader.buffer[self.position:][offset:end]).rstrip(b"\0")
+            for (offset, field), end in zip(present, ends)
+        }
+
     cdef int load(self, unsigned int field, void *value, int nbytes) except -1:
         if self.has(field):
             memcpy(value, self.reader.at(self.field_position(field), nbytes), nbytes)

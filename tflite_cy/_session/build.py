@@ -4,19 +4,19 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping
-from contextlib import nullcontext
-from typing import TYPE_CHECKING, Any, NamedTuple
+from contextlib import AbstractContextManager, nullcontext
+from typing import TYPE_CHECKING, Any, BinaryIO, NamedTuple
 
 from tflite_cy._arrays.shapes import MAX_XNNPACK_RANK, checked_shape
 from tflite_cy._library.library import Library, has_default
 from tflite_cy._library.messages import log
 from tflite_cy._model.model import Model
 from tflite_cy._optimize import pipeline
-from tflite_cy._runtime.delegates import create_xnnpack
+from tflite_cy._runtime.delegates import Handle, create_xnnpack
 from tflite_cy._runtime.interpreter import NativeInterpreter
 from tflite_cy._runtime.threads import check_threads
 from tflite_cy._schema.op_traits import unpacked_weights
-from tflite_cy.errors import DelegateError, ShapeError, TFLiteError
+from tflite_cy.errors import DelegateError, ModelError, ShapeError, TFLiteError
 
 from .options import Options
 
@@ -62,6 +62,7 @@ class InterpreterBuilder(NamedTuple):
         library = chosen or Library.default()
         model = source if isinstance(source, Model) else Model._load(source, library)
         _check_declared_sizes(model)
+        _check_blockwise(model, library)
         options = given.checked(model._layout, chosen)
         level = pipeline.is_supported(library) and options.optimization_level()
         return cls(model, model._program, library, options, level)._with_program()
@@ -81,16 +82,18 @@ class InterpreterBuilder(NamedTuple):
             program = pipeline.rewrite(program, self.library, options.num_threads)
         return self._replace(program=program)
 
-    def build(self, shapes: Shapes, profiler: Profiler | None) -> Built:
+    def build(
+        self, shapes: Shapes, profiler: Profiler | None, shared_weights: Handle | None = None
+    ) -> Built:
         """Create a native interpreter, give its inputs `shapes` and apply the delegates."""
         check_threads(self.options.num_threads)
         wants_xnnpack = self._wants_xnnpack()
         native, callbacks = self._build_without_xnnpack(shapes, profiler)
         if wants_xnnpack:
             self._take_from_xnnpack(native)
-            cache_file = self._cache_file(shapes, native)
             try:
-                self._apply_xnnpack(native, cache_file)
+                with self._cache_file(shapes, native) as file:
+                    self._apply_xnnpack(native, file or shared_weights)
             except DelegateError as error:
                 if self.options.needs_xnnpack:
                     raise
@@ -108,19 +111,22 @@ class InterpreterBuilder(NamedTuple):
                 native.read_plans()
             pipeline.take_from_xnnpack(native, self.program, self.options.num_threads)
 
-    def _cache_file(self, shapes: Shapes, native: NativeInterpreter) -> str | None:
+    def _cache_file(
+        self, shapes: Shapes, native: NativeInterpreter
+    ) -> AbstractContextManager[BinaryIO | None]:
         if self.options.weight_cache is None:
-            return None
-        from .weight_cache import ready_file
+            return nullcontext()
+        from .weight_cache import open_cache
 
-        return ready_file(
+        file = open_cache(
             self.program,
             self.library,
             self.options,
             self.latest_operators,
             sorted(native.kernels.claims) if native.kernels else [],
-            lambda path: self._fill_cache(shapes, path),
+            lambda draft: self._fill_cache(shapes, draft),
         )
+        return file or nullcontext()
 
     def _wants_xnnpack(self) -> bool:
         if self.options.xnnpack is False:
@@ -148,24 +154,24 @@ class InterpreterBuilder(NamedTuple):
             )
         return None
 
-    def _apply_xnnpack(self, native: NativeInterpreter, cache_file: str | None) -> None:
+    def _apply_xnnpack(self, native: NativeInterpreter, cache: Handle | BinaryIO | None) -> None:
         options = self.options
-        with self.library._stderr_logged() if cache_file else nullcontext():
+        with self.library._stderr_logged() if options.weight_cache else nullcontext():
             delegate = create_xnnpack(
                 self.library,
                 options.num_threads,
                 options.allow_fp16,
                 self.latest_operators,
-                cache_file,
+                cache,
             )
             native.apply(delegate)
         if native.kernels is not None:
             native.kernels.install(native)
 
-    def _fill_cache(self, shapes: Shapes, path: str) -> None:
+    def _fill_cache(self, shapes: Shapes, draft: BinaryIO) -> None:
         native, callbacks = self._build_without_xnnpack(shapes, None)
         self._take_from_xnnpack(native)
-        self._apply_xnnpack(native, path)
+        self._apply_xnnpack(native, draft)
         # A runtime may write the file only when the graph is first prepared.
         with self.library._stderr_logged():
             native.prepare_main_graph()
@@ -215,3 +221,14 @@ def _check_declared_sizes(model: Model) -> None:
             if info.data is None and not 0 < math.prod(info.shape) < 1 << 20:
                 what = f"tensor {info.name!r} of {model._name}"
                 checked_shape(info.shape, info.element.bits, what)
+
+
+def _check_blockwise(model: Model, library: Library) -> None:
+    """An older runtime ignores the blocks' scales, and then gives zeros or crashes."""
+    for graph in model._layout.subgraphs if library._release < (2, 19) else ():
+        for info in graph.tensors:
+            if info.quantization and info.quantization.blockwise:
+                raise ModelError(
+                    f"tensor {info.name!r} of {model._name} is quantized by blocks, which TFLite "
+                    f"{library.version} cannot read. Use a newer library."
+                )

@@ -1,0 +1,45 @@
+"""Sessions that share XNNPACK's packed weights in memory."""
+
+import numpy as np
+import pytest
+from support.cached_models import TIED, scaling, tied
+
+import tflite_cy as tfl
+from tflite_cy._model.io_names import main_ports
+from tflite_cy._session.sharing import sessions_like
+
+
+def siblings(net, count):
+    nets = [tfl.Interpreter.__new__(tfl.Interpreter) for _ in range(count)]
+    for sibling, session in zip(nets, sessions_like(net._session, count), strict=True):
+        sibling._attach(session, 0, *main_ports(net.model._layout))
+    return nets
+
+
+@pytest.mark.parametrize(
+    "difference",
+    [
+        *sorted(set(TIED) - {"axis", "block scales"}),
+        pytest.param("block scales", marks=pytest.mark.default_runtime),
+    ],
+)
+def test_nodes_that_share_weights_keep_their_own_packing(difference):
+    plain = tfl.Interpreter(tied(difference))
+    inputs = [np.random.default_rng(0).random(x.shape, np.float32) for x in plain.inputs]
+    for net in siblings(plain, 3):
+        np.testing.assert_equal(list(net.predict(*inputs)), list(plain.predict(*inputs)))
+
+
+def test_one_can_be_resized_rebuilt_or_closed_without_harm_to_the_others():
+    first, second, third = siblings(tfl.Interpreter(scaling(3)), 3)
+    first.close()
+    second.num_threads = 2
+    for net in (second, third):
+        for rows in (1, 50, 2):
+            assert (net.run(np.ones((rows, 64), np.float32)) == 3).all()
+
+
+@pytest.mark.second_runtime
+def test_a_runtime_that_would_ignore_block_scales_refuses_them(second_library):
+    with pytest.raises(tfl.ModelError, match="quantized by blocks"):
+        tfl.Interpreter(tied("block scales"), library=second_library)
