@@ -13,12 +13,13 @@ from ._interpreter.interpreter import Interpreter
 from ._library.discovery import Candidate
 from ._library.library import Library, search_default
 from ._model.io_names import Names, Ports, main_ports, signature_ports
-from ._model.labels import parse_labels
+from ._model.labels import Labels, from_zero_or_one, possible_labels
 from ._model.model import Model
 from ._model.packed_labels import declared_labels
 from ._ops.missing import unresolved_ops
 from ._quantize.functions import kernel_in_use
-from ._schema.description import Subgraph, TensorInfo
+from ._schema.description import Operator, Subgraph, TensorInfo
+from ._schema.flexbuffer import decode_options
 from ._schema.metadata import TensorMetadata
 from ._schema.op_traits import DETECTION_POSTPROCESS, TIMED_WITH_BODY, ends_in_softmax, supplier
 from ._schema.text import decode_text
@@ -26,7 +27,9 @@ from .tuning import _made_up as made_up_values
 
 __all__ = [
     "TIMED_WITH_BODY",
+    "Detector",
     "EntryPoint",
+    "Labels",
     "Names",
     "Port",
     "TensorMetadata",
@@ -35,6 +38,7 @@ __all__ = [
     "file_size",
     "made_up_values",
     "missing_ops",
+    "model_labels",
     "open_model",
     "output_labels",
     "read_labels",
@@ -76,6 +80,25 @@ class Port(NamedTuple):
         return fitted_shape(shape, self.shape, self.shape_signature)
 
 
+class Detector(NamedTuple):
+    """The op that ends a detector.
+
+    Attributes
+    ----------
+    positions : list of int
+        Where its boxes, classes, scores and count are among the outputs.
+    """
+
+    positions: list[int]
+    node: Operator
+
+    @property
+    def class_count(self) -> int:
+        """The background is not among them."""
+        options = decode_options(bytes(self.node.custom_options))
+        return int(options.get("num_classes", 0)) if isinstance(options, dict) else 0
+
+
 class EntryPoint(NamedTuple):
     """The main graph or a signature.
 
@@ -83,8 +106,6 @@ class EntryPoint(NamedTuple):
     ----------
     arguments, argument_names
         The inputs that `run` takes, which leaves constants out.
-    detector : list of int
-        The positions of the boxes, classes, scores and count, if the graph ends in a detector.
     """
 
     is_main_graph: bool
@@ -92,7 +113,7 @@ class EntryPoint(NamedTuple):
     outputs: list[Port]
     arguments: list[Port]
     argument_names: Names
-    detector: list[int]
+    detector: Detector | None
 
 
 def open_model(path: str, library: Library | None) -> Model:
@@ -113,7 +134,7 @@ def describe_entry_point(model: Model, key: str | None) -> EntryPoint:
     inputs = _ports(graph, takes)
     taken = [position for position, port in enumerate(inputs) if not port.is_constant]
     detectors = (
-        [gives.indices.index(tensor) for tensor in node.outputs]
+        Detector([gives.indices.index(tensor) for tensor in node.outputs], node)
         for node in graph.operators
         if node.name == DETECTION_POSTPROCESS
         and len(node.outputs) == 4
@@ -125,7 +146,7 @@ def describe_entry_point(model: Model, key: str | None) -> EntryPoint:
         _ports(graph, gives),
         [inputs[position] for position in taken],
         takes.names.subset(taken),
-        next(detectors, []),
+        next(detectors, None),
     )
 
 
@@ -159,15 +180,24 @@ def _quantization(info: TensorInfo) -> Quantization | None:
 
 def missing_ops(interpreter: Interpreter) -> list[str]:
     """The ops that nothing supplies, in any subgraph."""
-    with interpreter._live_session() as session:
-        return unresolved_ops(session.native, range(len(session.native.layout.subgraphs)))
+    graphs = range(len(interpreter.model._layout.subgraphs))
+    return interpreter._live_session().locked(
+        lambda session: unresolved_ops(session.native, graphs)
+    )
 
 
-def read_labels(data: bytes, name: str) -> tuple[str, ...]:
-    return parse_labels(decode_text(data, name))
+def read_labels(data: bytes, name: str) -> list[Labels]:
+    """Every fair reading of a label file, the likeliest first."""
+    return possible_labels(decode_text(data, name))
 
 
-def output_labels(model: Model, output: TensorMetadata) -> tuple[str, ...]:
+def model_labels(model: Model) -> list[Labels]:
+    """As `read_labels`, for `Model.labels`. Those that the metadata declares have one reading."""
+    is_declared = declared_labels(model.metadata.outputs, model._archive)
+    return [model.labels] if is_declared else from_zero_or_one(model.labels)
+
+
+def output_labels(model: Model, output: TensorMetadata) -> Labels:
     return declared_labels([output], model._archive) or ()
 
 

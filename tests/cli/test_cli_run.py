@@ -158,33 +158,6 @@ def test_json_has_null_for_what_is_not_finite(cli):
     assert "nan" in result.out and result.err == ""
 
 
-@pytest.mark.parametrize(
-    "text",
-    [
-        b"cat\ndog\ncow\n",
-        b"\xef\xbb\xbfcat\r\ndog\r\ncow\r\n",
-        b"0 cat\n1 dog\n2 cow",
-        b"1 cat\n2 dog\n3 cow",
-        b"id;name\n2;cow\n0;cat\n1;dog",
-    ],
-)
-def test_label_files(cli, text):
-    words = echo((1, 3), labels="xyz"), write("x.npy", SCORES), "--labels", write("l.txt", text)
-    assert outputs(cli.json("run", *words, "--top", 2))[0]["top"] == [
-        {"index": 1, "label": "dog", "score": 0.7},
-        {"index": 2, "label": "cow", "score": 0.2},
-    ]
-
-
-@pytest.mark.parametrize(
-    ("text", "cause"),
-    [(b"a\nb", "background"), (b"t\na\nb\nc", "header"), (b"", "no labels"), (b"\xe9", "UTF-8")],
-)
-def test_labels_that_do_not_fit(cli, text, cause):
-    words = echo((1, 3)), write("x.npy", SCORES), "--labels", write("l.txt", text)
-    assert cause in cli.fails("run", *words)
-
-
 def test_only_a_classifier_is_ranked_unasked(cli):
     x = write("x.npy", SCORES)
     assert "0.1 0.7 0.2" in cli.ok("run", echo((1, 3)), x).out
@@ -196,21 +169,6 @@ def test_only_a_classifier_is_ranked_unasked(cli):
     assert [line.split()[:3] for line in lines[1:]] == [
         [str(row), "class", str(2 - row)] for row in range(3)
     ]
-
-
-def test_each_output_has_its_own_labels(cli):
-    builder = mb.ModelBuilder()
-    g = builder.main
-    x = g.input("x", shape=[3])
-    for op in ("ABS", "NEG"):
-        g.op(op, [x], [g.output(op, shape=[3])])
-    files = {"one.txt": "a\nb\nc", "two.txt": "d\ne\nf"}
-    described = [mb.tensor_metadata(files={name: 2}) for name in files]
-    builder.metadata("TFLITE_METADATA", mb.support_metadata(outputs=described))
-    (result,) = cli.json("run", model(builder.build(files=files)), write("x.npy", SCORES))[
-        "results"
-    ]
-    assert [output["top"][0]["label"] for output in result["outputs"]] == ["b", "d"]
 
 
 def test_outputs_whose_shape_varies(cli):

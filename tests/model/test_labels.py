@@ -3,6 +3,7 @@ import csv
 import io
 
 import pytest
+from support import model_builder as mb
 from support import toy_models as toy
 
 import tflite_cy as tfl
@@ -54,7 +55,7 @@ def test_csv(delimiter, quoting, header):
     [
         (b"0 cat\n1 dog\n4 stop sign", ("cat", "dog", "", "", "stop sign")),
         (b"0 cat\n1\n2 dog", ("cat", "", "dog")),
-        (b"1 cat\n2 dog\n4 cow", ("", "cat", "dog", "", "cow")),
+        (b"1,cat\n2,dog\n4,cow", ("", "cat", "dog", "", "cow")),
         (b"3: cat\n2: dog", ("", "", "dog", "cat")),
         (b"0 0\n1 1\n2 2", ("0", "1", "2")),
         (b'index,mid,display_name\n0,/m/a,Speech\n1,/m/b,"Hum, low"', ("Speech", "Hum, low")),
@@ -63,6 +64,11 @@ def test_csv(delimiter, quoting, header):
         (b"sep=;\n0;cat\n1;dog", ("cat", "dog")),
         (b"0.0,cat\n1.0,dog", ("cat", "dog")),
         (b"0 face", ("face",)),
+        (b"0 Class 1\n1 Class 2", ("Class 1", "Class 2")),
+        (b"0 ???\n1 cat\n2 ???\n3 ???", ("???", "cat", "???", "???")),
+        (b"Our classes\n\nID,Name\n1,dog\n0,cat", ("cat", "dog")),
+        (b"Our classes;\n;\nid;name\n0;cat\n1;dog", ("cat", "dog")),
+        (b"id|name\n0|cat\n1|dog", ("cat", "dog")),
     ],
 )
 def test_the_index_decides_the_position(data, expected):
@@ -79,6 +85,15 @@ def test_the_index_decides_the_position(data, expected):
         ("1 dollar", "5 euros", "100 yen"),
         ("10 speed bike", "4 wheeler"),
         ("1 way",),
+        ("1 rupee coin", "2 rupee coin", "5 rupee note"),
+        ("1 dollar", "2 euros", "5 yen"),
+        ("1 way street", "2 lane road", "3 point turn"),
+        ("2 wheeler", "1 seater", "3 axle truck"),
+        ("0 calorie soda", "7 up", "100 plus"),
+        ("0 fingers up", "1 finger up", "2 fingers up"),
+        ("0 lane path", "1 lane road", "4 lane highway"),
+        ("1:1", "2:3", "4:5"),
+        ("1,5", "2,25", "3,75"),
         ("0 zero", "0 nought"),
         ("0 gravity", "cat"),
         ("16:9", "4:3"),
@@ -93,6 +108,41 @@ def test_the_index_decides_the_position(data, expected):
 )
 def test_labels_that_only_resemble_an_index_survive(labels):
     assert parse_labels("\n".join(labels).encode()) == labels
+
+
+@pytest.mark.parametrize("start", [0, 1])
+def test_a_long_run_of_numbers_is_an_index_even_with_gaps(start):
+    names = [*"abcdefg", "", *"hijk"]
+    lines = [f"{index}  {name * 2}x" for index, name in enumerate(names, start) if name]
+    expected = [""] * start + [name and f"{name * 2}x" for name in names]
+    assert parse_labels("\n".join(lines).encode()) == tuple(expected)
+
+
+def declared(lines):
+    model = mb.ModelBuilder()
+    model.main.outputs.append(model.main.input("x", shape=[len(lines)]))
+    output = mb.tensor_metadata(files={"names.txt": 2})
+    model.metadata("TFLITE_METADATA", mb.support_metadata(outputs=[output]))
+    return tfl.Model(model.build(files={"names.txt": "\r\n".join(lines)})).labels
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        ("1 rupee coin", "2 rupee coin", "5 rupee note"),
+        ("1 cat", "2 dog", "3 cow"),
+        ("1 cat", "0 dog"),
+        ("0: cat", "4: dog"),
+        ("2\tcat", "1\tdog"),
+        ("1,cat", "2,dog"),
+    ],
+)
+def test_a_declared_file_is_never_renumbered(lines):
+    assert declared(lines) == lines
+
+
+def test_a_declared_file_loses_an_index_that_moves_nothing():
+    assert declared(["0 cat", "1 dog"]) == declared(["id,name", "0,cat", "1,dog"]) == ("cat", "dog")
 
 
 @pytest.mark.parametrize("data", [b"", b"\r\n \n", codecs.BOM_UTF8, codecs.BOM_UTF16_LE])

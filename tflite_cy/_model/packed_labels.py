@@ -22,7 +22,7 @@ def find_labels(metadata: Metadata, files: PackedFiles) -> tuple[str, ...]:
     labels = declared_labels(metadata.outputs, files)
     if labels is None:
         name = next(filter(_is_label_file, files), None)
-        labels = () if name is None else _read_file(files, name)
+        labels = () if name is None else _read_file(files, name, is_declared=False)
     return labels or _json_names(metadata.json)
 
 
@@ -33,7 +33,7 @@ def declared_labels(
     for output in outputs:
         for file in output.files:
             if file.kind in _LABEL_KINDS and file.name in files:
-                return _read_file(files, file.name)
+                return _read_file(files, file.name, is_declared=True)
     return None
 
 
@@ -44,7 +44,7 @@ def _is_label_file(path: str) -> bool:
     return "label" in stem or stem in ("classes", "class_names") or suffix in ("labels", "names")
 
 
-def _read_file(files: PackedFiles, name: str) -> tuple[str, ...]:
+def _read_file(files: PackedFiles, name: str, is_declared: bool) -> tuple[str, ...]:
     if files._size(name) > _MAX_LABEL_FILE_SIZE:
         raise ModelError(
             f"the label file {name[:80]!r} inflates to {files._size(name):,} bytes, "
@@ -57,7 +57,10 @@ def _read_file(files: PackedFiles, name: str) -> tuple[str, ...]:
         return _json_names(wrapped) or _json_names(wrapped.get("names"))
     # Ultralytics declares its dict of settings as the output's label file.
     settings = parse_dict(text)
-    return parse_labels(text) if settings is None else _json_names(settings)
+    if settings is not None:
+        return _json_names(settings)
+    # The metadata's schema says that line i names class i.
+    return parse_labels(text, keeps_order=is_declared)
 
 
 def _json_names(settings: object) -> tuple[str, ...]:
