@@ -87,13 +87,27 @@ def _files_at(path: Path, terminal: Terminal) -> list[Path]:
     return readable
 
 
-def _walk(folder: Path) -> Iterator[Path]:
+def _walk(root: Path) -> Iterator[Path]:
+    """Enter each folder once: by its own name if it lies within `root`, else through a link."""
+
     def refuse(error: OSError) -> None:
         raise error
 
-    for parent, folders, files in os.walk(folder, onerror=refuse):
-        folders[:] = [name for name in folders if not name.startswith(".")]
-        yield from (Path(parent, name) for name in files if not name.startswith("."))
+    seen = set()
+    tops = [root]
+    for top in tops:
+        for parent, folders, files in os.walk(top, onerror=refuse):
+            real = Path(parent).resolve()
+            if real in seen:
+                folders.clear()
+                continue
+            seen.add(real)
+            folders[:] = sorted(name for name in folders if not name.startswith("."))
+            links = filter(Path.is_symlink, (Path(parent, name) for name in folders))
+            # A link back up would bring in all that lies around the folder.
+            above = {*real.parents, *root.resolve().parents}
+            tops += [link for link in links if link.resolve() not in above]
+            yield from (Path(parent, name) for name in files if not name.startswith("."))
 
 
 def kind_of(path: Path) -> Kind:
