@@ -1,13 +1,29 @@
+import json
+import os
 import struct
+import sys
 import wave
+from pathlib import Path
 
 import numpy as np
 import pytest
+import soundfile
 from numpy.testing import assert_allclose, assert_array_equal
+from support import model_builder as mb
 from support.command_line import echo, write
+from support.processes import run_script
 
 SOUND = np.array([0, 0.5, -0.5, -1, 0.25, 0.75, -0.125, 0.875])
 MONO = {"audio": (16000, 1)}
+
+
+@pytest.fixture(params=["audio extra", "plain install"])
+def absent(request, monkeypatch):
+    """The modules that cannot be imported."""
+    names = ["soundfile", "soxr"] if request.param == "plain install" else []
+    for name in names:
+        monkeypatch.setitem(sys.modules, name, None)
+    return names
 
 
 def wav(frames=SOUND, bits=16, *, is_float=False, rate=16000, extensible=False, size=None):
@@ -32,13 +48,43 @@ def wav(frames=SOUND, bits=16, *, is_float=False, rate=16000, extensible=False, 
     ("bits", "is_float"),
     [(8, False), (16, False), (24, False), (32, False), (32, True), (64, True)],
 )
-def test_every_encoding_gives_the_same_sound(cli, bits, is_float, extensible):
+def test_every_encoding_gives_the_same_sound(cli, absent, bits, is_float, extensible):
     name = wav(bits=bits, is_float=is_float, extensible=extensible)
     assert_array_equal(cli.saved(echo([8], metadata=MONO), name), SOUND)
 
 
-def test_a_recording_of_unknown_length(cli):
-    assert_array_equal(cli.saved(echo([8], metadata=MONO), wav(size=0xFFFFFFFF)), SOUND)
+@pytest.mark.parametrize(
+    "size", [0, 0x7FFF0000, 0x7FFFF000, 2**31 - 37, 2**31, 2**32 - 101, 2**32 - 1, 2**30, 2 * 10**9]
+)
+def test_a_recording_of_unknown_length(cli, size):
+    words = echo([8], metadata=MONO), wav(size=size)
+    assert_array_equal(cli.saved(*words), SOUND)
+    assert ("header claims" in cli.ok("run", *words).err) == (size in (2**30, 2 * 10**9))
+
+
+def test_sound_that_the_header_leaves_out_is_pointed_out(cli):
+    model = echo([-1], metadata=MONO)
+    assert "leaving out the last 12 bytes" in cli.ok("run", model, wav(size=4)).err
+    for tail in (b"LIST\4\0\0\0INFO", b"id3 \2\0\0\0ab", b"TAG" + b"a" * 125):
+        name = write("tagged.wav", Path(wav()).read_bytes() + tail)
+        assert cli.ok("run", model, name).err == ""
+        assert_array_equal(cli.saved(model, name), SOUND)
+
+
+def test_rf64_ends_where_it_says(cli):
+    soundfile.write("long.wav", SOUND, 16000, "FLOAT", format="RF64")
+    write("long.wav", Path("long.wav").read_bytes() + b"LIST\4\0\0\0INFO")
+    assert_array_equal(cli.saved(echo([-1], metadata=MONO), "long.wav"), SOUND)
+
+
+@pytest.mark.parametrize("subtype", ["ULAW", "ALAW", "IMA_ADPCM", "MS_ADPCM", "GSM610"])
+def test_compressed_sound_needs_the_extra(cli, absent, subtype):
+    soundfile.write("packed.wav", np.sin(np.arange(150_000) / 9) / 2, 16000, subtype)
+    words = echo([-1], metadata=MONO), "packed.wav"
+    if absent:
+        assert "tflite_cy[audio]" in cli.fails("run", *words)
+    else:
+        assert_array_equal(cli.saved(*words), soundfile.read("packed.wav", 10**6, dtype="f")[0])
 
 
 def test_channels_are_mixed_unless_the_model_takes_them(cli):
@@ -73,8 +119,51 @@ def test_a_long_sound_is_scored_over_all_its_windows(cli):
     assert_allclose([scores[label] for label in "abc"], [3, 3, 2] @ windows / 8, atol=1e-6)
 
 
+@pytest.mark.parametrize("window", [999, 50_000, 100_001, 150_000])
+def test_windows_run_across_blocks(cli, window):
+    stereo = np.random.default_rng(0).integers(-(2**15), 2**15, (150_000, 2)) / 2**15
+    words = echo([1, window], metadata=MONO), wav(stereo, 24)
+    expected = np.pad(stereo.mean(axis=1), (0, -len(stereo) % window)).reshape(-1, window)
+    assert_array_equal(cli.saved(*words), expected)
+    (output,) = cli.json("run", *words)["results"][0]["outputs"]
+    assert output["shape"] == list(expected.shape)
+    summary = [output[key] for key in ("min", "max", "mean")]
+    assert_allclose(summary, [expected.min(), expected.max(), expected.mean()], rtol=1e-6)
+
+
+def test_windows_whose_outputs_vary_in_shape(cli):
+    model = mb.ModelBuilder()
+    g = model.main
+    g.op("WHERE", [g.input(shape=[4])], [g.output("at", "int64", [-1, 1])])
+    (result,) = cli.json("run", write("where.tflite", model.build()), wav())["results"]
+    (output,) = result["outputs"]
+    assert (output["shape"], output["values"]) == ([7], [1, 2, 3, 0, 1, 2, 3])
+    assert (output["min"], output["max"]) == (0, 3)
+
+
+@pytest.mark.memory
+@pytest.mark.parametrize("rate", [16000, 8000])
+def test_an_hour_takes_no_more_memory_than_a_minute(cli, absent, rate):
+    script = """
+    import sys
+    sys.modules.update(dict.fromkeys(sys.argv[1:]))
+    from tflite_cy.cli import _bench, main
+    assert main(["run", "echo.tflite", "sound.WAV", "--json"]) == 0
+    print(_bench._peak_memory(), file=sys.stderr)
+    """
+    echo([1, 16000], metadata=MONO)
+    peaks = []
+    for seconds in (60, 3600):
+        name = wav(rate=rate, size=2 * rate * seconds)
+        os.truncate(name, os.path.getsize(name) + 2 * (rate * seconds - len(SOUND)))
+        done = run_script(script, *absent)
+        assert json.loads(done.stdout)["results"][0]["outputs"][0]["shape"] == [seconds, 16000]
+        peaks.append(int(done.stderr.split()[-1]))
+    assert peaks[1] - peaks[0] < 5e6
+
+
 @pytest.mark.parametrize("rate", [8000, 44100, 48000])
-def test_another_rate_is_named_and_resampled(cli, rate):
+def test_another_rate_is_named_and_resampled(cli, absent, rate):
     time = np.arange(3 * rate) / rate
     too_high = 0.3 * np.sin(2 * np.pi * 11000 * time) * (rate > 22000)
     name = wav(0.5 * np.sin(2 * np.pi * 440 * time) + too_high, rate=rate)

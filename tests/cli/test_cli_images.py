@@ -1,4 +1,6 @@
+import struct
 import sys
+import zlib
 
 import numpy as np
 import pytest
@@ -47,6 +49,31 @@ def test_every_form_gives_the_clean_pixels(cli, make):
 @pytest.mark.parametrize("pixels", [GREY, GREY.astype(np.uint16) * 257])
 def test_grey_of_8_or_16_bits_fills_each_colour(cli, pixels):
     assert_array_equal(cli.saved(echo(SHAPE, "uint8"), photo(pixels))[0], np.dstack([GREY] * 3))
+
+
+@pytest.mark.parametrize(("step", "white"), [(1, "255"), (257, "65535")])
+def test_32_bit_pixels_take_the_range_that_fits_and_say_so(cli, step, white):
+    words = echo((5, 6), "uint8"), photo(GREY.astype(np.int32) * step, "wide.tif")
+    assert_array_equal(cli.saved(*words), GREY)
+    assert f" {white} is taken as white" in cli.ok("run", *words).err
+
+
+@pytest.mark.parametrize("name", ["deep.png", "deep.tif"])
+@pytest.mark.parametrize("step", [1, 16, 257])
+def test_16_bit_pixels_that_come_out_black_are_pointed_out(cli, name, step):
+    result = cli.ok("run", echo(SHAPE, "uint8"), photo(GREY.astype(np.uint16) * step, name))
+    assert ("nearly black" in result.err) == (step < 257)
+
+
+def test_so_is_16_bit_colour_but_not_a_plain_black_picture(cli):
+    def chunk(content):
+        return struct.pack(f">I{len(content)}sI", len(content) - 4, content, zlib.crc32(content))
+
+    rows = b"".join(b"\0" + row.astype(">u2").tobytes() for row in PIXELS)
+    chunks = b"IHDR" + struct.pack(">IIBB3x", 6, 5, 16, 2), b"IDAT" + zlib.compress(rows), b"IEND"
+    deep = write("deep.png", b"\x89PNG\r\n\x1a\n" + b"".join(map(chunk, chunks)))
+    assert "nearly black" in cli.ok("run", echo(SHAPE, "uint8"), deep).err
+    assert cli.ok("run", echo(SHAPE, "uint8"), photo(0 * PIXELS)).err == ""
 
 
 def test_what_is_transparent_is_white(cli):

@@ -28,6 +28,7 @@ from tflite_cy.errors import InvokeError
 from ._failures import CommandError, UsageError, explain
 from ._feeding import Feeder
 from ._files import find_jobs
+from ._free_axes import prepare_at_any_size, try_to_prepare
 from ._loading import (
     Runner,
     choose_signature,
@@ -55,9 +56,9 @@ def execute(arguments: Namespace, terminal: Terminal) -> bool:
     with Interpreter(model, num_threads=arguments.threads, **options) as interpreter:
         key = choose_signature(model, arguments.signature, terminal)
         runner = runner_for(interpreter, key)
-        runner.allocate_tensors()
-        load = perf_counter() - began
         entry = describe_entry_point(model, key)
+        try_to_prepare(runner, entry)
+        load = perf_counter() - began
         if arguments.tune and not entry.is_main_graph:
             raise UsageError("--tune works only on the model's first graph")
         inputs = _inputs(model, entry, runner, arguments, terminal)
@@ -99,27 +100,33 @@ def _inputs(
     """One sample in the model's own types, so that no conversion is timed."""
     ports, positions = entry.arguments, range(len(entry.arguments))
     if not arguments.inputs:
-        if any(-1 in port.shape_signature[1:] for port in ports):
-            terminal.note("an input's shape is free. Give an INPUT to time a real size")
+        if error := prepare_at_any_size(runner, entry):
+            raise CommandError(f"{explain(error)} An input's shape is free, so give an INPUT.")
+        shapes = [runner.inputs[position].shape for position in positions]
+        is_made_up = shapes != [port.shape for port in ports]
+        if is_made_up or any(-1 in port.shape_signature[1:] for port in ports):
+            timed = ", ".join(str(list(shape)) for shape in shapes)
+            terminal.note(
+                f"an input's shape is free. Give an INPUT to time a real size, not {timed}"
+            )
         noise = np.random.default_rng(0)
         return [made_up_values(runner.inputs[position], noise) for position in positions]
 
     job, *others = find_jobs(arguments.inputs, entry.argument_names, terminal)
-    feeder = Feeder(
-        entry, runner.is_static, tensor_metadata(model, entry, terminal), arguments, terminal
-    )
+    feeder = Feeder(entry, runner, tensor_metadata(model, entry, terminal), arguments, terminal)
     try:
         feeds = feeder.load(job)
     except CommandError as error:
         raise CommandError(f"{job.name}: {error}") from None
     if others or any(feed.is_stack for feed in feeds):
         terminal.note(f"timing only the first sample of {job.name}")
-    runner.resize_inputs({position: feeds[position].sample(0).shape for position in positions})
-    for port, tensor, feed in zip(ports, runner.inputs, feeds, strict=True):
+    sample = [next(feed.samples()) for feed in feeds]
+    runner.resize_inputs({position: sample[position].shape for position in positions})
+    for port, tensor, feed, values in zip(ports, runner.inputs, feeds, sample, strict=True):
         if port.takes_reals:
-            tensor.quantize(feed.sample(0), feed.scaled.mean, feed.scaled.std)
+            tensor.quantize(values, feed.scaled.mean, feed.scaled.std)
         else:
-            tensor.write(feed.sample(0))
+            tensor.write(values)
     return [tensor.read() for tensor in runner.inputs]
 
 

@@ -12,6 +12,12 @@ from tflite_cy.errors import LibraryError
 from ._loading import has_tensorflow, open_library
 from ._terminal import Terminal
 
+_EXTRAS = {
+    "images": "Images (Pillow)",
+    "audio": "Audio (soundfile, soxr)",
+    "flex": "Flex (TensorFlow)",
+}
+
 
 def execute(arguments: Namespace, terminal: Terminal) -> bool:
     library, failure = None, None
@@ -30,7 +36,11 @@ def execute(arguments: Namespace, terminal: Terminal) -> bool:
         "platform": f"{platform.system()} {platform.machine()}",
         "numpy": _installed("numpy"),
         "kernel": found.kernel,
-        "extras": {"images": _installed("pillow") is not None, "flex": has_tensorflow()},
+        "extras": {
+            "images": _installed("pillow") is not None,
+            "audio": all(map(_installed, ("soundfile", "soxr"))),
+            "flex": has_tensorflow(),
+        },
         "library": library and _describe(library, tried[-1]["origin"], found.missing),
         "tried": [place for place in tried if place["problem"]],
     }
@@ -69,7 +79,7 @@ def _show(report: dict[str, Any], terminal: Terminal) -> None:
         ["NumPy", report["numpy"] or "unknown"],
         ["Quantization kernel", report["kernel"]],
     ]
-    for extra, title in {"images": "Images (Pillow)", "flex": "Flex (TensorFlow)"}.items():
+    for extra, title in _EXTRAS.items():
         advice = f"no: pip install 'tflite_cy[{extra}]'"
         rows.append([title, "yes" if report["extras"][extra] else advice])
     terminal.table(rows)

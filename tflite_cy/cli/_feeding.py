@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import math
 from argparse import Namespace
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, repeat
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import numpy as np
 from numpy.typing import NDArray
 
 from tflite_cy._describe import (
@@ -19,10 +19,13 @@ from tflite_cy._describe import (
 
 from ._failures import CommandError
 from ._files import Job, kind_of, read_npy, read_npz
+from ._free_axes import has_free_size, try_to_prepare
 from ._images import image_layout, read_image
+from ._loading import Runner
 from ._scaling import Scaled, Scaler
+from ._sound import Sound, mixed, resampled, windows
 from ._terminal import Terminal
-from ._wav import Sound, read_wav, resampled
+from ._wav import read_wav
 
 
 class Feed(NamedTuple):
@@ -30,23 +33,30 @@ class Feed(NamedTuple):
 
     Attributes
     ----------
+    scaled : Scaled
+        The first samples, and the scaling of all.
+    length : int
+        The number of samples.
     is_stack : bool
         Whether the file has an axis of samples, rather than being one.
-    weights : ndarray or None
-        For the windows of one sound: how much of each is sound, not padding.
+    last_weight : float or None
+        For the windows of one sound: how much of the last is sound, not padding.
+    rest : iterable of Scaled
+        The samples that are yet to be read from the file.
     """
 
     scaled: Scaled
+    length: int = 1
     is_stack: bool = False
-    weights: NDArray[Any] | None = None
+    last_weight: float | None = None
+    rest: Iterable[Scaled] = ()
 
-    @property
-    def length(self) -> int:
-        return len(self.scaled.values)
-
-    def sample(self, row: int) -> NDArray[Any]:
-        """A single sample goes with every row of another input's stack."""
-        return self.scaled.values[row if self.length > 1 else 0, ...]
+    def samples(self) -> Iterator[NDArray[Any]]:
+        """Call it once. A single sample repeats, to go with every row of another input's stack."""
+        if self.length == 1:
+            return repeat(self.scaled.values[0, ...])
+        stacks = (scaled.values for scaled in chain([self.scaled], self.rest))
+        return (stack[row, ...] for stack in stacks for row in range(len(stack)))
 
 
 def sample_count(feeds: Sequence[Feed]) -> int:
@@ -60,15 +70,16 @@ class Feeder:
     def __init__(
         self,
         entry: EntryPoint,
-        is_static: bool,
+        runner: Runner,
         metadata: dict[int, TensorMetadata],
         arguments: Namespace,
         terminal: Terminal,
     ) -> None:
         self._entry, self._metadata, self._terminal = entry, metadata, terminal
         self._scaler = Scaler(arguments, metadata, len(entry.arguments) == 1, terminal)
-        # A free leading axis counts samples only if each result has one too.
-        self._has_free_batch = is_static and all(
+        # A free leading axis counts samples only if it may be 1, and each result has one too.
+        takes_one_row = has_free_size(entry) if try_to_prepare(runner, entry) else runner.is_static
+        self._has_free_batch = takes_one_row and all(
             port.shape_signature[:1] == (-1,) for port in entry.outputs
         )
 
@@ -93,11 +104,11 @@ class Feeder:
         if kind == "npy":
             return self._from_array(port, read_npy(path))
         if kind == "wav":
-            return self._from_sound(port, read_wav(path))
+            return self._from_sound(port, read_wav(path, self._terminal.note))
         layout = image_layout(port.shape_signature)
         if layout is None:
             raise CommandError(f"{_described(port)}, which is not the shape of an image")
-        pixels = read_image(path, layout)
+        pixels = read_image(path, layout, self._terminal.note)
         rank = len(port.shape_signature)
         shape = (1, *pixels.shape) if rank == 4 else pixels.shape[:rank]
         return Feed(self._scaler.pixels(port, pixels.reshape(1, *shape)))
@@ -109,7 +120,7 @@ class Feeder:
                 samples, is_stack = arranged
                 if not len(samples):
                     raise CommandError("the array holds no samples")
-                return Feed(self._scaler.array(port, samples), is_stack)
+                return Feed(self._scaler.array(port, samples), len(samples), is_stack)
         raise CommandError(
             f"{_described(port)}, and {list(array.shape)} is neither that nor a stack of them"
         )
@@ -128,10 +139,7 @@ class Feeder:
         channels = (metadata and metadata.channels) or 1
         rate = metadata and metadata.sample_rate
         shape, channels_first = _sound_layout(port, channels)
-        if sound.frames.shape[1] != channels:
-            mono = sound.frames.mean(axis=1, keepdims=True)
-            sound = Sound(mono.repeat(channels, axis=1), sound.rate)
-        frames = sound.frames
+        sound = mixed(sound, channels)
         if not rate:
             self._terminal.note(
                 "the model does not say that it takes a waveform, or at what rate. "
@@ -139,15 +147,17 @@ class Feeder:
             )
         elif rate != sound.rate:
             self._terminal.note(f"resampling from {sound.rate} Hz to the model's {rate} Hz")
-            frames = resampled(sound, rate)
+            sound = resampled(sound, rate)
 
-        window = len(frames) if -1 in shape else math.prod(shape) // channels
-        weights = np.minimum(len(frames) - np.arange(0, len(frames), window), window) / window
-        if len(frames) < window:
+        window = sound.length if -1 in shape else math.prod(shape) // channels
+        if sound.length < window:
             self._terminal.note(f"padding a short sound with silence, to {window:,} samples")
-        padded = np.pad(frames, [(0, -len(frames) % window), (0, 0)]).reshape(-1, window, channels)
-        windows = (padded.swapaxes(1, 2) if channels_first else padded).reshape(len(padded), *shape)
-        return Feed(self._scaler.sound(port, windows), len(windows) > 1, weights)
+        stacks = (one.swapaxes(1, 2) if channels_first else one for one in windows(sound, window))
+        scaled = (self._scaler.sound(port, stack.reshape(len(stack), *shape)) for stack in stacks)
+        count = -(-sound.length // window)
+        return Feed(
+            next(scaled), count, count > 1, (sound.length % window or window) / window, scaled
+        )
 
 
 def _sound_layout(port: Port, channels: int) -> tuple[tuple[int, ...], bool]:

@@ -17,6 +17,7 @@ from tflite_cy._describe import (
 from tflite_cy.errors import ModelError, TFLiteError, UnresolvedOpError
 
 from ._failures import explain, explain_missing
+from ._free_axes import has_free_size, prepare_at_any_size
 from ._loading import has_tensorflow
 from ._summary import number
 from ._terminal import Terminal, counted, size_text
@@ -40,7 +41,7 @@ def execute(arguments: Namespace, terminal: Terminal) -> bool:
         **_metadata(model, terminal),
         "notes": terminal.notes,
     }
-    _add_plan(report, model, library=library, optimize=arguments.optimize)
+    _add_plan(report, model, terminal, library=library, optimize=arguments.optimize)
     if arguments.json:
         terminal.json(report)
     else:
@@ -94,7 +95,7 @@ def _metadata(model: Model, terminal: Terminal) -> Report:
         return {"metadata": described, "labels": []}
 
 
-def _add_plan(report: Report, model: Model, **options: Any) -> None:
+def _add_plan(report: Report, model: Model, terminal: Terminal, **options: Any) -> None:
     """Ask the runtime who would run each node, and whether it can prepare the graph."""
     report.update(runners={}, optimizations={}, static=None, missing_ops=[], problem=None)
     try:
@@ -104,7 +105,12 @@ def _add_plan(report: Report, model: Model, **options: Any) -> None:
                 ops[step.op] += 1
             report["optimizations"] = dict(interpreter.optimizations)
             report["missing_ops"] = sorted(set(missing_ops(interpreter)))
-            report["static"] = interpreter.is_static
+            entry = describe_entry_point(model, None)
+            if refusal := prepare_at_any_size(interpreter, entry):
+                if not has_free_size(entry):
+                    raise refusal
+                terminal.note(f"it may need an input size that was not tried: {explain(refusal)}")
+            report["static"] = None if refusal else interpreter.is_static
             for output, tensor in zip(report["outputs"], interpreter.outputs, strict=True):
                 # Old converters left out the shapes that a custom op works out.
                 if report["static"] and not output["shape"]:

@@ -30,18 +30,32 @@ from ._ranking import Ranker
 from ._saving import Saver, stacked
 from ._summary import summarize, summary_row
 from ._terminal import Bar, Terminal, counted
+from ._timeline import Timeline
 
 Sample = list[NDArray[Any]]
 Ranking = list[dict[str, Any]]
+Summary = dict[str, Any]
 
 
 class Outcome(NamedTuple):
-    """The outputs for each sample of a job. See `Feed` for the rest."""
+    """What a job gave.
+
+    Attributes
+    ----------
+    samples : list
+        The outputs for each sample. Of a sound that is not being saved, only the first window's.
+    timelines : list of Timeline
+        For a sound: each output over all its windows.
+    drops_unit_axis : list of bool
+        For each output, whether a leading axis of 1 is left out of a stack's rows.
+    """
 
     name: str
-    samples: list[Sample]
+    length: int
     is_stack: bool
-    weights: NDArray[Any] | None
+    samples: list[Sample]
+    timelines: list[Timeline]
+    drops_unit_axis: list[bool]
 
 
 def execute(arguments: Namespace, terminal: Terminal) -> bool:
@@ -59,13 +73,9 @@ class _Run:
         self.runner = runner = runner_for(interpreter, key)
         self.entry = entry = describe_entry_point(interpreter.model, key)
         metadata = tensor_metadata(interpreter.model, entry, terminal)
-        self.feeder = Feeder(entry, runner.is_static, metadata, arguments, terminal)
+        self.feeder = Feeder(entry, runner, metadata, arguments, terminal)
         self.ranker = Ranker(interpreter.model, entry, metadata, arguments, terminal)
         self.names = runner.outputs.names
-        # Where the data sets a leading axis, a length of 1 is chance and must be kept.
-        self.drops_unit_axis = [
-            runner.is_static or port.shape_signature[:1] != (-1,) for port in entry.outputs
-        ]
 
     def execute(self) -> bool:
         arguments, terminal = self.arguments, self.terminal
@@ -118,9 +128,8 @@ class _Run:
     def run(self, job: Job, progress: Callable[..., None]) -> Outcome:
         feeds = self.feeder.load(job)
         count = sample_count(feeds)
-        weights = next((feed.weights for feed in feeds if feed.weights is not None), None)
-        if weights is not None and len(weights) != count:
-            weights = None
+        sound = next((feed for feed in feeds if feed.last_weight), None)
+        last_weight = sound.last_weight if sound and sound.length == count else None
         is_stateful = self.interpreter.model.is_stateful
         if is_stateful and count > 1 and not self.arguments.independent:
             self.terminal.note(
@@ -132,58 +141,62 @@ class _Run:
             scaling["mean"] = {at: feed.scaled.mean for at, feed in enumerate(feeds)}
             scaling["std"] = {at: feed.scaled.std for at, feed in enumerate(feeds)}
 
-        samples = []
+        samples: list[Sample] = []
+        timelines: list[Timeline] = []
+        streams = [feed.samples() for feed in feeds]
         for row in range(count):
             if is_stateful and (row == 0 or self.arguments.independent):
                 self.interpreter.reset()
-            result = self.runner.predict(*(feed.sample(row) for feed in feeds), **scaling)
-            samples.append([result] if len(self.names) == 1 else list(result))
+            result = self.runner.predict(*[next(stream) for stream in streams], **scaling)
+            sample = [result] if len(self.names) == 1 else list(result)
+            if not last_weight or row == 0 or self.arguments.output is not None:
+                samples.append(sample)
+            if last_weight:
+                timelines = timelines or [Timeline(values) for values in sample]
+                for timeline, values in zip(timelines, sample, strict=True):
+                    timeline.add(values, last_weight if row == count - 1 else 1)
             progress((row + 1) / count)
-        return Outcome(job.name, samples, any(feed.is_stack for feed in feeds), weights)
+        # Where the data sets a leading axis, a length of 1 is chance and must be kept.
+        is_static = self.runner.is_static
+        drops = [is_static or port.shape_signature[:1] != (-1,) for port in self.entry.outputs]
+        is_stack = any(feed.is_stack for feed in feeds)
+        return Outcome(job.name, count, is_stack, samples, timelines, drops)
 
-    def joined(self, samples: list[Sample]) -> Sample:
-        """Each output over all the samples: stacked, or flat if its shape varies."""
-        outputs = []
-        for column, drops in zip(zip(*samples, strict=True), self.drops_unit_axis, strict=True):
-            rows = stacked(column, drops)
-            outputs.append(np.concatenate(column, axis=None) if rows is None else rows)
-        return outputs
+    def summarized(self, sample: Sample) -> list[Summary]:
+        return [summarize(name, values) for name, values in zip(self.names, sample, strict=True)]
 
-    def whole(self, outcome: Outcome) -> Sample:
-        return self.joined(outcome.samples) if outcome.is_stack else outcome.samples[0]
+    def overall(self, outcome: Outcome) -> list[Summary]:
+        if not (outcome.timelines and outcome.is_stack):
+            return self.summarized(_whole(outcome))
+        each = zip(outcome.timelines, self.names, outcome.drops_unit_axis, strict=True)
+        return [timeline.summary(name, drops) for timeline, name, drops in each]
 
     def rankings(self, outcome: Outcome) -> list[list[Ranking | None]]:
         """One for each sample, but one for all the windows of a sound."""
-        if outcome.weights is None:
-            return [self.ranker.rank(sample) for sample in outcome.samples]
-        columns = zip(*outcome.samples, strict=True)
-        return [self.ranker.rank([_over_time(column, outcome.weights) for column in columns])]
+        if outcome.timelines:
+            return [self.ranker.rank([timeline.scores() for timeline in outcome.timelines])]
+        return [self.ranker.rank(sample) for sample in outcome.samples]
 
     def results(self, outcome: Outcome) -> Iterator[dict[str, Any]]:
-        has_rows = outcome.is_stack and outcome.weights is None
-        samples = outcome.samples if has_rows else [self.whole(outcome)]
-        for row, (sample, tops) in enumerate(zip(samples, self.rankings(outcome), strict=True)):
-            outputs = [
-                summarize(name, values) | {"top": top}
-                for name, values, top in zip(self.names, sample, tops, strict=True)
-            ]
+        has_rows = outcome.is_stack and not outcome.timelines
+        rows = map(self.summarized, outcome.samples) if has_rows else [self.overall(outcome)]
+        for row, (summaries, tops) in enumerate(zip(rows, self.rankings(outcome), strict=True)):
+            outputs = [summary | {"top": top} for summary, top in zip(summaries, tops, strict=True)]
             yield {"file": outcome.name, "sample": row if has_rows else None, "outputs": outputs}
 
     def show(self, outcome: Outcome) -> None:
         terminal, rankings = self.terminal, self.rankings(outcome)
-        noun = "sample" if outcome.weights is None else "window"
-        detail = counted(len(outcome.samples), noun) if outcome.is_stack else ""
+        noun = "window" if outcome.timelines else "sample"
+        detail = counted(outcome.length, noun) if outcome.is_stack else ""
         terminal.heading(outcome.name or self.arguments.model, detail)
         summaries = []
-        for position, (name, values) in enumerate(
-            zip(self.names, self.whole(outcome), strict=True)
-        ):
+        for position, summary in enumerate(self.overall(outcome)):
             tops = [ranking[position] for ranking in rankings]
             if None in tops:
-                summaries.append(summary_row(summarize(name, values)))
+                summaries.append(summary_row(summary))
                 continue
             if len(self.names) > 1 and not self.ranker.is_detector:
-                terminal.lines([f"{name}:"])
+                terminal.lines([f"{summary['name']}:"])
             if len(tops) == 1:
                 terminal.table(_ranking_rows(tops[0] or [], not self.arguments.top), right=[1])
             else:
@@ -202,21 +215,25 @@ class _Run:
 
     def save(self, saver: Saver, kept: list[Outcome], is_single: bool) -> None:
         samples = [sample for outcome in kept for sample in outcome.samples]
-        outputs = self.whole(kept[0]) if is_single else self.joined(samples)
+        outputs = _whole(kept[0]) if is_single else _joined(samples, kept[0].drops_unit_axis)
         saver.save(outputs, [outcome.name for outcome in kept for _ in outcome.samples])
         if not self.arguments.json:
             shapes = ", ".join(str(list(values.shape)) for values in outputs)
             self.terminal.heading(f"Saved {self.arguments.output}", shapes)
 
 
-def _over_time(windows: tuple[NDArray[Any], ...], weights: NDArray[Any]) -> NDArray[Any]:
-    """The mean along the last axis's classes, over windows and over the frames of each."""
-    if any(one.dtype.kind not in "iuf" or not one.size or not one.ndim for one in windows):
-        return windows[0]
-    frames = [window.reshape(-1, window.shape[-1]).mean(axis=0) for window in windows]
-    if len({len(frame) for frame in frames}) > 1:
-        return np.empty(0)
-    return np.asarray(np.average(frames, axis=0, weights=weights), np.float32)
+def _joined(samples: list[Sample], drops_unit_axis: list[bool]) -> Sample:
+    """Each output over all the samples: stacked, or flat if its shape varies."""
+    outputs = []
+    for column, drops in zip(zip(*samples, strict=True), drops_unit_axis, strict=True):
+        rows = stacked(column, drops)
+        outputs.append(np.concatenate(column, axis=None) if rows is None else rows)
+    return outputs
+
+
+def _whole(outcome: Outcome) -> Sample:
+    samples = outcome.samples
+    return _joined(samples, outcome.drops_unit_axis) if outcome.is_stack else samples[0]
 
 
 def _label(entry: dict[str, Any]) -> str:

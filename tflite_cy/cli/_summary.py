@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-_MOST_VALUES = 16
+MOST_VALUES = 16
 
 
 def number(value: Any) -> Any:
@@ -26,7 +26,7 @@ def summarize(name: str, values: NDArray[Any]) -> dict[str, Any]:
         "min": number(values.min()) if has_range else None,
         "max": number(values.max()) if has_range else None,
         "mean": float(values.mean(dtype=np.float64)) if has_range else None,
-        "values": list(map(number, values.flat)) if values.size <= _MOST_VALUES else None,
+        "values": list(map(number, values.flat)) if values.size <= MOST_VALUES else None,
     }
 
 
