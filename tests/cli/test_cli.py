@@ -117,6 +117,7 @@ def test_doctor(cli):
     found = cli.json("doctor")["library"]
     assert (found["path"], found["version"]) == (library.path, library.version)
     assert found["features"]["XNNPACK"] is True
+    assert cli.json("doctor")["extras"]["audio"] is True
     assert cli.json("doctor", "--library", library.path)["library"]["origin"] == "--library"
     out = cli.ok("doctor").out
     assert library.path in out and found["origin"] in out and "kernel" in out

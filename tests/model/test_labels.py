@@ -68,6 +68,9 @@ def test_csv(delimiter, quoting, header):
         (b"0 ???\n1 cat\n2 ???\n3 ???", ("???", "cat", "???", "???")),
         (b"Our classes\n\nID,Name\n1,dog\n0,cat", ("cat", "dog")),
         (b"Our classes;\n;\nid;name\n0;cat\n1;dog", ("cat", "dog")),
+        (b"name,id\ndog,1\ncat,0", ("cat", "dog")),
+        (b"class,id\ndog,1\ncat,0", ("cat", "dog")),
+        (b"class,category\n1,dog\n0,cat", ("cat", "dog")),
         (b"id|name\n0|cat\n1|dog", ("cat", "dog")),
     ],
 )

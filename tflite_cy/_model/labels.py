@@ -85,7 +85,7 @@ def _numbering(lines: Labels) -> _Numbering | None:
 
 
 def _read_csv(lines: Labels) -> _Numbering | None:
-    """Read a table whose first column is an index."""
+    """Read a table with an index: its first column, unless a header names another."""
     if re.fullmatch("sep=.?", lines[0]):  # Excel's hint
         lines = lines[1:]
     for delimiter in ",;\t|":
@@ -95,13 +95,13 @@ def _read_csv(lines: Labels) -> _Numbering | None:
         except csv.Error:
             continue
         header = _find_header(rows)
-        start, column = header or (0, 1)
+        start, index_column, column = header or (0, 0, 1)
         rows = rows[start:]
-        if len({len(row) for row in rows}) != 1 or len(rows[0]) <= column:
+        if len({len(row) for row in rows}) != 1 or len(rows[0]) <= max(index_column, column):
             continue
         if not header and any(any(row[2:]) for row in rows):
             continue
-        indices = [_index(row[0]) for row in rows]
+        indices = [_index(row[index_column]) for row in rows]
         labels = {at: row[column] for at, row in zip(indices, rows, strict=True) if at is not None}
         if len(labels) == len(rows) and (header or _is_index_before_a_mark(labels)):
             return _Numbering(labels, is_clear=True)
@@ -114,14 +114,18 @@ def _index(cell: str) -> int | None:
     return int(match[1]) if match else None
 
 
-def _find_header(rows: list[list[str]]) -> tuple[int, int] | None:
-    """Give the row below the header, and the column of labels. A title may stand above it."""
+def _find_header(rows: list[list[str]]) -> tuple[int, int, int] | None:
+    """Give the row below the header, and the index's and labels' columns. A title may be above."""
     for start, row in enumerate(rows, 1):
         if _index(row[0]) is not None:
             break
-        first, *titles = (re.sub("[ _-]", "", cell.lower()) for cell in row)
-        if first in _INDEX_TITLES and (named := [at for at in _LABEL_TITLES if at in titles]):
-            return start, titles.index(named[0]) + 1
+        titles = [re.sub("[ _-]", "", cell.lower()) for cell in row]
+        named = [at for title in _LABEL_TITLES for at, found in enumerate(titles) if found == title]
+        for index, title in enumerate(titles):
+            # Only a first column is an index without a title.
+            is_index = title in _INDEX_TITLES and (title or not index)
+            if is_index and named and index != named[0]:
+                return start, index, named[0]
     return None
 
 
