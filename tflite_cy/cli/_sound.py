@@ -30,7 +30,7 @@ def mixed(sound: Sound, channels: int) -> Sound:
     if sound.channels == channels:
         return sound
     blocks = (block.mean(axis=1, keepdims=True).repeat(channels, axis=1) for block in sound.blocks)
-    return sound._replace(blocks=blocks, channels=channels)
+    return Sound(blocks, sound.length, channels, sound.rate)
 
 
 def resampled(sound: Sound, rate: int) -> Sound:
