@@ -14,7 +14,8 @@ PACKAGE = Path("tflite_cy")
 GENERATED = Path("build/cython")
 # Each of these extensions is linked with the C files in its folder.
 KERNELS = PACKAGE / "_ops/kernels/host.pyx"
-C_OWNERS = {PACKAGE / "_library/library.pyx", PACKAGE / "_quantize/functions.pyx", KERNELS}
+GUARD = PACKAGE / "_ops/guard/sites.pyx"
+C_OWNERS = {PACKAGE / "_library/library.pyx", PACKAGE / "_quantize/functions.pyx", KERNELS, GUARD}
 
 # Quantization must give the same bits on every CPU: no fast-math and no fused multiply-add.
 if sys.platform == "win32":
@@ -61,7 +62,7 @@ def extension(source: Path) -> Extension:
     headers = [
         path
         for path in PACKAGE.rglob("*.h")
-        if source == KERNELS or KERNELS.parent not in path.parents
+        if source in (KERNELS, GUARD) or PACKAGE / "_ops" not in path.parents
     ]
     return Extension(
         ".".join(source.with_suffix("").parts),

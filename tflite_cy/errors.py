@@ -67,5 +67,9 @@ class InvokeCancelled(InvokeError):
     """`cancel()` stopped the call."""
 
 
-class _ResizeError(ShapeError, AllocationError):
+class ResizeError(ShapeError, AllocationError):
     """The shape is legal, but the graph cannot be prepared for it."""
+
+
+# Released pickles name it so.
+_ResizeError = ResizeError

@@ -367,7 +367,7 @@ def test_a_first_result_imports_only_what_it_needs():
         "zipfile",
         "json",
         "tflite_cy._arrays.staging",
-        "tflite_cy._ops.shape_guards",
+        "tflite_cy._session.resize",
     }
     assert "tflite_cy._schema.reader" in first and done.stderr == ""
     assert not first & (slow | {"flatbuffers", "hashlib", "logging", "tflite_cy._ops.base"})

@@ -17,7 +17,7 @@ import flatbuffers
 import numpy as np
 from flatbuffers import flexbuffers
 
-from tflite_cy._schema.op_traits import BUILTIN_NAMES
+from tflite_cy._schema.op_traits import BUILTIN_NAMES, has_second_options_union
 
 _TYPES = """float32 float16 int32 uint8 int64 string bool int16 complex64 int8 float64 complex128
     uint64 resource variant uint32 uint16 int4 bfloat16 int2 uint4 float8_e4m3fn float8_e5m2"""
@@ -31,6 +31,10 @@ RELU, VALID = 1, 1  # values of the options `activation` and `padding`
 _WINDOW = {"padding": i8(0), "stride_w": i32(1), "stride_h": i32(1)}
 _DILATION = {"dilation_w": i32(1), "dilation_h": i32(1)}
 _POOL = (5, {**_WINDOW, "width": i32(2), "height": i32(2), "activation": i8(0)})
+_CONV_3D = (106, {"padding": i8(0), "stride_d": i32(1), "stride_w": i32(1), "stride_h": i32(1)})
+_CELL = {"activation": i8(4), "cell_clip": f32(0), "proj_clip": f32(0)}
+_SEEDS = (114, {"seed": np.int64(0), "seed2": np.int64(0)})
+_LONGS = np.zeros(0, np.int64)
 _OPTIONS = {
     "ADD": (11, {"activation": i8(0), "pot_scale": u8(0)}),
     "SUB": (28, {"activation": i8(0), "pot_scale": u8(0)}),
@@ -40,10 +44,7 @@ _OPTIONS = {
     "DEPTHWISE_CONV_2D": (2, {**_WINDOW, "multiplier": i32(1), "activation": i8(0), **_DILATION}),
     "TRANSPOSE_CONV": (49, {**_WINDOW, "activation": i8(0)}),
     "BATCH_MATMUL": (101, {"adj_x": u8(0), "adj_y": u8(0)}),
-    "UNIDIRECTIONAL_SEQUENCE_LSTM": (
-        71,
-        {"activation": i8(4), "cell_clip": f32(0), "proj_clip": f32(0), "time_major": u8(0)},
-    ),
+    "UNIDIRECTIONAL_SEQUENCE_LSTM": (71, {**_CELL, "time_major": u8(0)}),
     "STRIDED_SLICE": (32, dict.fromkeys(("begin", "end", "ellipsis", "new", "shrink"), i32(0))),
     "SPLIT": (35, {"count": i32(0)}),
     "SPLIT_V": (79, {"count": i32(0)}),
@@ -71,7 +72,52 @@ _OPTIONS = {
     "WHILE": (93, {"cond": i32(0), "body": i32(0)}),
     "CALL_ONCE": (103, {"init": i32(0)}),
     "VAR_HANDLE": (111, {"container": "", "shared_name": ""}),
-    "RANDOM_UNIFORM": (114, {"seed": np.int64(0), "seed2": np.int64(0)}),
+    "RANDOM_UNIFORM": _SEEDS,
+    "L2_POOL_2D": _POOL,
+    "CONV_3D": _CONV_3D,
+    "CONV_3D_TRANSPOSE": _CONV_3D,
+    "LSH_PROJECTION": (4, {"kind": i8(1)}),
+    "LOCAL_RESPONSE_NORMALIZATION": (
+        13,
+        {"radius": i32(1), "bias": f32(1), "alpha": f32(1), "beta": f32(0.5)},
+    ),
+    "LSTM": (14, {**_CELL, "kernel": i8(0)}),
+    "BIDIRECTIONAL_SEQUENCE_LSTM": (69, {**_CELL, "merge": u8(0), "time_major": u8(0)}),
+    "UNIDIRECTIONAL_SEQUENCE_RNN": (31, {"time_major": u8(0), "activation": i8(4)}),
+    "BIDIRECTIONAL_SEQUENCE_RNN": (70, {"time_major": u8(0), "activation": i8(4), "merge": u8(0)}),
+    "SKIP_GRAM": (18, {"size": i32(2), "skip": i32(0)}),
+    "SPACE_TO_DEPTH": (19, {"block": i32(2)}),
+    "DEPTH_TO_SPACE": (94, {"block": i32(2)}),
+    "SQUEEZE": (30, {"axes": np.zeros(0, i32)}),
+    "FAKE_QUANT": (58, {"min": f32(0), "max": f32(2), "bits": i32(8)}),
+    "ONE_HOT": (61, {"axis": i32(-1)}),
+    "UNIQUE": (80, {"out_type": i8(TYPE_CODES["int32"])}),
+    "REVERSE_SEQUENCE": (87, {"seq_axis": i32(1), "batch_axis": i32(0)}),
+    "CUMSUM": (102, {"exclusive": u8(0), "reverse": u8(0)}),
+    "BUCKETIZE": (115, {"boundaries": np.array([1.5, 2.5], f32)}),
+    "HASHTABLE": (107, {"id": i32(0), "key": i8(TYPE_CODES["int64"]), "value": i8(5)}),
+    "RANDOM_STANDARD_NORMAL": _SEEDS,
+    "MULTINOMIAL": _SEEDS,
+    "REDUCE_WINDOW": (20, {"function": i32(1)}),
+    "STABLEHLO_RNG_BIT_GENERATOR": (19, {"algorithm": i8(2)}),
+    "STABLEHLO_PAD": (10, dict.fromkeys(("low", "high", "interior"), _LONGS)),
+    "STABLEHLO_GATHER": (
+        16,
+        dict.fromkeys(("offset", "collapsed", "start_map"), _LONGS)
+        | {"index_axis": np.int64(1), "sizes": _LONGS},
+    ),
+    "STABLEHLO_SCATTER": (
+        7,
+        {"is_sorted": u8(0)}
+        | dict.fromkeys(("window", "inserted", "to_operand"), _LONGS)
+        | {"index_axis": np.int64(1), "is_unique": u8(0), "body": i32(0)},
+    ),
+    "STABLEHLO_REDUCE_WINDOW": (
+        13,
+        dict.fromkeys(("window", "strides", "base", "dilations", "padding"), _LONGS)
+        | {"body": i32(0)},
+    ),
+    "STABLEHLO_CASE": (23, {"branches": np.zeros(0, i32)}),
     "STABLEHLO_COMPOSITE": (21, {"name": "", "decomposition": i32(0), "attributes": b""}),
 }
 
@@ -211,11 +257,11 @@ class Graph:
             values = dict(defaults)
             for key, value in options.items():
                 if isinstance(defaults[key], np.ndarray):
-                    value = np.array(value, i32)
+                    value = np.array(value, defaults[key].dtype)
                 elif isinstance(defaults[key], np.generic):
                     value = type(defaults[key])(int(value) if isinstance(value, Graph) else value)
                 values[key] = value
-            union = 11 if op.startswith("STABLEHLO") else 3
+            union = 11 if has_second_options_union(op) else 3
             table = {union: u8(tag), union + 1: dict(enumerate(values.values()))}
         elif options:
             raise TypeError(f"add the options of {op} to _OPTIONS")

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 # No extension can load while the runtime opens, which is when the first model is read.
 from tflite_cy._schema import reader  # noqa: F401
@@ -28,9 +28,20 @@ class Program:
         By the name of each optimization that made it, the user's nodes that it changed.
     packed : dict
         What our kernels work out from the constants, which all its interpreters share.
+    guard_plans : dict
+        Likewise, what the guard checks at each node.
     """
 
-    __slots__ = ("__weakref__", "_digest", "buffer", "layout", "model_nodes", "packed", "rewrites")
+    __slots__ = (
+        "__weakref__",
+        "_digest",
+        "buffer",
+        "guard_plans",
+        "layout",
+        "model_nodes",
+        "packed",
+        "rewrites",
+    )
 
     def __init__(
         self, buffer: memoryview, model_nodes: Sequence[Sequence[int | None]] | None = None
@@ -45,6 +56,7 @@ class Program:
         ]
         self.rewrites: dict[str, tuple[int, ...]] = {}
         self.packed: dict[object, object] = {}
+        self.guard_plans: dict[object, Any] = {}
         self._digest: str | None = None
 
     @property

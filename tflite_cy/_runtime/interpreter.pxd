@@ -6,6 +6,7 @@ from tflite_cy._library.capi cimport (
     TfLiteInterpreter,
     TfLiteSignatureRunner,
     TfLiteTensor,
+    c_bool,
     tfcy_log,
 )
 from tflite_cy._library.library cimport Library
@@ -29,12 +30,16 @@ cdef class NativeInterpreter:
     cdef DelegateStruct probe
     cdef NodeGetter get_node                # a context offers it only while a delegate is applied
     cdef public object kernels              # a KernelHost, or None
-    cdef object buffer
+    cdef public object guard                # a Guard, or None
+    cdef c_bool guard_has_refused           # since the last failure was noted
+    cdef bint was_resized
+    cdef readonly object program
     cdef readonly object layout
     cdef list operators
     cdef list delegates
     cdef Profiler profiler
     cdef readonly list plans
+    cdef readonly list partitions           # XNNPACK's: (subgraph, its own node, its nodes)
     cdef readonly bint uses_xnnpack
     cdef readonly bint has_static_only_delegate
     cdef bint defers_outputs    # a delegate may keep outputs in its own buffers
@@ -52,7 +57,7 @@ cdef class NativeInterpreter:
     cdef int note_status(self, int status) except -1
     cdef TfLiteSignatureRunner *runner(self, int subgraph) except NULL
     cdef int resize_in_signature(self, int subgraph, int index, tuple shape) except -1
-    cdef list read_plan(self, int subgraph)
+    cdef list read_plan(self, int subgraph, list partitions)
     cdef Handle delegate_at(self, void *pointer)
 
     cdef inline int invoke(self, int subgraph) noexcept nogil:

@@ -58,17 +58,18 @@ cdef int visit(Context *context, DelegateStruct *probe) noexcept with gil:
         return STATUS_OK
     native.contexts[0], native.get_node = context, context.GetNodeAndRegistration
     try:
-        plans = [native.read_plan(0)]
+        partitions = []
+        plans = [native.read_plan(0, partitions)]
         for subgraph in range(1, native.subgraph_count):
             if native.api.OpaqueContextAcquireSubgraphContext(
                 context, subgraph, &native.contexts[subgraph]
             ) != STATUS_OK:
                 return STATUS_ERROR
-            plans.append(native.read_plan(subgraph))
+            plans.append(native.read_plan(subgraph, partitions))
             native.api.OpaqueContextReleaseSubgraphContext(context, subgraph)
     except MemoryError:
         return STATUS_ERROR
-    native.plans = plans
+    native.plans, native.partitions = plans, partitions
     return STATUS_OK
 
 
@@ -85,7 +86,7 @@ cdef class NativeInterpreter:
         library.require("core")
         self.library = library
         self.api = &library.api
-        self.buffer = program.buffer
+        self.program = program
         self.layout = layout = program.layout
         self.operators = []
         self.delegates = []
@@ -130,7 +131,7 @@ cdef class NativeInterpreter:
         self.defers_outputs = defers_outputs
         self.survives_fork = num_threads == 1 and not use_nnapi
 
-        cdef TfLiteModel *model = self.library.open_model(self.buffer, &self.log)
+        cdef TfLiteModel *model = self.library.open_model(self.program.buffer, &self.log)
         if model == NULL:
             raise ModelError(f"{name} is not a valid TFLite model: {self.take_log()}")
         cdef TfLiteInterpreterOptions *options = api.InterpreterOptionsCreate()
@@ -204,7 +205,7 @@ cdef class NativeInterpreter:
         """Allocate for the side effects alone, whatever the outcome."""
         self.allocate(0)
 
-    cdef list read_plan(self, int subgraph):
+    cdef list read_plan(self, int subgraph, list partitions):
         cdef Context *context = self.contexts[subgraph]
         cdef IntArray *plan
         cdef IntArray *replaced
@@ -226,6 +227,8 @@ cdef class NativeInterpreter:
                 delegate = self.delegate_at(owner)
                 nodes = tuple([ints(replaced)[i] for i in range(replaced.size)])
                 steps.append((nodes, "NNAPI" if delegate is None else delegate.label, False))
+                if delegate is not None and delegate.is_xnnpack:
+                    partitions.append((subgraph, index, nodes))
             else:
                 is_unresolved = (
                     kernel.builtin_code == OP_CUSTOM
@@ -246,7 +249,8 @@ cdef class NativeInterpreter:
 
     cdef int note_status(self, int status) except -1:
         """Pass on the status of a call that XNNPACK may have had a part in."""
-        if status != STATUS_OK and self.uses_xnnpack:
+        was_refused, self.guard_has_refused = self.guard_has_refused, False
+        if status != STATUS_OK and self.uses_xnnpack and not was_refused:
             text = self.log.text[:self.log.length].decode("utf-8", "replace")
             self.is_damaged |= blames_xnnpack(text)
         return status
@@ -294,6 +298,7 @@ cdef class NativeInterpreter:
         cdef int dims[MAX_RANK]
         cdef int status
         self.log.length = 0
+        self.was_resized = True
         if subgraph == 0:
             position = self.layout.subgraphs[0].inputs.index(index)
             status = self.api.InterpreterResizeInputTensor(

@@ -159,20 +159,40 @@ def unpacked_weights(graph: Subgraph) -> set[int]:
     return unpacked
 
 
-# Kernels that prepare for shapes on which they then crash
+# Shapes
 
-_TRUSTS_SHAPES = ("CONV", "POOL", "LSTM", "RNN", "SVDF", "RESIZE_", "BATCH_MATMUL")
-
-
-def trusts_shapes(op: str) -> bool:
-    return any(part in op for part in _TRUSTS_SHAPES)
+# A callee may be dynamic by itself. The last has a static result, yet aborts on some values.
+_NEED_GUARD = {*CALLEE_FIELDS, "BROADCAST_ARGS"} - {"CALL_ONCE"}
+VARIABLE_OPS = ("VAR_HANDLE", "READ_VARIABLE", "ASSIGN_VARIABLE")
 
 
-def checked_operand(node: Operator) -> tuple[int, bool] | None:
-    """The tensor whose rank such a kernel relies on, and whether it relies on its channels too."""
-    if node.is_custom or not trusts_shapes(node.name) or node.name == "BATCH_MATMUL":
-        return None
-    return node.inputs[2 if node.name == "TRANSPOSE_CONV" else 0], node.name.endswith("CONV_2D")
+def needs_guard(graph: Subgraph) -> bool:
+    """Whether a graph that is static, and is never resized, could still upset a kernel."""
+    return any(-1 in graph.tensors[at].shape_signature for at in graph.inputs) or any(
+        node.name in _NEED_GUARD for node in graph.operators
+    )
+
+
+def variables_read(
+    subgraphs: Iterable[Subgraph], graph: Subgraph, assignment: Operator
+) -> list[tuple[Subgraph, Operator]]:
+    """Find the nodes that may read what `assignment` stores."""
+    name = _variable_of(graph, assignment)
+    return [
+        (where, node)
+        for where in subgraphs
+        for node in where.operators
+        if node.name == "READ_VARIABLE" and node.outputs
+        if name is None or _variable_of(where, node) in (name, None)
+    ]
+
+
+def _variable_of(graph: Subgraph, access: Operator) -> object:
+    """Give None for a handle that comes from another graph."""
+    for node in graph.operators:
+        if node.name == "VAR_HANDLE" and node.outputs == access.inputs[:1] and node.options:
+            return node.options.text(0) or "", node.options.text(1) or ""
+    return None
 
 
 # Classifiers

@@ -100,10 +100,21 @@ class InterpreterBuilder(NamedTuple):
                 # A failed delegate takes all the earlier ones with it.
                 log(f"running without XNNPACK: {error}")
                 native, callbacks = self._build_without_xnnpack(shapes, profiler)
+        if not self.prepares_at_once:
+            _resize(native, shapes)
         native.read_plans()
         if self.level:
             pipeline.take_builtin_nodes(native, self.program, self.options.num_threads)
         return native, callbacks
+
+    @property
+    def prepares_at_once(self) -> bool:
+        """Whether a delegate may fix the shapes that it first sees, before there is a guard."""
+        if not self.options.delegates:
+            return self.options.use_nnapi
+        from tflite_cy._ops.plugin import Plugin
+
+        return self.options.use_nnapi or any(isinstance(d, Plugin) for d in self.options.delegates)
 
     def _take_from_xnnpack(self, native: NativeInterpreter) -> None:
         if self.level and not self.options.allow_fp16:
@@ -191,9 +202,8 @@ class InterpreterBuilder(NamedTuple):
             options.allow_buffer_handle_output,
             profiler,
         )
-        for subgraph, resized in shapes.items():
-            for index, shape in resized.items():
-                native.resize(subgraph, index, shape)
+        if self.prepares_at_once:
+            _resize(native, shapes)
         if callbacks is None:
             return native, None
         self._apply_delegates(native, callbacks)
@@ -212,6 +222,12 @@ class InterpreterBuilder(NamedTuple):
             except DelegateError:
                 callbacks.raise_failure(DelegateError)
                 raise
+
+
+def _resize(native: NativeInterpreter, shapes: Shapes) -> None:
+    for subgraph, resized in shapes.items():
+        for index, shape in resized.items():
+            native.resize(subgraph, index, shape)
 
 
 def _check_declared_sizes(model: Model) -> None:

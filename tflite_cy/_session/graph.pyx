@@ -34,7 +34,7 @@ from tflite_cy._runtime.tensor_memory cimport (
 from .feedback cimport place_at
 
 from tflite_cy._arrays.shapes import check_rank
-from tflite_cy._schema.op_traits import shape_operands
+from tflite_cy._schema.op_traits import needs_guard, shape_operands
 from tflite_cy.errors import (
     AllocationError,
     DTypeError,
@@ -53,6 +53,15 @@ cdef int refuse_unresolved(NativeInterpreter native, subgraphs) except -1:
 
     if ops := unresolved_ops(native, subgraphs):
         raise unresolved_error(ops)
+    return 0
+
+
+cdef int guard(NativeInterpreter native) except -1:
+    """A graph that runs only on the shapes that it declares is spared the time that this takes."""
+    if native.guard is None:
+        from tflite_cy._ops.guard.plans import install_guard
+
+        install_guard(native)
     return 0
 
 
@@ -141,6 +150,8 @@ cdef class Graph:
         # The runtime finds an op that follows a dynamic tensor only when it reaches it.
         if self.native.layout.custom_op_versions:
             refuse_unresolved(self.native, [self.index])
+        if self.native.was_resized or self.callbacks is not None or needs_guard(self.layout):
+            guard(self.native)
         if self.native.allocate(self.index) != STATUS_OK:
             if self.callbacks is not None:
                 self.callbacks.raise_failure(AllocationError)
@@ -149,6 +160,8 @@ cdef class Graph:
             self.look_up(memory)
         self.check_computed_ranks()
         self.is_static = self.find_static()
+        if not self.is_static:
+            guard(self.native)
         for memory in self.edges:
             if memory.role == INPUT and memory.place.affine.type == STRING:
                 from tflite_cy._arrays.packing import empty_strings

@@ -2,26 +2,30 @@
 
 from __future__ import annotations
 
+import math
+from contextlib import suppress
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from tflite_cy._arrays.shapes import Shape, checked_shape
-from tflite_cy._ops.shape_guards import check_channels, check_operands, needs_trial
-from tflite_cy.errors import ShapeError, UnresolvedOpError, _ResizeError
+from tflite_cy.errors import ResizeError, ShapeError, UnresolvedOpError
 
 from .graph import Graph
 from .options import Options
 
 if TYPE_CHECKING:
+    from tflite_cy._library.library import Library
+
     from .build import InterpreterBuilder
 
 
-def check_shapes(
-    builder: InterpreterBuilder, graph: Graph, shapes: dict[int, Shape], uses_xnnpack: bool
-) -> bool:
-    """Refuse what is wrong on its face. Say whether the rest needs `try_on_builtin_kernels`."""
-    is_risky = False
+# An input of this many values is too small to ask for more memory than there is.
+_HARMLESS_SIZE = 1 << 14
+
+
+def check_shapes(graph: Graph, shapes: dict[int, Shape], uses_xnnpack: bool) -> None:
+    """Refuse what is wrong on its face. The guard judges the rest, node by node."""
     for index, shape in shapes.items():
         memory = graph.memory(index)
         checked_shape(shape, memory.element.bits, memory.label, uses_xnnpack)
@@ -34,27 +38,26 @@ def check_shapes(
                     f"{memory.label} cannot take shape {shape}: it has scales for {channels} "
                     f"channels on axis {axis}"
                 )
-        is_risky |= needs_trial(memory, shape, builder.model.operators)
-    return is_risky
 
 
-def try_on_builtin_kernels(
-    builder: InterpreterBuilder, subgraph: int, shapes: dict[int, Shape]
-) -> None:
-    """Prepare a throwaway interpreter, since XNNPACK accepts shapes on which it then crashes."""
-    options = Options(xnnpack=False, custom_ops=builder.options.custom_ops)
-    plain = builder._replace(program=builder.model._program, options=options, level=False)
-    graph = Graph(*plain.build({}, None), subgraph)
-    try:
-        graph.resize_in_place(shapes)
-    except UnresolvedOpError:
-        check_channels({graph.memory(index): shape for index, shape in shapes.items()})
-    else:
-        check_operands(graph.layout, graph.memory)
+def may_overflow_arena(library: Library, graph: Graph, shapes: dict[int, Shape]) -> bool:
+    """Say whether growing the live arena could crash, as an older runtime does out of memory."""
+    return library._release < (2, 23) and any(
+        math.prod(shape) > max(_HARMLESS_SIZE, math.prod(graph.memory(index).shape))
+        for index, shape in shapes.items()
+    )
+
+
+def try_apart(builder: InterpreterBuilder, subgraph: int, shapes: dict[int, Shape]) -> None:
+    """Allocate a throwaway interpreter with no delegate of the user's, if the model runs so."""
+    options = Options(xnnpack=builder.options.xnnpack, custom_ops=builder.options.custom_ops)
+    plain = builder._replace(options=options)
+    with suppress(UnresolvedOpError):
+        Graph(*plain.build({subgraph: shapes}, None), subgraph).resize_in_place({})
 
 
 def resize_error(graph: Graph, shapes: dict[int, Shape], cause: Exception) -> ShapeError:
     wanted = ", ".join(f"{shape} for {graph.memory(at).label}" for at, shape in shapes.items())
     refusal = f"the model cannot take shape {wanted}"
-    error = _ResizeError(f"{refusal}, and keeps its old shapes: {cause}")
+    error = ResizeError(f"{refusal}, and keeps its old shapes: {cause}")
     return error._stating(f"{refusal}: {cause}")

@@ -56,6 +56,7 @@ cdef class Session:
     cpdef allocate(self, Graph graph)
     cdef int get_ready(self, Graph graph) except -1
     cdef int open_data(self, Graph graph, TensorMemory memory, bint writes) except -1
+    cdef bint can_plan_in_place(self, Graph graph) except -1
     cdef int repair(self) except -1
     cdef int rebuild(self, object builder, str call, Graph target, dict shapes) except -1
 

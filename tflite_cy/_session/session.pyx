@@ -300,9 +300,8 @@ cdef class Session:
             self.holds_state = True
         return 0
 
-    def resize(self, Graph graph not None, dict shapes, str call):
+    def resize(self, Graph graph not None, dict shapes, str call, bint keeps_state=False):
         """Give inputs new shapes, by tensor index, and allocate. Say whether any changed."""
-        cdef TensorMemory memory
         changes = {
             index: shape for index, shape in shapes.items()
             if shape != graph.memory(index).current_shape()
@@ -310,23 +309,17 @@ cdef class Session:
         if not changes:
             self.allocate(graph)
             return False
-        from tflite_cy._ops.shape_guards import may_overflow_arena
-        from tflite_cy._session.resize import check_shapes, resize_error, try_on_builtin_kernels
+        from .resize import check_shapes, may_overflow_arena, resize_error, try_apart
 
-        is_risky = check_shapes(self.builder, graph, changes, self.native.uses_xnnpack)
+        check_shapes(graph, changes, self.native.uses_xnnpack)
         graph.refuse_views(call)
-        # Planning in place cannot undo a binding, bring state back after a failure, or reset it.
-        must_rebuild = (
-            self.is_stateful or self.native.has_static_only_delegate or self.native.is_damaged
-            or any([memory.storage is not None for memory in graph.edges])
-            or may_overflow_arena(
-                self.native.library,
-                {graph.memory(index): shape for index, shape in changes.items()},
-            )
+        is_large = may_overflow_arena(self.native.library, graph, changes)
+        must_rebuild = not keeps_state and (
+            self.is_stateful or is_large or not self.can_plan_in_place(graph)
         )
         try:
-            if is_risky:
-                try_on_builtin_kernels(self.builder, graph.index, {**graph.resized, **changes})
+            if self.builder.prepares_at_once or (keeps_state and is_large):
+                try_apart(self.builder, graph.index, {**graph.resized, **changes})
             if must_rebuild:
                 self.rebuild(self.builder, call, graph, changes)
             else:
@@ -341,15 +334,30 @@ cdef class Session:
         self.advance(call)
         return True
 
+    cdef bint can_plan_in_place(self, Graph graph) except -1:
+        """That cannot undo a binding, or a delegate that has fixed its shapes."""
+        cdef TensorMemory memory
+        return not (
+            self.native.has_static_only_delegate or self.native.is_damaged
+            or any([memory.storage is not None for memory in graph.edges])
+        )
+
     def resize_for_run(self, Graph graph not None, dict shapes):
         """Resize unasked, which must not cost any state. `shapes` is keyed by `TensorMemory`."""
         changed = {memory.index: shape for memory, shape in shapes.items() if shape != memory.shape}
-        if changed and self.holds_state:
+        # Planning clears a graph's variable tensors and feedback, but no resource variable.
+        keeps_state = (
+            changed and self.holds_state and graph.feedback is None
+            and not any([info.is_variable for info in graph.layout.tensors])
+            and not (graph.layout.callees and self.builder.program.layout.has_variable_tensors)
+            and self.can_plan_in_place(graph)
+        )
+        if changed and self.holds_state and not keeps_state:
             raise ShapeError(
                 f"the new shapes {list(changed.values())} need a resize, which would erase the "
                 "interpreter's state. Call reset() or resize_input() first."
             )
-        self.resize(graph, changed, "a run that resized an input")
+        self.resize(graph, changed, "a run that resized an input", keeps_state)
 
     cdef int repair(self) except -1:
         if self.holds_state:

@@ -10,7 +10,7 @@
 
 /* The first two are the runtime's statuses. A kernel that declines has written nothing that
  * matters, and the builtin one runs instead. */
-enum { TFLK_OK, TFLK_ERROR, TFLK_DECLINED = -1 };
+enum { TFLK_DECLINED = -1 };
 enum { TFLK_MAX_RANK = 6, TFLK_MAX_COUNT = INT32_MAX / 2 };
 
 /* A node, and the kernel that runs it. */

@@ -55,7 +55,7 @@ struct tflk_context {
     void *get_plan, *tensors, *subgraph;
     int (*resize)(tflk_context *, tflk_tensor *, tflk_ints *owned_dims);
     void (*report)(tflk_context *, const char *format, ...);
-    void *add_tensors;
+    int (*add_tensors)(tflk_context *, int count, int *first);
     /* It answers only while a delegate is being applied. */
     int (*get_node)(tflk_context *, int index, tflk_node **, tflk_registration **);
 #ifdef _WIN32
@@ -68,7 +68,8 @@ struct tflk_context {
 #endif
 };
 
-enum { TFLK_CONSTANT = 1, TFLK_DYNAMIC = 4, TFLK_FOLDED = 5 };
+enum { TFLK_OK, TFLK_ERROR };
+enum { TFLK_CONSTANT = 1, TFLK_DYNAMIC = 4, TFLK_FOLDED = 5, TFLK_VARIANT = 7 };
 enum { TFLK_CUSTOM_OP = 32, TFLK_AFFINE = 1 };
 enum { TFLK_SAME = 1, TFLK_VALID = 2 };
 enum { TFLK_LINEAR, TFLK_RELU, TFLK_RELU_N1_TO_1, TFLK_RELU6, TFLK_TANH };

@@ -1,0 +1,1 @@
+"""Refuses operand shapes that a kernel has not been shown to take safely."""

@@ -1,0 +1,134 @@
+"""Works out what to check at each node of a program, and puts the guard in place."""
+
+from __future__ import annotations
+
+from array import array
+from collections.abc import Iterable, Sequence
+from itertools import chain
+from typing import TYPE_CHECKING, NamedTuple
+
+from tflite_cy._runtime.interpreter import NativeInterpreter
+from tflite_cy._schema.op_traits import VARIABLE_OPS, XNNPACK_ONLY, variables_read
+
+from . import rules
+from .checks import Check, Empties, Kind, checks_of, empties_of, exactly
+from .sites import Guard, operands_of
+
+if TYPE_CHECKING:
+    from tflite_cy._model.program import Program
+    from tflite_cy._schema.description import Operator, Subgraph, TensorInfo
+
+# A free axis is declared with the length 1, which many kernels refuse.
+_AMPLE_LENGTH = 64
+
+
+class Plan(NamedTuple):
+    """The members of a `tflg_site`, in site.h. With `keeps_results` the shadow passes over it."""
+
+    label: bytes
+    usual_shapes: bytes
+    usual_count: int
+    is_fixed: bool
+    checks: bytes
+    empties: int
+    op: bytes = b""
+    xnnpack_checks: bytes = b""
+    is_opaque: bool = False
+    keeps_results: bool = False
+
+
+def install_guard(native: NativeInterpreter) -> None:
+    """Guard each node that a builtin kernel, one of ours or XNNPACK runs."""
+    program, shadow = native.program, None
+    if native.partitions:
+        shadow = NativeInterpreter(native.library, program)
+        shadow.create("the model", 1, False, False, None)
+    planner = _Planner(native)
+    sites = []
+    for graph in program.layout.subgraphs:
+        for (index, *_), delegate, _ in native.plans[graph.index]:
+            if delegate is None and index < len(graph.operators):
+                sites.append((graph.index, index, planner.node(graph, index, False), []))
+    for subgraph, index, nodes in native.partitions:
+        graph = program.layout.subgraphs[subgraph]
+        inner = [(number, planner.node(graph, number, True)) for number in nodes]
+        plan = planner.partition(graph, operands_of(native, subgraph, index), nodes)
+        sites.append((subgraph, index, plan, inner))
+    Guard(native, shadow).install(native, sites)
+
+
+class _Planner:
+    def __init__(self, native: NativeInterpreter) -> None:
+        self.program: Program = native.program
+        self.broadcast_rank = 8 if native.library._release >= (2, 23) else 0
+        self.in_xnnpack = {(graph, at) for graph, _, nodes in native.partitions for at in nodes}
+
+    def node(self, graph: Subgraph, index: int, is_inner: bool) -> Plan:
+        """Interpreters of one program share the plans, but for those that depend on XNNPACK."""
+        node, key = graph.operators[index], (graph.index, index, is_inner, self.broadcast_rank)
+        plan = self.program.guard_plans.get(key)
+        if plan is None or node.name == "ASSIGN_VARIABLE":
+            plan = self.program.guard_plans[key] = self._node(graph, node, is_inner)
+        return plan
+
+    def _node(self, graph: Subgraph, node: Operator, is_inner: bool) -> Plan:
+        operands = _operands(graph, node.inputs)
+        rule = rules.BUILTIN.get(node.name, "")
+        rule = rule if isinstance(rule, str) else rule(node, graph)
+        checks = checks_of(rule, operands, self.broadcast_rank)
+        if node.name == "ASSIGN_VARIABLE":
+            checks += self._fixed_by_readers(graph, node)
+        number = self.program.model_node(graph.index, node.index)
+        label = f"node {number} ({node.name})" if number is not None else f"a {node.name}"
+        label += f" of subgraph {graph.index}" if graph.index else ""
+        usual = _usual_shapes(operands)
+        plan = Plan(label.encode(), *usual, _packed(checks), empties_of(rule), node.name.encode())
+        if not is_inner:
+            return plan
+        rule = str(rules.XNNPACK.get(node.name, ""))
+        ranks = [Check(Kind.MAX_RANK, at, value=6) for at, info in enumerate(operands) if info]
+        return plan._replace(
+            xnnpack_checks=_packed(ranks + checks_of(rule, operands)),
+            empties=empties_of(rule),
+            is_opaque=node.name in XNNPACK_ONLY or node.name not in (*rules.XNNPACK, *VARIABLE_OPS),
+            keeps_results=node.name in VARIABLE_OPS,
+        )
+
+    def _fixed_by_readers(self, graph: Subgraph, node: Operator) -> Iterable[Check]:
+        """A read copies as much as it declares. Only a builtin one of no shape looks first."""
+        for where, read in variables_read(self.program.layout.subgraphs, graph, node):
+            shape = where.tensors[read.outputs[0]].shape
+            if shape or (where.index, read.index) in self.in_xnnpack:
+                return exactly(1, shape)
+        return []
+
+    def partition(self, graph: Subgraph, inputs: tuple[int, ...], nodes: tuple[int, ...]) -> Plan:
+        """Its own checks hold where the shadow cannot follow: the inputs must keep their form."""
+        operands, checks = _operands(graph, inputs), []
+        for at, info in enumerate(operands):
+            if info is not None and info.shape and not info.is_constant:
+                last = info.shape_signature[-1]
+                word = "_" * (len(info.shape) - 1) + ("_" if last < 0 else f"<{last}>")
+                checks += checks_of("* " * at + word + "!", [None] * at + [info])
+        has_effects = any(graph.operators[at].name == "ASSIGN_VARIABLE" for at in nodes)
+        empties = Empties.RUN if has_effects else Empties.SKIP_OR_RUN
+        return Plan(b"XNNPACK", *_usual_shapes(operands), _packed(checks), empties)
+
+
+def _operands(graph: Subgraph, inputs: Sequence[int]) -> list[TensorInfo | None]:
+    return [graph.tensors[at] if 0 <= at < len(graph.tensors) else None for at in inputs]
+
+
+def _usual_shapes(operands: list[TensorInfo | None]) -> tuple[bytes, int, bool]:
+    signatures = [info.shape_signature if info else () for info in operands]
+    declared = [info.shape if info else () for info in operands]
+    ample = [[_AMPLE_LENGTH if length < 0 else length for length in shape] for shape in signatures]
+    is_free = any(-1 in shape for shape in signatures)
+    shapes = [*declared, *ample] if is_free else declared
+    # Old converters leave the shapes of inner tensors out.
+    is_fixed = not is_free and all(info.shape or info.is_constant for info in operands if info)
+    return _packed((len(shape), *shape) for shape in shapes), 1 + is_free, is_fixed
+
+
+def _packed(rows: Iterable[Sequence[int]]) -> bytes:
+    return array("i", chain.from_iterable(rows)).tobytes()

@@ -1,0 +1,81 @@
+/* A guarded node. All of this runs without the GIL, inside the runtime's own calls. */
+#ifndef TFLG_SITE_H
+#define TFLG_SITE_H
+
+#include "../kernels/runtime.h"
+
+/* As `Kind` and `Check` in checks.py. A negative axis counts from the end. */
+enum { MIN_RANK, MAX_RANK, BROADCAST_RANK, LENGTH, MIN_LENGTH, SAME_LENGTH, RANK_LENGTH,
+       SAME_SHAPE, SIZE, NOT_EMPTY };
+typedef struct { int kind, operand, axis, value, other; } tflg_check;
+typedef struct { const tflg_check *at; int count; } tflg_checks;
+
+/* As `Empties` in checks.py. */
+enum { SKIP_OR_REFUSE, SKIP_OR_RUN, RUN };
+
+/* What the sites of one interpreter share. */
+typedef struct {
+    tflk_tensor *(*tensor)(tflk_context *, int index);
+    tflk_ints *(*create_ints)(int size); /* May be NULL. */
+    bool *has_refused;
+    size_t *shadow_log_length;
+    const char *shadow_log;
+} tflg_host;
+
+typedef int (*tflg_step)(tflk_context *, tflk_node *);
+
+struct tflg_site;
+/* Gives the reason for a refusal, or NULL. */
+typedef const char *(*tflg_value_checker)(const struct tflg_site *, bool is_running);
+tflg_value_checker tflg_value_check(const char *op);
+
+typedef struct tflg_site {
+    tflg_host *host;
+    tflk_context *context;
+    tflk_node *node;
+    tflg_step prepare, invoke;
+    const void *custom_options; /* The node's own. Their place holds the site. */
+    const char *label;
+    tflg_checks checks, xnnpack_checks;
+    tflg_value_checker check_values; /* May be NULL. */
+    int empties;
+    bool is_skipped;
+
+    /* Sets of shapes for all the operands, each laid out as `tflk_ints`. The first is the declared
+     * one, and with `is_fixed` the model allows no other. */
+    const int *usual_shapes;
+    int usual_count;
+    bool is_fixed;
+    tflk_ints **spare_dims; /* Room for one pointer for each operand. */
+
+    /* A partition of XNNPACK's leads a list of its nodes in the shadow. */
+    struct tflg_site *next;
+    bool is_opaque; /* The shadow cannot find this node's results. */
+    size_t *shadow_capacity; /* Of the subgraph's vector of tensors, at the least. */
+} tflg_site;
+
+static inline tflk_tensor *tflg_operand(const tflg_site *site, int at)
+{
+    int index = site->node->inputs->at[at];
+    return index < 0 ? NULL : site->host->tensor(site->context, index);
+}
+
+/* Stops counting just above what an int holds. */
+int64_t tflg_size(const tflk_ints *dims);
+bool tflg_has_empty_operand(const tflg_site *);
+/* Gives -1 if there is no result, or if a size is not known yet. */
+int64_t tflg_largest_result(const tflg_site *, tflk_context *);
+
+enum { TFLG_TEXT_SIZE = 400 };
+/* If a check fails, say why in `reason`. `tflg_is_sound` makes all that a builtin kernel needs. */
+bool tflg_is_sound(const tflg_site *, char reason[TFLG_TEXT_SIZE]);
+bool tflg_passes(const tflg_site *, tflg_checks, char reason[TFLG_TEXT_SIZE]);
+/* Report the node and its shapes to `context`'s log, and give the status for a failure. */
+int tflg_refuse(const tflg_site *, tflk_context *, const char *prefix, const char *reason);
+
+int tflg_call(tflg_site *, tflg_step);
+int tflg_prepare_partition(tflg_site *);
+/* The site must outlive the interpreter. */
+void tflg_install(tflg_site *, tflk_registration *);
+
+#endif

@@ -1,0 +1,139 @@
+/* Checks that a rule cannot express, most of them on values that a kernel trusts to fit. */
+#include <string.h>
+
+#include "site.h"
+
+/* Give NULL unless it holds integers that can be read by now. */
+static const tflk_tensor *integers(const tflg_site *site, int at, bool is_running)
+{
+    const tflk_tensor *operand = at < site->node->inputs->size ? tflg_operand(site, at) : NULL;
+    return operand && operand->data && (operand->type == TFCY_INT32 || operand->type == TFCY_INT64)
+                   && (is_running || operand->memory == TFLK_CONSTANT
+                       || operand->memory == TFLK_FOLDED)
+               ? operand
+               : NULL;
+}
+
+static int64_t item(const tflk_tensor *tensor, int64_t at)
+{
+    return tensor->type == TFCY_INT32 ? ((const int32_t *)tensor->data)[at]
+                                      : ((const int64_t *)tensor->data)[at];
+}
+
+static const char *broadcast_args(const tflg_site *site, bool is_running)
+{
+    const tflk_tensor *a = integers(site, 0, is_running), *b = integers(site, 1, is_running);
+    if (!a || !b)
+        return NULL;
+    for (int64_t i = tflg_size(a->dims), j = tflg_size(b->dims); i-- > 0 && j-- > 0;)
+        if (item(a, i) != item(b, j) && item(a, i) != 1 && item(b, j) != 1)
+            return "the shapes that they hold do not broadcast.";
+    return NULL;
+}
+
+static const char *strided_slice(const tflg_site *site, bool is_running)
+{
+    const struct { unsigned from_start, to_end, ellipsis, new_axes, dropped; } *masks =
+        site->node->options;
+    const tflk_tensor *begin = integers(site, 1, is_running);
+    const tflk_tensor *strides = integers(site, 3, is_running);
+    const tflk_ints *dims = tflg_operand(site, 0)->dims;
+    const int count = (int)tflg_size(tflg_operand(site, 1)->dims);
+    if (dims->size == 0 && masks->ellipsis)
+        return "a scalar cannot be sliced so.";
+    if (count > 31)
+        return "it has too many indices.";
+    int spare = dims->size;
+    for (int at = 0; at < count; at++)
+        spare -= !((masks->ellipsis | masks->new_axes) >> at & 1);
+    if (spare < 0)
+        return "it has more indices than there are axes.";
+    for (int at = 0, axis = 0; begin && at < count; at++) {
+        if (masks->ellipsis >> at & 1) {
+            axis += spare;
+            spare = 0;
+        } else if (!(masks->new_axes >> at & 1)) {
+            const int64_t length = dims->at[axis++];
+            const int64_t index = masks->from_start >> at & 1 ? 0 : item(begin, at);
+            if (masks->dropped >> at & 1 && (index < -length || index >= length))
+                return "an index is out of range.";
+            if (masks->dropped >> at & 1 && strides && item(strides, at) < 0)
+                return "a single index cannot have a negative stride.";
+        }
+    }
+    return NULL;
+}
+
+static const char *mirror_pad(const tflg_site *site, bool is_running)
+{
+    enum { REFLECT = 1 };
+    const tflk_tensor *widths = integers(site, 1, is_running);
+    const tflk_ints *dims = tflg_operand(site, 0)->dims;
+    const int edge = site->node->options && *(const int *)site->node->options == REFLECT;
+    for (int at = 0; widths && at < 2 * dims->size && at < tflg_size(widths->dims); at++)
+        if (item(widths, at) && (item(widths, at) < 0 || item(widths, at) > dims->at[at / 2] - edge))
+            return "the padding is negative, or wider than what it mirrors.";
+    return NULL;
+}
+
+static const char *transpose(const tflg_site *site, bool is_running)
+{
+    const tflk_tensor *order = integers(site, 1, is_running);
+    const int rank = tflg_operand(site, 0)->dims->size;
+    uint64_t seen = 0;
+    for (int at = 0; order && at < tflg_size(order->dims); at++) {
+        const int64_t axis = item(order, at) + (item(order, at) < 0 ? rank : 0);
+        if (axis < 0 || axis >= rank || axis > 63 || seen >> axis & 1)
+            return "operand 1 must list each axis once.";
+        seen |= 1ULL << axis;
+    }
+    return NULL;
+}
+
+static const char *matrix_set_diag(const tflg_site *site, bool is_running)
+{
+    const tflk_ints *dims = tflg_operand(site, 0)->dims, *diagonals = tflg_operand(site, 1)->dims;
+    (void)is_running;
+    const int last = diagonals->size - 1, *sides = dims->at + last;
+    return dims->size == last + 2 && !memcmp(dims->at, diagonals->at, (size_t)last * sizeof(int))
+                   && diagonals->at[last] == (sides[0] < sides[1] ? sides[0] : sides[1])
+               ? NULL
+               : "operand 1 must hold the diagonal of each matrix.";
+}
+
+static bool has_item_below(const tflk_tensor *tensor, int least)
+{
+    for (int64_t at = 0; tensor && at < tflg_size(tensor->dims); at++)
+        if (item(tensor, at) < least)
+            return true;
+    return false;
+}
+
+static const char *shape_first(const tflg_site *site, bool is_running)
+{
+    return has_item_below(integers(site, 0, is_running), 0) ? "a length is negative." : NULL;
+}
+
+static const char *image_size(const tflg_site *site, bool is_running)
+{
+    return has_item_below(integers(site, 1, is_running), 1) ? "the size must be positive." : NULL;
+}
+
+tflg_value_checker tflg_value_check(const char *op)
+{
+    static const struct { const char *op; tflg_value_checker check; } checks[] = {
+        {"BROADCAST_ARGS", broadcast_args},
+        {"STRIDED_SLICE", strided_slice},
+        {"MIRROR_PAD", mirror_pad},
+        {"TRANSPOSE", transpose},
+        {"MATRIX_SET_DIAG", matrix_set_diag},
+        {"RANDOM_UNIFORM", shape_first},
+        {"RANDOM_STANDARD_NORMAL", shape_first},
+        {"RESIZE_BILINEAR", image_size},
+        {"RESIZE_NEAREST_NEIGHBOR", image_size},
+    };
+    for (size_t at = 0; at < sizeof checks / sizeof *checks; at++)
+        if (!strcmp(op, checks[at].op))
+            return checks[at].check;
+    return NULL;
+}
