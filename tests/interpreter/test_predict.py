@@ -129,3 +129,22 @@ def test_out_must_be_float32():
 def test_values_that_are_not_real_are_refused(value):
     with pytest.raises(tfl.DTypeError, match="expected real numbers"):
         tfl.Interpreter(toy.quantized()).predict(value)
+
+
+class Hashable(list):
+    __hash__ = object.__hash__
+
+
+@pytest.mark.parametrize("option", ["mean", "std"])
+@pytest.mark.parametrize("form", ["tensor", "in a tuple", "list", "own input"])
+def test_a_mean_or_std_that_changes_is_read_again(option, form):
+    net, x = tfl.Interpreter(toy.identity(shape=(1, 2))), np.float32([[8, 8]])
+    tensor = net.inputs[0] if form == "own input" else tfl.Tensor.zeros((1, 2), "float32")
+    items = Hashable()
+    given = {"in a tuple": (tfl.Tensor([0.0, 0.0], "float32"),), "list": items}.get(form, tensor)
+    for call in (net.predict, net.predict_batch):
+        for values in ([1, 2], [4, 8]):
+            items[:] = values
+            (given[0] if form == "in a tuple" else tensor).write(values)
+            expected = x - values if option == "mean" else x / values
+            assert call(x, **{option: given}).tolist() == expected.tolist()

@@ -83,12 +83,8 @@ def test_dlpack_shares_memory_and_counts_as_a_view(net):
 
 def test_dlpack_never_gives_a_writable_output(net):
     net.run(X)
-    if np.lib.NumpyVersion(np.__version__) < "2.1.0":  # DLPack had no read-only flag.
-        with pytest.raises(BufferError, match="readonly"):
-            np.from_dlpack(net.outputs[0])
-    else:
-        shared = np.from_dlpack(net.outputs[0])
-        assert (shared.tolist(), shared.flags.writeable) == (Y.tolist(), False)
+    shared = np.from_dlpack(net.outputs[0])
+    assert (shared.tolist(), shared.flags.writeable) == (Y.tolist(), False)
 
 
 def test_cython_takes_a_tensor_as_a_typed_memoryview(net, typed_view):

@@ -38,7 +38,7 @@ class ElementType(NamedTuple):
     @property
     def tagged_dtype(self) -> np.dtype[Any]:
         """Equal to `dtype`, but `element_for` can tell int4 from int8."""
-        if self.name in (self.dtype.name, "string"):
+        if self.name == "string" or (self.format and not self.is_narrow_float):
             return self.dtype
         return np.dtype(self.dtype.str, metadata={"tflite": self.name})
 
@@ -51,8 +51,18 @@ class ElementType(NamedTuple):
         return self.bits == 0 and self.name != "string"
 
     @property
+    def is_narrow_float(self) -> bool:
+        """Whether it is a float that NumPy lacks, and so is held as bit patterns."""
+        return self.name in ("bfloat16", "float8_e4m3fn", "float8_e5m2")
+
+    @property
     def is_float(self) -> bool:
-        return self.dtype.kind == "f" or self.name == "bfloat16"
+        return self.dtype.kind == "f" or self.is_narrow_float
+
+    @property
+    def boxed_dtype(self) -> np.dtype[Any]:
+        """The type for another library's values. NumPy cannot take boxed bits for integers."""
+        return np.dtype([(self.name, self.dtype)]) if self.is_narrow_float else self.dtype
 
     @property
     def is_integer(self) -> bool:
@@ -118,6 +128,19 @@ def element_of(code: int) -> ElementType:
     return _BY_CODE.get(code) or ElementType(code, -1, f"type {code}", np.dtype(object), 0, None)
 
 
+def is_extension(dtype: np.dtype[Any]) -> bool:
+    """Whether another package, such as ml_dtypes, added this type to NumPy."""
+    return dtype.type.__module__ != "numpy" and dtype.type is not str
+
+
+def type_name(dtype: np.dtype[Any]) -> str:
+    """Name a type of NumPy or ml_dtypes, or a tagged or boxed one, as an `ElementType` would."""
+    if dtype.metadata and "tflite" in dtype.metadata:
+        return str(dtype.metadata["tflite"])
+    element = BY_NAME.get(dtype.names[0]) if dtype.names else None
+    return element.name if element and dtype == element.boxed_dtype else dtype.name
+
+
 def element_for(dtype: "DTypeLike") -> ElementType:
     """Give the element for a NumPy type, or for a name such as "int4"."""
     if isinstance(dtype, str) and dtype in BY_NAME and not BY_NAME[dtype].is_opaque:
@@ -128,8 +151,7 @@ def element_for(dtype: "DTypeLike") -> ElementType:
         raise DTypeError(f"{dtype!r} is not an element type") from None
     if resolved.kind in "OSUT":
         return STRING
-    tags: Any = resolved.metadata or {}
-    element = BY_NAME.get(tags.get("tflite", resolved.name))
+    element = BY_NAME.get(type_name(resolved))
     if element is None or element.is_opaque:
         raise DTypeError(f"TFLite has no {resolved} type")
     return element

@@ -1,9 +1,10 @@
-"""Stored forms that are not plain arrays: strings, packed integers and bfloat16."""
+"""Stored forms that are not plain arrays: strings, packed integers, bfloat16 and float8."""
 
 from __future__ import annotations
 
 import itertools
 import math
+from functools import cache
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -79,14 +80,40 @@ def unpack_strings(raw: bytes, count: int) -> list[bytes]:
     return [raw[start:stop] for start, stop in itertools.pairwise(offsets)]
 
 
-def to_bfloat16(values: NDArray[Any]) -> NDArray[np.uint16]:
-    """Round to the nearest bfloat16, ties to even, and give the bit patterns."""
-    with np.errstate(over="ignore"):
-        floats = values.astype(np.float32).ravel()
-    bits = floats.view(np.uint32)
-    rounded = (bits + 0x7FFF + (bits >> 16 & 1)) >> 16
-    return np.where(np.isnan(floats), 0x7FC0, rounded).astype(np.uint16).reshape(values.shape)
+def to_bits(values: NDArray[Any], element: ElementType) -> NDArray[Any]:
+    """Round to the nearest bfloat16 or float8, ties to even, and give the bit patterns."""
+    if element.name == "bfloat16":
+        with np.errstate(over="ignore"):
+            floats = values.astype(np.float32).ravel()
+        bits = floats.view(np.uint32)
+        rounded = (bits + 0x7FFF + (bits >> 16 & 1)) >> 16
+        return np.where(np.isnan(floats), 0x7FC0, rounded).astype(np.uint16).reshape(values.shape)
+    reals = values.astype(np.float64).ravel()
+    midpoints, _ = _float8_tables(element.name)
+    below, above = (np.searchsorted(midpoints, abs(reals), side) for side in ("left", "right"))
+    codes = np.where(np.isnan(reals), 0x7F, np.where(below % 2, above, below))
+    signs = np.where(np.signbit(reals), 0x80, 0)
+    return np.asarray(codes + signs, np.uint8).reshape(values.shape)
 
 
-def from_bfloat16(bits: NDArray[Any]) -> NDArray[np.float32]:
-    return (bits.ravel().astype(np.uint32) << 16).view(np.float32).reshape(bits.shape)
+def from_bits(bits: NDArray[Any], element: ElementType) -> NDArray[np.float32]:
+    if element.name == "bfloat16":
+        return (bits.ravel().astype(np.uint32) << 16).view(np.float32).reshape(bits.shape)
+    _, values = _float8_tables(element.name)
+    return np.asarray(values[bits])
+
+
+@cache
+def _float8_tables(name: str) -> tuple[NDArray[np.float64], NDArray[np.float32]]:
+    """Give the points at which rounding moves to the next code, and the value of each code."""
+    # What is too large becomes infinity, or NaN in the type that has no infinity.
+    fraction_bits, bias, overflow_code, overflow = {
+        "float8_e4m3fn": (3, 7, 0x7F, np.nan),
+        "float8_e5m2": (2, 15, 0x7C, np.inf),
+    }[name]
+    exponents, fractions = np.divmod(np.arange(0x80), 1 << fraction_bits)
+    significands = (exponents > 0) + fractions / (1 << fraction_bits)
+    sizes = significands * 2.0 ** (np.maximum(exponents, 1) - bias)
+    midpoints = (sizes[:overflow_code] + sizes[1 : overflow_code + 1]) / 2
+    sizes[overflow_code], sizes[overflow_code + 1 :] = overflow, np.nan
+    return midpoints, np.concatenate([sizes, -sizes]).astype(np.float32)

@@ -15,12 +15,15 @@ from tflite_cy.errors import DTypeError, ShapeError
 
 from . import coerce
 from .dtypes import ElementType
-from .packing import encode, from_bfloat16, to_bfloat16
+from .packing import encode, from_bits, to_bits
+from .shapes import fitted_sample_shape, fitted_shape
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike, NDArray
 
     from .quantization import Quantization
+
+_NUMBERS = frozenset([int, float, np.float32, np.float64])
 
 
 class Normalization(NamedTuple):
@@ -51,11 +54,11 @@ class Staged(NamedTuple):
     normalization: Normalization | None = None
 
 
-def stage(value: Any, element: ElementType, what: str) -> Staged:
+def stage(value: Any, element: ElementType, what: str, offers_reals: bool = False) -> Staged:
     """Stage a value in the tensor's own type."""
     if element.bits and coerce.is_raw_bytes(value):
         return Staged(np.frombuffer(bytes(value), np.uint8), None, None)
-    array = coerce.typed_array(value, element, what)
+    array = coerce.typed_array(value, element, what, offers_reals)
     return Staged(encode(array, element), _shape_of(value, array), array.size)
 
 
@@ -75,7 +78,7 @@ def stage_real(
             raise DTypeError(f"{what} is {element.name} with no quantization: drop mean and std")
         return stage(value, element, what)
 
-    array = coerce.as_array(value, what)
+    array = coerce.as_numbers(value, what)
     if array.dtype.kind not in "biuf":
         raise DTypeError(f"{what}: expected real numbers, got {array.dtype}")
     if array.dtype.kind != "f" and not normalizes and not coerce.is_literal(value):
@@ -89,7 +92,7 @@ def stage_real(
     shape = _shape_of(value, array)
     normalization = _normalization(mean, std, array.shape, what) if normalizes else None
     if has_kernel:
-        source_type = array.dtype.name if array.dtype.name in ("uint8", "float64") else "float32"
+        source_type = array.dtype.char if array.dtype.char in "Bd" else "f"
         with np.errstate(over="ignore"):
             payload = np.ascontiguousarray(array, source_type)
         return Staged(payload, shape, array.size, True, normalization)
@@ -101,8 +104,8 @@ def real_values(
     stored: NDArray[Any], element: ElementType, quantization: Quantization | None
 ) -> NDArray[np.float32]:
     """Dequantize or widen a type that has no kernel."""
-    if element.name == "bfloat16":
-        return from_bfloat16(stored)
+    if element.is_narrow_float:
+        return from_bits(stored, element)
     with np.errstate(over="ignore"):
         if quantization is None:
             return stored.astype(np.float32)
@@ -110,11 +113,28 @@ def real_values(
         return np.asarray((stored.astype(np.float64) - zero_point).astype(np.float32) * scale)
 
 
+def shape_advice(given: tuple[int, ...], shape: tuple[int, ...], declared: tuple[int, ...]) -> str:
+    """Say what to do with a value of the shape `given`, which does not fit an input."""
+    if fitted := fitted_shape(given, shape, declared):
+        return f"The model allows that: call resize_input() with {fitted} first, or use run()"
+    if given[:1] > (1,) and fitted_sample_shape(given[1:], shape, declared) is not None:
+        fix = "For several samples, use run_batch() or predict_batch()"
+    elif 2 <= len(given) <= 4 and _is_fixed_image(declared):
+        return "Scale or crop the image to that size, with its axes and channels in that order"
+    else:
+        fix = "Fit the data to " + (f"{declared}, where -1 is free" if -1 in declared else "it")
+    return f"{fix}. resize_input() helps only if the model's ops can take another shape"
+
+
+def _is_fixed_image(declared: tuple[int, ...]) -> bool:
+    channels, *sides = sorted(declared[1:]) or [0]
+    return channels in (1, 3, 4) and len(sides) == 2 and sides[0] > 4
+
+
 def _shape_of(value: object, array: NDArray[Any]) -> tuple[int, ...] | None:
     if coerce.is_literal(value):
         return array.shape or None
-    is_flat_buffer = array.ndim == 1 and not hasattr(value, "__array__")
-    return None if is_flat_buffer else array.shape
+    return None if array.ndim == 1 and not coerce.states_shape(value) else array.shape
 
 
 def _stored_values(
@@ -130,8 +150,8 @@ def _stored_values(
             mean, std, inner = normalization
             channels = reals.reshape(-1, len(mean), inner)
             reals = ((channels - mean[:, None]) / std[:, None]).reshape(array.shape)
-        if element.name == "bfloat16":
-            return to_bfloat16(reals)
+        if element.is_narrow_float:
+            return to_bits(reals, element)
         if quantization is None:
             return np.asarray(reals if normalization else array, element.dtype)
 
@@ -160,11 +180,21 @@ def _broadcast(
 
 def _normalization(mean: Any, std: Any, shape: tuple[int, ...], what: str) -> Normalization:
     mean, std = 0 if mean is None else mean, 1 if std is None else std
-    try:
-        hash((mean, std))
-    except TypeError:
-        return _flattened.__wrapped__(mean, std, shape, what)
-    return _flattened(mean, std, shape, what)
+    if _is_constant(mean) and _is_constant(std):
+        return _flattened(mean, std, shape, what)
+    return _flattened.__wrapped__(numbers_of(mean, what), numbers_of(std, what), shape, what)
+
+
+def _is_constant(value: Any) -> bool:
+    """Whether it may be cached. A tensor can be hashed too, but its values change."""
+    kind = type(value)
+    return kind in _NUMBERS or (kind is tuple and _NUMBERS.issuperset(map(type, value)))
+
+
+def numbers_of(parameter: Any, what: str) -> Any:
+    """Give a `mean` or `std` that is any library's array as a copy that NumPy understands."""
+    is_array = hasattr(parameter, "__dlpack__")
+    return np.array(coerce.as_numbers(parameter, what)) if is_array else parameter
 
 
 @lru_cache(maxsize=32)

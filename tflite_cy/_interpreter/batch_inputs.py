@@ -8,6 +8,7 @@ import numpy as np
 
 from tflite_cy._arrays import coerce
 from tflite_cy._arrays.shapes import fitted_sample_shape
+from tflite_cy._arrays.staging import numbers_of
 from tflite_cy.errors import ShapeError
 
 if TYPE_CHECKING:
@@ -50,7 +51,12 @@ def columns_for(
     """The caller holds no lock, since turning values into arrays may run its code."""
     names = runner._argument_names
     columns = [
-        Column(memory, _samples(memory, value, real), (), *normalizing)
+        Column(
+            memory,
+            _apart(runner, _samples(memory, value, real)),
+            (),
+            *(numbers_of(parameter, memory.label) for parameter in normalizing),
+        )
         for memory, value, *normalizing in zip(
             runner._arguments,
             runner._arranged(values),
@@ -68,6 +74,11 @@ def columns_for(
     return columns
 
 
+def _apart(runner: Runner, samples: NDArray[Any]) -> NDArray[Any]:
+    """Copy samples that an earlier row would overwrite, as those in a bound tensor."""
+    return samples.copy() if runner._lies_in_tensor(samples) else samples
+
+
 def _samples(memory: TensorMemory, value: Any, real: bool) -> NDArray[Any]:
     if real and memory.element.takes_reals(memory.quantization):
         samples = coerce.as_array(value, memory.label)
@@ -76,7 +87,7 @@ def _samples(memory: TensorMemory, value: Any, real: bool) -> NDArray[Any]:
     elif isinstance(value, np.ndarray) and not memory.is_plain:
         samples = np.asarray(value)
     else:
-        samples = coerce.typed_array(value, memory.element, memory.label)
+        samples = coerce.typed_array(value, memory.element, memory.label, memory.offers_reals)
     if samples.ndim == 0:
         raise ShapeError(f"{memory.label}: expected a sequence of samples, got a single value")
     return samples

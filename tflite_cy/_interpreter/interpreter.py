@@ -197,6 +197,9 @@ class Interpreter(_EntryPoint):
 
     def tensor(self, key: int | str) -> Tensor:
         """Give any tensor of the main graph, by index or name. An inner one needs `keep`."""
+        if isinstance(key, str) and key in self.outputs and key not in self.inputs:
+            # By position, since an output that is a fed input has values of its own.
+            return self.outputs[key]
         return self._handle(tensor_index(self.model._layout, key))
 
     def signature(self, key: str | None = None) -> Signature:

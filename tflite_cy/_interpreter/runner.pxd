@@ -9,6 +9,9 @@ cdef class Tensors:
     cdef tuple memories
     cdef readonly object _names
 
+    cdef list matches(self, object item)
+    cdef Py_ssize_t position(self, object key) except -1
+
 
 cdef class Runner:
     cdef readonly Session _session
@@ -23,6 +26,7 @@ cdef class Runner:
     cdef readonly object _result_names
     cdef TensorMemory only_argument         # set if there is exactly one of each
     cdef TensorMemory only_result
+    cdef bint repeats_argument      # the graph lists one of them twice
     cdef Transfer *transfers        # one for each argument; guarded by the lock
     cdef object __weakref__
 
@@ -30,8 +34,13 @@ cdef class Runner:
     cdef object call_simply(self, object array, object out, bint real)
     cdef object call(self, array, tuple more, out, bint real, mean, std)
     cdef tuple sources_for(self, tuple values, bint real, object mean, object std)
-    cdef tuple set_sources(self, tuple sources, bint real)
+    cdef tuple arranged_out(self, object out)
+    cdef tuple targets_for(self, tuple given, bint real)
+    cdef tuple set_sources(self, tuple sources, bint real, str note)
+    cdef int check_same(self, Py_ssize_t first, Py_ssize_t second, str note) except -1
+    cdef object conflict(self, Py_ssize_t first, Py_ssize_t second, str note)
     cdef int execute(self, tuple sources, tuple targets, bint real) except -1
     cdef int check_targets(self, tuple targets, str note) except -1
     cdef object result(self, Py_ssize_t position, tuple targets, bint real)
+    cdef list results(self, tuple targets, bint real)
     cpdef object _packaged(self, object results)

@@ -8,22 +8,29 @@ from tflite_cy._arrays.type_codes cimport STRING
 from tflite_cy._library.capi cimport STATUS_OK
 from tflite_cy._library.sync cimport tfcy_load
 from tflite_cy._runtime.tensor_memory cimport (
+    CONSTANT,
     INPUT,
     Place,
     copy_source,
+    is_held,
     is_unsafe_overlap,
     move_in,
     move_out,
     overlaps,
     payload_of,
+    stored_bytes,
 )
 from tflite_cy._tensor.tensor cimport Tensor, copy_if_own, handle_for
 
+from .overlap cimport first_overlap, reaches
+
 from collections.abc import Mapping, Sequence
+
+import numpy as np
 
 from tflite_cy._arrays.shapes import as_shape, fitted_shape, matches_declared
 from tflite_cy._model.io_names import Outputs
-from tflite_cy.errors import ClosedError, DTypeError, ShapeError
+from tflite_cy.errors import AllocationError, ClosedError, DTypeError, InvokeError, ShapeError
 
 cnp.import_array()
 
@@ -62,16 +69,49 @@ cdef class Tensors:
     def __iter__(self):
         return iter(self[:])
 
-    def __contains__(self, name):
-        return isinstance(name, str) and name in self._names.positions
+    def __contains__(self, item):
+        return item in self._names.positions if isinstance(item, str) else bool(self.matches(item))
+
+    def count(self, item):
+        """Count the tensors that have this name, or that this is a handle on."""
+        return len(self.matches(item))
+
+    def index(self, item, start=0, stop=None):
+        """Give the position of the tensor that has this name, or that this is a handle on."""
+        return self._names.first(self.matches(item), item, start, stop)
+
+    cdef list matches(self, object item):
+        if isinstance(item, str):
+            return self._names.matches(item)
+        wanted = (<Tensor>item).live_memory() if isinstance(item, Tensor) else None
+        return [position for position, memory in enumerate(self.memories) if memory is wanted]
+
+    def keys(self):
+        """The names. One that an earlier tensor has too is replaced by the position."""
+        return self._names.keys()
+
+    def values(self):
+        return tuple(self)
+
+    def items(self):
+        return tuple(zip(self.keys(), self))
+
+    def get(self, key, default=None):
+        try:
+            return self[key]
+        except LookupError:
+            return default
 
     def __repr__(self):
         return f"<{self._names.kind}s {list(self.names)}>"
 
-    def _memory(self, key):
+    cdef Py_ssize_t position(self, object key) except -1:
         if type(key) is int and 0 <= key < len(self.memories):
-            return self.memories[key]
-        return self.memories[self._names.position(key)]
+            return key
+        return self._names.position(key)
+
+    def _memory(self, key):
+        return self.memories[self.position(key)]
 
 
 Sequence.register(Tensors)
@@ -95,17 +135,25 @@ cdef class Runner:
             self._graph = graph = session.graph(subgraph)
             self.all_inputs = tensors_of(session, graph, inputs)
             self.all_outputs = tensors_of(session, graph, outputs)
-        pairs = [] if self._graph.feedback is None else self._graph.feedback.pairs
+            fed = feeding = ()
+            if self._graph.feedback is not None:
+                # A fed tensor is no argument under any name. An output feeds only by position.
+                fed = [pair[1] for pair in self._graph.feedback.pairs]
+                feeding = session.builder.options.feedback
+                self.all_outputs.memories = tuple([
+                    self._graph.feedback.as_output(memory) for memory in self.all_outputs.memories
+                ])
         taken = [
             position for position, memory in enumerate(self.all_inputs.memories)
-            if (<TensorMemory>memory).role == INPUT and memory not in [pair[1] for pair in pairs]
+            if (<TensorMemory>memory).role == INPUT and memory not in fed
         ]
         given = [
-            position for position, memory in enumerate(self.all_outputs.memories)
-            if memory not in [pair[0] for pair in pairs]
+            position for position, listed_at in enumerate(outputs.graph_positions)
+            if listed_at not in feeding
         ]
         self._arguments = tuple([self.all_inputs.memories[position] for position in taken])
         self._results = tuple([self.all_outputs.memories[position] for position in given])
+        self.repeats_argument = len(set(self._arguments)) < len(taken)
         self._argument_names = inputs.names.subset(taken)
         self._result_names = outputs.names.subset(given)
         self.transfers = <Transfer *>PyMem_Calloc(len(taken), sizeof(Transfer))
@@ -244,7 +292,7 @@ cdef class Runner:
         cdef Session session = self.session()
         cdef Transfer trial
         cdef TensorMemory memory
-        cdef Py_ssize_t position, count = len(self._results)
+        cdef Py_ssize_t count = len(self._results)
         cdef tuple sources = self.sources_for(
             () if array is ABSENT else (array,) + more, real, mean, std
         )
@@ -254,7 +302,8 @@ cdef class Runner:
             if memory is not None and memory.set_target(&trial, out, real and memory.decodes_reals):
                 given = targets = (out,)
             else:
-                given, targets = self._targets_for(out, real)
+                given = self.arranged_out(out)
+                targets = self.targets_for(given, real)
 
         session.enter()
         try:
@@ -262,7 +311,7 @@ cdef class Runner:
             if count == 1:
                 result = self.result(0, targets, real)
                 return result if given is None else given[0]
-            results = [self.result(position, targets, real) for position in range(count)]
+            results = self.results(targets, real)
         finally:
             session.leave()
         return self._packaged(results if given is None else given)
@@ -298,26 +347,62 @@ cdef class Runner:
             return names.arranged(values[0])
         return values if len(values) == len(self._arguments) else names.arranged(values)
 
-    def _targets_for(self, out, bint real):
-        """Give the objects in `out` in the outputs' order, and a checked array over each."""
-        from tflite_cy._arrays.coerce import writable_array
-
-        cdef TensorMemory memory
-        given = self._result_names.arranged(
+    cdef tuple arranged_out(self, object out):
+        if type(out) in (tuple, list) and len(out) == len(self._results):
+            return tuple(out)
+        return self._result_names.arranged(
             out if isinstance(out, (tuple, list, Mapping)) else (out,)
         )
-        return given, tuple([
-            writable_array(
-                target, memory.result_dtype(real and memory.decodes_reals),
-                f"out for {memory.label}",
-            )
-            for memory, target in zip(self._results, given)
+
+    cdef tuple targets_for(self, tuple given, bint real):
+        """Give a checked array over each object that was given as `out`."""
+        cdef TensorMemory memory
+        targets = tuple([
+            memory.target_array(out, real and memory.decodes_reals)
+            for memory, out in zip(self._results, given)
         ])
+        if pair := first_overlap(targets, self._results):
+            first, second = [self._result_names.names[position] for position in pair]
+            raise ShapeError(
+                f"out for {first!r} and out for {second!r} overlap, so one result would overwrite "
+                "the other. Give each an array of its own."
+            )
+        return targets
+
+    def _targets_for(self, out, bint real):
+        """For a batch, give the objects in `out` in the outputs' order, and an array over each."""
+        given = self.arranged_out(out)
+        targets = tuple([np.asarray(target) for target in self.targets_for(given, real)])
+        for name, target in zip(self._result_names.names, targets):
+            is_one_copy = len(targets) == 1 and target.shape[:1] == (1,)
+            if not is_one_copy and self._lies_in_tensor(target):
+                raise ShapeError(
+                    f"out for {name!r} overlaps a tensor that the model is bound to or owns, "
+                    "which each row overwrites. Give it an array of its own."
+                )
+        return given, targets
+
+    def _lies_in_tensor(self, cnp.ndarray array not None):
+        """Whether an invoke, or writing the inputs, could change `array`. Takes the lock."""
+        cdef TensorMemory memory
+        cdef Place room
+        with self.session():
+            for memory in (*self._graph.edges, *self._results):
+                if is_held(&memory.place) and memory.role != CONSTANT:
+                    room.data = memory.place.data
+                    # A bound tensor can grow to fill its storage.
+                    room.nbytes = memory.storage.nbytes if memory.place.is_bound else (
+                        memory.place.nbytes
+                    )
+                    if reaches(array, &room):
+                        return True
+        return False
 
     def _fit_sources(self, tuple sources):
         cdef TensorMemory memory
         shapes = {}
-        for memory, source in zip(self._arguments, sources):
+        for position, (memory, source) in enumerate(zip(self._arguments, sources)):
+            shape = memory.current_shape()
             if not memory.fits(source):
                 # A lone number means one sample, whatever size the last call left behind.
                 shape = (1,) * memory.place.ndim if source.size == 1 else None
@@ -326,10 +411,11 @@ cdef class Runner:
                     shape = fitted_shape(shape, memory.current_shape(), memory.shape_signature)
                 if shape is None:
                     raise memory.shape_error(source)
-                shapes[memory] = shape
+            if shapes.setdefault(memory, shape) != shape:
+                raise self.conflict(self._arguments.index(memory), position, "")
         self._session.resize_for_run(self._graph, shapes)
 
-    cdef tuple set_sources(self, tuple sources, bint real):
+    cdef tuple set_sources(self, tuple sources, bint real, str note):
         """Point the transfers at the sources, or at copies of those that lie in an input."""
         cdef Py_ssize_t position, other, count = len(sources)
         cdef Transfer *transfer
@@ -339,15 +425,36 @@ cdef class Runner:
             (<TensorMemory>self._arguments[position]).set_source(transfer, sources[position], real)
         for other in range(count):
             place = self.transfers[other].place
-            if not place.is_bound and not tfcy_load(&place.exports):
+            if not is_held(place) and not self.repeats_argument:
                 continue
             for position in range(count):
                 transfer = &self.transfers[position]
+                if position < other and (
+                    transfer.place == place
+                    or (place.is_bound and transfer.place.data == place.data)
+                ):
+                    self.check_same(position, other, note)
                 if overlaps(transfer.host, transfer.host_nbytes, place) and (
                     position != other or transfer.real_type or transfer.host_nbytes != place.nbytes
                 ):
-                    return self.set_sources(tuple([copy_source(each) for each in sources]), real)
+                    copies = tuple([copy_source(each) for each in sources])
+                    return self.set_sources(copies, real, note)
         return sources
+
+    cdef int check_same(self, Py_ssize_t first, Py_ssize_t second, str note) except -1:
+        """Two arguments that share their storage can both be stored only if they are equal."""
+        if stored_bytes(&self.transfers[first]) != stored_bytes(&self.transfers[second]):
+            raise self.conflict(first, second, note)
+        return 0
+
+    cdef object conflict(self, Py_ssize_t first, Py_ssize_t second, str note):
+        names = self._argument_names.names
+        is_repeated = self._arguments[first] is self._arguments[second]
+        cause = "are one tensor in the model" if is_repeated else "are bound to the same tensor"
+        return InvokeError(
+            f"the inputs {names[first]!r} and {names[second]!r} {cause}, so they cannot take "
+            f"different values{note}"
+        )
 
     cdef int execute(self, tuple sources, tuple targets, bint real) except -1:
         cdef Graph graph = self._graph
@@ -363,7 +470,7 @@ cdef class Runner:
         if targets is not None and graph.is_static:
             self.check_targets(targets, note)
 
-        sources = self.set_sources(sources, real)
+        sources = self.set_sources(sources, real, note)
         for position in range(count):
             if self.transfers[position].place.affine.type == STRING:
                 graph.store_strings(self._arguments[position], payload_of(sources[position]))
@@ -393,10 +500,22 @@ cdef class Runner:
         out = None if targets is None else targets[position]
         return memory.read(real and memory.decodes_reals, out)
 
+    cdef list results(self, tuple targets, bint real):
+        cdef Py_ssize_t position, count = len(self._results)
+        cdef Place *place
+        for position in range(1, 0 if targets is None else count):
+            place = &(<TensorMemory>self._results[position]).place
+            if is_held(place) and any([reaches(target, place) for target in targets[:position]]):
+                # An earlier result would land on this one before it is read.
+                for target, values in zip(targets, self.results(None, real)):
+                    target[...] = values
+                return list(targets)
+        return [self.result(position, targets, real) for position in range(count)]
+
     def _run_locked(self, tuple sources, bint real):
         """Give the list of results, for a caller that holds the lock."""
         self.execute(sources, None, real)
-        return [self.result(position, None, real) for position in range(len(self._results))]
+        return self.results(None, real)
 
     cpdef object _packaged(self, object results):
         if len(results) == 1:
@@ -428,7 +547,9 @@ cdef class Runner:
         by_index = {}
         for position, shape in self.inputs._names.by_position(shapes).items():
             memory = self.all_inputs.memories[position]
-            by_index[memory.place.index] = shape = as_shape(shape, memory.label)
+            shape = as_shape(shape, memory.label)
+            if by_index.setdefault(memory.place.index, shape) != shape:
+                raise ShapeError(f"the model lists {memory.label} twice, so it takes one shape")
             declared = memory.shape_signature
             if strict and not matches_declared(shape, declared):
                 raise ShapeError(
@@ -444,11 +565,25 @@ cdef class Runner:
                 f"only a standalone Tensor can be bound, got {tensor!r}. The runtime reads past "
                 "the end of a buffer, so an array will not do: use Tensor.zeros(shape, dtype)."
             )
-        cdef TensorMemory memory = tensors._memory(key), given = (<Tensor>tensor).live_memory()
+        cdef Py_ssize_t position = tensors.position(key)
+        cdef TensorMemory memory = tensors.memories[position]
+        cdef TensorMemory given = (<Tensor>tensor).live_memory()
+        port = tensors._names.kind, position
         self._session.enter()
         try:
             self._session.allocate(self._graph)
+            if memory.place.is_bound and memory.bound_data != given.bound_data and (
+                memory.bound_as != port
+            ):
+                raise AllocationError(
+                    f"{port[0]} {position} cannot have a tensor of its own: in the model it is the "
+                    f"same tensor as {memory.bound_as[0]} {memory.bound_as[1]}, which is bound. "
+                    "Bind that one."
+                )
+            if self._graph.feedback is not None:
+                self._graph.feedback.check_binding(memory, given, self._graph.edges)
             self._graph.bind(memory, given)
+            memory.bound_as = memory.bound_as or port
         finally:
             self._session.leave()
 

@@ -6,6 +6,8 @@ import operator
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, SupportsIndex
 
+import numpy as np
+
 from tflite_cy._pickling import checked_state, versioned
 
 if TYPE_CHECKING:
@@ -30,6 +32,12 @@ class Names:
             self.kind, [self.names[at] for at in positions], [self.aliases[at] for at in positions]
         )
 
+    def keys(self) -> tuple[str | int, ...]:
+        """A key that finds each position: its name, or its number if an earlier one has that."""
+        return tuple(
+            name if self.positions[name] == at else at for at, name in enumerate(self.names)
+        )
+
     def position(self, key: str | SupportsIndex) -> int:
         if isinstance(key, str):
             if key not in self.positions:
@@ -44,6 +52,21 @@ class Names:
         if not -len(self.names) <= position < len(self.names):
             raise IndexError(f"there is no {self.kind} {position}: the count is {len(self.names)}")
         return position % len(self.names)
+
+    def matches(self, name: str) -> list[int]:
+        """Every position that has this name, or else this alias."""
+        among = self.names if name in self.names else self.aliases
+        return [at for at, each in enumerate(among) if each == name]
+
+    def first(
+        self, matches: list[int], item: object, start: SupportsIndex, stop: SupportsIndex | None
+    ) -> int:
+        """What a sequence's `index` gives, for an item that is at the positions `matches`."""
+        span = range(len(self.names))[start:stop]
+        for position in matches:
+            if position in span:
+                return position
+        raise ValueError(f"{item!r} is not among the {self.kind}s {list(self.names[start:stop])}")
 
     def by_position(self, values: Mapping[Any, Any]) -> dict[int, Any]:
         placed = {self.position(key): value for key, value in values.items()}
@@ -76,7 +99,10 @@ class Names:
 
 
 class Outputs(tuple[Any, ...]):
-    """A model's results: a tuple in the graph's order that can also be indexed by name."""
+    """A model's results: a tuple in the graph's order that can also be read as a dict by name.
+
+    Iterating gives the arrays, as for any tuple.
+    """
 
     __module__ = "tflite_cy"
 
@@ -89,8 +115,47 @@ class Outputs(tuple[Any, ...]):
     def __getitem__(self, key: str | SupportsIndex | slice) -> Any:
         return super().__getitem__(self._names.position(key) if isinstance(key, str) else key)
 
+    def __contains__(self, item: object) -> bool:
+        return item in self._names.positions if isinstance(item, str) else self.count(item) > 0
+
+    def count(self, item: object) -> int:
+        """Count the results that have this name, or are this very array."""
+        return len(self._matches(item))
+
+    def index(
+        self, item: object, start: SupportsIndex = 0, stop: SupportsIndex | None = None
+    ) -> int:
+        """Give the position of the result that has this name, or is this very array."""
+        return self._names.first(self._matches(item), item, start, stop)
+
+    def _matches(self, item: Any) -> list[int]:
+        if isinstance(item, str):
+            return self._names.matches(item)
+        # A tuple would compare whole arrays, which has an answer only for a single value.
+        return [
+            at
+            for at, result in enumerate(self)
+            if result is item or (np.size(result) == np.size(item) == 1 and result == item)
+        ]
+
+    def keys(self) -> tuple[str | int, ...]:
+        """The names. One that an earlier result has too is replaced by the position."""
+        return self._names.keys()
+
+    def values(self) -> tuple[Any, ...]:
+        return tuple(self)
+
+    def items(self) -> tuple[tuple[str | int, Any], ...]:
+        return tuple(zip(self.keys(), self, strict=True))
+
+    def get(self, key: str | SupportsIndex, default: Any = None) -> Any:
+        try:
+            return self[key]
+        except LookupError:
+            return default
+
     def __repr__(self) -> str:
-        return f"Outputs({dict(zip(self.names, self, strict=True))})"
+        return f"Outputs({dict(self.items())})"
 
     def __getstate__(self) -> dict[str, Any]:
         return versioned(names=self._names.names, aliases=self._names.aliases)
@@ -101,36 +166,59 @@ class Outputs(tuple[Any, ...]):
 
 
 class Ports(NamedTuple):
-    """An entry point's inputs or outputs."""
+    """An entry point's inputs or outputs. A graph may list one tensor at several positions.
+
+    Attributes
+    ----------
+    graph_positions : tuple
+        Where the graph itself lists each, or None for what only a signature names.
+    """
 
     indices: tuple[int, ...]
     names: Names
+    graph_positions: tuple[int | None, ...]
+
+
+def _graph_positions(named: Mapping[str, int], listed: tuple[int, ...]) -> dict[str, int]:
+    """Give a signature's names a position each: a tensor's last name takes its last position."""
+    free: dict[int, list[int]] = {}
+    for position, index in enumerate(listed):
+        free.setdefault(index, []).append(position)
+    return {
+        name: free[index].pop() for name, index in reversed([*named.items()]) if free.get(index)
+    }
 
 
 def main_ports(layout: Layout) -> tuple[Ports, Ports]:
     """The main graph's inputs and outputs, named by its first signature where it has one."""
-    graph = layout.subgraphs[0]
-    signature = next((entry for entry in layout.signatures if entry.subgraph == 0), None)
+    graph, signature = layout.subgraphs[0], layout.main_signature
 
     def ports(kind: str, indices: tuple[int, ...], named: Mapping[str, int]) -> Ports:
-        names = {index: name for name, index in named.items()}
         aliases = [graph.tensors[index].name for index in indices]
-        return Ports(indices, Names(kind, map(names.get, indices, aliases), aliases))
+        by_tensor = {index: name for name, index in named.items()}
+        names = list(map(by_tensor.get, indices, aliases))
+        for name, position in _graph_positions(named, indices).items():
+            names[position] = name
+        return Ports(indices, Names(kind, names, aliases), tuple(range(len(indices))))
 
     return (
-        ports("input", graph.inputs, signature.inputs if signature else {}),
-        ports("output", graph.outputs, signature.outputs if signature else {}),
+        ports("input", graph.inputs, signature.inputs),
+        ports("output", graph.outputs, signature.outputs),
     )
 
 
 def signature_ports(layout: Layout, signature: SignatureDef) -> tuple[Ports, Ports]:
-    tensors = layout.subgraphs[signature.subgraph].tensors
+    graph = layout.subgraphs[signature.subgraph]
 
-    def ports(kind: str, named: Mapping[str, int]) -> Ports:
-        aliases = [tensors[index].name for index in named.values()]
-        return Ports(tuple(named.values()), Names(kind, named, aliases))
+    def ports(kind: str, listed: tuple[int, ...], named: Mapping[str, int]) -> Ports:
+        aliases = [graph.tensors[index].name for index in named.values()]
+        positions = tuple(map(_graph_positions(named, listed).get, named))
+        return Ports(tuple(named.values()), Names(kind, named, aliases), positions)
 
-    return ports("input", signature.inputs), ports("output", signature.outputs)
+    return (
+        ports("input", graph.inputs, signature.inputs),
+        ports("output", graph.outputs, signature.outputs),
+    )
 
 
 def tensor_index(layout: Layout, key: str | SupportsIndex) -> int:
@@ -141,13 +229,10 @@ def tensor_index(layout: Layout, key: str | SupportsIndex) -> int:
         if not 0 <= index < len(tensors):
             raise IndexError(f"there is no tensor {index}: the main graph has {len(tensors)}")
         return index
-    for indices, names in main_ports(layout):
-        if key in names.positions:
-            return indices[names.positions[key]]
-    known = [info.name for info in tensors]
-    if key not in known:
+    if key not in layout.tensor_indices:
         from difflib import get_close_matches
 
+        known = [info.name for info in tensors]
         shown = known if len(known) <= 20 else get_close_matches(key, known, 10, 0)
         raise KeyError(f"no tensor is named {key!r}; the names include {shown}")
-    return known.index(key)
+    return layout.tensor_indices[key]

@@ -3,7 +3,7 @@ from libc.string cimport memmove
 
 from tflite_cy._arrays.shapes cimport MAX_RANK
 from tflite_cy._library.capi cimport Api, TfLiteTensor
-from tflite_cy._library.sync cimport tfcy_atomic
+from tflite_cy._library.sync cimport tfcy_atomic, tfcy_load
 from tflite_cy._quantize.functions cimport Affine, Normalization, dequantize_into, quantize_into
 
 
@@ -31,6 +31,7 @@ cdef struct Place:
     Affine affine
     tfcy_atomic exports
     bint is_bound
+    bint is_snapshot        # it is not in the runtime, and so is never looked up
 
 # A move between a caller's contiguous array and a tensor.
 cdef struct Transfer:
@@ -57,6 +58,8 @@ cdef class TensorMemory:
     cdef object affine_arrays
     cdef object storage                 # owns the data, unless the runtime does
     cdef char *bound_data               # the start of a standalone tensor's storage
+    cdef object bound_as                # the input or output that it was bound through
+    cdef TensorMemory original          # what a snapshot is a copy of
 
     cdef int describe(self, object element, object quantization) except -1
     cdef tuple current_shape(self)
@@ -68,6 +71,7 @@ cdef class TensorMemory:
     cdef object shape_error(self, object source)
     cdef int set_source(self, Transfer *transfer, object source, bint real) except -1
     cpdef cnp.dtype result_dtype(self, bint real)
+    cdef cnp.ndarray target_array(self, object out, bint real)
     cdef cnp.ndarray new_result(self, bint real)
     cdef bint gives_directly(self, bint real) noexcept
     cdef bint set_target(self, Transfer *transfer, object out, bint real) except -1
@@ -81,6 +85,12 @@ cdef void locate(Place *place, const Api *api, TfLiteTensor *tensor) noexcept no
 cdef void set_extent(Place *place) noexcept nogil
 cdef cnp.ndarray payload_of(object source)
 cdef object copy_source(object source)
+cdef bytes stored_bytes(const Transfer *transfer)
+
+
+cdef inline bint is_held(Place *place) noexcept nogil:
+    """Whether a caller may have an array over this memory."""
+    return place.is_bound or tfcy_load(&place.exports)
 
 
 cdef inline bint overlaps(const char *start, Py_ssize_t nbytes, const Place *place) noexcept nogil:

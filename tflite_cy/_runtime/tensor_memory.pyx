@@ -56,6 +56,8 @@ cdef void set_extent(Place *place) noexcept nogil:
 
 
 cdef void locate(Place *place, const Api *api, TfLiteTensor *tensor) noexcept nogil:
+    if place.is_snapshot:
+        return
     cdef int axis, ndim = api.TensorNumDims(tensor)
     cdef size_t stored = api.TensorByteSize(tensor)
     cdef bint is_sane = 0 <= ndim <= MAX_RANK
@@ -120,6 +122,21 @@ cdef object copy_source(object source):
     return source._replace(payload=source.payload.copy())
 
 
+cdef bytes stored_bytes(const Transfer *transfer):
+    """Give what `move_in` would store, for every row if the source is a batch."""
+    cdef int kind = transfer.real_type
+    if kind == 0:
+        return transfer.host[:transfer.host_nbytes]
+    cdef Py_ssize_t width = 8 if kind == FLOAT64 else 4 if kind == FLOAT32 else 1
+    cdef Py_ssize_t count = transfer.host_nbytes // width
+    cdef cnp.ndarray stored = np.empty(count * transfer.place.bits // 8, np.uint8)
+    quantize_into(
+        transfer.host, kind, cnp.PyArray_DATA(stored), count, &transfer.place.affine,
+        &transfer.normalization if transfer.normalization.channels else NULL,
+    )
+    return stored.tobytes()
+
+
 cdef inline bint has_dtype(cnp.ndarray array, cnp.dtype dtype) noexcept:
     # PyArray_EquivTypes takes 40 ns to say no.
     return <void *>cnp.PyArray_DESCR(array) == <void *>dtype or (
@@ -139,7 +156,7 @@ cdef class TensorMemory:
         self.format = element.format
         self.quantization = quantization
         self.is_plain = element.format is not None
-        self.decodes_reals = quantization is not None or element.name == "bfloat16"
+        self.decodes_reals = quantization is not None or element.is_narrow_float
         self.has_kernel = element.code == FLOAT32 or (
             quantization is not None and element.has_quantize_kernel
         )
@@ -168,6 +185,13 @@ cdef class TensorMemory:
     @property
     def is_constant(self):
         return self.role == CONSTANT
+
+    @property
+    def offers_reals(self):
+        """Whether a caller could fill it with real values, through `predict` or `quantize`."""
+        return self.role in (INPUT, STANDALONE) and (
+            self.has_kernel or self.element.takes_reals(self.quantization)
+        )
 
     @property
     def shape(self):
@@ -201,8 +225,12 @@ cdef class TensorMemory:
         if not cnp.PyArray_IS_C_CONTIGUOUS(array):
             return False
         if has_dtype(array, self.dtype):
-            # Real values for bfloat16 are floats, not its bit patterns.
-            return not real or self.quantization is not None or not self.decodes_reals
+            if not (real and self.decodes_reals):
+                return True
+            # The bit patterns of bfloat16 and float8, which a tag can mark, are no real values.
+            return self.quantization is not None and (
+                <void *>cnp.PyArray_DESCR(array) == <void *>self.dtype or not value.dtype.metadata
+            )
         cdef int given = cnp.PyArray_TYPE(array)
         return (
             real
@@ -219,7 +247,7 @@ cdef class TensorMemory:
             return staging().stage_real(
                 value, self.element, self.quantization, self.has_kernel, mean, std, self.label
             )
-        return staging().stage(value, self.element, self.label)
+        return staging().stage(value, self.element, self.label, self.offers_reals)
 
     cdef bint fits(self, object source) except -1:
         """Whether the source has this shape, or this shape less a leading axis of 1."""
@@ -242,8 +270,9 @@ cdef class TensorMemory:
             problem = f"expected {self.place.size} values for shape {shape}, got {source.size}"
         else:
             problem = f"expected shape {shape}, got {source.shape}"
-        advice = " Use resize_input() to change its shape." if self.role == INPUT else ""
-        return ShapeError(f"{self.label}: {problem}.{advice}")
+            if self.role == INPUT:
+                problem += f". {staging().shape_advice(source.shape, shape, self.shape_signature)}"
+        return ShapeError(f"{self.label}: {problem}.")
 
     cdef int set_source(self, Transfer *transfer, object source, bint real) except -1:
         """Point a transfer at a source. It borrows the source's memory."""
@@ -272,6 +301,16 @@ cdef class TensorMemory:
 
     cpdef cnp.dtype result_dtype(self, bint real):
         return FLOAT32_DTYPE if real else self.dtype
+
+    cdef cnp.ndarray target_array(self, object out, bint real):
+        """Give a checked array over `out`. It may run the caller's code, so precedes the lock."""
+        cdef Transfer trial
+        if self.set_target(&trial, out, real):
+            return <cnp.ndarray>out
+        from tflite_cy._arrays.coerce import writable_array
+
+        element = element_of(FLOAT32) if real else self.element
+        return writable_array(out, element, f"out for {self.label}")
 
     cdef cnp.ndarray new_result(self, bint real):
         return <cnp.ndarray>cnp.PyArray_SimpleNew(
@@ -308,7 +347,7 @@ cdef class TensorMemory:
     cdef object read(self, bint real, object out):
         """Copy the values, or the real values, into `out` or a new array.
 
-        `out` is None, or an array from `writable_array`.
+        `out` is None, or an array from `target_array`.
         """
         cdef Transfer transfer
         if out is not None:
@@ -335,7 +374,7 @@ cdef class TensorMemory:
                     move_out(&transfer)
         if out is None or values is out:
             return values
-        np.copyto(out, values)
+        np.copyto(out, values, "unsafe")  # It may be the int4 of ml_dtypes.
         return out
 
     cdef int fill_with_zero(self, bint real) except -1:

@@ -3,6 +3,7 @@
 Named tuples, since dataclasses take several milliseconds to define.
 """
 
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -120,7 +121,17 @@ class SignatureDef(NamedTuple):
     outputs: dict[str, int]
 
 
-class Layout(NamedTuple):
+class _LayoutFields(NamedTuple):
+    subgraphs: tuple[Subgraph, ...]
+    signatures: tuple[SignatureDef, ...]
+    max_rank: int
+    has_variable_tensors: bool
+    has_hidden_state: bool
+    has_appended_buffers: bool
+    custom_op_versions: dict[str, tuple[int, ...]]
+
+
+class Layout(_LayoutFields):
     """Everything that the binding needs to know before it calls the runtime.
 
     Attributes
@@ -133,13 +144,21 @@ class Layout(NamedTuple):
         The versions in use of each custom op, Flex ops included.
     """
 
-    subgraphs: tuple[Subgraph, ...]
-    signatures: tuple[SignatureDef, ...]
-    max_rank: int
-    has_variable_tensors: bool
-    has_hidden_state: bool
-    has_appended_buffers: bool
-    custom_op_versions: dict[str, tuple[int, ...]]
+    @property
+    def main_signature(self) -> SignatureDef:
+        """The signature that names the main graph's inputs and outputs, or an empty one."""
+        found = (entry for entry in self.signatures if entry.subgraph == 0)
+        return next(found, SignatureDef("", 0, {}, {}))
+
+    @cached_property
+    def tensor_indices(self) -> dict[str, int]:
+        """The main graph's tensors by name. Of those that share one, inputs win, then outputs."""
+        graph, signature = self.subgraphs[0], self.main_signature
+        named: list[tuple[str, int]] = []
+        for names, side in (signature.inputs, graph.inputs), (signature.outputs, graph.outputs):
+            named += [*names.items(), *((graph.tensors[index].name, index) for index in side)]
+        named += [(info.name, info.index) for info in graph.tensors]
+        return dict(reversed(named))
 
     @property
     def constants_end(self) -> int:

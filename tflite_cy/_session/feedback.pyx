@@ -8,14 +8,13 @@ from libc.string cimport memmove
 from tflite_cy._arrays.shapes cimport same_shape
 from tflite_cy._arrays.type_codes cimport FLOAT32
 from tflite_cy._library.capi cimport MEMORY_ARENA, STATUS_OK, CustomAllocation
-from tflite_cy._library.sync cimport tfcy_load
 from tflite_cy._quantize.functions cimport dequantize_into, quantize_into
-from tflite_cy._runtime.tensor_memory cimport INPUT, OUTPUT
+from tflite_cy._runtime.tensor_memory cimport INPUT, OUTPUT, is_held, set_extent
 
 import numpy as np
 
 from tflite_cy._arrays.memory import ALIGNMENT, PADDING, allocate
-from tflite_cy.errors import DTypeError, ShapeError
+from tflite_cy.errors import AllocationError, DTypeError, ShapeError
 
 cnp.import_array()
 
@@ -38,10 +37,6 @@ cdef int place_at(NativeInterpreter native, Place *place, char *data) noexcept n
     return status
 
 
-cdef inline bint is_held(Place *place) noexcept nogil:
-    return place.is_bound or tfcy_load(&place.exports)
-
-
 cdef void copy(Link *link) noexcept nogil:
     cdef const char *reals = link.source.data
     link.is_pending = False
@@ -52,6 +47,18 @@ cdef void copy(Link *link) noexcept nogil:
         dequantize_into(link.source.data, link.scratch, link.target.size, &link.source.affine)
         reals = <char *>link.scratch
     quantize_into(reals, FLOAT32, link.target.data, link.target.size, &link.target.affine, NULL)
+
+
+cdef int fit_snapshot(TensorMemory snapshot) except -1:
+    """Give it its original's shape. Storage of the right size stays, since it may be viewed."""
+    cdef Place *place = &snapshot.place
+    cdef Place *original = &snapshot.original.place
+    if snapshot.storage is None or place.nbytes != original.nbytes:
+        snapshot.storage = np.asarray(allocate(original.nbytes or ALIGNMENT))
+        place.data = cnp.PyArray_BYTES(snapshot.storage)
+    place.ndim, place.dims = original.ndim, original.dims
+    set_extent(place)
+    return 0
 
 
 @cython.final
@@ -74,7 +81,7 @@ cdef class Feedback:
                     f"feedback: {source.label} ({source.element.name}) cannot feed "
                     f"{target.label} ({target.element.name})"
                 )
-        self.pairs = pairs
+        self.pairs, self.snapshots = pairs, {}
         self.links = <Link *>PyMem_Calloc(len(pairs), sizeof(Link))
         if self.links == NULL:
             raise MemoryError()
@@ -85,6 +92,36 @@ cdef class Feedback:
 
     def __dealloc__(self):
         PyMem_Free(self.links)
+
+    cdef TensorMemory as_output(self, TensorMemory memory):
+        """Give where an output is read. A fed input is overwritten, so it is read from a copy."""
+        cdef TensorMemory snapshot
+        for position in range(self.count):
+            if self.links[position].target == &memory.place and memory not in self.snapshots:
+                snapshot = TensorMemory.__new__(TensorMemory)
+                snapshot.role, snapshot.original, snapshot.name = OUTPUT, memory, memory.name
+                snapshot.label = memory.label.replace("input", "output", 1)
+                snapshot.shape_signature = memory.shape_signature
+                snapshot.place.index, snapshot.place.is_snapshot = memory.place.index, True
+                snapshot.describe(memory.element, memory.quantization)
+                fit_snapshot(snapshot)
+                self.snapshots[memory] = snapshot
+                self.links[position].snapshot = &snapshot.place
+        return self.snapshots.get(memory, memory)
+
+    cdef int check_binding(self, TensorMemory memory, TensorMemory given, list edges) except -1:
+        """Refuse to let state share its storage with another input."""
+        cdef TensorMemory other
+        if memory.place.is_snapshot:
+            raise AllocationError(f"{memory.label} cannot be bound: it is also a fed input")
+        fed = [pair[1] for pair in self.pairs]
+        for other in (edges if memory in fed else fed) if memory.role == INPUT else ():
+            if other is not memory and other.role == INPUT and other.bound_data == given.bound_data:
+                raise AllocationError(
+                    f"{memory.label} cannot share a tensor with {other.label}: feedback would "
+                    "overwrite one with the other. Bind a tensor of its own."
+                )
+        return 0
 
     cdef int check_shapes(self, dict memories) except -1:
         """`memories` are this graph's, or those of one that is to replace it."""
@@ -124,12 +161,16 @@ cdef class Feedback:
                 place_at(native, link.source, cnp.PyArray_BYTES(block))
                 place_at(native, link.target, cnp.PyArray_BYTES(block) + half)
                 link.can_swap = True
+        for snapshot in self.snapshots.values():
+            fit_snapshot(snapshot)
         return self.clear()
 
     cdef int clear(self) except -1:
         for position, (_, target) in enumerate(self.pairs):
             self.links[position].is_pending = False
             (<TensorMemory>target).fill_with_zero(True)
+        for snapshot in self.snapshots.values():
+            (<TensorMemory>snapshot).fill_with_zero(False)
         return 0
 
     cdef bint flush(self, Place *place) noexcept:
@@ -166,6 +207,8 @@ cdef class Feedback:
                 link.source.ndim, link.source.dims, link.target.ndim, link.target.dims
             ):
                 return False
+            if link.snapshot != NULL and link.snapshot.nbytes == link.target.nbytes:
+                memmove(link.snapshot.data, link.target.data, link.target.nbytes)
             if link.can_swap and not is_held(link.source) and not is_held(link.target):
                 link.is_pending = True
             else:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, Protocol
 import numpy as np
 
 from tflite_cy._arrays.coerce import has_type, writable_array
+from tflite_cy._arrays.dtypes import element_for, type_name
 from tflite_cy.errors import DTypeError, ShapeError
 
 if TYPE_CHECKING:
@@ -24,6 +25,9 @@ def read_into(tensor: _Readable, buffer: Any, what: str) -> int:
     target = writable_array(buffer, None, f"the buffer for {what}")
     if target.ndim != 1:
         raise ShapeError(f"the buffer for {what} must be flat, got shape {target.shape}")
+    element = element_for(tensor.dtype)
+    if element.is_narrow_float and type_name(target.dtype) == element.name:
+        target = target.view(element.dtype)
     holds_bytes = target.dtype in (np.uint8, "S1")
     if has_type(target, tensor.dtype) and not holds_bytes:
         items = tensor.read().ravel()
@@ -31,7 +35,8 @@ def read_into(tensor: _Readable, buffer: Any, what: str) -> int:
         items = np.frombuffer(tensor.tobytes(), target.dtype)
     else:
         raise DTypeError(
-            f"the buffer for {what}: expected bytes or {tensor.dtype}, got {target.dtype}"
+            f"the buffer for {what}: expected bytes or {tensor.dtype}, "
+            f"got {type_name(target.dtype)}"
         )
     if target.size < items.size:
         raise ShapeError(f"the buffer for {what} needs {items.size} items, got {target.size}")

@@ -13,6 +13,7 @@ from cpython.ref cimport Py_DECREF, Py_INCREF
 
 from tflite_cy._arrays.shapes cimport MAX_RANK
 from tflite_cy._arrays.type_codes cimport STRING
+from tflite_cy._library.capi cimport MEMORY_ARENA, MEMORY_CUSTOM, MEMORY_DYNAMIC
 from tflite_cy._library.sync cimport tfcy_add, tfcy_load
 from tflite_cy._runtime.tensor_memory cimport (
     CONSTANT,
@@ -30,7 +31,7 @@ from tflite_cy._runtime.tensor_memory cimport (
 
 import numpy as np
 
-from tflite_cy._arrays.dtypes import BY_NAME, element_for
+from tflite_cy._arrays.dtypes import BY_NAME, element_for, is_extension
 from tflite_cy.errors import ClosedError, DTypeError, ShapeError, StaleTensorError
 
 
@@ -62,6 +63,8 @@ cdef object pin(Graph graph, TensorMemory memory):
     cdef Export export = Export.__new__(Export)
     export.memory = memory
     export.owner = graph.native if memory.storage is None else memory.storage
+    if memory.original is not None:
+        export.owner = export.owner, pin(graph, memory.original)
     tfcy_add(&memory.place.exports, 1)
     return export
 
@@ -76,7 +79,9 @@ cdef Tensor handle_for(Session session, Graph graph, TensorMemory memory):
 cdef object copy_if_own(object value, Session session):
     """Copy a tensor of `session`, since a view of it would block the very call it is passed to."""
     if isinstance(value, Tensor) and session is not None and (<Tensor>value).session is session:
-        return value.read()
+        # An array would forget that these bits are floats.
+        is_narrow = (<Tensor>value).live_memory().element.is_narrow_float
+        return Tensor(value) if is_narrow else value.read()
     return value
 
 
@@ -107,8 +112,9 @@ cdef class Tensor:
     """A tensor of an interpreter, or a standalone one that owns aligned, padded memory.
 
     ``memoryview(t)``, ``np.asarray(t)``, DLPack and Cython's typed memoryviews all view it with no
-    copy. A view stays safe for as long as it lives. The handle itself goes stale when its
-    interpreter re-plans memory or closes, and then every member raises `StaleTensorError`.
+    copy, except that DLPack copies a constant. A view stays safe for as long as it lives. The
+    handle itself goes stale when its interpreter re-plans memory or closes, and then every member
+    raises `StaleTensorError`.
 
     Parameters
     ----------
@@ -116,7 +122,7 @@ cdef class Tensor:
         Copied. ``bytes`` is one string; see `frombytes` for raw data.
     dtype : dtype or str, optional
         Inferred as NumPy would. A typed buffer is never cast. Also takes "string", "int4",
-        "uint4", "int2" and "bfloat16".
+        "uint4", "int2", "bfloat16", "float8_e4m3fn" and "float8_e5m2".
     shape : sequence of int, optional
         A shape of the same size to give the values.
     quantization : Quantization, optional
@@ -307,8 +313,36 @@ cdef class Tensor:
             values = self.read()
         return np.array(values, dtype) if copy else np.asarray(values, dtype)
 
-    def __dlpack__(self, **options):
-        return np.asarray(memoryview(self)).__dlpack__(**options)
+    def __dlpack__(self, *, stream=None, max_version=None, dl_device=None, copy=None):
+        """Export a view, or a copy where a consumer could write to what it must not."""
+        from tflite_cy._arrays import dlpack
+
+        cdef TensorMemory memory = self.live_memory()
+        if stream is not None or dl_device not in (None, (1, 0)):
+            raise BufferError(f"{memory.label} is on the CPU, and has no stream or other device")
+        values = np.asarray(memoryview(self))
+        is_versioned = max_version is not None and max_version[0] >= 1
+        reason = None
+        if self._holds_weights():
+            reason = "is part of the model, and some libraries ignore the read-only flag"
+        elif not (values.flags.writeable or is_versioned):
+            reason = "is read-only, which DLPack before 1.0 cannot say"
+        if reason and copy is False:
+            raise BufferError(f"{memory.label} {reason}. Leave out copy=False.")
+        return dlpack.export(values, memory.element, is_versioned, copy or reason is not None)
+
+    def _holds_weights(self):
+        """Whether it is a constant, or was computed once from constants."""
+        if not self.readonly:
+            return False
+        cdef TensorMemory memory = self.acquire(NEED_SHAPE)
+        try:
+            kind = self.graph.native.memory_kind(self.graph.index, memory.place.index)
+        finally:
+            self.release()
+        return kind not in (MEMORY_ARENA, MEMORY_CUSTOM, MEMORY_DYNAMIC) and (
+            memory.role == CONSTANT or not self.graph.layout.tensors[memory.place.index].is_variable
+        )
 
     def __dlpack_device__(self):
         self.live_memory()
@@ -337,7 +371,8 @@ cdef class Tensor:
             raise DTypeError(f"{memory.label} is in native byte order, and {dtype} is not")
         if wanted is not memory.element and wanted.name != memory.dtype.name:
             raise DTypeError(f"{memory.label} is {memory.element.name}, not {wanted.name}")
-        return np.asarray(memoryview(self))
+        values = np.asarray(memoryview(self))
+        return values if is_own_name or not is_extension(np.dtype(dtype)) else values.view(dtype)
 
     def write(self, values):
         """Copy in a buffer of the same type, raw bytes, or Python values that fit.
@@ -406,13 +441,8 @@ cdef class Tensor:
         return self.load(True, out)
 
     cdef object load(self, bint real, object out):
-        cdef Transfer trial
         cdef TensorMemory memory = self.live_memory()
-        target = out
-        if out is not None and not memory.set_target(&trial, out, real):
-            from tflite_cy._arrays.coerce import writable_array
-
-            target = writable_array(out, memory.result_dtype(real), f"out for {memory.label}")
+        target = None if out is None else memory.target_array(out, real)
         memory = self.acquire(NEED_DATA)
         try:
             values = memory.read(real, target)
