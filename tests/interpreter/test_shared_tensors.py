@@ -185,6 +185,17 @@ def test_state_cannot_share_its_tensor_with_another_input(order):
     assert_same([net.run(A), net.run(B)][1], A + B)
 
 
+@pytest.mark.parametrize("call", ["run", "predict", "run_batch"])
+def test_out_cannot_replace_the_state(call):
+    net, state = tfl.Interpreter(toy.explicit_state(), feedback={1: 1}), zeros(1, 2)
+    net.bind_input("state", state)
+    net.run(A)
+    for out in (state, np.asarray(state)):
+        with pytest.raises(tfl.ShapeError, match="out for 'y' overlaps"):
+            getattr(net, call)(B, out=out)
+    assert_same(net.run(B), 2 * (A + B))
+
+
 @pytest.fixture
 def combine():
     return tfl.Interpreter(toy.two_signatures((1, 2)))

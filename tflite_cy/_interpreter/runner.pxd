@@ -41,6 +41,7 @@ cdef class Runner:
     cdef object conflict(self, Py_ssize_t first, Py_ssize_t second, str note)
     cdef int execute(self, tuple sources, tuple targets, bint real) except -1
     cdef int check_targets(self, tuple targets, str note) except -1
+    cdef bint lies_in_state(self, object target) except -1
     cdef object result(self, Py_ssize_t position, tuple targets, bint real)
     cdef list results(self, tuple targets, bint real)
     cpdef object _packaged(self, object results)

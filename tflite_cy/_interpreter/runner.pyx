@@ -20,6 +20,7 @@ from tflite_cy._runtime.tensor_memory cimport (
     payload_of,
     stored_bytes,
 )
+from tflite_cy._session.feedback cimport Feedback
 from tflite_cy._tensor.tensor cimport Tensor, copy_if_own, handle_for
 
 from .overlap cimport first_overlap, reaches
@@ -272,6 +273,8 @@ cdef class Runner:
             session.ready(graph)
             if out is None:
                 out = target.new_result(decodes)
+            elif graph.feedback is not None and self.lies_in_state(out):
+                return None
             if not target.set_target(&outward, out, decodes):
                 return None
             target.check_out_shape(<cnp.ndarray>out, "")
@@ -375,7 +378,7 @@ cdef class Runner:
         targets = tuple([np.asarray(target) for target in self.targets_for(given, real)])
         for name, target in zip(self._result_names.names, targets):
             is_one_copy = len(targets) == 1 and target.shape[:1] == (1,)
-            if not is_one_copy and self._lies_in_tensor(target):
+            if (self._session.is_stateful or not is_one_copy) and self._lies_in_tensor(target):
                 raise ShapeError(
                     f"out for {name!r} overlaps a tensor that the model is bound to or owns, "
                     "which each row overwrites. Give it an array of its own."
@@ -493,7 +496,21 @@ cdef class Runner:
             (<TensorMemory>self._results[position]).check_out_shape(
                 <cnp.ndarray>targets[position], note
             )
+            if self._graph.feedback is not None and self.lies_in_state(targets[position]):
+                raise ShapeError(
+                    f"out for {self._result_names.names[position]!r} overlaps a fed input, so the "
+                    f"result would replace the state{note}"
+                )
         return 0
+
+    cdef bint lies_in_state(self, object target) except -1:
+        """Whether `target` is an array over a fed input. There must be feedback."""
+        cdef Feedback feedback = self._graph.feedback
+        cdef int position
+        for position in range(feedback.count if cnp.PyArray_Check(target) else 0):
+            if reaches(<cnp.ndarray>target, feedback.links[position].target):
+                return True
+        return False
 
     cdef object result(self, Py_ssize_t position, tuple targets, bint real):
         cdef TensorMemory memory = <TensorMemory>self._results[position]
