@@ -205,6 +205,23 @@ def test_strings_can_be_set_before_allocation(api):
         net.set_tensor(0, np.zeros(3))
 
 
+@pytest.mark.parametrize("data", [b"\7\0\1\0\0\0", b"\0\0"])
+def test_a_scalar_string_keeps_its_trailing_zeros(api, data):
+    model = mb.ModelBuilder()
+    model.main.outputs.append(model.main.input("x", "string"))
+    model.signature("run", model.main)
+    net = api.Interpreter(model_content=model.build())
+    net.set_tensor(0, np.array(data))
+    net.allocate_tensors()
+    assert run(net, np.array(data)).item() == data
+    assert net.get_signature_runner()(x=np.array(data))["x"].item() == data
+
+
+def test_the_padding_of_several_fixed_width_strings_is_dropped(ready):
+    words = np.array([b"a", b"b\0c"])
+    assert run(ready(toy.identity("string", [2])), words).tolist() == [b"a", b"b\0c"]
+
+
 def test_bad_indices(ready):
     net = ready(toy.identity())
     for index in (-1, 1):

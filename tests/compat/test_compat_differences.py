@@ -76,6 +76,22 @@ def test_unusual_values():
         ready(toy.accumulator()).get_tensor(2)
 
 
+@pytest.mark.parametrize(
+    ("value", "stored"),
+    [
+        (b"a\0", b"a\0"),
+        (b"", b""),
+        (np.bytes_(b"a\0"), b"a\0"),
+        (np.array(b"a\0", object), b"a\0"),
+        (np.array("é"), "é".encode()),
+    ],
+)
+def test_scalar_strings_that_the_official_binding_refuses_or_garbles(value, stored):
+    net = ready(toy.identity("string", []))
+    net.set_tensor(0, value)
+    assert net.get_tensor(0).item() == stored
+
+
 def test_a_dynamic_graph_has_results_only_after_an_invoke():
     model = mb.ModelBuilder()
     g = model.main

@@ -78,3 +78,92 @@ def test_both_runtimes_work_in_one_process(step):
                 assert (net.get_tensor(4) == expected).all()
         """
     )
+
+
+def test_defaults_reach_code_that_passes_no_options():
+    run_script(
+        """
+        import numpy as np, pytest
+        from support import toy_models as toy
+        from tflite_cy import compat
+
+        compat.install(experimental_preserve_all_tensors=True)
+        compat.install(num_threads=2)
+        compat.install()
+        from tflite_runtime.interpreter import Interpreter, InterpreterWithCustomOps
+
+        def hidden(net):
+            net.allocate_tensors()
+            net.invoke()
+            return net.get_tensor(3)[0]
+
+        for create in (Interpreter, InterpreterWithCustomOps):
+            assert (hidden(create(model_content=toy.dense())) == toy.DENSE_BIAS).all()
+        with pytest.raises(ValueError, match="Tensor data is null"):
+            hidden(Interpreter(model_content=toy.dense(), experimental_preserve_all_tensors=False))
+        """
+    )
+
+
+def test_a_bad_default_changes_nothing():
+    run_script(
+        """
+        import inspect, sys, pytest
+        from tflite_cy import compat
+
+        before = inspect.signature(compat.Interpreter), list(sys.meta_path)
+        for error, phrase, bad in [
+            (TypeError, "no default for 'threads'.*num_threads", {"threads": 2}),
+            (TypeError, "no default for 'model_path'", {"model_path": "m"}),
+            (ValueError, "num_threads", {"num_threads": 0}),
+            (ValueError, "resolver", {"experimental_op_resolver_type": 1}),
+            (ValueError, "delegate", {"experimental_delegates": [1]}),
+            (NotImplementedError, "C API", {"experimental_disable_delegate_clustering": True}),
+        ]:
+            with pytest.raises(error, match=phrase):
+                compat.install(experimental_preserve_all_tensors=True, **bad)
+        assert before == (inspect.signature(compat.Interpreter), sys.meta_path)
+        """
+    )
+
+
+TENSORFLOW = """
+import sys
+from tflite_cy import compat
+
+modules = set(sys.modules)
+compat.install()
+assert "tensorflow" not in sys.modules.keys() - modules
+compat.install(tensorflow=True)
+compat.install(tensorflow=True)
+import tensorflow as tf, tensorflow.lite
+from tensorflow import lite
+from tensorflow.lite.python.interpreter import Interpreter, load_delegate
+
+assert tf.lite.Interpreter is lite.Interpreter is Interpreter is compat.Interpreter
+assert tf.lite.experimental.load_delegate is load_delegate is compat.load_delegate
+assert tf.lite.experimental.OpResolverType is compat.OpResolverType
+"""
+
+
+def test_tf_lite_with_or_without_tensorflow():
+    run_script(TENSORFLOW + "assert tf.__version__")
+
+
+@pytest.mark.tensorflow
+@pytest.mark.parametrize("first", ["", "import tensorflow"])
+def test_tensorflow_still_converts_and_calibrates(first):
+    last = """
+import numpy as np
+
+assert tf.compat.v1.lite.Interpreter is compat.Interpreter
+twice = tf.function(lambda x: x + x, input_signature=[tf.TensorSpec([2])])
+converter = tf.lite.TFLiteConverter.from_concrete_functions([twice.get_concrete_function()], twice)
+x = np.array([-1, 1], np.float32)
+converter.optimizations = [tf.lite.Optimize.DEFAULT]
+converter.representative_dataset = lambda: [[x]]
+net = tf.lite.Interpreter(model_content=converter.convert())
+(y,) = net.get_signature_runner()(x=x).values()
+assert np.allclose(y, 2 * x, atol=0.05)
+"""
+    run_script(first + TENSORFLOW + last, timeout=280)

@@ -42,7 +42,7 @@ def with_extra_outputs(buffer: memoryview, indices: Iterable[int]) -> memoryview
     # Whole alignment units, so that data which has to move stays aligned.
     gap = (len(vector) // ALIGNMENT + 2) * ALIGNMENT
     # Too far out, the vector goes between the flatbuffer and the appended data instead.
-    moved = _appended_offsets(model) if len(buffer) + gap > _FLATBUFFER_LIMIT else {}
+    moved = appended_offsets(model) if len(buffer) + gap > _FLATBUFFER_LIMIT else {}
     split = min(moved.values(), default=len(buffer))
     field = graph.field_position(SubgraphField.OUTPUTS)
     if split + gap > _FLATBUFFER_LIMIT or max([field + 4, *(at + 8 for at in moved)]) > split:
@@ -59,7 +59,7 @@ def with_extra_outputs(buffer: memoryview, indices: Iterable[int]) -> memoryview
     return copy.toreadonly()
 
 
-def _appended_offsets(model: Table) -> dict[int, int]:
+def appended_offsets(model: Table) -> dict[int, int]:
     """Map the position of each field that points past the flatbuffer to its value."""
     fields = [(table, BufferField.OFFSET) for table in model.tables(ModelField.BUFFERS)]
     for graph in model.tables(ModelField.SUBGRAPHS):

@@ -3,7 +3,7 @@
 cimport cython
 cimport numpy as cnp
 
-from tflite_cy._runtime.tensor_memory cimport TensorMemory
+from tflite_cy._runtime.tensor_memory cimport CONSTANT, TensorMemory
 from tflite_cy._session.graph cimport Graph
 from tflite_cy._session.session cimport Session
 
@@ -18,16 +18,17 @@ cdef class InterpreterBase:
     cdef Session session
     cdef Subgraph main
     cdef list subgraphs
-    cdef bint preserves_all
+    cdef dict bodies            # see `Preserved`
+    cdef long long invokes
     cdef readonly bint _has_allocated
 
-    def _attach(self, Session session not None, bint preserves_all):
+    def _attach(self, Session session not None, dict bodies not None):
         cdef list subgraphs = [None] * len(session.native.layout.subgraphs)
         with cython.critical_section(self):
             if self.subgraphs is not None:
                 raise TypeError("an Interpreter cannot be initialised twice")
             self.subgraphs = subgraphs
-        self.preserves_all = preserves_all
+        self.bodies = bodies
         self.main = self.subgraphs[0] = new_subgraph(session, 0)
         self.session = session
 
@@ -36,21 +37,42 @@ cdef class InterpreterBase:
             raise ValueError("Interpreter was not initialized.")
         return self.session.enter()
 
+    cdef inline int enter_to_write(self) except -1:
+        if self.session is None or not self.main.guard.is_invoking:
+            return self.enter()
+        self.session.enter()
+        try:
+            return self.main.guard.note_overlap()
+        except BaseException:
+            self.session.leave()
+            raise
+
     cdef Subgraph subgraph(self, object key):
         cdef Py_ssize_t index = checked_index(key, len(self.subgraphs), "subgraph")
         cdef Subgraph subgraph = self.subgraphs[index]
         if subgraph is None:
             self.subgraphs[index] = subgraph = new_subgraph(self.session, index)
-            # Only the main graph's tensors are kept, and an overwritten one would mislead.
-            subgraph.hides_inner = self.preserves_all
         return subgraph
+
+    cdef tuple locate_inlined(self, Subgraph body, TensorMemory memory):
+        """Give the graph that last ran a body's nodes, and its tensor for one of the body's."""
+        cdef Subgraph host = None, candidate
+        if memory.role == CONSTANT or body.graph.index not in self.bodies:
+            return body, memory
+        hosts = self.bodies[body.graph.index]
+        for index in hosts:
+            candidate = self.subgraph(index)
+            if host is None or candidate.invoked_at > host.invoked_at:
+                host = candidate
+        return host, host.graph.memory(hosts[host.graph.index][memory.place.index])
 
     def _shape_of(self, tensor_index, subgraph_index):
         cdef Subgraph subgraph
         self.enter()
         try:
             subgraph = self.subgraph(subgraph_index)
-            return subgraph.shape_of(subgraph.memory(tensor_index))
+            subgraph, memory = self.locate_inlined(subgraph, subgraph.memory(tensor_index))
+            return subgraph.shape_of(memory)
         finally:
             self.session.leave()
 
@@ -76,7 +98,7 @@ cdef class InterpreterBase:
     def set_tensor(self, tensor_index, value):
         """Copy `value`, of exactly the tensor's type and shape, into it."""
         cdef TensorMemory memory
-        self.enter()
+        self.enter_to_write()
         try:
             memory = self.main.memory(tensor_index)
             if memory.takes_directly(value, False):
@@ -93,22 +115,31 @@ cdef class InterpreterBase:
 
     def invoke(self):
         """Run the main graph, without the GIL. Refused while a view lives."""
-        self.enter()
+        self.enter_to_write()
         try:
             self.main.refuse_views()
+            self.main.guard.before_invoke(self.main.memories)
             if not self.main.is_ready():
                 raise RuntimeError(_messages.NOT_READY)
+            self.main.guard.begin_round()
+            self.main.guard.is_invoking = True
+            self.invokes = self.main.invoked_at = self.invokes + 1
             self.main.invoke()
         finally:
+            self.main.guard.is_invoking = False
             self.session.leave()
 
     def get_tensor(self, tensor_index, subgraph_index=0):
         """Give a writable copy of a tensor, or a NumPy scalar if its rank is 0."""
         cdef Subgraph subgraph
+        cdef TensorMemory memory
         self.enter()
         try:
             subgraph = self.subgraph(subgraph_index)
-            return subgraph.read(subgraph.memory(tensor_index))
+            memory = subgraph.memory(tensor_index)
+            if subgraph is not self.main:
+                subgraph, memory = self.locate_inlined(subgraph, memory)
+            return subgraph.read(memory)
         finally:
             self.session.leave()
 
@@ -190,6 +221,8 @@ cdef class SignatureCall:
         cdef dict results = {}
         subgraph.session.enter()
         try:
+            if subgraph.viewed:
+                subgraph.guard.check_views()
             if not self.fits(arrays):
                 self.fit(arrays)
             elif not subgraph.graph.is_static:
@@ -198,6 +231,8 @@ cdef class SignatureCall:
                 subgraph.write(
                     <TensorMemory>self.input_memories[position], <cnp.ndarray>arrays[position]
                 )
+            subgraph.guard.begin_round()
+            self.interpreter.invokes = subgraph.invoked_at = self.interpreter.invokes + 1
             subgraph.invoke()
             for position in range(len(self.output_memories)):
                 values = subgraph.read(<TensorMemory>self.output_memories[position])

@@ -16,7 +16,6 @@ from tflite_cy._interpreter.interpreter import find_signature
 from tflite_cy._library.library import Library
 from tflite_cy._model.model import Model
 from tflite_cy._runtime.threads import MAX_THREADS
-from tflite_cy._schema.op_traits import XNNPACK_ONLY, unpacked_weights
 from tflite_cy._session.build import InterpreterBuilder
 from tflite_cy._session.options import Options, checked_delegate
 from tflite_cy._session.session import Session
@@ -33,7 +32,6 @@ if TYPE_CHECKING:
 
     from tflite_cy._ops.base import Delegate
     from tflite_cy._ops.plugin import Plugin
-    from tflite_cy._schema.description import Layout
 
 Details = dict[str, Any]
 
@@ -65,7 +63,7 @@ class Interpreter(InterpreterBase):
         One by default.
     experimental_op_resolver_type : OpResolverType
     experimental_preserve_all_tensors : bool
-        Keep every tensor of the main graph readable after `invoke`.
+        Keep every tensor of the main graph, of signatures and of composites' bodies readable.
     experimental_default_delegate_latest_features : bool
         Use XNNPACK, with its newest operators.
     experimental_compress_quantization_zero_points : bool
@@ -91,13 +89,11 @@ experimental_force_delegate_node_profiling : bool
         experimental_disable_delegate_node_fusion: bool = False,
         experimental_force_delegate_node_profiling: bool = False,
     ) -> None:
-        for option, is_set in (
-            ("disable_delegate_clustering", experimental_disable_delegate_clustering),
-            ("disable_delegate_node_fusion", experimental_disable_delegate_node_fusion),
-            ("force_delegate_node_profiling", experimental_force_delegate_node_profiling),
-        ):
-            if is_set:
-                raise NotImplementedError(f"the TFLite C API has no experimental_{option}")
+        _refuse_unavailable(
+            experimental_disable_delegate_clustering=experimental_disable_delegate_clustering,
+            experimental_disable_delegate_node_fusion=experimental_disable_delegate_node_fusion,
+            experimental_force_delegate_node_profiling=experimental_force_delegate_node_profiling,
+        )
         latest = bool(experimental_default_delegate_latest_features)
         wants_xnnpack = _wants_xnnpack(experimental_op_resolver_type) or latest
         threads = _thread_count(num_threads)
@@ -106,15 +102,21 @@ experimental_force_delegate_node_profiling : bool
             num_threads=threads,
             xnnpack=None if wants_xnnpack else False,
             delegates=tuple(map(checked_delegate, experimental_delegates or ())),
-            keep=_computed_tensors(model._layout) if experimental_preserve_all_tensors else (),
         )
         builder = InterpreterBuilder.of(model, options)._replace(latest_operators=latest)
+        bodies: dict[int, dict[int, list[int]]] = {}
+        if experimental_preserve_all_tensors:
+            from ._preserve import preserve_all
+
+            program, bodies, allows_xnnpack = preserve_all(model._program)
+            builder = builder if allows_xnnpack else builder.changed(xnnpack=False)
+            builder = builder._replace(program=program)
         try:
             # As in the official binding, resource variables outlast a resize and a failed invoke.
             session = Session(builder, guards_state=False)
         except DelegateError as error:
             raise RuntimeError(str(error)) from error
-        self._attach(session, bool(experimental_preserve_all_tensors))
+        self._attach(session, bodies)
         # Mangled, because programs subclass this and name their own attributes freely.
         self.__session = session
         self.__layout = model._layout
@@ -241,16 +243,19 @@ experimental_force_delegate_node_profiling : bool
 
     def __nodes(self) -> list[tuple[str, Sequence[int], Sequence[int]]]:
         """The model's nodes, and then one for each partition that a delegate took."""
-        with self.__session as session:
-            if self.__steps is None:
-                self.__steps = steps_of(session, 0)
+        if self.__steps is None:
+            self.__steps = self.__session.locked(steps_of, 0)
         # The official binding applies XNNPACK only when it first allocates.
         hidden = (None,) if self._has_allocated else (None, "XNNPACK")
-        operators = self.__layout.subgraphs[0].operators
-        return [
-            *((node.name, node.inputs, node.outputs) for node in operators),
-            *(("DELEGATE", *step[1:]) for step in self.__steps if step.delegate not in hidden),
-        ]
+        graph = self.__layout.subgraphs[0]
+        nodes: list[tuple[str, Sequence[int], Sequence[int]]]
+        nodes = [(node.name, node.inputs, node.outputs) for node in graph.operators]
+        for delegate, *sides in self.__steps:
+            if delegate not in hidden:
+                # An inlined body's tensors have no number in this graph of the model.
+                inputs, outputs = ([at for at in side if at < len(graph.tensors)] for side in sides)
+                nodes.append(("DELEGATE", inputs, outputs))
+        return nodes
 
     def __describe_op(
         self, index: int, name: str, inputs: Sequence[int], outputs: Sequence[int]
@@ -322,6 +327,28 @@ class SignatureRunner(SignatureCall):
         }
 
 
+def set_defaults(given: dict[str, Any]) -> None:
+    """Change the defaults of `Interpreter`'s options, unless it would refuse one of them."""
+    init = Interpreter.__init__
+    names = init.__code__.co_varnames[1 : init.__code__.co_argcount]
+    options = [name for name in names if not name.startswith("model_")]
+    for name in given.keys() - options:
+        raise TypeError(f"install() has no default for {name!r}. The options are {options}.")
+    values = dict(zip(names, init.__defaults__ or (), strict=True)) | given
+    _refuse_unavailable(**values)
+    _wants_xnnpack(values["experimental_op_resolver_type"])
+    _thread_count(values["num_threads"])
+    if (delegates := values["experimental_delegates"]) is not None:
+        values["experimental_delegates"] = tuple(map(checked_delegate, delegates))
+    init.__defaults__ = tuple(values.values())
+
+
+def _refuse_unavailable(**options: object) -> None:
+    for name, is_set in options.items():
+        if name.startswith(("experimental_disable_", "experimental_force_")) and is_set:
+            raise NotImplementedError(f"the TFLite C API has no {name}")
+
+
 def _by_name(indices: dict[str, int]) -> dict[str, int]:
     return dict(sorted(indices.items()))
 
@@ -363,16 +390,6 @@ def _load(path: str | bytes | os.PathLike[str] | None, content: Buffer | None) -
         raise ValueError(f"Could not open '{source}'. {error.strerror}.") from error
     except ModelError as error:
         raise ValueError(f"The model is not a valid Flatbuffer buffer: {error}") from None
-
-
-def _computed_tensors(layout: Layout) -> tuple[int, ...]:
-    """The main graph's tensors that a node fills with readable values."""
-    graph = layout.subgraphs[0]
-    written = (graph.tensors[at] for node in graph.operators for at in node.outputs if at >= 0)
-    readable = {info.index for info in written if not info.element.is_opaque}
-    # Keeping those weights would turn XNNPACK off, and nothing else runs its custom ops.
-    needs_xnnpack = XNNPACK_ONLY.intersection(layout.custom_op_versions)
-    return tuple(readable - unpacked_weights(graph) if needs_xnnpack else readable)
 
 
 def _check_strict(index: int, shape: tuple[int, ...], declared: tuple[int, ...]) -> None:

@@ -22,9 +22,14 @@ NOT_READY = "Invoke called on model that is not ready. Call allocate_tensors() f
 UNALLOCATED = "Cannot set tensor: Tensor is unallocated. Try calling allocate_tensors() first"
 NO_DATA = "Tensor data is null. Run allocate_tensors() first"
 NOT_COMPUTED = f"{NO_DATA}, and then invoke(): a dynamic graph places its tensors while it runs."
+INTERRUPTED = "Tensor data is null: reading an inner tensor stopped halfway. Call invoke() again."
 NOT_KEPT = (
     f"{NO_DATA}. If you have, this is an inner tensor with no memory of its own: "
-    "experimental_preserve_all_tensors=True keeps those of the main graph."
+    "experimental_preserve_all_tensors=True keeps such tensors."
+)
+IN_CALLEE = (
+    "Tensor data is null: the runtime frees a subgraph's memory after the node that calls it. "
+    "experimental_preserve_all_tensors=True keeps that of a plain composite, not of WHILE or IF."
 )
 
 _DROP_XNNPACK = (
@@ -39,6 +44,13 @@ _ADVICE = {
     "Edge TPU": "Pass experimental_delegates=[load_delegate('libedgetpu.so.1')].",
     "custom": "tflite_cy.Interpreter takes an implementation in Python, as custom_ops=.",
 }
+
+
+def race(deed: str) -> RuntimeError:
+    return RuntimeError(
+        f"Another thread {deed}: threads are sharing this interpreter. Hold one lock from "
+        "set_tensor() to the last get_tensor(), or give each thread its own interpreter."
+    )
 
 
 def invalid_index(kind: str, index: int, count: int) -> ValueError:

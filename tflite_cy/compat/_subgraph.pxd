@@ -4,18 +4,23 @@ from tflite_cy._runtime.tensor_memory cimport TensorMemory
 from tflite_cy._session.graph cimport Graph
 from tflite_cy._session.session cimport Session
 
+from ._race_guard cimport RaceGuard
+
 
 cdef class Subgraph:
     cdef Session session
     cdef Graph graph
+    cdef RaceGuard guard
     cdef list memories          # by tensor index; None until it is asked for
     cdef dict requested         # the shapes that wait, by tensor index
-    cdef dict early_strings     # strings that were set before the allocation, by memory
+    cdef dict early_strings     # packed strings that were set before the allocation, by memory
     cdef list viewed            # those that have had a view
     cdef dict placed            # the inner tensors that have memory under `placed_by`
     cdef list placed_by
-    cdef bint hides_inner
+    cdef long long invoked_at   # how many invokes its interpreter had made by its last
+    cdef bint is_called         # by a node of another subgraph
     cdef bint can_repeat        # nothing was set since the last invoke
+    cdef bint is_repeating      # the last invoke's results are gone, until it has been repeated
 
     cdef TensorMemory memory(self, object key)
     cdef tuple shape_of(self, TensorMemory memory)

@@ -40,6 +40,9 @@ cdef cnp.ndarray staged(TensorMemory memory, object value):
     array = np.asarray(value)
     if memory.place.affine.type == STRING:
         is_right = array.dtype.kind in "OSUT"
+        if array.ndim == 0 and array.dtype.kind == "S" and not isinstance(value, bytes):
+            # Alone, fixed-width bytes have no padding. In a longer array they may have.
+            value = array.tobytes()
         # NumPy's own string types would drop the trailing NULs of a list's items.
         array = np.array(value, object) if is_right else array
     else:
@@ -87,7 +90,7 @@ cdef class Subgraph:
     cdef int request(self, TensorMemory memory, tuple shape) except -1:
         """Only an input's shape counts. Programs resize outputs too, which planning overrules."""
         if shape == self.shape_of(memory):
-            return 0
+            return self.guard.note_resize(memory, shape, False)
         if memory.role == CONSTANT:
             raise RuntimeError(f"Attempting to resize a fixed-size tensor: {memory.label}")
         if memory.role != INPUT and self.is_variable(memory):
@@ -96,6 +99,7 @@ cdef class Subgraph:
             checked_shape(shape, memory.place.bits, memory.label, self.graph.native.uses_xnnpack)
         except ShapeError as error:
             raise _messages.planning_error(error) from None
+        self.guard.note_resize(memory, shape, True)
         self.requested[memory.place.index] = shape
         self.early_strings.pop(memory, None)
         return 0
@@ -105,14 +109,15 @@ cdef class Subgraph:
         shapes = {
             at: shape for at, shape in self.requested.items() if self.memory(at).role == INPUT
         }
+        self.guard.note_allocation()
         try:
             self.session.resize(self.graph, shapes, "allocate_tensors()")
         except (AllocationError, ShapeError) as error:
             raise _messages.planning_error(error) from error.__cause__
         self.requested.clear()
         while self.early_strings:
-            memory, array = self.early_strings.popitem()
-            self.write(memory, array)
+            memory, packed = self.early_strings.popitem()
+            self.graph.store_strings(memory, packed)
         return 0
 
     cdef int invoke(self) except -1:
@@ -121,7 +126,7 @@ cdef class Subgraph:
         self.session.ready(graph)
         with nogil:
             status = graph.step(False)
-        self.can_repeat = True
+        self.can_repeat, self.is_repeating = True, False
         return self.session.finish(graph, status)
 
     cdef bint is_variable(self, TensorMemory memory) except -1:
@@ -151,6 +156,7 @@ cdef class Subgraph:
             return False
         if builder.model.is_stateful or builder.options.delegates or len(self.session.graphs) > 1:
             return False
+        self.is_repeating = True
         self.session.reconfigure(builder._replace(level=False), "reading an inner tensor")
         self.invoke()
         return True
@@ -161,16 +167,20 @@ cdef class Subgraph:
         if not memory.is_plain and memory.element.is_opaque:
             return f"{memory.label} is a {memory.element.name}, which has no readable values"
         if memory.role != CONSTANT:
+            if not graph.is_allocated and self.is_called:
+                return _messages.IN_CALLEE
             if not graph.is_allocated or (self.requested and memory.place.index in self.requested):
                 return _messages.NO_DATA
             if memory.role != INPUT and not (memory.role == INNER and self.is_variable(memory)):
                 if not graph.is_static and not graph.has_results:
                     return _messages.NOT_COMPUTED
+                if self.is_repeating and not graph.has_results:
+                    return _messages.INTERRUPTED
                 if memory.role == INNER:
                     if self.placed_by is not graph.native.plans:
                         self.placed = placed_tensors(self.session, graph.index)
                         self.placed_by = graph.native.plans
-                    if self.hides_inner or memory.place.index not in self.placed:
+                    if memory.place.index not in self.placed:
                         return _messages.NOT_KEPT
                     if self.is_overwritten(memory.place.index):
                         if not self.repeat_unoptimized():
@@ -198,10 +208,13 @@ cdef class Subgraph:
             cnp.PyArray_NDIM(array), cnp.PyArray_DIMS(array)
         ):
             given, wanted = (<object>array).shape, self.shape_of(memory)
-            if given != wanted:
-                raise _messages.wrong_shape(memory.place.index, given, wanted)
-            if not (is_string and memory.role == INPUT):
+            if given != wanted or not (is_string and memory.role == INPUT):
+                self.guard.check_shape(memory, given)
+                if given != wanted:
+                    raise _messages.wrong_shape(memory.place.index, given, wanted)
                 raise ValueError(_messages.UNALLOCATED)
+            array = encode(array, memory.element)
+            self.guard.before_set(memory)
             self.early_strings[memory] = array
             return 0
         if not self.is_writable(memory):
@@ -209,10 +222,13 @@ cdef class Subgraph:
         if not memory.is_plain:
             array = encode(array, memory.element)
             if is_string:
+                self.guard.before_set(memory)
+                self.early_strings.pop(memory, None)
                 return self.graph.store_strings(memory, array)
         cdef char *source = cnp.PyArray_BYTES(array)
         if cnp.PyArray_NBYTES(array) != memory.place.nbytes:
             raise ValueError("Cannot set tensor: another thread changed the array's type")
+        self.guard.before_set(memory)
         if memory.place.nbytes < LARGE_COPY:
             memmove(memory.place.data, source, memory.place.nbytes)
         else:
@@ -221,6 +237,7 @@ cdef class Subgraph:
         return 0
 
     cdef object read(self, TensorMemory memory):
+        self.guard.before_read(memory)
         cdef str problem = self.find_data(memory)
         if problem is None:
             return presented(memory, memory.read(False, None))
@@ -235,12 +252,15 @@ cdef class Subgraph:
     cdef object view(self, TensorMemory memory):
         cdef str problem = self.find_data(memory)
         if problem is not None:
+            # Another thread may be the cause.
+            self.guard.before_read(memory)
             raise ValueError(problem)
         if not memory.is_plain:
             raise ValueError(
                 f"{memory.label} is {memory.element.name}, which cannot be viewed as an array. "
                 "Use get_tensor() and set_tensor()."
             )
+        self.guard.note_view(memory)
         cdef cnp.ndarray array = cnp.PyArray_SimpleNewFromData(
             memory.place.ndim, memory.place.dims, memory.dtype.type_num, memory.place.data
         )
@@ -261,6 +281,10 @@ cdef object presented(TensorMemory memory, object array):
 cdef Subgraph new_subgraph(Session session, int index):
     cdef Subgraph subgraph = Subgraph.__new__(Subgraph)
     subgraph.session, subgraph.graph = session, session.graph(index)
-    subgraph.memories = [None] * len(subgraph.graph.layout.tensors)
+    subgraph.guard = RaceGuard(subgraph.graph)
+    graphs = session.builder.model._layout.subgraphs
+    # Tensors that a rewrite added are not the caller's to ask for.
+    subgraph.memories = [None] * len(graphs[index].tensors)
+    subgraph.is_called = index != 0 and any([index in graph.callees for graph in graphs])
     subgraph.requested, subgraph.early_strings, subgraph.viewed = {}, {}, []
     return subgraph

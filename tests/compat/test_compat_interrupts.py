@@ -1,0 +1,70 @@
+"""Ctrl-C at seeded random moments of `compat`'s calls leaves the interpreter usable."""
+
+import pytest
+from support.processes import LONG, run_script
+
+SCRIPT = """
+import random, signal, sys, time
+from concurrent.futures import ThreadPoolExecutor
+import numpy as np
+from support import toy_models as toy
+from tflite_cy import compat
+
+def create(model, **options):
+    return compat.Interpreter(model_content=model, **options)
+
+def frames(net, size):
+    x = np.full((size, 4), size, np.float32)
+    net.resize_tensor_input(0, x.shape)
+    net.allocate_tensors()
+    net.set_tensor(0, x[::-1])
+    net.invoke()
+    hidden = x @ toy.DENSE_WEIGHTS.T + toy.DENSE_BIAS
+    assert np.array_equal(net.tensor(4)(), np.maximum(hidden, 0))
+    assert np.array_equal(net.get_tensor(3), hidden)
+
+def signatures(net, size):
+    x = np.full(size, size, np.float32)
+    assert np.array_equal(net.get_signature_runner("scale")(x=x)["y"], 3 * x)
+    assert np.array_equal(net.get_signature_runner("combine")(x=x, a=x)["sum"], 2 * x)
+
+def strings(net, size):
+    net.resize_tensor_input(0, [size])
+    net.set_tensor(0, [str(size)] * size)
+    net.allocate_tensors()
+    net.set_tensor(1, np.array([0, size - 1], np.int32))
+    net.invoke()
+    assert net.get_tensor(2).tolist() == [b"%d" % size] * 2
+
+def details(net, size):
+    assert net._get_ops_details()[1]["op_name"] == "RELU"
+    assert len(net.get_tensor_details()) == 5
+
+work = globals()[sys.argv[1]]
+model = {signatures: toy.two_signatures, strings: toy.string_gather}.get(work, toy.dense)()
+new = lambda: create(model, experimental_preserve_all_tensors=work is frames)
+
+def interrupt(*_):
+    raise KeyboardInterrupt
+
+signal.signal(signal.SIGALRM, interrupt)
+chance, other, interrupts = random.Random(0), ThreadPoolExecutor(1), 0
+work(new(), 2)
+while interrupts < int(sys.argv[2]):
+    net = new()
+    for _ in range(3):
+        try:
+            signal.setitimer(signal.ITIMER_REAL, 10 ** chance.uniform(-5.5, -3))
+            while True:
+                work(net, chance.randint(1, 40))
+        except KeyboardInterrupt:
+            interrupts += 1
+        # Another thread would wait for ever for a lock that was left taken.
+        other.submit(work, net, chance.randint(1, 40)).result()
+        work(net, 3)
+"""
+
+
+@pytest.mark.parametrize("work", ["frames", "signatures", "strings", "details"])
+def test_random_interrupts(work):
+    run_script(SCRIPT, work, 10_000 if LONG else 400)

@@ -1,0 +1,10 @@
+from typing import final
+
+from tflite_cy._session.graph import Graph
+
+@final
+class Caller: ...
+
+@final
+class RaceGuard:
+    def __init__(self, graph: Graph) -> None: ...
