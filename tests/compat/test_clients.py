@@ -1,10 +1,11 @@
-"""Real packages, unmodified, after `compat.install()`. They use the models in their own wheels."""
+"""Real packages, unmodified, after `compat.install()`. Most bring their own models."""
 
 import json
 import wave
 
 import numpy as np
 import pytest
+from support import model_builder as mb
 from support.processes import run_script
 
 pytestmark = pytest.mark.clients
@@ -46,6 +47,44 @@ frames = model.predict_clip(sys.argv[1])
 print(json.dumps({name: [float(frame[name]) for frame in frames] for name in frames[0]}))
 """
 
+BIRDNETLIB = """
+import json, sys
+from tflite_cy import compat
+
+compat.install(experimental_preserve_all_tensors=True)
+from birdnetlib import Recording
+from birdnetlib.analyzer import Analyzer
+
+recording = Recording(analyzer := Analyzer(), sys.argv[1])
+recording.extract_embeddings()
+assert type(analyzer.interpreter) is compat.Interpreter
+
+import tflite_cy
+
+index = analyzer.output_layer_index - 1
+net = tflite_cy.Interpreter(analyzer.model_path, keep=[index], xnnpack=False, optimize=False)
+net.run(recording.chunks[0].astype("float32"))
+print(json.dumps([recording.embeddings[0]["embeddings"], net.tensor(index).read()[0].tolist()]))
+"""
+
+QUANTIZER = """
+import json, sys
+import numpy as np
+
+if sys.argv[2] == "compat":
+    from tflite_cy import compat
+
+    compat.install()
+from litert_quantizer import quantizer, recipe
+
+tool = quantizer.Quantizer(sys.argv[1])
+tool.load_quantization_recipe(recipe.static_wi8_ai8())
+samples = [{"x": np.array([[1, -2, scale]], np.float32)} for scale in (3, 4)]
+ranges = tool.calibrate({"first": samples, "second": samples})
+assert tool.quantize(ranges).quantized_model
+print(json.dumps({name: [r["min"].item(), r["max"].item()] for name, r in ranges.items()}))
+"""
+
 
 def write_wav(path, samples, rate):
     with wave.open(str(path), "wb") as file:
@@ -80,3 +119,33 @@ def test_openwakeword_scores_as_on_the_official_binding(tmp_path):
         assert len(set(scores)) > len(scores) / 2
         # The scores are tiny, so only a relative tolerance tests anything.
         np.testing.assert_allclose(ours[name], scores, rtol=1e-3, atol=0, err_msg=name)
+
+
+def test_birdnetlib_gets_its_embeddings(tmp_path):
+    time = np.arange(3 * 48000) / 48000
+    song = 0.3 * np.sin(2 * np.pi * (3000 * time + 40 * np.sin(30 * time)))
+    song += np.random.default_rng(0).normal(0, 0.01, time.size)
+    embeddings, expected = result_of(BIRDNETLIB, write_wav(tmp_path / "song.wav", song, 48000))
+    assert len(embeddings) == 1024 and max(expected) > 0.5
+    np.testing.assert_allclose(embeddings, expected, atol=0.01)
+
+
+@pytest.mark.official
+def test_the_quantizer_calibrates_signatures_and_a_composite(tmp_path):
+    model, shape = mb.ModelBuilder(), [1, 3]
+    first, second, body = model.main, model.subgraph("second"), model.subgraph("body")
+    for g in (first, second, body):
+        x, square = g.input(f"{g.name}_x", shape=shape), g.tensor(f"{g.name}_square", shape=shape)
+        g.op("MUL", [x, x], [square])
+        y = g.output(f"{g.name}_y", shape=shape)
+        if g is second:
+            # The quantizer looks into composites of this name.
+            g.op("STABLEHLO_COMPOSITE", [square], [y], name="odml.npu_call", decomposition=body)
+        else:
+            g.op("ADD", [square, x], [y])
+    for key, g in (("first", first), ("second", second)):
+        model.signature(key, g, inputs={"x": 0})
+    (path := tmp_path / "model.tflite").write_bytes(model.build())
+    ours, theirs = (result_of(QUANTIZER, path, api) for api in ("compat", "official"))
+    assert ours == theirs
+    assert 81 < ours["body_square"][1] <= 256

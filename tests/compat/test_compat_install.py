@@ -163,7 +163,9 @@ x = np.array([-1, 1], np.float32)
 converter.optimizations = [tf.lite.Optimize.DEFAULT]
 converter.representative_dataset = lambda: [[x]]
 net = tf.lite.Interpreter(model_content=converter.convert())
-(y,) = net.get_signature_runner()(x=x).values()
-assert np.allclose(y, 2 * x, atol=0.05)
+net.allocate_tensors()
+net.set_tensor(net.get_input_details()[0]["index"], x)
+net.invoke()
+assert np.allclose(net.get_tensor(net.get_output_details()[0]["index"]), 2 * x, atol=0.05)
 """
     run_script(first + TENSORFLOW + last, timeout=280)

@@ -3,16 +3,24 @@
 import pytest
 from support.processes import LONG, run_script
 
-SCRIPT = """
-import random, signal, sys, time
+PRELUDE = """
+import random, signal, sys
 from concurrent.futures import ThreadPoolExecutor
 import numpy as np
-from support import toy_models as toy
+from support import model_builder as mb, toy_models as toy
 from tflite_cy import compat
 
-def create(model, **options):
-    return compat.Interpreter(model_content=model, **options)
+def interrupt(*_):
+    raise KeyboardInterrupt
 
+def start_timer():
+    signal.setitimer(signal.ITIMER_REAL, 10 ** chance.uniform(-5.5, -2.7))
+
+signal.signal(signal.SIGALRM, interrupt)
+chance = random.Random(0)
+"""
+
+CALLS = """
 def frames(net, size):
     x = np.full((size, 4), size, np.float32)
     net.resize_tensor_input(0, x.shape)
@@ -42,19 +50,14 @@ def details(net, size):
 
 work = globals()[sys.argv[1]]
 model = {signatures: toy.two_signatures, strings: toy.string_gather}.get(work, toy.dense)()
-new = lambda: create(model, experimental_preserve_all_tensors=work is frames)
-
-def interrupt(*_):
-    raise KeyboardInterrupt
-
-signal.signal(signal.SIGALRM, interrupt)
-chance, other, interrupts = random.Random(0), ThreadPoolExecutor(1), 0
+new = lambda: compat.Interpreter(None, model, experimental_preserve_all_tensors=work is frames)
+other, interrupts = ThreadPoolExecutor(1), 0
 work(new(), 2)
 while interrupts < int(sys.argv[2]):
     net = new()
     for _ in range(3):
         try:
-            signal.setitimer(signal.ITIMER_REAL, 10 ** chance.uniform(-5.5, -3))
+            start_timer()
             while True:
                 work(net, chance.randint(1, 40))
         except KeyboardInterrupt:
@@ -64,7 +67,40 @@ while interrupts < int(sys.argv[2]):
         work(net, 3)
 """
 
+# The optimizer reuses tensor 1's memory, so reading it rebuilds the interpreter and invokes again.
+REPEAT = """
+model, shape = mb.ModelBuilder(), [1, 1024, 4]
+g = model.main
+chain = [g.input(shape=shape), *(g.tensor(shape=shape) for _ in range(7)), g.output(shape=shape)]
+for step in range(8):
+    op, operand = ("REVERSE_V2", [1]) if step % 2 else ("MUL", [2.0] * 4)
+    g.op(op, [chain[step], g.constant(operand)], [chain[step + 1]])
+data, x = model.build(), np.ones(shape, np.float32)
+for _ in range(int(sys.argv[1])):
+    net = compat.Interpreter(model_content=data)
+    net.allocate_tensors()
+    net.set_tensor(0, x)
+    net.invoke()
+    try:
+        start_timer()
+        while True:
+            net.get_tensor(1)
+    except KeyboardInterrupt:
+        pass
+    try:
+        assert (net.get_tensor(8) == 16).all()
+    except ValueError as error:
+        assert "Call invoke() again" in str(error)
+    net.invoke()
+    assert (net.get_tensor(8) == 16).all()
+"""
+COUNT = 10_000 if LONG else 400
+
 
 @pytest.mark.parametrize("work", ["frames", "signatures", "strings", "details"])
 def test_random_interrupts(work):
-    run_script(SCRIPT, work, 10_000 if LONG else 400)
+    run_script(PRELUDE + CALLS, work, COUNT)
+
+
+def test_an_interrupted_read_leaves_no_wrong_output():
+    run_script(PRELUDE + REPEAT, COUNT)

@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 from support import model_builder as mb
 from support import toy_models as toy
+from support.processes import LONG
 
 import tflite_cy
 from tflite_cy import compat
@@ -151,9 +152,41 @@ def test_strings_are_guarded():
 
 def test_stages_on_any_thread():
     choose = random.Random(0).choice
-    steps = "x={0} invoke sum:{0} negated:-{0}".split()
+    steps = ["x={0}", "invoke", "sum:{0}", "negated:-{0}"]
     script = (f"{choose('ABCd')} {step.format(n)}" for n in range(300) for step in steps)
     play(";".join(script))
+
+
+def request_steps(net, chance):
+    """One request, of a random kind, that pauses after each call."""
+    size, x, c = chance.choice([2, 2, 3]), chance.randrange(3), 10 * chance.randrange(2)
+    if chance.random() < 0.2:
+        yield net.get_signature_runner()(x=full(x, size), c=full(c, 1))
+    else:
+        yield net.resize_tensor_input(X, [size])
+        yield net.allocate_tensors()
+        for index, value in chance.sample([(X, full(x, size)), (C, full(c, 1))], 2):
+            yield net.set_tensor(index, value)
+        yield net.invoke()
+        for index, value in chance.sample([(SUM, x + c), (NEGATED, -x)], 2):
+            yield np.testing.assert_array_equal(net.get_tensor(index), full(value, size))
+
+
+def test_no_order_of_calls_gives_a_wrong_answer():
+    chance, net, finished = random.Random(0), shared_net(), 0
+    threads = [ThreadPoolExecutor(1) for _ in range(3)]
+    requests = {thread: request_steps(net, chance) for thread in threads}
+    for _ in range(100_000 if LONG else 3000):
+        thread = chance.choice(threads)
+        for _ in range(chance.choice([1, 1, 2, 8])):
+            error = thread.submit(next, requests[thread]).exception()
+            if error is not None:
+                assert isinstance(error, (StopIteration, RuntimeError)), error
+                finished += isinstance(error, StopIteration)
+                requests[thread] = request_steps(net, chance)
+    assert finished > 300
+    for thread in threads:
+        thread.shutdown()
 
 
 def copying(net, x):

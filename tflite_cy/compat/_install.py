@@ -84,7 +84,7 @@ def _cover_tensorflow() -> None:
     if _MISSING_TENSORFLOW not in sys.meta_path:
         sys.meta_path.append(_MISSING_TENSORFLOW)
     ours, tf = sys.modules[__package__], import_module("tensorflow")
-    if tf.__loader__ is _MISSING_TENSORFLOW:
+    if isinstance(tf.__loader__, _Importer):
         import_module("tensorflow.lite.experimental")
         namespaces = [tf.lite]
     else:
