@@ -11,6 +11,8 @@ from tflite_cy import compat
 
 X = np.array([[1, -2, 3]], np.float32)
 SHAPE = [-1, 3]
+# Older runtimes lack the op.
+has_composites = pytest.mark.default_runtime
 
 
 @pytest.fixture(params=["AUTO", "BUILTIN_WITHOUT_DEFAULT_DELEGATES"])
@@ -74,6 +76,7 @@ def test_every_signature(preserving):
 
 
 @pytest.mark.parametrize("appended", [False, True])
+@has_composites
 def test_nested_bodies_through_resizes(preserving, appended):
     model = mb.ModelBuilder()
     inner = add_body(model)
@@ -89,6 +92,7 @@ def test_nested_bodies_through_resizes(preserving, appended):
         assert_holds(net, 0, {"x": x, "negated": -x, "y": body_values(x)["y"]})
 
 
+@has_composites
 def test_the_model_looks_unchanged(preserving):
     model = mb.ModelBuilder()
     add_caller(model, model.main, add_body(model), "run")
@@ -102,6 +106,7 @@ def test_the_model_looks_unchanged(preserving):
         net.get_tensor(3)
 
 
+@has_composites
 def test_a_shared_body_shows_its_last_call(preserving):
     model = mb.ModelBuilder()
     body, g = add_body(model), model.main
@@ -115,6 +120,7 @@ def test_a_shared_body_shows_its_last_call(preserving):
         assert_holds(net, body, body_values(last_input))
 
 
+@has_composites
 def test_a_body_that_declares_other_shapes(preserving):
     model = mb.ModelBuilder()
     add_caller(model, model.main, body := add_body(model, [7]), "run")
@@ -123,6 +129,7 @@ def test_a_body_that_declares_other_shapes(preserving):
     assert_holds(net, body, body_values(-X))
 
 
+@has_composites
 def test_a_body_that_gives_an_input_a_constant_and_one_tensor_twice(preserving):
     model = mb.ModelBuilder()
     g, body = model.main, model.subgraph()
@@ -135,6 +142,7 @@ def test_a_body_that_gives_an_input_a_constant_and_one_tensor_twice(preserving):
     assert_holds(net, body, {"x": X, "y": -X, "constant": 5 * X})
 
 
+@has_composites
 def test_a_body_with_shapes_dynamic_tensors_and_half_weights(preserving):
     model = mb.ModelBuilder()
     body = model.subgraph()
@@ -153,6 +161,7 @@ def test_a_body_with_shapes_dynamic_tensors_and_half_weights(preserving):
 
 
 @pytest.mark.parametrize("appended", [False, True])
+@has_composites
 def test_a_custom_op_in_a_body_keeps_its_options(preserving, appended):
     class Scale(tflite_cy.Delegate):
         def claims(self, node):
@@ -172,6 +181,7 @@ def test_a_custom_op_in_a_body_keeps_its_options(preserving, appended):
     assert_holds(net, body, {"x": -X, "scaled": -3 * X, "y": 3 * X})
 
 
+@has_composites
 def test_a_body_with_a_variable_runs_but_is_not_kept(preserving):
     model = mb.ModelBuilder()
     body = add_body(model)
