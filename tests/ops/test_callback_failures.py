@@ -1,6 +1,7 @@
 """Callbacks that raise, call back in or hold their interpreter, as custom ops and as delegates."""
 
 import gc
+import itertools
 import threading
 import weakref
 from concurrent.futures import ThreadPoolExecutor
@@ -9,6 +10,7 @@ from functools import partial
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
+from support.interrupts import is_interrupted
 from support.isolation import isolated
 from support.leaks import check_flat, failing, in_turn
 from support.model_builder import ModelBuilder
@@ -194,6 +196,44 @@ def test_a_result_that_a_convolution_cannot_take(xnnpack, channels):
         net.run(x)
     kept[0] = 3
     assert net.run(x).ravel().tolist() == [4, 4, 4, 4]
+
+
+@pytest.mark.parametrize("xnnpack", [True, False])
+@pytest.mark.parametrize("size", [1, 2, 5000])
+@isolated
+def test_later_nodes_learn_a_shape_that_came_with_a_failure(size, xnnpack):
+    model = ModelBuilder()
+    g = model.main
+    inner = g.tensor(shape=[-1])
+    g.custom("Op", [g.input("size", "int32")], [inner, g.output("other", shape=[1])])
+    g.op("NEG", [inner], [g.output("y", shape=[-1])])
+    others = iter([[0.0], ["not a number"], [0.0]])
+    ops = {"Op": lambda size: (np.ones(size, np.float32), next(others))}
+    net = tfl.Interpreter(model.build(), custom_ops=ops, xnnpack=xnnpack)
+    net.run(3)
+    with pytest.raises(tfl.InvokeError, match="other"):
+        net.run(size)
+    assert net.run(size)["y"].tolist() == [-1] * size
+
+
+def test_nodes_are_prepared_again_after_an_interrupt_at_any_point():
+    class Factor(tfl.CustomOp):
+        def run(self, node, x):
+            return x * node.options["factor"]
+
+    model = ModelBuilder()
+    g = model.main
+    x = g.input("x", shape=[3])
+    for factor in (2, 3):
+        g.custom("Op", [x], [g.output(f"y{factor}", shape=[3])], {"factor": factor})
+    build = partial(tfl.Interpreter, tfl.Model(model.build()), custom_ops={"Op": Factor()})
+    build().run(X)
+    for point in itertools.count():
+        net = build()
+        if not is_interrupted(partial(net.run, X), point):
+            break
+        assert_array_equal(net.run(X), [2 * X, 3 * X])
+    assert point > 10
 
 
 @isolated

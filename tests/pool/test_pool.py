@@ -2,6 +2,7 @@
 
 import array
 import asyncio
+import concurrent.futures
 import itertools
 import os
 import pickle
@@ -10,6 +11,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 
 import numpy as np
 import pytest
+from support import model_builder as mb
 from support import toy_models as toy
 from support.batches import (
     HOOKED,
@@ -289,6 +291,51 @@ def test_asyncio_loads_on_first_use():
             list(pool.map([[[1, 2, 3, 4]]]))
         assert "asyncio" not in sys.modules
     """)
+
+
+@pytest.mark.parametrize("workers", [1, 2])
+@pytest.mark.parametrize("name", ["Sinh", "FlexAddV2"])
+def test_a_missing_op_is_refused_by_the_constructor(name, workers):
+    with pytest.raises(tfl.UnresolvedOpError, match=name):
+        tfl.Pool(toy.custom_op(name), workers, custom_ops={"Cosh": np.cosh})
+
+
+def test_only_the_ops_that_the_signature_reaches_must_be_supplied():
+    model = mb.ModelBuilder()
+    g, other, callee = model.main, model.subgraph("other"), model.subgraph("callee")
+    g.op("NEG", [x := g.input("x", shape=[1])], [y := g.output("y", shape=[1])])
+    model.signature("plain", g, {"x": x}, {"y": y})
+    callee.custom("Sinh", [callee.input("x", shape=[1])], [callee.output("y", shape=[1])])
+    flag, x = other.input("flag", "bool", [1]), other.input("x", shape=[1])
+    other.op("IF", [flag, x], [y := other.output("y", shape=[1])], then_graph=2, else_graph=2)
+    model.signature("branching", other, {"flag": flag, "x": x}, {"y": y})
+    with tfl.Pool(model.build(), 2, signature="plain") as pool:
+        assert pool.run([1.0]).tolist() == [-1]
+    with pytest.raises(tfl.UnresolvedOpError, match="Sinh"):
+        tfl.Pool(model.build(), 2, signature="branching")
+
+
+def test_a_model_need_not_run_in_its_declared_shapes():
+    model = mb.ModelBuilder()
+    g = model.main
+    g.op("RESHAPE", [g.input("x", shape=[-1]), g.constant([2, 2])], [g.output("y", shape=[2, 2])])
+    with tfl.Pool(model.build(), 2, xnnpack=False) as pool:
+        assert pool.run([1.0, 2, 3, 4]).tolist() == [[1, 2], [3, 4]]
+
+
+def test_futures_behave_as_standard_ones():
+    gate = Gate()
+    with tfl.Pool(HOOKED, 1, **hook_options(gate)) as pool:
+        running, cancelled, last = futures = [pool.submit(x) for x in numbered(3)]
+        for wait, timeout in itertools.product([running.result, last.exception], [-1, 0, 0.01]):
+            with pytest.raises(concurrent.futures.TimeoutError):
+                wait(timeout)
+        assert cancelled.cancel() and cancelled.cancelled() and "cancelled" in repr(cancelled)
+        with pytest.raises(concurrent.futures.CancelledError):
+            cancelled.result()
+        gate.open()
+        assert set(concurrent.futures.as_completed(futures, PATIENCE)) == set(futures)
+        assert last.result(timeout=0).tolist() == [[4, 4]] and last.exception() is None
 
 
 def test_bad_arguments():

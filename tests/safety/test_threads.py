@@ -4,7 +4,6 @@ import contextlib
 import itertools
 import os
 import signal
-import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -16,6 +15,7 @@ import numpy as np
 import pytest
 from support import model_builder as mb
 from support import toy_models as toy
+from support.interrupts import is_interrupted
 from support.isolation import isolated
 from support.processes import LONG, run_script
 
@@ -229,24 +229,6 @@ def test_ctrl_c_while_waiting_for_the_lock():
         threading.Timer(0.1, os.kill, [os.getpid(), signal.SIGINT]).start()
         net.invoke()
     assert np.array_equal(net.run(ROWS[1], ROWS[1]), 2 * ROWS[1])
-
-
-def is_interrupted(call, point):
-    """Raise as Ctrl-C would, on entering the Python function that `call` reaches at `point`."""
-    entered = itertools.count()
-
-    def trace(frame, event, argument):
-        if next(entered) == point:
-            raise KeyboardInterrupt
-
-    sys.settrace(trace)
-    try:
-        call()
-    except KeyboardInterrupt:
-        return True
-    finally:
-        sys.settrace(None)
-    return False
 
 
 @isolated

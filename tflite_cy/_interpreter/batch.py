@@ -5,11 +5,12 @@ from __future__ import annotations
 import threading
 import time
 from collections.abc import Callable
-from contextlib import nullcontext
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from tflite_cy._runtime.thread_group import ThreadGroup
 from tflite_cy._runtime.threads import MAX_THREADS, checked_count
 from tflite_cy._session.session import Session
 from tflite_cy.errors import ShapeError, TFLiteError
@@ -54,13 +55,16 @@ def run_batch(
     columns = columns_for(runner, values, real, mean, std)
     given, targets = (None, None) if out is None else runner._targets_for(out, real)
 
-    with session:
+    def run_locked(session: Session) -> list[NDArray[Any]]:
         session.begin_loop()
         batch = _Batch(runner, [with_shape(column) for column in columns], real, progress)
         batch.resets = independent and session.is_stateful
         batch.prepare(targets, group)
         batch.run(workers)
-    return runner._packaged(given or batch.targets)
+        return batch.targets
+
+    filled = session.locked(run_locked)
+    return runner._packaged(given or filled)
 
 
 class _Batch:
@@ -81,7 +85,7 @@ class _Batch:
         self.shapes: list[tuple[int, ...]] = []
         self.targets: list[NDArray[Any]] = []
         self.taken = self.done = self.reported = 0
-        self.guard = threading.Lock()
+        self.threads = ThreadGroup("tflite_cy batch")
         self.failures: list[BaseException] = []
 
     def prepare(self, targets: tuple[NDArray[Any], ...] | None, group: int) -> None:
@@ -137,23 +141,11 @@ class _Batch:
         # With batch_size every worker is a helper, so that the caller's handles and views last.
         runners = [self.runner] if self.group == 1 else []
         runners += [self.helper(position) for position in range(self.workers - len(runners))]
-        threads = [
-            threading.Thread(target=self.work_apart, args=[runner], daemon=True)
-            for runner in runners[1:]
-        ]
-        try:
-            for thread in threads:
-                thread.start()
-            self.work(runners[0], reports=True)
-            for thread in threads:
-                while thread.is_alive():
-                    thread.join(_CHUNK_SECONDS)
-                    self.report()
-        finally:
-            self.session.abandon_loop()
-            for thread in threads:
-                if thread.is_alive():
-                    thread.join()
+        self.threads.run(
+            [partial(self.work_apart, runner) for runner in runners[1:]],
+            partial(self.lead, runners[0]),
+            self.session.abandon_loop,
+        )
         if self.failures:
             raise self.failures.pop(0)
         self.report()
@@ -165,10 +157,20 @@ class _Batch:
             helpers.append(Session(self.session.builder.changed(profile=False)))
         return self.runner._on_session(helpers[position])
 
+    def lead(self, runner: Runner) -> None:
+        """Do the calling thread's share, and report until the other workers end."""
+        if runner is self.runner:
+            self.work(runner, reports=True)
+        else:
+            runner._session.locked(lambda _: self.work(runner, reports=True))
+        while not self.threads.wait(_CHUNK_SECONDS):
+            self.report()
+        self.session.check_not_forked()
+
     def work_apart(self, runner: Runner) -> None:
         self.session.worker_threads.add(threading.get_ident())
         try:
-            self.work(runner, reports=False)
+            runner._session.locked(lambda _: self.work(runner, reports=False))
         except BaseException as error:
             self.failures.append(error)
             self.session.abandon_loop()
@@ -179,32 +181,32 @@ class _Batch:
         row_bytes = sum(array[:1].size * 8 for array in self.arrays())
         most = max(1, _CHUNK_BYTES // max(1, row_bytes * self.group))
         invokes = min(most, 4)
-        with nullcontext() if runner is self.runner else runner._session:
-            while span := self.take(invokes):
-                began = time.perf_counter()
-                self.run_span(runner, *span)
-                self.session.check_not_forked()
-                if self.session.should_stop():
-                    return
-                elapsed = max(time.perf_counter() - began, 1e-6)
-                invokes = max(1, min(most, int(invokes * _CHUNK_SECONDS / elapsed)))
-                with self.guard:
-                    self.done += span[1] - span[0]
-                if reports:
-                    self.report()
+        while span := self.threads.locked(self.take, invokes):
+            began = time.perf_counter()
+            self.run_span(runner, *span)
+            self.session.check_not_forked()
+            if self.session.should_stop():
+                return
+            elapsed = max(time.perf_counter() - began, 1e-6)
+            invokes = max(1, min(most, int(invokes * _CHUNK_SECONDS / elapsed)))
+            self.threads.locked(self.count_done, *span)
+            if reports:
+                self.report()
 
     def arrays(self) -> list[NDArray[Any]]:
         return [column.samples for column in self.columns] + self.targets
 
     def take(self, invokes: int) -> tuple[int, int] | None:
         """Take whole groups, or else the short last one."""
-        with self.guard:
-            start, groups = self.taken, (self.count - self.taken) // self.group
-            if self.workers > 1:
-                # Smaller shares near the end let the workers finish together.
-                invokes = min(invokes, -(-groups // (2 * self.workers)))
-            self.taken = start + min(invokes, groups) * self.group if groups else self.count
-            return (start, self.taken) if self.taken > start else None
+        start, groups = self.taken, (self.count - self.taken) // self.group
+        if self.workers > 1:
+            # Smaller shares near the end let the workers finish together.
+            invokes = min(invokes, -(-groups // (2 * self.workers)))
+        self.taken = start + min(invokes, groups) * self.group if groups else self.count
+        return (start, self.taken) if self.taken > start else None
+
+    def count_done(self, start: int, stop: int) -> None:
+        self.done += stop - start
 
     def report(self) -> None:
         if self.progress is not None and self.done > self.reported:

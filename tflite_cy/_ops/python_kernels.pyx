@@ -137,7 +137,7 @@ cdef class Provider:
         kernel.provider = self
         kernel.native = self.callbacks().native
         kernel.subgraph = subgraph_of(kernel.native, context)
-        kernel.nodes = nodes
+        kernel.nodes, kernel.index = nodes, -1
         kernel.constants = {}
         kernel.label = self.name.decode()
         self.callbacks().owned.append(kernel)
@@ -146,13 +146,14 @@ cdef class Provider:
     cdef int match_node(self, int subgraph, list inputs, list outputs) except -1:
         """The runtime does not say which node it prepares. Twins come in the model's order."""
         if self.unmatched is None:
-            self.unmatched = {}
+            unmatched = {}
             name = self.name.decode()
             for graph in self.callbacks().native.layout.subgraphs:
                 for entry in graph.operators:
                     if entry.is_custom and entry.name == name:
                         wiring = graph.index, entry.inputs, entry.outputs
-                        self.unmatched.setdefault(wiring, []).append(entry.index)
+                        unmatched.setdefault(wiring, []).append(entry.index)
+            self.unmatched = unmatched
         return self.unmatched[subgraph, tuple(inputs), tuple(outputs)].pop(0)
 
     cdef int claim(self, Context *context, void *delegate) except -1:
@@ -190,6 +191,7 @@ cdef class Kernel:
     cdef NativeInterpreter native
     cdef int subgraph
     cdef list nodes         # a partition's; None for a custom node
+    cdef int index          # a custom node's, once it is matched
     cdef str label
     cdef list inputs        # a TensorMemory each, or None if omitted
     cdef list outputs
@@ -198,6 +200,7 @@ cdef class Kernel:
     cdef object shape_function
     cdef bint has_declared_shapes
     cdef bint guards_shapes
+    cdef bint was_cut_short     # an invoke failed after it began to store its results
 
     cdef TensorMemory new_memory(self, int index):
         info = self.native.layout.subgraphs[self.subgraph].tensors[index]
@@ -213,8 +216,9 @@ cdef class Kernel:
         implementation = self.provider.implementation
         inputs, outputs = listed(native_node.inputs), listed(native_node.outputs)
         if self.nodes is None:
-            index = self.provider.match_node(self.subgraph, inputs, outputs)
-            node = base.Node(graph, index, self.provider.scope)
+            if self.index < 0:
+                self.index = self.provider.match_node(self.subgraph, inputs, outputs)
+            node = base.Node(graph, self.index, self.provider.scope)
             self.label = repr(node)
             if isinstance(implementation, base.CustomOp):
                 self.shape_function = partial(implementation.output_shapes, node)
@@ -283,8 +287,25 @@ cdef class Kernel:
             results = () if results is None else (results,)
         if len(results) != count:
             raise ShapeError(f"expected {count} outputs, got {len(results)}")
+        if self.was_cut_short and not self.has_declared_shapes:
+            self.announce_shapes()
+        self.was_cut_short = True
         for memory, value in zip(self.outputs, results):
             self.store(memory, value)
+        self.was_cut_short = False
+        return 0
+
+    cdef int announce_shapes(self) except -1:
+        """Make the runtime prepare later nodes again. It forgets the resizes of a failed invoke."""
+        cdef TensorMemory memory
+        cdef Context *context = self.native.contexts[self.subgraph]
+        for memory in self.outputs:
+            if not memory.element.is_opaque:
+                self.look_up(memory)
+                shape = memory.current_shape()
+                for dims in ((1,), (2,), shape):
+                    if self.native.set_dims(context, self.look_up(memory), dims) != STATUS_OK:
+                        raise MemoryError(f"{memory.label} got no memory for shape {dims}")
         return 0
 
     cdef object load(self, TensorMemory memory):

@@ -29,16 +29,14 @@ def check_threads(count: int) -> None:
     """Make sure that `count` threads can start. Older runtimes hang on one that cannot."""
     if count <= (os.cpu_count() or 1):
         return
-    import threading
+    from .thread_group import Latch, ThreadGroup
 
-    release = threading.Event()
-    threads = [threading.Thread(target=release.wait, daemon=True) for _ in range(count - 1)]
+    def idle() -> None:
+        while not release.wait():
+            pass
+
+    release = Latch()
     try:
-        for thread in threads:
-            thread.start()
+        ThreadGroup("tflite_cy trial").run([idle] * (count - 1), lambda: None, release.open)
     except RuntimeError:
         raise ValueError(f"this process cannot start {count} threads: lower num_threads") from None
-    finally:
-        release.set()
-        for thread in filter(threading.Thread.is_alive, threads):
-            thread.join()

@@ -2,34 +2,42 @@
 
 from __future__ import annotations
 
-import weakref
+import concurrent.futures
 from collections import deque
 from collections.abc import Coroutine, Generator, Iterable, Iterator, Mapping
-from concurrent.futures import Future
-from contextlib import suppress
-from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from tflite_cy._arrays.coerce import as_array, is_raw_bytes
 from tflite_cy._arrays.shapes import MAX_RANK
 from tflite_cy._interpreter.interpreter import Interpreter
+from tflite_cy._ops.missing import unresolved_ops
 from tflite_cy._runtime.threads import MAX_THREADS, checked_count, core_count
-from tflite_cy.errors import DelegateError, DTypeError, LibraryError, ShapeError
+from tflite_cy._session.session import Session
+from tflite_cy.errors import DTypeError, ShapeError
 
-from ._workers import Call, Receipt, Workers
+from ._futures import Future, Receipt
+from ._workers import Workers
 
 if TYPE_CHECKING:
     from typing_extensions import Self
 
     from tflite_cy._model.model import ModelSource
 
-# Below this, a copy of the packed weights for each worker costs less than a file does.
-_SHARED_WEIGHTS_BYTES = 1 << 20
 # `map` keeps about this much work queued for each worker, within these counts of items.
 _QUEUED_SECONDS = 0.004
 _FEWEST_QUEUED, _MOST_QUEUED = 2, 16
+
+
+class Call(NamedTuple):
+    """One `run`, or one `predict` if `real`."""
+
+    arrays: tuple[Any, ...]
+    real: bool
+    mean: Any = None
+    std: Any = None
+    out: Any = None
 
 
 class Pool:
@@ -73,30 +81,14 @@ class Pool:
                 "independent=True if each call should start from a reset."
             )
         entry = first if signature is None else first.signature(signature)
+        # Any other failure to allocate may pass once a call gives the inputs their shapes.
+        if unresolved_ops(session.native, [entry._graph.index]):
+            entry.allocate_tensors()
         self._takes_one_input = len(entry._arguments) == 1
         self._name = first.model._name
         self._count = workers or max(1, min(MAX_THREADS, core_count() // first.num_threads))
-
-        # The caller's iterables may be spent by now.
-        checked = session.builder.options
-        options |= {"delegates": checked.delegates, "keep": checked.keep}
-        self._workers = Workers(signature, session.is_stateful)
-        weakref.finalize(self, self._workers.stop).atexit = False
-        self._workers.fill(self._interpreters(first, options))
-
-    def _interpreters(self, first: Interpreter, options: dict[str, Any]) -> list[Interpreter]:
-        make = partial(Interpreter, first.model)
-        if (
-            self._count > 1
-            and options.get("weight_cache") is None
-            and len(first.model._program.buffer) >= _SHARED_WEIGHTS_BYTES
-            and any(step.runner == "XNNPACK" for step in first.execution_plan)
-        ):
-            with suppress(LibraryError, DelegateError, OSError):
-                sharing: dict[str, Any] = options | {"weight_cache": self._workers.make_folder()}
-                return [make(**sharing) for _ in range(self._count)]
-            self._workers.remove_folder()
-        return [first] + [make(**options) for _ in range(self._count - 1)]
+        sessions = [Session(session.builder) for _ in range(self._count)]
+        self._workers = Workers(self, [entry._on_session(each) for each in sessions])
 
     @property
     def workers(self) -> int:
@@ -113,7 +105,7 @@ class Pool:
 
     def submit(
         self, *arrays: Any, predict: bool = False, mean: Any = None, std: Any = None
-    ) -> Future[Any]:
+    ) -> concurrent.futures.Future[Any]:
         """Copy the inputs and queue one `run`, or one `predict`. The queue has no bound.
 
         The future holds the result or the error. It can be cancelled until it starts.
@@ -159,11 +151,11 @@ class Pool:
                     break
                 if len(ahead) >= limit:
                     limit = self._queue_limit()
-                    if len(ahead) >= limit > fewest and not ahead[0].is_done:
+                    if len(ahead) >= limit > fewest and not ahead[0].is_open():
                         # Waking for each quick item would take a core from the workers.
                         ahead[limit // 2].wait(_QUEUED_SECONDS)
                 # The source may be a camera, so a result that is ready does not wait for more.
-                while ahead and (ahead[0].is_done or len(ahead) >= limit):
+                while ahead and (ahead[0].is_open() or len(ahead) >= limit):
                     yield ahead.popleft().result()
             while ahead:
                 yield ahead.popleft().result()
@@ -201,8 +193,7 @@ class Pool:
 
         It may be repeated. From a callback of this pool it returns without waiting.
         """
-        self._workers.stop()
-        self._workers.join()
+        self._workers.close()
 
     def __enter__(self) -> Self:
         self._workers.check_open()

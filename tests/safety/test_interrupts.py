@@ -1,0 +1,363 @@
+"""Ctrl-C, once or repeated, at any point of a call. Afterwards everything gives right answers."""
+
+import asyncio
+import concurrent.futures
+import contextlib
+import itertools
+import os
+import pickle
+import signal
+import threading
+import time
+
+import numpy as np
+import pytest
+from support import model_builder as mb
+from support import toy_models as toy
+from support.batches import HOOKED, PATIENCE, assert_same, hook_options, hooked, numbered
+from support.interrupts import CtrlC
+from support.isolation import isolated
+
+import tflite_cy as tfl
+
+PRESSES = pytest.mark.parametrize("presses", [1, 4])
+ROWS = numbered(6)
+X = ROWS[3:4]
+
+
+def check_has_all_workers(pool, together):
+    """Every thread and interpreter is still there, and a direct call gets one too."""
+    futures = [pool.submit(-X) for _ in range(together.parties)]
+    assert [future.result(PATIENCE).tolist() for future in futures] == [[[-6, -6]]] * len(futures)
+    assert_same(pool.run(X), 2 * X)
+
+
+def meeting_pool(workers=2):
+    """A pool that doubles. Calls with negative values wait until each worker has one."""
+    together = threading.Barrier(workers, timeout=PATIENCE)
+    options = hook_options(lambda row: row < 0 and together.wait())
+    return tfl.Pool(HOOKED, workers, **options), together
+
+
+def check_threads_end():
+    for thread in set(threading.enumerate()) - {threading.main_thread()}:
+        thread.join(PATIENCE)
+    assert threading.active_count() == 1
+
+
+def inspect(future):
+    future.add_done_callback(id)
+    repr(future), future.running(), future.cancelled(), future.done()
+    with contextlib.suppress(concurrent.futures.TimeoutError):
+        future.exception(0)
+    return future.result()
+
+
+def submit_and_cancel(pool):
+    first, second = pool.submit(X), pool.submit(X)
+    second.cancel()
+    return first.result()
+
+
+POOL_CALLS = {
+    "run": lambda pool: pool.run(X),
+    "predict": lambda pool: pool.predict([[7, 7]], mean=1, std=2),
+    "result": lambda pool: pool.submit(X).result(),
+    "inspect": lambda pool: inspect(pool.submit(X)),
+    "cancel": submit_and_cancel,
+    "map": lambda pool: list(pool.map(ROWS))[3],
+}
+
+
+@PRESSES
+@pytest.mark.parametrize("call", POOL_CALLS)
+@isolated
+def test_pool_calls(call, presses):
+    ctrl_c, (pool, together) = CtrlC(1000, presses), meeting_pool()
+    while ctrl_c.wants_more:
+        result = ctrl_c.during(POOL_CALLS[call], pool)
+        assert result is None or result.tolist() == [[6, 6]]
+    check_has_all_workers(pool, together)
+    pool.close()
+    assert threading.active_count() == 1
+
+
+@PRESSES
+@isolated
+def test_pool_calls_that_wait_their_turn(presses):
+    def compete():
+        while ctrl_c.wants_more:
+            assert pool.run(ROWS[1]).tolist() == [[2, 2]]
+
+    ctrl_c, (pool, together) = CtrlC(1000, presses), meeting_pool()
+    with concurrent.futures.ThreadPoolExecutor(3) as threads:
+        rivals = [threads.submit(compete) for _ in range(3)]
+        while ctrl_c.wants_more:
+            result = ctrl_c.during(pool.run, X)
+            assert result is None or result.tolist() == [[6, 6]]
+    assert [rival.exception() for rival in rivals] == [None] * 3
+    check_has_all_workers(pool, together)
+    pool.close()
+
+
+@PRESSES
+@isolated
+def test_async_pool_calls(presses):
+    def start(call):
+        return call.send(None)
+
+    async def main():
+        while ctrl_c.wants_more:
+            # Only our own steps are hit, since asyncio's loop does not survive every interrupt.
+            call = pool.run_async(X)
+            if (waiter := ctrl_c.during(start, call)) is not None:
+                await asyncio.wait([waiter])
+                assert_same(waiter.result(), 2 * X)
+            call.close()
+            assert_same(await pool.predict_async(X), 2 * X)
+        check_has_all_workers(pool, together)
+        pool.close()
+
+    ctrl_c, (pool, together) = CtrlC(500, presses), meeting_pool()
+    asyncio.run(main())
+
+
+@PRESSES
+@isolated
+def test_a_pools_first_call_and_its_close(presses):
+    ctrl_c = CtrlC(400, presses)
+    while ctrl_c.wants_more:
+        pool, together = meeting_pool()
+        ctrl_c.during(pool.submit, X)
+        check_has_all_workers(pool, together)
+        futures = [pool.submit(row) for row in ROWS]
+        ctrl_c.during(pool.close)
+        pool.close()
+        assert_same(np.concatenate([future.result(0) for future in futures]), 2 * ROWS)
+    check_threads_end()
+
+
+@PRESSES
+@isolated
+def test_pools_that_are_made_and_dropped(presses):
+    def use_once():
+        return tfl.Pool(model, 2).submit(X).result()
+
+    ctrl_c, model = CtrlC(300, presses), tfl.Model(toy.identity(shape=(1, 2)))
+    use_once()
+    while ctrl_c.wants_more:
+        result = ctrl_c.during(use_once)
+        assert result is None or result.tolist() == X.tolist()
+    assert_same(use_once(), X)
+    ctrl_c.dropped.clear()
+    check_threads_end()
+
+
+@PRESSES
+@isolated
+def test_a_pool_that_resets_and_resizes(presses):
+    ctrl_c, sizes = CtrlC(300, presses), itertools.cycle([1, 3, 2])
+    stateful = tfl.Pool(toy.accumulator(), 1, independent=True)
+    resizing = tfl.Pool(toy.two_signatures(), 1, signature="scale")
+    while ctrl_c.wants_more:
+        x = np.ones(next(sizes), np.float32)
+        assert_same(stateful.run(X), X)
+        assert_same(resizing.run(x), 3 * x)
+        ctrl_c.during(stateful.run, X)
+        ctrl_c.during(resizing.predict, np.ones(next(sizes), np.float32))
+
+
+BATCHES = {
+    "alone": {},
+    "workers": {"workers": 3},
+    "groups": {"workers": 2, "batch_size": 7},
+    "progress": {"workers": 2, "progress": id},
+}
+
+
+@PRESSES
+@pytest.mark.parametrize("options", BATCHES)
+@pytest.mark.parametrize("python_op", [False, True])
+@isolated
+def test_batches(python_op, options, presses):
+    def build():
+        if python_op:
+            return tfl.Interpreter(toy.custom_op("Hook", shape=(-1, 2)), **hook_options(note))
+        return tfl.Interpreter(toy.identity(shape=(-1, 2)))
+
+    def note(row):
+        calls.append(row)
+
+    ctrl_c, calls, rows = CtrlC(200, presses), [], numbered(60 if python_op else 3000)
+    expected = rows * (1 + python_op)
+    assert_same(build().run_batch(rows, **BATCHES[options]), expected)
+    while ctrl_c.wants_more:
+        # A new interpreter has yet to build its workers.
+        net = build()
+        for _ in range(3):
+            out = np.full_like(rows, -1)
+            ctrl_c.during(net.run_batch, rows, out=[out], **BATCHES[options])
+            out[:], seen = -1, len(calls)
+            check_threads_end()
+            assert (out == -1).all() and len(calls) == seen
+        assert_same(net.run_batch(rows, **BATCHES[options]), expected)
+
+
+@isolated
+def test_a_batch_waits_for_its_workers_however_often_it_is_interrupted():
+    def hook(row):
+        if threading.current_thread() is threading.main_thread():
+            assert has_arrived.wait(PATIENCE)
+            return
+        has_arrived.set()
+        while len(presses) < 5 and not has_raised:
+            signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+            time.sleep(0.01)
+        ends.append(bool(has_raised))
+
+    def handle(number, frame):
+        presses.append(number)
+        if not has_raised:
+            raise KeyboardInterrupt
+
+    has_arrived, has_raised, presses, ends = threading.Event(), [], [], []
+    signal.signal(signal.SIGINT, handle)
+    try:
+        hooked(hook).run_batch(numbered(2), workers=2)
+    except KeyboardInterrupt:
+        has_raised.append(True)
+    assert (ends, has_raised) == ([False], [True])
+
+
+class Double(tfl.CustomOp):
+    def output_shapes(self, node, shape):
+        return [shape]
+
+    def run(self, node, x):
+        return x * node.options["factor"]
+
+
+class Doubling(tfl.Delegate):
+    def claims(self, node):
+        return node.is_custom
+
+    def run(self, partition, x):
+        return x * 2 ** len(partition.nodes)
+
+
+class DeclaredDoubling(Doubling):
+    def output_shapes(self, partition, shape):
+        return [shape]
+
+
+def chain():
+    """`y = 16 * x`, through two custom nodes that double and two builtin ones."""
+    model = mb.ModelBuilder()
+    g = model.main
+    x = g.input("x", shape=[-1, 2])
+    for last in (g.tensor(shape=[-1, 2]), g.output("y", shape=[-1, 2])):
+        g.custom("Double", [x], [doubled := g.tensor(shape=[-1, 2])], {"factor": 2})
+        g.op("ADD", [doubled, doubled], [x := last])
+    return tfl.Model(model.build())
+
+
+PYTHON_NODES = {
+    "function": {"custom_ops": {"Double": lambda x: 2 * x}},
+    "CustomOp": {"custom_ops": {"Double": Double()}},
+    "delegate": {"delegates": [Doubling()]},
+    "static delegate": {"delegates": [DeclaredDoubling()]},
+}
+
+
+@PRESSES
+@pytest.mark.parametrize("xnnpack", [None, False])
+@pytest.mark.parametrize("kind", PYTHON_NODES)
+@isolated
+def test_python_nodes_from_their_first_call(kind, xnnpack, presses):
+    def build():
+        return tfl.Interpreter(model, xnnpack=xnnpack, **PYTHON_NODES[kind])
+
+    ctrl_c, model = CtrlC(600, presses), chain()
+    assert_same(build().run(ROWS), 16 * ROWS)
+    while ctrl_c.wants_more:
+        net = ctrl_c.during(build) or build()
+        ctrl_c.during(net.run, X)
+        assert_same(net.run(X), 16 * X)
+        ctrl_c.during(net.predict, ROWS)
+        for x in (ROWS, X) if ctrl_c.hits_left % 2 else (X, ROWS):
+            assert_same(net.run(x), 16 * x)
+
+
+def write_invoke_read(net):
+    net.inputs[0].write(np.ones(net.inputs[0].shape, np.float32).tolist())
+    net.invoke()
+    return net.outputs[0].read(), np.asarray(net.outputs[0]).copy()
+
+
+def bind(net):
+    net.bind_input(0, tfl.Tensor.zeros(net.inputs[0].shape, "float32"))
+    net.bind_output(0, tfl.Tensor.zeros(net.outputs[0].shape, "float32"))
+
+
+CALLS = {
+    "run": lambda net: net.run([[1, 2, 3, 4]] * 3),
+    "predict": lambda net: net.predict(np.ones((2, 4), np.uint8), mean=[0, 1, 2, 3], std=2),
+    "handles": write_invoke_read,
+    "resize": lambda net: net.resize_input(0, (5, 4)),
+    "reset": lambda net: net.reset(),
+    "threads": lambda net: setattr(net, "num_threads", 3 - net.num_threads),
+    "delegate": lambda net: net.apply_delegate(Doubling()),
+    "reports": lambda net: (net.execution_plan, net.optimizations, net.has_unresolved_flex_op),
+    "pickle": lambda net: pickle.loads(pickle.dumps(net)),
+    "bind": bind,
+}
+
+
+@PRESSES
+@pytest.mark.parametrize("call", CALLS)
+@isolated
+def test_an_interpreters_calls(call, presses):
+    ctrl_c, model = CtrlC(300, presses), tfl.Model(toy.dense())
+    samples = [np.full((rows, 4), rows, np.float32) for rows in (1, 2, 3, 5)]
+    expected = [tfl.Interpreter(model).run(x) for x in samples]
+    CALLS[call](tfl.Interpreter(model))
+    while ctrl_c.wants_more:
+        net = tfl.Interpreter(model)
+        if ctrl_c.random.random() < 0.5:
+            net.run(samples[0])
+        ctrl_c.during(CALLS[call], net)
+        # A bound tensor fixes the shape.
+        for at in [0] if call == "bind" else ctrl_c.random.sample(range(4), 2):
+            assert_same(net.run(samples[at]), expected[at])
+
+
+STATEFUL = {
+    "resource": (toy.accumulator, {}, 1),
+    "variable": (toy.variable_tensor, {}, 1),
+    "feedback": (toy.explicit_state, {"feedback": {"next_state": "state"}}, 2),
+}
+
+
+@PRESSES
+@pytest.mark.parametrize("kind", STATEFUL)
+@isolated
+def test_a_stateful_interpreter_can_be_reset(kind, presses):
+    ctrl_c, (model, options, factor) = CtrlC(400, presses), STATEFUL[kind]
+    net = tfl.Interpreter(model(), **options)
+    while ctrl_c.wants_more:
+        assert_same(net.run_batch(ROWS, independent=True, workers=2), factor * ROWS)
+        ctrl_c.during(net.run_batch, ROWS, independent=True, workers=2)
+        ctrl_c.during(net.reset)
+        net.reset()
+        assert_same(net.run_batch(ROWS), factor * ROWS.cumsum(0))
+
+
+@PRESSES
+@isolated
+def test_trying_whether_threads_can_start(presses):
+    ctrl_c, model = CtrlC(100, presses), tfl.Model(toy.dense())
+    options = {"num_threads": os.cpu_count() + 1, "xnnpack": False}
+    tfl.Interpreter(model, **options)
+    while ctrl_c.wants_more:
+        ctrl_c.during(tfl.Interpreter, model, **options)
+    check_threads_end()
