@@ -4,7 +4,6 @@ import asyncio
 import gc
 import itertools
 import sys
-import tempfile
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from textwrap import dedent
@@ -18,9 +17,7 @@ from support.batches import (
     Gate,
     assert_same,
     hook_options,
-    noise,
     numbered,
-    wide_dense,
 )
 from support.processes import run_script
 
@@ -40,12 +37,6 @@ def pool(gate):
     with tfl.Pool(HOOKED, 1, **hook_options(gate)) as pool:
         yield pool
         gate.open()
-
-
-@pytest.fixture
-def temporary(tmp_path, monkeypatch):
-    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
-    return tmp_path
 
 
 def test_a_cancelled_await_keeps_its_interpreter_to_the_end(gate):
@@ -223,52 +214,6 @@ def test_map_and_awaitables_keep_their_pool():
     assert asyncio.run(call).tolist() == [1, 2]
 
 
-@pytest.mark.default_runtime
-@pytest.mark.parametrize("ending", ["close", "drop"])
-def test_workers_share_one_file_of_packed_weights(temporary, ending):
-    pool = tfl.Pool(wide_dense()[0], 3)
-    (file,) = temporary.glob("*/*")
-    assert file.stat().st_size > 1 << 20
-    assert file.parent.stat().st_mode & 0o077 == 0
-    pool.run(noise(5, 520))
-    if ending == "close":
-        pool.close()
-    del pool
-    assert not list(temporary.iterdir())
-
-
-def test_a_large_model_gives_the_same_results_shared_or_not(temporary):
-    model, samples = wide_dense()[0], [noise(rows, 520) for rows in (1, 3, 2, 1, 4, 4)]
-    net = tfl.Interpreter(model)
-    with tfl.Pool(model, 2) as pool:
-        for got, x in zip(pool.map(samples), samples, strict=True):
-            assert_same(got, net.run(x))
-    assert not list(temporary.iterdir())
-
-
-def test_no_folder_is_made_where_sharing_gains_nothing(temporary):
-    large = wide_dense()[0]
-    pools = [tfl.Pool(large, 1), tfl.Pool(large, 2, xnnpack=False), tfl.Pool(toy.dense(), 2)]
-    assert [pool.workers for pool in pools] == [1, 2, 2]
-    assert not list(temporary.iterdir())
-
-
-def test_a_missing_temporary_folder_only_ends_the_sharing(tmp_path, monkeypatch):
-    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "missing"))
-    model, weights = wide_dense()
-    with tfl.Pool(model, 2) as pool:
-        np.testing.assert_allclose(pool.run(np.eye(2, 520, dtype="f")), weights.T[:2], atol=1e-6)
-
-
-@pytest.mark.second_runtime
-def test_a_runtime_without_a_weight_cache_falls_back(temporary, second_library, capfd):
-    model, weights = wide_dense()
-    with tfl.Pool(model, 2, library=second_library) as pool:
-        assert not list(temporary.iterdir())
-        np.testing.assert_allclose(pool.run(np.eye(2, 520, dtype="f")), weights.T[:2], atol=1e-6)
-    assert capfd.readouterr() == ("", "")
-
-
 PRELUDE = """
 import os, signal, sys, threading, warnings
 import numpy as np, tflite_cy as tfl
@@ -278,13 +223,12 @@ warnings.filterwarnings("ignore", ".*fork")
 """
 
 
-def run_silently(source, folder):
-    done = run_script(PRELUDE + dedent(source), env={"TMPDIR": str(folder)}, timeout=2 * PATIENCE)
+def run_silently(source):
+    done = run_script(PRELUDE + dedent(source), timeout=2 * PATIENCE)
     assert (done.stdout, done.stderr) == ("", "")
-    assert not list(folder.iterdir())
 
 
-def test_exit_with_idle_and_busy_pools(tmp_path):
+def test_exit_with_idle_and_busy_pools():
     source = """
         idle, busy = tfl.Pool(wide_dense()[0], 2), tfl.Pool(wide_dense()[0], 2)
         unfinished = idle.map(noise(100, 520))
@@ -294,20 +238,20 @@ def test_exit_with_idle_and_busy_pools(tmp_path):
         futures += [endless.submit(2**31 - 1) for _ in range(100)]
         del endless
     """
-    run_silently(source, tmp_path)
+    run_silently(source)
 
 
-def test_exit_with_an_op_that_never_returns(tmp_path):
+def test_exit_with_an_op_that_never_returns():
     source = """
         entered, never = threading.Event(), threading.Event()
         pool = tfl.Pool(HOOKED, 1, **hook_options(lambda _: (entered.set(), never.wait())))
         pool.submit([[1, 1]])
         entered.wait()
     """
-    run_silently(source, tmp_path)
+    run_silently(source)
 
 
-def test_a_multiprocessing_child_leaves_no_folder(tmp_path):
+def test_a_multiprocessing_child_exits_with_a_live_pool():
     source = """
         import multiprocessing
         def work():
@@ -319,10 +263,10 @@ def test_a_multiprocessing_child_leaves_no_folder(tmp_path):
         child.join()
         assert child.exitcode == 0
     """
-    run_silently(source, tmp_path)
+    run_silently(source)
 
 
-def test_in_a_forked_child_a_busy_pool_raises_and_the_parent_goes_on(tmp_path):
+def test_in_a_forked_child_a_busy_pool_raises_and_the_parent_goes_on():
     source = """
         gate = Gate()
         busy = tfl.Pool(HOOKED, 1, **hook_options(lambda row: gate(row) if row else taken.wait()))
@@ -332,7 +276,6 @@ def test_in_a_forked_child_a_busy_pool_raises_and_the_parent_goes_on(tmp_path):
         next(results)
         gate.await_arrivals()
         future = busy.submit([[5, 5]])
-        files = os.listdir(os.environ["TMPDIR"])
         if os.fork() == 0:
             signal.alarm(PATIENCE)
             for call in (
@@ -349,14 +292,13 @@ def test_in_a_forked_child_a_busy_pool_raises_and_the_parent_goes_on(tmp_path):
                 assert own.submit([1, 2]).result().tolist() == [1, 2]
             sys.exit()
         assert os.wait()[1] == 0
-        assert os.listdir(os.environ["TMPDIR"]) == files
         gate.open()
         assert future.result().tolist() == [[10, 10]] and next(results).tolist() == [[2, 2]]
     """
-    run_silently(source, tmp_path)
+    run_silently(source)
 
 
-def test_ctrl_c_while_waiting_for_an_interpreter_loses_none(tmp_path):
+def test_ctrl_c_while_waiting_for_an_interpreter_loses_none():
     source = """
         def interrupt():
             while not pool._workers.waiting:
@@ -375,4 +317,4 @@ def test_ctrl_c_while_waiting_for_an_interpreter_loses_none(tmp_path):
             assert pool.run([[2, 2]]).tolist() == [[4, 4]]
         assert gate.rows == [0, 2]
     """
-    run_silently(source, tmp_path)
+    run_silently(source)

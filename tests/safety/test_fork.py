@@ -1,7 +1,6 @@
 """In a forked child, what was inherited works or raises. It never hangs, in use or at exit."""
 
 import contextlib
-import os
 import sys
 import threading
 
@@ -250,18 +249,13 @@ def test_from_a_call_of_a_pool():
         wait_for(*pids)
 
 
-@pytest.mark.default_runtime
 @isolated
 def test_a_child_that_exits_leaves_the_parents_pool_whole():
     model = mb.ModelBuilder()
     g = model.main
     operands = [g.input("x", shape=[1, 1024]), g.constant(np.ones((512, 1024), f32)), -1]
     g.op("FULLY_CONNECTED", operands, [g.output("y", shape=[1, 512])])
-    # Weights of this size are shared through a file, which the child must not remove.
     with tfl.Pool(model.build(), 2) as pool:
-        folder = pool._workers.folder
-        (shared_file,) = os.listdir(folder)
         with both_processes():
             pass
-        assert os.listdir(folder) == [shared_file]
         assert (pool.run(np.ones(1024, f32)) == 1024).all()

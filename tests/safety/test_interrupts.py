@@ -15,6 +15,7 @@ import pytest
 from support import model_builder as mb
 from support import toy_models as toy
 from support.batches import HOOKED, PATIENCE, assert_same, hook_options, hooked, numbered
+from support.cached_models import ONES, scaling
 from support.interrupts import CtrlC
 from support.isolation import isolated
 
@@ -141,14 +142,14 @@ def test_a_pools_first_call_and_its_close(presses):
 @isolated
 def test_pools_that_are_made_and_dropped(presses):
     def use_once():
-        return tfl.Pool(model, 2).submit(X).result()
+        return tfl.Pool(model, 2).submit(ONES).result()
 
-    ctrl_c, model = CtrlC(300, presses), tfl.Model(toy.identity(shape=(1, 2)))
+    ctrl_c, model = CtrlC(300, presses), tfl.Model(scaling(3))
     use_once()
     while ctrl_c.wants_more:
         result = ctrl_c.during(use_once)
-        assert result is None or result.tolist() == X.tolist()
-    assert_same(use_once(), X)
+        assert result is None or (result == 3).all()
+    assert_same(use_once(), 3 * ONES)
     ctrl_c.dropped.clear()
     check_threads_end()
 

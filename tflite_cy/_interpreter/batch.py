@@ -13,6 +13,7 @@ import numpy as np
 from tflite_cy._runtime.thread_group import ThreadGroup
 from tflite_cy._runtime.threads import MAX_THREADS, checked_count
 from tflite_cy._session.session import Session
+from tflite_cy._session.sharing import sessions_like
 from tflite_cy.errors import ShapeError, TFLiteError
 
 from . import batch_loop
@@ -140,7 +141,7 @@ class _Batch:
         self.workers = max(1, min(workers, -(-(self.count - self.taken) // self.group)))
         # With batch_size every worker is a helper, so that the caller's handles and views last.
         runners = [self.runner] if self.group == 1 else []
-        runners += [self.helper(position) for position in range(self.workers - len(runners))]
+        runners += self.helpers(self.workers - len(runners))
         self.threads.run(
             [partial(self.work_apart, runner) for runner in runners[1:]],
             partial(self.lead, runners[0]),
@@ -150,12 +151,16 @@ class _Batch:
             raise self.failures.pop(0)
         self.report()
 
-    def helper(self, position: int) -> Runner:
-        """A runner like the caller's, on a session that is kept for the next batch."""
-        helpers = self.session.helpers
-        if position == len(helpers):
-            helpers.append(Session(self.session.builder.changed(profile=False)))
-        return self.runner._on_session(helpers[position])
+    def helpers(self, count: int) -> list[Runner]:
+        """Runners like the caller's, on sessions that are kept for the next batch."""
+        first, kept = self.session, self.session.helpers
+        if len(kept) < count:
+            # Only sessions that are built together share their weights.
+            kept.clear()
+            if first.profiler is not None:
+                first = Session(first.builder.changed(profile=False))
+            kept += sessions_like(first, count)
+        return [self.runner._on_session(session) for session in kept[:count]]
 
     def lead(self, runner: Runner) -> None:
         """Do the calling thread's share, and report until the other workers end."""
