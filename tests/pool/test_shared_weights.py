@@ -7,6 +7,7 @@ import tempfile
 
 import numpy as np
 import pytest
+from support import model_builder as mb
 from support.batches import assert_same, noise, wide_dense
 from support.cached_models import TIED, tied
 from support.isolation import isolated
@@ -29,6 +30,19 @@ def by_batch(model, samples):
 WAYS = pytest.mark.parametrize("way", [by_pool, by_batch])
 
 
+def two_strides(channels):
+    """Two nodes that differ only in their stride and their input's size."""
+    model = mb.ModelBuilder()
+    g = model.main
+    shape = [1, 8, 8, channels]
+    operands = [g.constant(shape), g.constant(noise(channels, 4, 4, channels))]
+    for step in (2, 4):
+        x = g.input(f"x{step}", shape=[1, 8 // step, 8 // step, channels])
+        y = g.output(f"y{step}", shape=shape)
+        g.op("TRANSPOSE_CONV", [*operands, x], [y], stride_w=step, stride_h=step)
+    return model.build()
+
+
 @WAYS
 @pytest.mark.parametrize(
     "difference",
@@ -38,7 +52,8 @@ WAYS = pytest.mark.parametrize("way", [by_pool, by_batch])
     ],
 )
 def test_nodes_with_the_same_large_weights_keep_their_own_packing(way, difference):
-    data = tied(difference, 272 if difference in ("stride", "op") else 1472)
+    channels = 272 if difference == "op" else 1472
+    data = two_strides(144) if difference == "stride" else tied(difference, channels)
     assert len(data) > 1 << 20
     net = tfl.Interpreter(data)
     samples = [noise(24, *x.shape) for x in net.inputs]

@@ -7,8 +7,10 @@ import itertools
 import os
 import pickle
 import signal
+import sys
 import threading
 import time
+from functools import partial
 
 import numpy as np
 import pytest
@@ -16,6 +18,7 @@ from support import model_builder as mb
 from support import toy_models as toy
 from support.batches import HOOKED, PATIENCE, assert_same, hook_options, hooked, numbered
 from support.cached_models import ONES, scaling
+from support.flex_builder import accumulator as flex_accumulator
 from support.interrupts import CtrlC
 from support.isolation import isolated
 
@@ -287,6 +290,24 @@ def test_python_nodes_from_their_first_call(kind, xnnpack, presses):
         ctrl_c.during(net.predict, ROWS)
         for x in (ROWS, X) if ctrl_c.hits_left % 2 else (X, ROWS):
             assert_same(net.run(x), 16 * x)
+
+
+@pytest.mark.tensorflow
+@isolated
+def test_flex_nodes_from_their_first_call():
+    # TensorFlow logs as it starts. A failure is still printed.
+    os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
+    sys.stderr = sys.stdout
+    from tflite_cy.eager import EagerDelegate
+
+    build = partial(tfl.Interpreter, tfl.Model(flex_accumulator()), delegates=[EagerDelegate()])
+    build().run([1, 2])
+    ctrl_c = CtrlC()
+    while ctrl_c.wants_more:
+        net = ctrl_c.during(build) or build()
+        ctrl_c.during(net.run, [1, 2])
+        net.reset()
+        assert [net.run([1, 2]).tolist() for _ in range(2)] == [[1, 2], [2, 4]]
 
 
 def write_invoke_read(net):

@@ -21,8 +21,7 @@ cdef double SIGNAL_SECONDS = 0.1
 cdef class Latch:
     """An event that is set once."""
 
-    def __init__(self):
-        self.opened = 0
+    def __cinit__(self):
         self.lock = _thread.allocate_lock()
         self.lock.acquire()
 
@@ -33,7 +32,7 @@ cdef class Latch:
         if not tfcy_swap(&self.opened, 1):
             self.lock.release()
 
-    cpdef bint wait(self, double seconds=1) except -1:
+    cpdef bint wait(self, double seconds=1.0) except -1:
         """Say whether it is open. It may give up early, so call it in a loop."""
         lock = self.lock
         if not self.is_open() and lock.acquire(True, min(seconds, SIGNAL_SECONDS)):

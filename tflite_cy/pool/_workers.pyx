@@ -216,7 +216,7 @@ cdef class Workers:
         self.jobs = SimpleQueue()
         while self.unfinished:
             future = self.unfinished.pop()
-            # It starts afresh, with a new lock and none of the parent's callbacks.
+            # A Future starts afresh, with a new lock and none of the parent's callbacks.
             future.__init__()
             future.set_exception(ClosedError(self.closed_reason))
         return 0
