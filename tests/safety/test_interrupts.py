@@ -148,7 +148,6 @@ def test_pools_that_are_made_and_dropped(presses):
         return tfl.Pool(model, 2).submit(ONES).result()
 
     ctrl_c, model = CtrlC(300, presses), tfl.Model(scaling(3))
-    use_once()
     while ctrl_c.wants_more:
         result = ctrl_c.during(use_once)
         assert result is None or (result == 3).all()
@@ -194,7 +193,6 @@ def test_batches(python_op, options, presses):
 
     ctrl_c, calls, rows = CtrlC(200, presses), [], numbered(60 if python_op else 3000)
     expected = rows * (1 + python_op)
-    assert_same(build().run_batch(rows, **BATCHES[options]), expected)
     while ctrl_c.wants_more:
         # A new interpreter has yet to build its workers.
         net = build()
@@ -282,7 +280,6 @@ def test_python_nodes_from_their_first_call(kind, xnnpack, presses):
         return tfl.Interpreter(model, xnnpack=xnnpack, **PYTHON_NODES[kind])
 
     ctrl_c, model = CtrlC(600, presses), chain()
-    assert_same(build().run(ROWS), 16 * ROWS)
     while ctrl_c.wants_more:
         net = ctrl_c.during(build) or build()
         ctrl_c.during(net.run, X)
@@ -342,7 +339,6 @@ def test_an_interpreters_calls(call, presses):
     ctrl_c, model = CtrlC(300, presses), tfl.Model(toy.dense())
     samples = [np.full((rows, 4), rows, np.float32) for rows in (1, 2, 3, 5)]
     expected = [tfl.Interpreter(model).run(x) for x in samples]
-    CALLS[call](tfl.Interpreter(model))
     while ctrl_c.wants_more:
         net = tfl.Interpreter(model)
         if ctrl_c.random.random() < 0.5:
@@ -379,7 +375,6 @@ def test_a_stateful_interpreter_can_be_reset(kind, presses):
 def test_trying_whether_threads_can_start(presses):
     ctrl_c, model = CtrlC(100, presses), tfl.Model(toy.dense())
     options = {"num_threads": os.cpu_count() + 1, "xnnpack": False}
-    tfl.Interpreter(model, **options)
     while ctrl_c.wants_more:
         ctrl_c.during(tfl.Interpreter, model, **options)
     check_threads_end()

@@ -28,9 +28,13 @@ class CtrlC:
 
     def during(self, call, *arguments, **options):
         """Give the call's result, or None if it was interrupted."""
-        # The longest delay follows the call's duration, so that about two in three are hit.
         key = getattr(call, "__qualname__", call)
-        reach = self.reach.get(key, 1e-4)
+        if key not in self.reach:
+            # A first call may import, and Python's import does not survive every interrupt.
+            self.reach[key] = 1e-4
+            return call(*arguments, **options)
+        # The longest delay follows the call's duration, so that about two in three are hit.
+        reach = self.reach[key]
         self.pressed = 0
         self.dropped.clear()
         try:
