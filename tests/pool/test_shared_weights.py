@@ -80,6 +80,8 @@ def check_workers(way, model, weights, workers, **options):
 OWNERS = pytest.mark.parametrize("way", ["pool", "batch"])
 
 
+# An older runtime's log is caught in a temporary file.
+@pytest.mark.default_runtime
 @OWNERS
 @pytest.mark.parametrize("limit", ["file size", "no folder"])
 @isolated
