@@ -198,7 +198,7 @@ def test_batches(python_op, options, presses):
         net = build()
         for _ in range(3):
             out = np.full_like(rows, -1)
-            ctrl_c.during(net.run_batch, rows, out=[out], **BATCHES[options])
+            ctrl_c.during(net.run_batch, rows, out=out, **BATCHES[options])
             out[:], seen = -1, len(calls)
             check_threads_end()
             assert (out == -1).all() and len(calls) == seen

@@ -94,6 +94,17 @@ def test_allow_fp16_computes_in_half_precision():
     assert (tfl.Interpreter(toy.add(), allow_fp16=True).run(values, values) == 2).all()
 
 
+def test_allow_fp16_keeps_a_variable_right_or_is_refused():
+    net = tfl.Interpreter(toy.accumulator(), allow_fp16=True)
+    assert [net.run([[1.5, 2]])[0, 0] for _ in range(3)] == [1.5, 3, 4.5]
+    try:
+        net = tfl.Interpreter(toy.accumulator(shape=()), allow_fp16=True)
+    except tfl.DelegateError as error:
+        assert "allow_fp16 would corrupt the variable" in str(error)
+    else:
+        assert [net.run(1.5) for _ in range(3)] == [1.5, 3, 4.5]
+
+
 @pytest.mark.parametrize("option", ["allow_fp16", "weight_cache"])
 def test_an_xnnpack_option_is_not_ignored_without_it(option, tmp_path):
     with pytest.raises(tfl.DelegateError, match=f"{option}.*xnnpack=False"):

@@ -67,14 +67,6 @@ def as_shape(shape: Iterable[int], what: str) -> Shape:
         raise ShapeError(f"the shape of {what} must be a sequence of ints, got {shape!r}") from None
 
 
-def keeps_form(shape: Shape, declared: Shape, channels: bool) -> bool:
-    """Whether `shape` has the declared rank, and with `channels` the declared last axis too."""
-    # Old converters leave the shapes of inner tensors out.
-    return not declared or (
-        len(shape) == len(declared) and (not channels or declared[-1] in (-1, shape[-1]))
-    )
-
-
 def fitted_shape(shape: Shape, current: Shape, declared: Shape) -> Shape | None:
     """Give the shape that `run` would resize an input to for a value of `shape`, or None."""
     if len(shape) == len(current) - 1:

@@ -354,7 +354,7 @@ cdef class Runner:
         if type(out) in (tuple, list) and len(out) == len(self._results):
             return tuple(out)
         return self._result_names.arranged(
-            out if isinstance(out, (tuple, list, Mapping)) else (out,)
+            out if isinstance(out, (tuple, list)) or isinstance(out, Mapping) else (out,)
         )
 
     cdef tuple targets_for(self, tuple given, bint real):

@@ -33,8 +33,13 @@ def unresolved_ops(native: NativeInterpreter, subgraphs: Iterable[int]) -> list[
     ]
 
 
-def unresolved_error(names: Iterable[str]) -> UnresolvedOpError:
+def unresolved_error(names: Iterable[str], uses_xnnpack: bool) -> UnresolvedOpError:
     ops = sorted(set(names))
     advice = [text for kind, text in _ADVICE.items() if kind in map(supplier, ops)]
-    advice += [f"XNNPACK can run {op}: leave it on" for op in XNNPACK_ONLY.intersection(ops)]
+    for op in sorted(XNNPACK_ONLY.intersection(ops)):
+        advice.append(
+            f"XNNPACK did not take this {op}: it needs float32, fixed sizes and constant weights"
+            if uses_xnnpack
+            else f"XNNPACK can run {op}: leave it on"
+        )
     return UnresolvedOpError(f"nothing supplies {', '.join(ops)}. {'. '.join(advice)}.", ops)

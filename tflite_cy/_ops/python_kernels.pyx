@@ -45,7 +45,6 @@ from tflite_cy._arrays.shapes import checked_shape
 from tflite_cy.errors import ClosedError, DTypeError, InvokeError, ShapeError
 
 from . import base
-from .shape_guards import check_result, trusts_results
 
 cnp.import_array()
 
@@ -199,7 +198,6 @@ cdef class Kernel:
     cdef object function
     cdef object shape_function
     cdef bint has_declared_shapes
-    cdef bint guards_shapes
     cdef bint was_cut_short     # an invoke failed after it began to store its results
 
     cdef TensorMemory new_memory(self, int index):
@@ -240,7 +238,6 @@ cdef class Kernel:
                 raise TypeError(f"compile() must return a callable, got {function!r}")
         self.inputs = [None if index < 0 else self.new_memory(index) for index in inputs]
         self.outputs = [self.new_memory(index) for index in outputs if index >= 0]
-        self.guards_shapes = trusts_results(self.native.library, graph)
         self.function = function
         return 0
 
@@ -270,8 +267,6 @@ cdef class Kernel:
 
     cdef int resize(self, TensorMemory memory, object shape) except -1:
         shape = checked_shape(shape, memory.place.bits, memory.label, self.native.uses_xnnpack)
-        if self.guards_shapes:
-            check_result(memory, shape)
         cdef Context *context = self.native.contexts[self.subgraph]
         if self.native.set_dims(context, self.look_up(memory), shape) != STATUS_OK:
             raise ShapeError(f"{memory.label} cannot take shape {shape}: {self.native.take_log()}")

@@ -5,8 +5,9 @@ from collections.abc import Iterable
 
 from tflite_cy._arrays.memory import ALIGNMENT, allocate
 from tflite_cy._model.program import Program
-from tflite_cy._schema.fields import BufferField, ModelField, OperatorField, SubgraphField
-from tflite_cy._schema.reader import Reader, Table
+from tflite_cy._schema.fields import ModelField, SubgraphField
+from tflite_cy._schema.reader import Reader
+from tflite_cy._schema.writer import appended_offsets
 from tflite_cy.errors import ModelError
 
 # A flatbuffer must end before this offset, whatever is appended to it.
@@ -57,16 +58,3 @@ def with_extra_outputs(buffer: memoryview, indices: Iterable[int]) -> memoryview
     for position, offset in moved.items():
         struct.pack_into("<Q", copy, position, offset + gap)
     return copy.toreadonly()
-
-
-def appended_offsets(model: Table) -> dict[int, int]:
-    """Map the position of each field that points past the flatbuffer to its value."""
-    fields = [(table, BufferField.OFFSET) for table in model.tables(ModelField.BUFFERS)]
-    for graph in model.tables(ModelField.SUBGRAPHS):
-        operators = graph.tables(SubgraphField.OPERATORS)
-        fields += [(table, OperatorField.LARGE_OPTIONS_OFFSET) for table in operators]
-    return {
-        table.field_position(field): table.uint64(field)
-        for table, field in fields
-        if 1 < table.uint64(field) <= model.reader.size
-    }

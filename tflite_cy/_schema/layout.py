@@ -11,7 +11,7 @@ from .fields import (
     SignatureField,
     SubgraphField,
 )
-from .op_traits import has_hidden_state, shape_operands
+from .op_traits import callees_of, has_hidden_state, shape_operands
 from .operators import OperatorReader
 from .reader import Reader, Table
 from .storage import read_buffers
@@ -97,6 +97,25 @@ def _check_calls(subgraphs: tuple[Subgraph, ...]) -> None:
         depths[index] = max((depths[callee] + 1 for callee in calls[index]), default=0)
         if depths[index] > _MAX_CALL_DEPTH:
             raise ModelError(f"the model's control flow is nested more than {_MAX_CALL_DEPTH} deep")
+    _check_omitted_arguments(subgraphs)
+
+
+def _check_omitted_arguments(subgraphs: tuple[Subgraph, ...]) -> None:
+    """The runtime follows a null pointer for one that the callee has a use for."""
+    reads = [
+        {*graph.outputs, *(at for node in graph.operators for at in node.inputs)}
+        for graph in subgraphs
+    ]
+    for graph in subgraphs:
+        for node in graph.operators:
+            for callee in set(callees_of(node)) if -1 in node.inputs else ():
+                # A condition or an index comes before the arguments.
+                ports = zip(reversed(node.inputs), reversed(subgraphs[callee].inputs), strict=False)
+                if any(argument < 0 and port in reads[callee] for argument, port in ports):
+                    raise ModelError(
+                        f"node {node.index} ({node.name}) of subgraph {graph.index}: an input is "
+                        f"omitted (-1) that subgraph {callee} reads"
+                    )
 
 
 def _max_rank(graph: Subgraph) -> int:

@@ -86,7 +86,9 @@ REQUIRED_INPUTS = {
     "IF": 1,
     "LSH_PROJECTION": 2,
     "LSTM": 1,
+    "PADV2": 2,
     "RESHAPE": 1,
+    "STABLEHLO_CASE": 1,
     "STABLEHLO_COMPOSITE": 0,
     "STABLEHLO_CUSTOM_CALL": 0,
     "SVDF": 3,
@@ -94,6 +96,7 @@ REQUIRED_INPUTS = {
     "UNIDIRECTIONAL_SEQUENCE_LSTM": 1,
     "WHILE": 0,
 }
+OMITS_OUTPUTS = ("IF", "STABLEHLO_CASE", "STABLEHLO_COMPOSITE", "STABLEHLO_CUSTOM_CALL", "WHILE")
 _SHAPE_OPERANDS = {
     "BROADCAST_TO": 1,
     "FILL": 0,
@@ -133,6 +136,21 @@ CALLEE_FIELDS = {
 }
 # In a profile their time is that of their bodies, which are listed too.
 TIMED_WITH_BODY = ("WHILE", "IF", "CALL_ONCE", "STABLEHLO_WHILE", "STABLEHLO_COMPOSITE")
+
+
+def callees_of(node: Operator) -> tuple[int, ...]:
+    if node.is_custom or node.name not in CALLEE_FIELDS or node.options is None:
+        return ()
+    _, fields = CALLEE_FIELDS[node.name]
+    return node.options.ints(0) if fields is None else tuple(map(node.options.int32, fields))
+
+
+def omits_results(graph: Subgraph) -> bool:
+    """Whether a node leaves out a result of the subgraph that it calls."""
+    return bool(graph.callees) and any(
+        -1 in node.outputs and callees_of(node) for node in graph.operators
+    )
+
 
 # Weights
 

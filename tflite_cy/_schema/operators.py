@@ -10,8 +10,10 @@ from .op_traits import (
     BUILTIN_NAMES,
     CALLEE_FIELDS,
     CUSTOM,
+    OMITS_OUTPUTS,
     REQUIRED_INPUTS,
     builtin_name,
+    callees_of,
     has_second_options_union,
 )
 from .reader import Table
@@ -99,10 +101,10 @@ class OperatorReader:
     def _read_callees(self, node: Operator) -> tuple[int, ...]:
         if node.is_custom or node.name not in CALLEE_FIELDS:
             return ()
-        tag, fields = CALLEE_FIELDS[node.name]
+        tag, _ = CALLEE_FIELDS[node.name]
         if node.options is None or node.options_tag != tag:
             raise ModelError("it lacks the options that say which subgraph it calls")
-        callees = node.options.ints(0) if fields is None else tuple(map(node.options.int32, fields))
+        callees = callees_of(node)
         for callee in callees:
             if not 0 <= callee < self._subgraph_count:
                 raise ModelError(
@@ -124,5 +126,5 @@ def _read_opcode(table: Table) -> _Opcode:
 def _check_required_operands(name: str, inputs: tuple[int, ...], outputs: tuple[int, ...]) -> None:
     if -1 in inputs[: REQUIRED_INPUTS.get(name)]:
         raise ModelError(f"required input {inputs.index(-1)} is omitted (-1)")
-    if -1 in outputs and REQUIRED_INPUTS.get(name) != 0:
+    if -1 in outputs and name not in OMITS_OUTPUTS:
         raise ModelError(f"required output {outputs.index(-1)} is omitted (-1)")

@@ -1,10 +1,11 @@
-"""Writes a copy of a model whose main graph has more tensors and other nodes.
+"""Writes a copy of a model whose graphs have more tensors and other nodes.
 
 A flatbuffer's offsets point forwards. So the new tables go in front of the old file, and refer to
 whatever they keep of it.
 """
 
-from collections.abc import Sequence
+import struct
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import flatbuffers
@@ -12,6 +13,7 @@ import numpy as np
 
 from tflite_cy._arrays.memory import ALIGNMENT, allocate
 
+from .description import Operator
 from .fields import (
     FILE_IDENTIFIER,
     SCHEMA_VERSION,
@@ -151,3 +153,89 @@ class GraphWriter:
         for offset in reversed(offsets):
             self._builder.PrependUOffsetTRelative(offset)
         return int(self._builder.EndVector())
+
+
+class SubgraphWriter(GraphWriter):
+    """Replaces whole subgraphs. The old file stays out of the builder, which holds only 2 GB."""
+
+    def __init__(self, buffer: memoryview) -> None:
+        reader = Reader(buffer)
+        reader.end_pass()
+        self._model, self._builder, self._origin = reader.root(), flatbuffers.Builder(), 0
+        self._graphs = self._model.tables(ModelField.SUBGRAPHS)
+        self._tensor_tables = [graph.tables(SubgraphField.TENSORS) for graph in self._graphs]
+        self._node_tables = [graph.tables(SubgraphField.OPERATORS) for graph in self._graphs]
+        self._written = [self._old(graph) for graph in self._graphs]
+        self._opcodes = [self._old(code) for code in self._model.tables(ModelField.OPERATOR_CODES)]
+        self._added_opcodes = {}
+
+    def replace_graph(
+        self,
+        index: int,
+        tensors: Sequence[tuple[int, int]],
+        nodes: Iterable[tuple[int, Operator]],
+        outputs: Sequence[int],
+        blank_from: int | None = None,
+    ) -> None:
+        """Each tensor's index, and each node, is paired with the subgraph that it comes from.
+
+        A node with the index -1 is new. Tensors from `blank_from` on keep only their form.
+        """
+        self._nodes = []
+        for source, node in nodes:
+            if node.index < 0:
+                self.add_node(node.name, node.inputs, node.outputs)
+                continue
+            old = self._node_tables[source][node.index]
+            if source == index and old.ints(OperatorField.OUTPUTS) == node.outputs:
+                self._nodes.append(self._old(old))
+            else:
+                self._move_node(old, node)
+        tables = [self._tensor_tables[source][at] for source, at in tensors]
+        written = [*map(self._old, tables[:blank_from])]
+        written += map(self._blank_tensor, tables[len(written) :])
+        fields = self._kept(self._graphs[index], SubgraphField.INPUTS, SubgraphField.NAME)
+        fields[SubgraphField.TENSORS] = self._tables(written)
+        fields[SubgraphField.OPERATORS] = self._tables(self._nodes)
+        fields[SubgraphField.OUTPUTS] = self._builder.CreateNumpyVector(np.array(outputs, np.int32))
+        self._written[index] = self._table(fields)
+
+    def _blank_tensor(self, old: Table) -> int:
+        fields = self._kept(old, TensorField.SHAPE, TensorField.QUANTIZATION)
+        return self._table(fields | {TensorField.TYPE: np.int8(old.int8(TensorField.TYPE))})
+
+    def _move_node(self, old: Table, node: Operator) -> None:
+        fields = self._kept(old, OperatorField.CUSTOM_OPTIONS)
+        for union in (OperatorField.OPTIONS, OperatorField.OPTIONS_2):
+            fields |= {union: np.uint8(old.uint8(union)), **self._kept(old, union + 1)}
+        for field in (OperatorField.LARGE_OPTIONS_OFFSET, OperatorField.LARGE_OPTIONS_SIZE):
+            fields[field] = np.uint64(old.uint64(field))
+        self._add_node(old.uint32(OperatorField.OPCODE), node.inputs, node.outputs, fields)
+
+    def finish(self) -> memoryview:
+        # Not the metadata, which can order nodes by their old numbers.
+        model = self._kept(self._model, ModelField.BUFFERS, ModelField.SIGNATURES)
+        model[ModelField.OPERATOR_CODES] = self._tables(self._opcodes)
+        model[ModelField.VERSION] = np.uint32(SCHEMA_VERSION)
+        model[ModelField.SUBGRAPHS] = self._tables(self._written)
+        self._builder.Prep(ALIGNMENT, 0)
+        self._builder.Finish(self._table(model), FILE_IDENTIFIER)
+        head, old = self._builder.Output(), self._model.reader.buffer
+        copy = allocate(len(head) + len(old))
+        copy[: len(head)], copy[len(head) :] = head, old
+        for position, offset in appended_offsets(Reader(copy).root()).items():
+            struct.pack_into("<Q", copy, position, offset + len(head))
+        return copy.toreadonly()
+
+
+def appended_offsets(model: Table) -> dict[int, int]:
+    """Map the position of each field that points past the flatbuffer to its value."""
+    fields = [(table, BufferField.OFFSET) for table in model.tables(ModelField.BUFFERS)]
+    for graph in model.tables(ModelField.SUBGRAPHS):
+        operators = graph.tables(SubgraphField.OPERATORS)
+        fields += [(table, OperatorField.LARGE_OPTIONS_OFFSET) for table in operators]
+    return {
+        table.field_position(field): table.uint64(field)
+        for table, field in fields
+        if 1 < table.uint64(field) <= model.reader.size
+    }

@@ -15,7 +15,7 @@ from tflite_cy._optimize import pipeline
 from tflite_cy._runtime.delegates import Handle, create_xnnpack
 from tflite_cy._runtime.interpreter import NativeInterpreter
 from tflite_cy._runtime.threads import check_threads
-from tflite_cy._schema.op_traits import unpacked_weights
+from tflite_cy._schema.op_traits import omits_results, unpacked_weights, variables_read
 from tflite_cy.errors import DelegateError, ModelError, ShapeError, TFLiteError
 
 from .options import Options
@@ -72,6 +72,10 @@ class InterpreterBuilder(NamedTuple):
 
     def _with_program(self) -> InterpreterBuilder:
         program, options = self.model._program, self.options
+        if any(map(omits_results, program.layout.subgraphs)):
+            from tflite_cy._optimize.spare_outputs import with_spare_outputs
+
+            program = with_spare_outputs(program)
         if options.keep:
             from tflite_cy._optimize.keep_tensors import keep_tensors
 
@@ -103,6 +107,8 @@ class InterpreterBuilder(NamedTuple):
         if not self.prepares_at_once:
             _resize(native, shapes)
         native.read_plans()
+        if self.options.allow_fp16:
+            _check_half_variables(native)
         if self.level:
             pipeline.take_builtin_nodes(native, self.program, self.options.num_threads)
         return native, callbacks
@@ -228,6 +234,22 @@ def _resize(native: NativeInterpreter, shapes: Shapes) -> None:
     for subgraph, resized in shapes.items():
         for index, shape in resized.items():
             native.resize(subgraph, index, shape)
+
+
+def _check_half_variables(native: NativeInterpreter) -> None:
+    """In half precision, XNNPACK's variables are sound only if they have axes and stay within it."""
+    graphs = native.layout.subgraphs
+    inside = {(graph, at) for graph, _, nodes in native.partitions for at in nodes}
+    for index, at in inside:
+        graph, node = graphs[index], graphs[index].operators[at]
+        if node.name == "ASSIGN_VARIABLE":
+            value, reads = graph.tensors[node.inputs[1]], variables_read(graphs, graph, node)
+            is_sound = value.shape and all((g.index, read.index) in inside for g, read in reads)
+            if value.element.name == "float32" and not is_sound:
+                raise DelegateError(
+                    f"allow_fp16 would corrupt the variable that node {at} of subgraph {index} "
+                    "assigns. Leave it off for this model."
+                )
 
 
 def _check_declared_sizes(model: Model) -> None:

@@ -19,7 +19,8 @@ cdef class Graph:
     cdef readonly bint is_allocated
     cdef readonly bint is_static
     cdef bint has_results       # an invoke has succeeded, and nothing was planned since
-    cdef bint has_aliased_output
+    cdef dict bound_uses        # by a bound tensor's address: its (slots, outputs among them)
+    cdef int aliased_outputs    # those that share their bound tensor
 
     cpdef TensorMemory memory(self, int index)
     cdef int look_up(self, TensorMemory memory) except -1
@@ -35,6 +36,7 @@ cdef class Graph:
     cdef int check_replacement(self, Graph replacement) except -1
     cdef int adopt(self, Graph replacement) except -1
     cdef int bind(self, TensorMemory memory, TensorMemory given) except -1
+    cdef int count_use(self, TensorMemory memory, int change) except -1
     cdef void detach(self) noexcept
     cdef int step(self, bint reads_outputs) noexcept nogil
     cdef int raise_for(self, int status) except -1

@@ -52,7 +52,7 @@ cdef int refuse_unresolved(NativeInterpreter native, subgraphs) except -1:
     from tflite_cy._ops.missing import unresolved_error, unresolved_ops
 
     if ops := unresolved_ops(native, subgraphs):
-        raise unresolved_error(ops)
+        raise unresolved_error(ops, native.uses_xnnpack)
     return 0
 
 
@@ -77,6 +77,7 @@ cdef class Graph:
         self.layout = layout = native.layout.subgraphs[index]
         self.shape_operands = shape_operands(layout)
         self.resized = {}
+        self.bound_uses = {}
         self.memories = {}
         for tensor in dict.fromkeys((*layout.inputs, *layout.outputs)):
             role = INPUT if tensor in layout.inputs else OUTPUT
@@ -326,7 +327,6 @@ cdef class Graph:
         return 0
 
     cdef int bind(self, TensorMemory memory, TensorMemory given) except -1:
-        cdef TensorMemory other, output
         if memory.element is not given.element or not memory.place.bits:
             raise DTypeError(
                 f"{memory.label} is {memory.element.name}, and cannot be bound to a tensor of "
@@ -359,16 +359,23 @@ cdef class Graph:
             self.feedback.flush(&memory.place)
         if place_at(self.native, &memory.place, given.bound_data) != STATUS_OK:
             raise AllocationError(f"{memory.label} cannot be bound: {self.native.take_log()}")
+        if memory.place.is_bound:
+            self.count_use(memory, -1)
         memory.storage, memory.bound_data = given.storage, given.bound_data
         memory.place.is_bound = True
+        return self.count_use(memory, 1)
 
-        # Swapping two buffers passes through an aliased state, so only an invoke refuses it.
-        self.has_aliased_output = False
-        for output in self.edges:
-            if output.role == OUTPUT and output.place.is_bound:
-                for other in self.edges:
-                    if other is not output and other.bound_data == output.bound_data:
-                        self.has_aliased_output = True
+    cdef int count_use(self, TensorMemory memory, int change) except -1:
+        """Swapping two buffers passes through an aliased state, so only an invoke refuses it."""
+        cdef object address = <size_t>memory.bound_data
+        cdef int uses, outputs
+        uses, outputs = self.bound_uses.pop(address, (0, 0))
+        self.aliased_outputs -= outputs if uses > 1 else 0
+        uses += change
+        outputs += change if memory.role == OUTPUT else 0
+        self.aliased_outputs += outputs if uses > 1 else 0
+        if uses:
+            self.bound_uses[address] = uses, outputs
         return 0
 
     cdef void detach(self) noexcept:

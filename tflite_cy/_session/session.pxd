@@ -79,7 +79,7 @@ cdef class Session:
         """Make every check that comes before an invoke."""
         if (
             not (graph.is_allocated and graph.is_static)
-            or self.must_be_reset() or graph.has_aliased_output
+            or self.must_be_reset() or graph.aliased_outputs > 0
         ):
             self.get_ready(graph)
         return 0

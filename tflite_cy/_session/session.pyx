@@ -284,7 +284,7 @@ cdef class Session:
             graph.refuse_views("invoking a dynamic graph")
         if self.needs_reset:
             raise InvokeError("the last call stopped halfway through its state. Call reset().")
-        if graph.has_aliased_output:
+        if graph.aliased_outputs:
             raise InvokeError("one tensor is bound to an output and to another slot. Rebind one.")
         return 0
 

@@ -8,7 +8,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from tflite_cy._schema.description import Operator
-from tflite_cy._schema.op_traits import CALLEE_FIELDS
+from tflite_cy._schema.op_traits import callees_of
 
 if TYPE_CHECKING:
     from tflite_cy._schema.description import Layout, Subgraph, TensorInfo
@@ -23,9 +23,10 @@ class InlinedGraph:
 
     Attributes
     ----------
-    tensor_sources, node_sources : list of (int, int)
-        The subgraph and the index that each tensor and each node has in the model. An added
-        node has the index -1.
+    tensor_sources : list of (int, int)
+        The subgraph and the index that each tensor has in the model.
+    node_sources : list of int
+        The subgraph that each node comes from. An added node has the index -1.
     model_nodes : list of int
         For each node, the subgraph's own node that it is, or is part of.
     bodies : dict
@@ -39,7 +40,7 @@ class InlinedGraph:
         self._tensors = list(self._original.tensors)
         self._nodes: list[Operator] = []
         self.tensor_sources = [(index, info.index) for info in self._tensors]
-        self.node_sources: list[tuple[int, int]] = []
+        self.node_sources: list[int] = []
         self.model_nodes: list[int] = []
         self.bodies: dict[int, list[int]] = {}
         self.shapes_agree = True
@@ -54,7 +55,7 @@ class InlinedGraph:
         body = self._body_of(node)
         if body is None:
             self._nodes.append(node)
-            self.node_sources.append((subgraph, node.index))
+            self.node_sources.append(subgraph)
             return
         numbers = dict(zip(body.inputs, node.inputs, strict=True))
         results = list(zip(body.outputs, node.outputs, strict=True))
@@ -83,10 +84,9 @@ class InlinedGraph:
 
     def _body_of(self, node: Operator) -> Subgraph | None:
         """Give a composite's body, if it would compute the same on the composite's operands."""
-        if node.is_custom or node.name != _COMPOSITE or node.options is None:
+        if node.is_custom or node.name != _COMPOSITE:
             return None
-        _, (field,) = CALLEE_FIELDS[_COMPOSITE]  # type: ignore[misc]
-        body = self._layout.subgraphs[node.options.int32(field)]
+        body = self._layout.subgraphs[callees_of(node)[0]]
         ports, operands = body.inputs + body.outputs, node.inputs + node.outputs
         written = written_tensors(body)
         copied = [at for at in body.outputs if at not in written or body.outputs.count(at) > 1]

@@ -108,7 +108,7 @@ experimental_force_delegate_node_profiling : bool
         if experimental_preserve_all_tensors:
             from ._preserve import preserve_all
 
-            program, bodies, allows_xnnpack = preserve_all(model._program)
+            program, bodies, allows_xnnpack = preserve_all(builder.program)
             builder = builder if allows_xnnpack else builder.changed(xnnpack=False)
             builder = builder._replace(program=program)
         try:

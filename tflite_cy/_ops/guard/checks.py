@@ -42,7 +42,7 @@ def checks_of(
 ) -> list[Check]:
     """An operand is None if it is omitted. Each has its rank checked before any of its axes."""
     words = [word for word in rule.split() if word not in ("empty", "calls")]
-    limit = words.pop() if words and words[-1].startswith(("<=", "~")) else ""
+    limit = words.pop() if words and words[-1].startswith("~") else ""
     rest = "="
     if words[-1:] == ["+"]:
         words[-1] = rest = words[-2]
@@ -55,9 +55,7 @@ def checks_of(
             checks += [] if info.is_constant else exactly(at, info.shape)
         else:
             checks += _checks_of_word(at, word, first_with)
-        if limit.startswith("<="):
-            checks.append(Check(Kind.MAX_RANK, at, value=max(int(limit[2:]), len(info.shape))))
-        elif limit:
+        if limit:
             rank = max(int(limit[1:]), broadcast_rank, len(info.shape))
             checks += [Check(Kind.BROADCAST_RANK, at, 0, rank, other) for other in present]
     return checks

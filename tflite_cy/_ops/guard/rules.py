@@ -21,8 +21,7 @@ A rule has a word for each operand:
 Then it may have:
 
 =========  ========================================================================================
-``<=5``    No operand has a higher rank, unless it is declared so
-``~4``     Likewise, where operands are broadcast. From 2.23 the limit is 8 for all
+``~4``     Operands that are broadcast have at most this rank, or the declared one. From 2.23, 8
 ``empty``  An operand may be empty though the result is not, or is not known yet
 ``calls``  It has effects, so it runs even for an empty result
 =========  ========================================================================================
