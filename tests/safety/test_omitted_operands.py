@@ -31,7 +31,6 @@ def caller(op, omitted_input=None, omitted_output=None):
     return model.build()
 
 
-
 @pytest.mark.parametrize("xnnpack", [True, False])
 @isolated
 def test_padv2_without_a_value_pads_with_zeros(xnnpack):

@@ -13,6 +13,8 @@ import sys
 import tempfile
 import traceback
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from itertools import product
 
 import numpy as np
 
@@ -24,7 +26,7 @@ from support.sweep_cases import CASES, DECLARED_OUTPUTS
 from tflite_cy._schema.op_traits import BUILTIN_NAMES
 
 # "hybrid" is float32 with int8 weights.
-TYPES = "float32 int8 int32 bool complex64 hybrid uint8 int16 int64 string float16 uint32".split()
+TYPES = ["float32", "int8", "int32", "bool", "complex64", "hybrid", "uint8", "int16", "int64", "string", "float16", "uint32"]
 SCALES = {"int8": 1 / 16, "uint8": 1 / 16, "int16": 1 / 4096}
 # Some ops insist on one of these for their result.
 OUTPUT_QUANTIZATIONS = [(1 / 256, -128), (1 / 128, 0), (1 / 16, 127), (2**-15, 0)]
@@ -70,7 +72,10 @@ def quantization(dtype, tried, role="data"):
 
 
 def build(case, tried, has_constants, output_shapes, output_quantization):
-    """Give the model, and its inputs as (operand, type). A fence follows each."""
+    """Give two models, and their inputs as (operand, type). A fence follows each.
+
+    The guard skips a partition whose results are all empty. A bystander in the second prevents that.
+    """
     model = mb.ModelBuilder()
     g, inputs, operands = model.main, [], []
     for operand in case.operands:
@@ -79,13 +84,17 @@ def build(case, tried, has_constants, output_shapes, output_quantization):
             continue
         dtype = type_of(operand, tried)
         scale = quantization(dtype, tried, operand.role)
+        if dtype == "int8" and (case.op, tried) == ("DEPTHWISE_CONV_2D", "hybrid"):
+            scale = {"scale": [scale["scale"]] * operand.shape[3], "axis": 3}
         if operand.role == "variable":
             operands.append(g.tensor("", dtype, operand.shape, variable=True, **scale))
         elif operand.role != "data" and has_constants:
             operands.append(g.constant(values_of(operand, dtype, operand.shape), dtype, **scale))
         else:
             operands.append(g.input("", dtype, operand.shape, **scale))
-            g.input("", "uint8", [FENCE])
+            fence = g.input("", "uint8", [FENCE])
+            if case.op == "STABLEHLO_CASE":  # It takes the memory of every unused input.
+                g.op("RANK", [fence], [g.tensor("", "int32")])
             inputs.append((operand, dtype))
     plain = "float32" if tried == "hybrid" else tried
     for dtype, shape in zip(case.outputs, output_shapes, strict=True):
@@ -95,7 +104,9 @@ def build(case, tried, has_constants, output_shapes, output_quantization):
             scale = {"scale": size, "zero_point": zero + 128 * (tried == "uint8")}
         g.output("", dtype or plain, shape, **scale)
     add_nodes(model, case, operands, plain)
-    return model.build(), inputs
+    alone = model.build()
+    g.op("ABS", [g.input("bystander", shape=[4])], [g.output("bystander's", shape=[4])])
+    return (alone, model.build()), inputs
 
 
 def add_nodes(model, case, operands, dtype):
@@ -121,6 +132,11 @@ def add_nodes(model, case, operands, dtype):
         g.op("HASHTABLE", [], [table])
         g.op("HASHTABLE_IMPORT", [table, *filled], [])
         g.op("HASHTABLE_FIND", [table, *asked], g.outputs)
+    elif op == "MaxUnpooling2D":
+        pooled = [g.tensor(shape=(1, 2, 2, 3), **kind) for _ in "abc"]
+        g.custom("MaxPoolingWithArgmax2D", operands[1:], pooled[:2], case.options["raw"])
+        g.op("ADD", [operands[0], pooled[0]], pooled[2:])
+        g.custom(op, [pooled[2], pooled[1]], g.outputs, case.options["raw"])
     elif op not in BUILTIN_NAMES:
         g.custom(op, operands, g.outputs, case.options.get("raw", case.options))
     else:
@@ -134,7 +150,9 @@ def add_nodes(model, case, operands, dtype):
             count = [body.input("", "int32"), body.constant(1)]
             body.op("SUB", count, [body.output("", "int32")])
             test = model.subgraph()
-            test.op("GREATER", [test.input("", "int32"), test.constant(0)], [test.output("", "bool")])
+            test.op(
+                "GREATER", [test.input("", "int32"), test.constant(0)], [test.output("", "bool")]
+            )
             test.input(shape=(2, 3), **kind)
         given = [body.input(shape=(2, 3), **kind), body.constant(np.ones((2, 3), dtype))]
         body.op("ATAN2", given, [body.output(shape=(2, 3), **kind)])
@@ -166,7 +184,9 @@ def trials(declared):
         groups += [[other for other in places if other != at] for at in places]
     for name in dict.fromkeys(name for known in options for name in known):
         for group in groups:
-            shapes = (options[at].get(name, s) if at in group else s for at, s in enumerate(declared))
+            shapes = (
+                options[at].get(name, s) if at in group else s for at, s in enumerate(declared)
+            )
             found.append(tuple(shapes))
     if len(declared) == 2:
         # Broadcasting that cannot be folded into fewer axes.
@@ -198,7 +218,7 @@ def attempt(net, inputs, shapes, junk, value_change=(None, None)):
             for output in net.outputs:
                 ctypes.memset(np.asarray(output).ctypes.data, junk, output.nbytes)
         net.invoke()
-        results = [output.read() for output in net.outputs]
+        results = [output.read() for output in net.outputs if output.name != "bystander's"]
     except tfl.TFLiteError as error:
         return str(error)
     assert all((net.inputs[at].read() == junk).all() for at in range(1, len(net.inputs), 2))
@@ -212,7 +232,7 @@ def working_model(name, tried, has_constants):
     for output_quantization in [None, *OUTPUT_QUANTIZATIONS * (tried in SCALES)]:
         try:
             data, inputs = build(case, tried, has_constants, shapes, output_quantization)
-            net = tfl.Interpreter(data, xnnpack=case.op in DECLARED_OUTPUTS)
+            net = tfl.Interpreter(data[0], xnnpack=case.op in DECLARED_OUTPUTS)
         except (tfl.TFLiteError, ValueError):
             return None
         results = attempt(net, inputs, [operand.shape for operand, _ in inputs], 0)
@@ -231,7 +251,7 @@ def in_children(tasks):
             try:
                 with open(writer, "wb") as pipe:
                     for task in tasks[done:]:
-                        signal.alarm(60)
+                        signal.alarm(20)
                         pickle.dump(task(), pipe)
                         pipe.flush()
                 os._exit(0)
@@ -250,51 +270,67 @@ def in_children(tasks):
 
 def outcomes_of(data, inputs, junk):
     declared = [operand.shape for operand, _ in inputs]
-    model = tfl.Model(data)
+    alone, accompanied = map(tfl.Model, data)
+    settings = {False: (alone, False), None: (alone, None), "with a bystander": (accompanied, None)}
+
+    def create(setting):
+        model, xnnpack = settings[setting]
+        return tfl.Interpreter(model, xnnpack=xnnpack)
+
+    def takes_declared(setting):
+        return isinstance(attempt(create(setting), inputs, declared, 0), list)
+
+    works = in_children([partial(takes_declared, setting) for setting in settings])
+    works = dict(zip(settings, works, strict=True))
 
     def run(shapes, value_change, xnnpack):
-        net = tfl.Interpreter(model, xnnpack=xnnpack)
+        net = create(xnnpack)
         outcome = attempt(net, inputs, shapes, junk, value_change)
-        if isinstance(outcome, str):
+        if isinstance(outcome, str) and works[xnnpack]:
             net.reset()
             again = attempt(net, inputs, declared, junk)
-            assert not isinstance(again, str) or "nothing supplies" in again, again
+            assert not isinstance(again, str), again
         return outcome
 
     keys = [(shapes, (None, None)) for shapes in trials(declared)]
     keys += [(tuple(declared), change) for change in value_trials(inputs)]
+    with_empties = [key for key in keys if any(0 in shape for shape in key[0])]
     keys = [(*key, xnnpack) for key in keys for xnnpack in (False, None)]
-    return dict(zip(keys, in_children([lambda key=key: run(*key) for key in keys]), strict=False))
+    keys += [(*key, "with a bystander") for key in with_empties]
+    return dict(zip(keys, in_children([partial(run, *key) for key in keys]), strict=False))
 
 
-def work(path, junk, type_count, *names):
-    """In a process of its own: sweep these cases, each in the first few types that it takes."""
+def work(path, junk, extent, *names):
+    """In a process of its own: sweep these cases."""
     found = {}
-    tfl.Interpreter(working_model("ADD-0", "float32", True)[0]).resize_input(0, (1, 3))
+    tfl.Interpreter(working_model("ADD-0", "float32", True)[0][0]).resize_input(0, (1, 3))
     for name in names:
-        types, models = [], {}
-        for tried in TYPES[:1] if CASES[name].op in FLOAT_ONLY else TYPES:
-            for has_constants in (True, False):
-                (built,) = in_children([lambda: working_model(name, tried, has_constants)])  # noqa: B023
-                if isinstance(built, tuple) and built[1] and built[0] not in models:
-                    models[built[0]] = found[name, tried, has_constants] = outcomes_of(
-                        *built, int(junk)
-                    )
-                    types.append(tried)
-            if len(set(types)) == int(type_count):
-                break
+        models = set()
+        types = TYPES[:1] if CASES[name].op in FLOAT_ONLY else TYPES
+        for tried, has_constants in product(types, (True, False)):
+            if tried == "hybrid" and not has_constants:
+                continue
+            (built,) = in_children([partial(working_model, name, tried, has_constants)])
+            if isinstance(built, tuple) and built[1] and built[0] not in models:
+                models.add(built[0])
+                found[name, tried, has_constants] = outcomes_of(*built, int(junk))
+                if extent == "quick":
+                    break
     with open(path, "wb") as file:
         pickle.dump(found, file)
 
 
-def sweep(names, type_count=len(TYPES)):
-    """Give two lots of outcomes, by (case, type, has constants) and then by trial."""
+def sweep(names, extent):
+    """Give two lots of outcomes, by (case, type, has constants) and then by trial.
+
+    A "quick" one stops at the first model that works for each case. A "whole" one tries them all.
+    """
 
     def under(junk):
         # Freed blocks would otherwise be handed out again as they are.
         env = {"MALLOC_PERTURB_": str(junk), "GLIBC_TUNABLES": "glibc.malloc.tcache_count=0"}
         with tempfile.NamedTemporaryFile() as file:
-            arguments = ("-m", "support.sweep", file.name, 255 - junk, type_count, *names)
+            arguments = ("-m", "support.sweep", file.name, 255 - junk, extent, *names)
             done = python(*arguments, env=env | {"OPENBLAS_NUM_THREADS": "1"}, timeout=None)
             assert done.returncode == 0, done.stderr
             return pickle.load(file)
@@ -310,6 +346,8 @@ def agree(first, second, is_exact):
         if a.dtype.kind in "Ob":
             is_same = np.array_equal(a, b)
         else:
+            if not is_exact:  # The maximum of nothing is -inf, or the lowest number.
+                a, b = np.nan_to_num(a), np.nan_to_num(b)
             slack = 0 if is_exact else 1e-2 if a.dtype.kind in "fc" else 2
             is_same = np.allclose(a, b, slack * (slack < 1), slack, equal_nan=True)
         if not is_same:
@@ -328,7 +366,9 @@ def faults(first, second):
                 continue
             elif isinstance(one, str) or isinstance(other, str) or not agree(one, other, True):
                 fault = "it depends on stray memory"
-            elif isinstance(builtin, list) and change[1] != "nan" and not agree(one, builtin, False):
+            elif (
+                isinstance(builtin, list) and change[1] != "nan" and not agree(one, builtin, False)
+            ):
                 fault = "XNNPACK changes the result"
             else:
                 continue

@@ -267,11 +267,12 @@ case("WHILE", given(1), x(2, 3), out=["int32", None], cond=2, body=1)
 WINDOW = np.array([1, 2, 2, 2, 2, 0, 0, 0, 0, 0], np.int32).tobytes()
 case("Convolution2DTransposeBias", x(1, 3, 3, 8), w(2, 2, 2, 8), bias(2), raw=WINDOW[:12])
 case("MaxPoolingWithArgmax2D", x(1, 4, 4, 3), out=[None] * 2, raw=WINDOW)
-case("MaxUnpooling2D", x(1, 2, 2, 3), given(np.zeros((1, 2, 2, 3)), None), raw=WINDOW)
+case("MaxUnpooling2D", x(1, 2, 2, 3), x(1, 4, 4, 3), raw=np.int32(2).tobytes() + WINDOW[4:])
 DECLARED_OUTPUTS = {
     "Convolution2DTransposeBias": [(1, 6, 6, 2)],
     "MaxPoolingWithArgmax2D": [(1, 2, 2, 3)] * 2,
     "MaxUnpooling2D": [(1, 4, 4, 3)],
     "STABLEHLO_RNG_BIT_GENERATOR": [(2,), (2, 3)],
+    "STABLEHLO_GATHER": [(2, 4)],
     "ASSIGN_VARIABLE": [(2, 3)],
 }

@@ -38,7 +38,7 @@ def unresolved_error(names: Iterable[str], uses_xnnpack: bool) -> UnresolvedOpEr
     advice = [text for kind, text in _ADVICE.items() if kind in map(supplier, ops)]
     for op in sorted(XNNPACK_ONLY.intersection(ops)):
         advice.append(
-            f"XNNPACK did not take this {op}: it needs float32, fixed sizes and constant weights"
+            f"XNNPACK runs {op} with only some types and options, and left this one"
             if uses_xnnpack
             else f"XNNPACK can run {op}: leave it on"
         )

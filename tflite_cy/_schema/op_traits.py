@@ -179,16 +179,29 @@ def unpacked_weights(graph: Subgraph) -> set[int]:
 
 # Shapes
 
-# A callee may be dynamic by itself. The last has a static result, yet aborts on some values.
-_NEED_GUARD = {*CALLEE_FIELDS, "BROADCAST_ARGS"} - {"CALL_ONCE"}
+# A callee may be dynamic by itself.
+_NEED_GUARD = CALLEE_FIELDS.keys() - {"CALL_ONCE"}
+# These can have a static result, and yet crash on the values of these operands.
+_TRUSTED_OPERANDS = {
+    "BROADCAST_ARGS": slice(2),
+    "SLICE": slice(1, 3),
+    "SPARSE_TO_DENSE": slice(1),
+    "STABLEHLO_GATHER": slice(1, 2),
+}
 VARIABLE_OPS = ("VAR_HANDLE", "READ_VARIABLE", "ASSIGN_VARIABLE")
 
 
 def needs_guard(graph: Subgraph) -> bool:
     """Whether a graph that is static, and is never resized, could still upset a kernel."""
     return any(-1 in graph.tensors[at].shape_signature for at in graph.inputs) or any(
-        node.name in _NEED_GUARD for node in graph.operators
+        node.name in _NEED_GUARD or (node.name in _TRUSTED_OPERANDS and _takes_values(graph, node))
+        for node in graph.operators
     )
+
+
+def _takes_values(graph: Subgraph, node: Operator) -> bool:
+    operands = node.inputs[_TRUSTED_OPERANDS[node.name]]
+    return not all(graph.tensors[at].is_constant for at in operands)
 
 
 def variables_read(

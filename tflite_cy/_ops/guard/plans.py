@@ -54,18 +54,19 @@ def install_guard(native: NativeInterpreter) -> None:
         inner = [(number, planner.node(graph, number, True)) for number in nodes]
         plan = planner.partition(graph, operands_of(native, subgraph, index), nodes)
         sites.append((subgraph, index, plan, inner))
-    Guard(native, shadow).install(native, sites)
+    Guard(native, shadow, planner.is_older).install(native, sites)
 
 
 class _Planner:
     def __init__(self, native: NativeInterpreter) -> None:
         self.program: Program = native.program
-        self.broadcast_rank = 8 if native.library._release >= (2, 23) else 0
+        self.is_older = native.library._release < (2, 23)
+        self.rules = rules.OLDER if self.is_older else rules.BUILTIN
         self.in_xnnpack = {(graph, at) for graph, _, nodes in native.partitions for at in nodes}
 
     def node(self, graph: Subgraph, index: int, is_inner: bool) -> Plan:
         """Interpreters of one program share the plans, but for those that depend on XNNPACK."""
-        node, key = graph.operators[index], (graph.index, index, is_inner, self.broadcast_rank)
+        node, key = graph.operators[index], (graph.index, index, is_inner, self.is_older)
         plan = self.program.guard_plans.get(key)
         if plan is None or node.name == "ASSIGN_VARIABLE":
             plan = self.program.guard_plans[key] = self._node(graph, node, is_inner)
@@ -73,9 +74,8 @@ class _Planner:
 
     def _node(self, graph: Subgraph, node: Operator, is_inner: bool) -> Plan:
         operands = _operands(graph, node.inputs)
-        rule = rules.BUILTIN.get(node.name, "")
-        rule = rule if isinstance(rule, str) else rule(node, graph)
-        checks = checks_of(rule, operands, self.broadcast_rank)
+        rule = rules.rule_for(self.rules, node, graph)
+        checks = checks_of(rule, operands, 0 if self.is_older else 8)
         if node.name == "ASSIGN_VARIABLE":
             checks += self._fixed_by_readers(graph, node)
         number = self.program.model_node(graph.index, node.index)
@@ -85,7 +85,7 @@ class _Planner:
         plan = Plan(label.encode(), *usual, _packed(checks), empties_of(rule), node.name.encode())
         if not is_inner:
             return plan
-        rule = str(rules.XNNPACK.get(node.name, ""))
+        rule = rules.rule_for(rules.OLDER_XNNPACK if self.is_older else rules.XNNPACK, node, graph)
         ranks = [Check(Kind.MAX_RANK, at, value=6) for at, info in enumerate(operands) if info]
         return plan._replace(
             xnnpack_checks=_packed(ranks + checks_of(rule, operands)),
@@ -105,12 +105,18 @@ class _Planner:
     def partition(self, graph: Subgraph, inputs: tuple[int, ...], nodes: tuple[int, ...]) -> Plan:
         """Its own checks hold where the shadow cannot follow: the inputs must keep their form."""
         operands, checks = _operands(graph, inputs), []
+        inner = [graph.operators[at] for at in nodes]
+        is_rigid = any(node.inputs and self.rules.get(node.name, "=") == "=" for node in inner)
         for at, info in enumerate(operands):
-            if info is not None and info.shape and not info.is_constant:
+            if info is None or not info.shape or info.is_constant:
+                continue
+            if is_rigid:
+                checks += exactly(at, info.shape)
+            else:
                 last = info.shape_signature[-1]
                 word = "_" * (len(info.shape) - 1) + ("_" if last < 0 else f"<{last}>")
                 checks += checks_of("* " * at + word + "!", [None] * at + [info])
-        has_effects = any(graph.operators[at].name == "ASSIGN_VARIABLE" for at in nodes)
+        has_effects = any(node.name == "ASSIGN_VARIABLE" for node in inner)
         empties = Empties.RUN if has_effects else Empties.SKIP_OR_RUN
         return Plan(b"XNNPACK", *_usual_shapes(operands), _packed(checks), empties)
 

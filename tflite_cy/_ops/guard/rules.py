@@ -44,6 +44,11 @@ def _by_op(table: list[tuple[Rule, str]]) -> dict[str, Rule]:
     return {op: rule for rule, ops in table for op in ops.split()}
 
 
+def rule_for(table: dict[str, Rule], node: Operator, graph: Subgraph) -> str:
+    rule = table.get(node.name, "")
+    return rule if isinstance(rule, str) else rule(node, graph)
+
+
 def _convolution(node: Operator, graph: Subgraph) -> str:
     """The kernels would take other channels as another number of groups."""
     image, weights = (graph.tensors[at] for at in node.inputs[:2])
@@ -59,8 +64,35 @@ def _reduction(node: Operator, graph: Subgraph) -> str:
     return "* *" if is_quantized else "* * empty"
 
 
+def _declared_rank(node: Operator, graph: Subgraph) -> str:
+    return "_" * len(graph.tensors[node.inputs[0]].shape) or "*"
+
+
+def _is_hybrid(node: Operator, graph: Subgraph) -> bool:
+    """Whether floats meet quantized weights, and so get a scale for each row."""
+    values, weights = (graph.tensors[at].element.name for at in node.inputs[:2])
+    return values == "float32" and not weights.startswith("float")
+
+
+def _batch_matmul(node: Operator, graph: Subgraph) -> str:
+    return f"{_declared_rank(node, graph)} *__" if _is_hybrid(node, graph) else "*__ *__"
+
+
+def _older_reduction(node: Operator, graph: Subgraph) -> str:
+    _, _, *flags = _reduction(node, graph).split()
+    if node.name == "REDUCE_PROD" and not flags:
+        return "= ="
+    return " ".join([_declared_rank(node, graph), "=", *flags])
+
+
+def _lstm(node: Operator, graph: Subgraph) -> str:
+    """The basic kernel has its state as plain operands."""
+    return "^^ ^^ __ _ __" if len(node.inputs) == 5 else "__!"
+
+
 _UNARY = """ABS CEIL COS ELU EXP FLOOR GELU HARD_SWISH LEAKY_RELU LOG LOGISTIC NEG RELU RELU6
     RELU_N1_TO_1 ROUND RSQRT SIN SQRT SQUARE TANH DEQUANTIZE QUANTIZE"""
+_REDUCTIONS = "SUM MEAN REDUCE_MAX REDUCE_MIN REDUCE_PROD REDUCE_ANY REDUCE_ALL"
 
 BUILTIN = _by_op(
     [
@@ -77,7 +109,7 @@ BUILTIN = _by_op(
         ("* * * ~5", "SELECT SELECT_V2"),
         ("S +", "ADD_N ATAN2 PACK STABLEHLO_ADD STABLEHLO_MULTIPLY STABLEHLO_AND"),
         ("S +", "STABLEHLO_MAXIMUM STABLEHLO_MINIMUM STABLEHLO_SHIFT_LEFT"),
-        (_reduction, "SUM MEAN REDUCE_MAX REDUCE_MIN REDUCE_PROD REDUCE_ANY REDUCE_ALL"),
+        (_reduction, _REDUCTIONS),
         ("* .", "ARG_MAX ARG_MIN CUMSUM"),
         ("* . empty", "TOPK_V2 EXPAND_DIMS"),
         ("* *!", "REVERSE_V2 REVERSE_SEQUENCE"),
@@ -85,11 +117,11 @@ BUILTIN = _by_op(
         ("* + empty", "CONCATENATION"),
         (". * empty", "SPLIT"),
         ("* _ . empty", "SPLIT_V"),
-        ("* n n empty", "SLICE"),
+        ("* R R empty", "SLICE"),
         ("* n n n empty", "STRIDED_SLICE"),
         ("* R2 . empty", "PAD PADV2"),
         ("* R2", "MIRROR_PAD"),
-        ("* n n2", "SPACE_TO_BATCH_ND BATCH_TO_SPACE_ND"),
+        ("_^* n n2 empty", "SPACE_TO_BATCH_ND BATCH_TO_SPACE_ND"),
         ("*__! *_", "MATRIX_SET_DIAG"),
         ("* * R", "DYNAMIC_UPDATE_SLICE"),
         ("* = .", "DILATE"),
@@ -100,13 +132,13 @@ BUILTIN = _by_op(
         ("_ n n*", "HASHTABLE_LOOKUP"),
         ("* . . . empty", "ONE_HOT"),
         ("* _ * . empty", "SPARSE_TO_DENSE"),
-        ("n* n", "SEGMENT_SUM"),
+        ("n* n empty", "SEGMENT_SUM"),
         ("* * . empty", "UNSORTED_SEGMENT_SUM UNSORTED_SEGMENT_PROD"),
         ("* * . empty", "UNSORTED_SEGMENT_MAX UNSORTED_SEGMENT_MIN"),
         ("_ . empty", "FILL"),
         (". . .", "RANGE"),
         ("_ empty", "RANDOM_UNIFORM RANDOM_STANDARD_NORMAL"),
-        ("_^ .", "MULTINOMIAL"),
+        ("_^ . empty", "MULTINOMIAL"),
         (_convolution, "CONV_2D DEPTHWISE_CONV_2D"),
         ("_^^_", "AVERAGE_POOL_2D MAX_POOL_2D L2_POOL_2D MaxPoolingWithArgmax2D"),
         ("_^^^c ___c_! *", "CONV_3D"),
@@ -114,13 +146,14 @@ BUILTIN = _by_op(
         ("5 ____c! _^^^c *", "CONV_3D_TRANSPOSE"),
         ("_^^c ___c! *", MEDIAPIPE_TRANSPOSE_CONV),
         ("nhwc! nhwc", "MaxUnpooling2D"),
-        ("_^^_ 2", "RESIZE_BILINEAR RESIZE_NEAREST_NEIGHBOR"),
+        ("_^^_ 2 empty", "RESIZE_BILINEAR RESIZE_NEAREST_NEIGHBOR"),
         ("* _^ *", "FULLY_CONNECTED"),
-        ("*__ *__", "BATCH_MATMUL"),
-        ("*^^ 2", "RFFT2D"),
+        (_batch_matmul, "BATCH_MATMUL"),
+        ("*^^ 2 empty", "RFFT2D"),
         ("*! . = = =", "REDUCE_WINDOW"),
         ("*! .", "STABLEHLO_REDUCE_WINDOW STABLEHLO_PAD"),
         ("__!", "RNN SVDF"),
+        (_lstm, "LSTM"),
         ("___!", "UNIDIRECTIONAL_SEQUENCE_RNN BIDIRECTIONAL_SEQUENCE_RNN"),
         ("___!", "UNIDIRECTIONAL_SEQUENCE_LSTM BIDIRECTIONAL_SEQUENCE_LSTM"),
         ("n4 n . + empty", "NON_MAX_SUPPRESSION_V4 NON_MAX_SUPPRESSION_V5"),
@@ -140,18 +173,36 @@ BUILTIN = _by_op(
     ]
 )
 
+# Before 2.23, these take the place of the rules above. They were found on 2.17.1.
+OLDER = BUILTIN | _by_op(
+    [
+        (_older_reduction, _REDUCTIONS),
+        (lambda node, graph: f"{_declared_rank(node, graph)}! .", "STABLEHLO_PAD"),
+        ("=", "MaxPoolingWithArgmax2D MaxUnpooling2D"),
+    ]
+)
+
 # These hold as well for a node that XNNPACK runs.
 XNNPACK = _by_op(
     [
         ("* empty", _UNARY),
         ("* * empty", "ADD SUB MUL DIV MAXIMUM MINIMUM SQUARED_DIFFERENCE"),
-        ("* *", "PRELU"),
+        ("* * empty", "PRELU"),
         ("* + empty", "CONCATENATION"),
         ("* + empty", "RESHAPE EXPAND_DIMS TRANSPOSE SLICE STRIDED_SLICE SPLIT PAD SUM MEAN"),
-        ("* +", "REDUCE_MAX REDUCE_MIN SOFTMAX SPACE_TO_DEPTH DEPTH_TO_SPACE DENSIFY"),
+        ("* + empty", "REDUCE_MAX REDUCE_MIN SOFTMAX SPACE_TO_DEPTH DEPTH_TO_SPACE DENSIFY"),
+        ("* + empty", "RESIZE_BILINEAR FULLY_CONNECTED BATCH_MATMUL"),
         ("* +", "CONV_2D DEPTHWISE_CONV_2D TRANSPOSE_CONV AVERAGE_POOL_2D MAX_POOL_2D"),
         ("* +", f"{MEDIAPIPE_TRANSPOSE_CONV} MaxPoolingWithArgmax2D MaxUnpooling2D"),
-        ("* +", "RESIZE_BILINEAR FULLY_CONNECTED BATCH_MATMUL"),
         (". =", "ASSIGN_VARIABLE READ_VARIABLE"),
+    ]
+)
+OLDER_XNNPACK = XNNPACK | _by_op(
+    [
+        ("* +", "BATCH_MATMUL"),
+        (
+            lambda node, graph: "*c _c *" if _is_hybrid(node, graph) else "* + empty",
+            "FULLY_CONNECTED",
+        ),
     ]
 )

@@ -27,7 +27,7 @@ typedef int (*tflg_step)(tflk_context *, tflk_node *);
 struct tflg_site;
 /* Gives the reason for a refusal, or NULL. */
 typedef const char *(*tflg_value_checker)(const struct tflg_site *, bool is_running);
-tflg_value_checker tflg_value_check(const char *op);
+tflg_value_checker tflg_value_check(const char *op, bool is_older);
 
 typedef struct tflg_site {
     tflg_host *host;

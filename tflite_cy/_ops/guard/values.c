@@ -43,6 +43,8 @@ static const char *strided_slice(const tflg_site *site, bool is_running)
         return "a scalar cannot be sliced so.";
     if (count > 31)
         return "it has too many indices.";
+    if (masks->new_axes >> count)
+        return "it has too few indices.";
     int spare = dims->size;
     for (int at = 0; at < count; at++)
         spare -= !((masks->ellipsis | masks->new_axes) >> at & 1);
@@ -114,26 +116,103 @@ static const char *shape_first(const tflg_site *site, bool is_running)
     return has_item_below(integers(site, 0, is_running), 0) ? "a length is negative." : NULL;
 }
 
-static const char *image_size(const tflg_site *site, bool is_running)
+static const char *size_second(const tflg_site *site, bool is_running)
 {
     return has_item_below(integers(site, 1, is_running), 1) ? "the size must be positive." : NULL;
 }
 
-tflg_value_checker tflg_value_check(const char *op)
+/* The older kernel never resizes a result whose declared shape has no free axis. */
+static const char *slice(const tflg_site *site, bool is_running)
 {
-    static const struct { const char *op; tflg_value_checker check; } checks[] = {
-        {"BROADCAST_ARGS", broadcast_args},
-        {"STRIDED_SLICE", strided_slice},
-        {"MIRROR_PAD", mirror_pad},
-        {"TRANSPOSE", transpose},
-        {"MATRIX_SET_DIAG", matrix_set_diag},
-        {"RANDOM_UNIFORM", shape_first},
-        {"RANDOM_STANDARD_NORMAL", shape_first},
-        {"RESIZE_BILINEAR", image_size},
-        {"RESIZE_NEAREST_NEIGHBOR", image_size},
+    const tflk_tensor *begin = integers(site, 1, is_running), *size = integers(site, 2, is_running);
+    const tflk_tensor *result = site->host->tensor(site->context, site->node->outputs->at[0]);
+    const tflk_ints *dims = tflg_operand(site, 0)->dims;
+    if (!begin || !size || tflg_size(begin->dims) != dims->size
+        || tflg_size(size->dims) != dims->size)
+        return NULL;
+    int64_t count = 1;
+    for (int at = 0; at < dims->size; at++) {
+        const int64_t start = item(begin, at), length = item(size, at);
+        if (start < 0 || start > dims->at[at] || length < -1 || length > dims->at[at] - start)
+            return "the slice is out of range.";
+        count *= length < 0 ? dims->at[at] - start : length;
+    }
+    return is_running && result->memory != TFLK_DYNAMIC && count != tflg_size(result->dims)
+               ? "the slice does not have the size that the model declares."
+               : NULL;
+}
+
+static const char *axes_second(const tflg_site *site, bool is_running)
+{
+    const tflk_tensor *axes = integers(site, 1, is_running);
+    const int rank = tflg_operand(site, 0)->dims->size;
+    for (int64_t at = 0; axes && rank && at < tflg_size(axes->dims); at++)
+        if (item(axes, at) < -rank || item(axes, at) >= rank)
+            return "an axis is out of range.";
+    return NULL;
+}
+
+static const char *sparse_to_dense(const tflg_site *site, bool is_running)
+{
+    const tflk_ints *dims = tflg_operand(site, 0)->dims, *values = tflg_operand(site, 2)->dims;
+    const int count = dims->size ? dims->at[0] : 1, rank = dims->size > 1 ? dims->at[1] : 1;
+    if (rank < 1 || rank != tflg_size(tflg_operand(site, 1)->dims)
+        || (values->size && tflg_size(values) != count))
+        return "it needs one value, and an index on each axis, for each place.";
+    const tflk_tensor *places = integers(site, 0, is_running);
+    const tflk_tensor *shape = integers(site, 1, is_running);
+    for (int64_t at = 0; places && shape && at < tflg_size(dims); at++)
+        if (item(places, at) < 0 || item(places, at) >= item(shape, at % rank))
+            return "an index is out of range.";
+    return NULL;
+}
+
+static const char *transpose_conv(const tflg_site *site, bool is_running)
+{
+    enum { VALID = 2 };
+    const struct { int padding, strides[2]; } *options = site->node->options; /* Width first. */
+    const tflk_tensor *shape = integers(site, 0, is_running);
+    const tflk_ints *window = tflg_operand(site, 1)->dims, *image = tflg_operand(site, 2)->dims;
+    if (!shape || tflg_size(shape->dims) != 4 || window->size != 4 || image->size != 4)
+        return NULL;
+    if (item(shape, 3) != window->at[0])
+        return "the weights do not give the channels that are asked for.";
+    for (int axis = 1; axis < 3; axis++) {
+        const int stride = options->strides[2 - axis];
+        const int64_t span = item(shape, axis) - (options->padding == VALID ? window->at[axis] : 1);
+        if (stride > 0 && (span + stride) / stride != image->at[axis])
+            return "the image does not fit the shape that is asked for.";
+    }
+    return NULL;
+}
+
+static const char *indices_second(const tflg_site *site, bool is_running)
+{
+    return has_item_below(integers(site, 1, is_running), 0) ? "an index is negative." : NULL;
+}
+
+tflg_value_checker tflg_value_check(const char *op, bool is_older)
+{
+    static const struct { const char *op; tflg_value_checker check; bool only_older; } checks[] = {
+        {"BROADCAST_ARGS", broadcast_args, false},
+        {"STRIDED_SLICE", strided_slice, false},
+        {"MIRROR_PAD", mirror_pad, false},
+        {"TRANSPOSE", transpose, false},
+        {"MATRIX_SET_DIAG", matrix_set_diag, false},
+        {"RANDOM_UNIFORM", shape_first, false},
+        {"RANDOM_STANDARD_NORMAL", shape_first, false},
+        {"RESIZE_BILINEAR", size_second, false},
+        {"RESIZE_NEAREST_NEIGHBOR", size_second, false},
+        {"MEAN", axes_second, true},
+        {"SLICE", slice, true},
+        {"SPARSE_TO_DENSE", sparse_to_dense, true},
+        {"TRANSPOSE_CONV", transpose_conv, true},
+        {"TOPK_V2", size_second, true},
+        {"STABLEHLO_GATHER", indices_second, true},
+        {"STABLEHLO_SCATTER", indices_second, true},
     };
     for (size_t at = 0; at < sizeof checks / sizeof *checks; at++)
-        if (!strcmp(op, checks[at].op))
+        if (!strcmp(op, checks[at].op) && (is_older || !checks[at].only_older))
             return checks[at].check;
     return NULL;
 }

@@ -1,0 +1,123 @@
+"""What a user sees of the guard: refusals that name the node, and legal shapes that still run."""
+
+import numpy as np
+import pytest
+from support import model_builder as mb
+from support import toy_models as toy
+from support.isolation import isolated
+
+import tflite_cy as tfl
+from tflite_cy import compat
+
+both_ways = pytest.mark.parametrize("xnnpack", [True, False])
+
+
+def ones(*shape):
+    return np.ones(shape, np.float32)
+
+
+def one_node(op, count):
+    model = mb.ModelBuilder()
+    g = model.main
+    g.op(op, [g.input(shape=[-1, -1]) for _ in range(count)], [g.output(shape=[-1, -1])])
+    return model.build()
+
+
+@both_ways
+@isolated
+def test_an_empty_result_is_given(xnnpack):
+    net = tfl.Interpreter(one_node("LOG_SOFTMAX", 1), xnnpack=xnnpack)
+    assert net.run(ones(4, 0)).shape == (4, 0)
+    np.testing.assert_allclose(net.run(ones(3, 2)), np.full((3, 2), np.log(0.5)), 1e-6)
+
+
+@both_ways
+@pytest.mark.parametrize("rows", [0, 1])
+@isolated
+def test_operands_that_must_match_are_refused_by_name(xnnpack, rows):
+    net = tfl.Interpreter(one_node("ATAN2", 2), xnnpack=xnnpack)
+    with pytest.raises(tfl.ShapeError, match=rf"node 0 \(ATAN2\).*\(4, 4\), \({rows}, 4\)"):
+        net.run(ones(4, 4), ones(rows, 4))
+    np.testing.assert_allclose(net.run(ones(4, 4), ones(4, 4)), np.full((4, 4), np.pi / 4), 1e-6)
+
+
+@isolated
+def test_compat_is_guarded_too():
+    old = compat.Interpreter(model_content=one_node("ATAN2", 2))
+    old.resize_tensor_input(0, [4, 4])
+    with pytest.raises(RuntimeError, match="ATAN2"):
+        old.allocate_tensors()
+
+
+@both_ways
+def test_a_refusal_names_the_op_and_the_sizes_in_a_public_class(xnnpack):
+    model = mb.ModelBuilder()
+    g = model.main
+    x, doubled = g.input(shape=[1, 2, 3]), g.tensor(shape=[1, 2, 3])
+    g.op("ADD", [x, x], [doubled])
+    g.op("RESHAPE", [doubled, g.constant([1, 6])], [g.output(shape=[1, 6])])
+    net = tfl.Interpreter(model.build(), xnnpack=xnnpack)
+    with pytest.raises(tfl.ShapeError, match=r"node 1 \(RESHAPE\).*\(4, 2, 3\)") as caught:
+        net.resize_input(0, (4, 2, 3))
+    assert caught.type is tfl.ResizeError and "24 != 6" in str(caught.value)
+    assert net.run(ones(1, 2, 3)).tolist() == [[2] * 6]
+
+
+@both_ways
+def test_a_real_state_input_of_another_size(real_model, xnnpack):
+    net = tfl.Interpreter(real_model("dtln_model_1"), xnnpack=xnnpack)
+    with pytest.raises(tfl.ShapeError, match="STRIDED_SLICE"):
+        net.resize_input(1, (1, 1, 128, 2))
+        net.run(ones(1, 1, 257), ones(1, 1, 128, 2))
+
+
+@both_ways
+@isolated
+def test_what_follows_an_empty_where_keeps_working(xnnpack):
+    model = mb.ModelBuilder()
+    g = model.main
+    mask, places = g.input("", "bool", [3]), g.tensor("", "int64", [-1, 1])
+    rows, products = g.tensor(shape=[-1, 2]), g.tensor(shape=[-1, 2])
+    g.op("WHERE", [mask], [places])
+    g.op("GATHER_ND", [g.constant([[1.0, 2], [3, 4], [5, 6]]), places], [rows])
+    g.op("FULLY_CONNECTED", [rows, g.constant([[1.0, 0], [0, 2]]), -1], [products])
+    g.op("SOFTMAX", [products], [g.output(shape=[-1, 2])])
+    g.op("SUM", [products, g.constant([0])], [g.output(shape=[2])])
+    net = tfl.Interpreter(model.build(), xnnpack=xnnpack)
+    for chosen, total in [([1, 0, 1], [6, 16]), ([0, 0, 0], [0, 0]), ([0, 1, 0], [3, 8])]:
+        shares, found = net.run(np.array(chosen, bool))
+        assert (shares.shape, found.tolist()) == ((sum(chosen), 2), total)
+
+
+@both_ways
+@isolated
+def test_a_shape_that_is_found_while_running_is_judged_then(xnnpack):
+    model = mb.ModelBuilder()
+    g = model.main
+    places, floats = g.tensor("", "int64", [-1, 1]), g.tensor(shape=[-1, 1])
+    g.op("WHERE", [g.input("", "bool", [3])], [places])
+    g.op("CAST", [places], [floats])
+    g.op("ATAN2", [g.constant(ones(3, 1)), floats], [g.output(shape=[3, 1])])
+    net = tfl.Interpreter(model.build(), xnnpack=xnnpack)
+    with pytest.raises(tfl.InvokeError, match=r"ATAN2.*\(3, 1\), \(1, 1\)"):
+        net.run([True, False, False])
+    np.testing.assert_allclose(net.run([True] * 3).ravel(), np.arctan2(1, [0, 1, 2]), 1e-6)
+
+
+@both_ways
+@isolated
+def test_a_variable_cannot_take_a_new_batch(xnnpack):
+    net = tfl.Interpreter(toy.accumulator(), xnnpack=xnnpack)
+    with pytest.raises(tfl.ShapeError, match="ASSIGN_VARIABLE"):
+        net.resize_input(0, (400, 2))
+    assert [net.run(ones(1, 2))[0, 0] for _ in range(2)] == [1, 2]
+
+
+@pytest.mark.parametrize("xnnpack, advice", [(False, "leave it on"), (None, "left this one")])
+def test_advice_on_an_op_that_only_xnnpack_runs(xnnpack, advice):
+    model = mb.ModelBuilder()
+    g = model.main
+    operands = [g.input("", "int32", (1, 2, 2, 1)) for _ in range(2)]
+    g.custom("MaxUnpooling2D", operands, [g.output("", "int32", (1, 4, 4, 1))], bytes(40))
+    with pytest.raises(tfl.UnresolvedOpError, match=advice):
+        tfl.Interpreter(model.build(), xnnpack=xnnpack).allocate_tensors()
