@@ -26,7 +26,8 @@ from support.sweep_cases import CASES, DECLARED_OUTPUTS
 from tflite_cy._schema.op_traits import BUILTIN_NAMES
 
 # "hybrid" is float32 with int8 weights.
-TYPES = ["float32", "int8", "int32", "bool", "complex64", "hybrid", "uint8", "int16", "int64", "string", "float16", "uint32"]
+TYPES = ["float32", "int8", "int32", "bool", "complex64", "hybrid", "uint8", "int16", "int64"]
+TYPES += ["string", "float16", "uint32"]
 SCALES = {"int8": 1 / 16, "uint8": 1 / 16, "int16": 1 / 4096}
 # Some ops insist on one of these for their result.
 OUTPUT_QUANTIZATIONS = [(1 / 256, -128), (1 / 128, 0), (1 / 16, 127), (2**-15, 0)]
@@ -74,7 +75,7 @@ def quantization(dtype, tried, role="data"):
 def build(case, tried, has_constants, output_shapes, output_quantization):
     """Give two models, and their inputs as (operand, type). A fence follows each.
 
-    The guard skips a partition whose results are all empty. A bystander in the second prevents that.
+    The guard skips a partition whose results are all empty. So the second has a bystander.
     """
     model = mb.ModelBuilder()
     g, inputs, operands = model.main, [], []

@@ -33,8 +33,8 @@ def runtime_stderr_logged() -> Iterator[None]:
             yield
             return
         with capture, open(os.dup(2), "wb") as stderr:
-            os.dup2(capture.fileno(), 2)
             try:
+                os.dup2(capture.fileno(), 2)
                 yield
             finally:
                 os.dup2(stderr.fileno(), 2)

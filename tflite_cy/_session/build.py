@@ -237,7 +237,7 @@ def _resize(native: NativeInterpreter, shapes: Shapes) -> None:
 
 
 def _check_half_variables(native: NativeInterpreter) -> None:
-    """In half precision, XNNPACK's variables are sound only if they have axes and stay within it."""
+    """In half precision, XNNPACK corrupts a variable that is a scalar, or is read outside it."""
     graphs = native.layout.subgraphs
     inside = {(graph, at) for graph, _, nodes in native.partitions for at in nodes}
     for index, at in inside:

@@ -44,7 +44,7 @@ def install_guard(native: NativeInterpreter) -> None:
         shadow = NativeInterpreter(native.library, program)
         shadow.create("the model", 1, False, False, None)
     planner = _Planner(native)
-    sites = []
+    sites: list[tuple[int, int, Plan, list[tuple[int, Plan]]]] = []
     for graph in program.layout.subgraphs:
         for (index, *_), delegate, _ in native.plans[graph.index]:
             if delegate is None and index < len(graph.operators):
