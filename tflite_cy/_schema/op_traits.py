@@ -179,8 +179,8 @@ def unpacked_weights(graph: Subgraph) -> set[int]:
 
 # Shapes
 
-# A callee may be dynamic by itself.
-_NEED_GUARD = CALLEE_FIELDS.keys() - {"CALL_ONCE"}
+# A callee may be dynamic by itself. The last two take types that they cannot copy.
+_NEED_GUARD = {*CALLEE_FIELDS, "MATRIX_DIAG", "MATRIX_SET_DIAG"} - {"CALL_ONCE"}
 # These can have a static result, and yet crash on the values of these operands.
 _TRUSTED_OPERANDS = {
     "BROADCAST_ARGS": slice(2),

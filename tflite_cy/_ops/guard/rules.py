@@ -106,7 +106,8 @@ BUILTIN = _by_op(
         ("* * ~4", "SQUARED_DIFFERENCE POW FLOOR_DIV FLOOR_MOD PRELU LOGICAL_AND LOGICAL_OR"),
         ("* * ~4", "BITWISE_XOR RIGHT_SHIFT"),
         ("* * ~4", "EQUAL NOT_EQUAL LESS LESS_EQUAL GREATER GREATER_EQUAL"),
-        ("* * * ~5", "SELECT SELECT_V2"),
+        ("* S S", "SELECT"),
+        ("* * * ~5", "SELECT_V2"),
         ("S +", "ADD_N ATAN2 PACK STABLEHLO_ADD STABLEHLO_MULTIPLY STABLEHLO_AND"),
         ("S +", "STABLEHLO_MAXIMUM STABLEHLO_MINIMUM STABLEHLO_SHIFT_LEFT"),
         (_reduction, _REDUCTIONS),
@@ -190,7 +191,8 @@ XNNPACK = _by_op(
         ("* * empty", "PRELU"),
         ("* + empty", "CONCATENATION"),
         ("* + empty", "RESHAPE EXPAND_DIMS TRANSPOSE SLICE STRIDED_SLICE SPLIT PAD SUM MEAN"),
-        ("* + empty", "REDUCE_MAX REDUCE_MIN SOFTMAX SPACE_TO_DEPTH DEPTH_TO_SPACE DENSIFY"),
+        ("* + empty", "REDUCE_MAX REDUCE_MIN SOFTMAX DENSIFY"),
+        ("*", "SPACE_TO_DEPTH DEPTH_TO_SPACE"),
         ("* + empty", "RESIZE_BILINEAR FULLY_CONNECTED BATCH_MATMUL"),
         ("* +", "CONV_2D DEPTHWISE_CONV_2D TRANSPOSE_CONV AVERAGE_POOL_2D MAX_POOL_2D"),
         ("* +", f"{MEDIAPIPE_TRANSPOSE_CONV} MaxPoolingWithArgmax2D MaxUnpooling2D"),
@@ -201,7 +203,7 @@ OLDER_XNNPACK = XNNPACK | _by_op(
     [
         ("* +", "BATCH_MATMUL"),
         (
-            lambda node, graph: "*c _c *" if _is_hybrid(node, graph) else "* + empty",
+            lambda node, graph: "*_c _c *" if _is_hybrid(node, graph) else "* + empty",
             "FULLY_CONNECTED",
         ),
     ]

@@ -92,14 +92,25 @@ static const char *transpose(const tflg_site *site, bool is_running)
     return NULL;
 }
 
+/* The kernels copy any other type as if it were float32. */
+static const char *matrix_diag(const tflg_site *site, bool is_running)
+{
+    const int type = tflg_operand(site, 0)->type;
+    (void)is_running;
+    return type == TFCY_FLOAT32 || type == TFCY_INT32 || type == TFCY_INT64 || type == TFCY_INT16
+                   || type == TFCY_INT8 || type == TFCY_UINT8
+               ? NULL
+               : "its kernel lacks that type.";
+}
+
 static const char *matrix_set_diag(const tflg_site *site, bool is_running)
 {
     const tflk_ints *dims = tflg_operand(site, 0)->dims, *diagonals = tflg_operand(site, 1)->dims;
-    (void)is_running;
     const int last = diagonals->size - 1, *sides = dims->at + last;
-    return dims->size == last + 2 && !memcmp(dims->at, diagonals->at, (size_t)last * sizeof(int))
+    return last >= 0 && dims->size == last + 2
+                   && !memcmp(dims->at, diagonals->at, (size_t)last * sizeof(int))
                    && diagonals->at[last] == (sides[0] < sides[1] ? sides[0] : sides[1])
-               ? NULL
+               ? matrix_diag(site, is_running)
                : "operand 1 must hold the diagonal of each matrix.";
 }
 
@@ -198,6 +209,7 @@ tflg_value_checker tflg_value_check(const char *op, bool is_older)
         {"STRIDED_SLICE", strided_slice, false},
         {"MIRROR_PAD", mirror_pad, false},
         {"TRANSPOSE", transpose, false},
+        {"MATRIX_DIAG", matrix_diag, false},
         {"MATRIX_SET_DIAG", matrix_set_diag, false},
         {"RANDOM_UNIFORM", shape_first, false},
         {"RANDOM_STANDARD_NORMAL", shape_first, false},
