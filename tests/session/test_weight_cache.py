@@ -153,6 +153,7 @@ def test_the_older_runtime_refuses_a_cache(second_library, tmp_path):
     assert identities(tmp_path) == {}
 
 
+@caches
 @pytest.mark.parametrize("difference", TIED)
 def test_weights_that_different_nodes_share_are_refused(tmp_path, difference):
     with pytest.raises(tfl.DelegateError, match="share the weights 'tied'"):

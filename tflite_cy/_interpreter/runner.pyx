@@ -48,6 +48,10 @@ cdef object ABSENT = _Absent()
 cdef class Tensors:
     """A graph's inputs or outputs, by position or by name. Each lookup gives a new handle."""
 
+    def __cinit__(self):
+        # Cython's `enumerate` does not check a tuple for None.
+        self.memories = ()
+
     def __init__(self):
         raise TypeError("take these from an interpreter's inputs or outputs")
 
