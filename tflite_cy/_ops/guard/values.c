@@ -14,20 +14,16 @@ static const tflk_tensor *integers(const tflg_site *site, int at, bool is_runnin
                : NULL;
 }
 
-static int64_t item(const tflk_tensor *tensor, int64_t at)
-{
-    return tensor->type == TFCY_INT32 ? ((const int32_t *)tensor->data)[at]
-                                      : ((const int64_t *)tensor->data)[at];
-}
-
 static const char *broadcast_args(const tflg_site *site, bool is_running)
 {
     const tflk_tensor *a = integers(site, 0, is_running), *b = integers(site, 1, is_running);
     if (!a || !b)
         return NULL;
-    for (int64_t i = tflg_size(a->dims), j = tflg_size(b->dims); i-- > 0 && j-- > 0;)
-        if (item(a, i) != item(b, j) && item(a, i) != 1 && item(b, j) != 1)
+    for (int64_t i = tflg_size(a->dims), j = tflg_size(b->dims); i-- > 0 && j-- > 0;) {
+        const int64_t first = integer_at(a, i), second = integer_at(b, j);
+        if (first != second && first != 1 && second != 1)
             return "the shapes that they hold do not broadcast.";
+    }
     return NULL;
 }
 
@@ -56,10 +52,10 @@ static const char *strided_slice(const tflg_site *site, bool is_running)
             spare = 0;
         } else if (!(masks->new_axes >> at & 1)) {
             const int64_t length = dims->at[axis++];
-            const int64_t index = masks->from_start >> at & 1 ? 0 : item(begin, at);
+            const int64_t index = masks->from_start >> at & 1 ? 0 : integer_at(begin, at);
             if (masks->dropped >> at & 1 && (index < -length || index >= length))
                 return "an index is out of range.";
-            if (masks->dropped >> at & 1 && strides && item(strides, at) < 0)
+            if (masks->dropped >> at & 1 && strides && integer_at(strides, at) < 0)
                 return "a single index cannot have a negative stride.";
         }
     }
@@ -72,9 +68,11 @@ static const char *mirror_pad(const tflg_site *site, bool is_running)
     const tflk_tensor *widths = integers(site, 1, is_running);
     const tflk_ints *dims = tflg_operand(site, 0)->dims;
     const int edge = site->node->options && *(const int *)site->node->options == REFLECT;
-    for (int at = 0; widths && at < 2 * dims->size && at < tflg_size(widths->dims); at++)
-        if (item(widths, at) && (item(widths, at) < 0 || item(widths, at) > dims->at[at / 2] - edge))
+    for (int at = 0; widths && at < 2 * dims->size && at < tflg_size(widths->dims); at++) {
+        const int64_t width = integer_at(widths, at);
+        if (width && (width < 0 || width > dims->at[at / 2] - edge))
             return "the padding is negative, or wider than what it mirrors.";
+    }
     return NULL;
 }
 
@@ -84,7 +82,7 @@ static const char *transpose(const tflg_site *site, bool is_running)
     const int rank = tflg_operand(site, 0)->dims->size;
     uint64_t seen = 0;
     for (int at = 0; order && at < tflg_size(order->dims); at++) {
-        const int64_t axis = item(order, at) + (item(order, at) < 0 ? rank : 0);
+        const int64_t axis = integer_at(order, at) + (integer_at(order, at) < 0 ? rank : 0);
         if (axis < 0 || axis >= rank || axis > 63 || seen >> axis & 1)
             return "operand 1 must list each axis once.";
         seen |= 1ULL << axis;
@@ -117,7 +115,7 @@ static const char *matrix_set_diag(const tflg_site *site, bool is_running)
 static bool has_item_below(const tflk_tensor *tensor, int least)
 {
     for (int64_t at = 0; tensor && at < tflg_size(tensor->dims); at++)
-        if (item(tensor, at) < least)
+        if (integer_at(tensor, at) < least)
             return true;
     return false;
 }
@@ -143,7 +141,7 @@ static const char *slice(const tflg_site *site, bool is_running)
         return NULL;
     int64_t count = 1;
     for (int at = 0; at < dims->size; at++) {
-        const int64_t start = item(begin, at), length = item(size, at);
+        const int64_t start = integer_at(begin, at), length = integer_at(size, at);
         if (start < 0 || start > dims->at[at] || length < -1 || length > dims->at[at] - start)
             return "the slice is out of range.";
         count *= length < 0 ? dims->at[at] - start : length;
@@ -158,7 +156,7 @@ static const char *axes_second(const tflg_site *site, bool is_running)
     const tflk_tensor *axes = integers(site, 1, is_running);
     const int rank = tflg_operand(site, 0)->dims->size;
     for (int64_t at = 0; axes && rank && at < tflg_size(axes->dims); at++)
-        if (item(axes, at) < -rank || item(axes, at) >= rank)
+        if (integer_at(axes, at) < -rank || integer_at(axes, at) >= rank)
             return "an axis is out of range.";
     return NULL;
 }
@@ -173,24 +171,24 @@ static const char *sparse_to_dense(const tflg_site *site, bool is_running)
     const tflk_tensor *places = integers(site, 0, is_running);
     const tflk_tensor *shape = integers(site, 1, is_running);
     for (int64_t at = 0; places && shape && at < tflg_size(dims); at++)
-        if (item(places, at) < 0 || item(places, at) >= item(shape, at % rank))
+        if (integer_at(places, at) < 0 || integer_at(places, at) >= integer_at(shape, at % rank))
             return "an index is out of range.";
     return NULL;
 }
 
 static const char *transpose_conv(const tflg_site *site, bool is_running)
 {
-    enum { VALID = 2 };
     const struct { int padding, strides[2]; } *options = site->node->options; /* Width first. */
     const tflk_tensor *shape = integers(site, 0, is_running);
     const tflk_ints *window = tflg_operand(site, 1)->dims, *image = tflg_operand(site, 2)->dims;
     if (!shape || tflg_size(shape->dims) != 4 || window->size != 4 || image->size != 4)
         return NULL;
-    if (item(shape, 3) != window->at[0])
+    if (integer_at(shape, 3) != window->at[0])
         return "the weights do not give the channels that are asked for.";
     for (int axis = 1; axis < 3; axis++) {
         const int stride = options->strides[2 - axis];
-        const int64_t span = item(shape, axis) - (options->padding == VALID ? window->at[axis] : 1);
+        const int reach = options->padding == TFLK_VALID ? window->at[axis] : 1;
+        const int64_t span = integer_at(shape, axis) - reach;
         if (stride > 0 && (span + stride) / stride != image->at[axis])
             return "the image does not fit the shape that is asked for.";
     }

@@ -8,8 +8,7 @@
 #include "install.h"
 #include "loops.h"
 
-/* The first two are the runtime's statuses. A kernel that declines has written nothing that
- * matters, and the builtin one runs instead. */
+/* A kernel that declines has written nothing that matters, and the builtin one runs instead. */
 enum { TFLK_DECLINED = -1 };
 enum { TFLK_MAX_RANK = 6, TFLK_MAX_COUNT = INT32_MAX / 2 };
 
@@ -142,16 +141,6 @@ static inline bool has_shape(const tflk_tensor *tensor, int rank, const ptrdiff_
 static inline bool same_shape(const tflk_tensor *a, const tflk_tensor *b)
 {
     return RANK(a) == RANK(b) && !memcmp(a->dims->at, b->dims->at, (size_t)RANK(a) * sizeof(int));
-}
-
-/* A value of an int32 or int64 tensor. A file may align the latter to only four bytes. */
-static inline int64_t integer_at(const tflk_tensor *tensor, ptrdiff_t index)
-{
-    int64_t value;
-    if (tensor->type == TFCY_INT32)
-        return ((const int32_t *)tensor->data)[index];
-    memcpy(&value, (const char *)tensor->data + 8 * index, 8);
-    return value;
 }
 
 static inline bool has_integers(const tflk_tensor *tensor)

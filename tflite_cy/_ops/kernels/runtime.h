@@ -6,6 +6,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <string.h>
 
 #include "../../_arrays/type_codes.h"
 
@@ -88,5 +89,15 @@ typedef struct {
     bool keeps_dims, is_asymmetric;
     int bias_type;
 } tflk_dense_options;
+
+/* A value of an int32 or int64 tensor. A file may align the latter to only four bytes. */
+static inline int64_t integer_at(const tflk_tensor *tensor, ptrdiff_t index)
+{
+    int64_t value;
+    if (tensor->type == TFCY_INT32)
+        return ((const int32_t *)tensor->data)[index];
+    memcpy(&value, (const char *)tensor->data + 8 * index, 8);
+    return value;
+}
 
 #endif
