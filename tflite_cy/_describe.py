@@ -16,7 +16,6 @@ from ._model.io_names import Names, Ports, main_ports, signature_ports
 from ._model.labels import Labels, from_zero_or_one, possible_labels
 from ._model.model import Model
 from ._model.packed_labels import declared_labels
-from ._ops.missing import unresolved_ops
 from ._quantize.functions import kernel_in_use
 from ._schema.description import Operator, Subgraph, TensorInfo
 from ._schema.flexbuffer import decode_options
@@ -179,11 +178,7 @@ def _quantization(info: TensorInfo) -> Quantization | None:
 
 
 def missing_ops(interpreter: Interpreter) -> list[str]:
-    """The ops that nothing supplies, in any subgraph."""
-    graphs = range(len(interpreter.model._layout.subgraphs))
-    return interpreter._live_session().locked(
-        lambda session: unresolved_ops(session.native, graphs)
-    )
+    return interpreter._missing_ops()
 
 
 def read_labels(data: bytes, name: str) -> list[Labels]:

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from support import model_builder as mb
 from support.batches import assert_same, noise, wide_dense
-from support.cached_models import TIED, tied
+from support.cached_models import TIED, marked, tied
 from support.isolation import isolated
 from support.leaks import resident_bytes
 
@@ -44,13 +44,7 @@ def two_strides(channels):
 
 
 @WAYS
-@pytest.mark.parametrize(
-    "difference",
-    [
-        *sorted(set(TIED) - {"axis", "block scales"}),
-        pytest.param("block scales", marks=pytest.mark.default_runtime),
-    ],
-)
+@pytest.mark.parametrize("difference", marked(set(TIED) - {"axis"}))
 def test_nodes_with_the_same_large_weights_keep_their_own_packing(way, difference):
     channels = 272 if difference == "op" else 1472
     data = two_strides(144) if difference == "stride" else tied(difference, channels)

@@ -28,7 +28,7 @@ def test_every_trial_is_refused_or_has_one_result(part):
     assert list(sweep.faults(first, second)) == []
 
     unbuilt = {CASES[name].op for name in set(names) - {name for name, *_ in first}}
-    assert unbuilt <= (NEWER_OPS if tfl.Library.default()._release < (2, 23) else set())
+    assert unbuilt <= (NEWER_OPS if tfl.Library.default()._is_older else set())
     for key, outcomes in first.items():
         as_declared = list(outcomes.values())[:2]
         assert any(isinstance(outcome, list) for outcome in as_declared), (key, as_declared)

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from support.cached_models import TIED, scaling, tied
+from support.cached_models import TIED, marked, scaling, tied
 
 import tflite_cy as tfl
 from tflite_cy._model.io_names import main_ports
@@ -16,13 +16,7 @@ def siblings(net, count):
     return nets
 
 
-@pytest.mark.parametrize(
-    "difference",
-    [
-        *sorted(set(TIED) - {"axis", "block scales"}),
-        pytest.param("block scales", marks=pytest.mark.default_runtime),
-    ],
-)
+@pytest.mark.parametrize("difference", marked(set(TIED) - {"axis"}))
 def test_nodes_that_share_weights_keep_their_own_packing(difference):
     plain = tfl.Interpreter(tied(difference))
     inputs = [np.random.default_rng(0).random(x.shape, np.float32) for x in plain.inputs]

@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 from support import toy_models as toy
-from support.cached_models import ONES, TIED, check, tied
+from support.cached_models import ONES, TIED, check, marked, tied
 from support.processes import run_script
 
 import tflite_cy as tfl
@@ -153,8 +153,7 @@ def test_the_older_runtime_refuses_a_cache(second_library, tmp_path):
     assert identities(tmp_path) == {}
 
 
-@caches
-@pytest.mark.parametrize("difference", TIED)
+@pytest.mark.parametrize("difference", marked(TIED))
 def test_weights_that_different_nodes_share_are_refused(tmp_path, difference):
     with pytest.raises(tfl.DelegateError, match="share the weights 'tied'"):
         tfl.Interpreter(tied(difference), weight_cache=tmp_path)

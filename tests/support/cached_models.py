@@ -67,3 +67,11 @@ def tied(difference, channels=32):
         bias = g.constant(np.full(channels, n, np.float32)) if difference == "bias" else -1
         g.op("FULLY_CONNECTED", [x, weights, bias], [y], version=9)
     return model.build()
+
+
+def marked(differences):
+    """As parameters of a test. Only a new runtime reads weights that are quantized by blocks."""
+    import pytest
+
+    marks = {"block scales": pytest.mark.default_runtime}
+    return [pytest.param(name, marks=marks.get(name, ())) for name in sorted(differences)]

@@ -39,9 +39,9 @@ def is_raw_bytes(value: object) -> bool:
     return isinstance(value, (bytes, bytearray))
 
 
-def states_shape(value: object) -> bool:
-    """Whether `value` is an array. A flat buffer is not, and fits any shape of its size."""
-    return hasattr(value, "__array__") or hasattr(value, "__dlpack__")
+def is_flat_buffer(value: object, array: NDArray[Any]) -> bool:
+    """A flat buffer fits any shape of its size, and a flat array does not. `array` views it."""
+    return array.ndim == 1 and not (hasattr(value, "__array__") or hasattr(value, "__dlpack__"))
 
 
 def as_array(value: Any, what: str) -> NDArray[Any]:

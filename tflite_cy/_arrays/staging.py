@@ -134,7 +134,7 @@ def _is_fixed_image(declared: tuple[int, ...]) -> bool:
 def _shape_of(value: object, array: NDArray[Any]) -> tuple[int, ...] | None:
     if coerce.is_literal(value):
         return array.shape or None
-    return None if array.ndim == 1 and not coerce.states_shape(value) else array.shape
+    return None if coerce.is_flat_buffer(value, array) else array.shape
 
 
 def _stored_values(

@@ -272,11 +272,14 @@ class Interpreter(_EntryPoint):
 
     @property
     def has_unresolved_flex_op(self) -> bool:
+        return "Flex" in map(supplier, self._missing_ops())
+
+    def _missing_ops(self) -> list[str]:
+        """The ops that nothing supplies, in any subgraph."""
         from tflite_cy._ops.missing import unresolved_ops
 
         everywhere = range(len(self.model._layout.subgraphs))
-        ops = self._live_session().locked(lambda held: unresolved_ops(held.native, everywhere))
-        return "Flex" in map(supplier, ops)
+        return self._live_session().locked(lambda held: unresolved_ops(held.native, everywhere))
 
     def profile(self) -> list[OpTime]:
         """Give each op's total time so far, in running order. Needs ``profile=True``."""

@@ -131,6 +131,7 @@ cdef class Library:
         self.version = self.api.Version().decode("utf-8", "replace")
         parts = self.version.split(".")[:2]
         self._release = tuple([int(part) for part in parts if part.isdecimal()])
+        self._is_older = self._release < (2, 23)
 
         # Banners and warnings bypass the error reporter, and no C function turns them off.
         cdef SetLogLevel set_level = <SetLogLevel>tfcy_symbol(

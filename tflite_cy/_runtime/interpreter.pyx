@@ -205,6 +205,10 @@ cdef class NativeInterpreter:
         """Allocate for the side effects alone, whatever the outcome."""
         self.allocate(0)
 
+    def xnnpack_nodes(self):
+        """The (subgraph, node) of each node that XNNPACK runs."""
+        return {(subgraph, node) for subgraph, _, nodes in self.partitions for node in nodes}
+
     cdef list read_plan(self, int subgraph, list partitions):
         cdef Context *context = self.contexts[subgraph]
         cdef IntArray *plan

@@ -102,20 +102,25 @@ def _check_calls(subgraphs: tuple[Subgraph, ...]) -> None:
 
 def _check_omitted_arguments(subgraphs: tuple[Subgraph, ...]) -> None:
     """The runtime follows a null pointer for one that the callee has a use for."""
-    reads = [
-        {*graph.outputs, *(at for node in graph.operators for at in node.inputs)}
+    omitting = [
+        (graph, node, callee)
         for graph in subgraphs
+        for node in graph.operators
+        if -1 in node.inputs
+        for callee in set(callees_of(node))
     ]
-    for graph in subgraphs:
-        for node in graph.operators:
-            for callee in set(callees_of(node)) if -1 in node.inputs else ():
-                # A condition or an index comes before the arguments.
-                ports = zip(reversed(node.inputs), reversed(subgraphs[callee].inputs), strict=False)
-                if any(argument < 0 and port in reads[callee] for argument, port in ports):
-                    raise ModelError(
-                        f"node {node.index} ({node.name}) of subgraph {graph.index}: an input is "
-                        f"omitted (-1) that subgraph {callee} reads"
-                    )
+    reads = {
+        callee: {*subgraphs[callee].outputs}.union(*(n.inputs for n in subgraphs[callee].operators))
+        for callee in {callee for *_, callee in omitting}
+    }
+    for graph, node, callee in omitting:
+        # A condition or an index comes before the arguments.
+        ports = zip(reversed(node.inputs), reversed(subgraphs[callee].inputs), strict=False)
+        if any(argument < 0 and port in reads[callee] for argument, port in ports):
+            raise ModelError(
+                f"node {node.index} ({node.name}) of subgraph {graph.index}: an input is "
+                f"omitted (-1) that subgraph {callee} reads"
+            )
 
 
 def _max_rank(graph: Subgraph) -> int:

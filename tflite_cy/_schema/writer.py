@@ -32,63 +32,19 @@ from .reader import Reader, Table
 _Fields = dict[int, Any]
 
 
-class GraphWriter:
-    """Starts with every tensor of the main graph, and no node.
+class _Writer:
+    """Writes nodes and tables that refer to the old file."""
 
-    The model must not store data after its flatbuffer, since those offsets are absolute.
-    """
-
-    def __init__(self, buffer: memoryview) -> None:
+    def __init__(self, buffer: memoryview, holds_old_file: bool) -> None:
         reader = Reader(buffer)
         reader.end_pass()
         self._model = reader.root()
-        self._graph, *self._other_graphs = self._model.tables(ModelField.SUBGRAPHS)
-        self._old_tensors = self._graph.tables(SubgraphField.TENSORS)
-        self._old_nodes = self._graph.tables(SubgraphField.OPERATORS)
-        self._builder = flatbuffers.Builder(2 * len(buffer) + 4096)
+        self._builder = flatbuffers.Builder(2 * len(buffer) * holds_old_file + 4096)
         # The offset of the old file's start, which builders count from the end.
-        self._origin = self._bytes(buffer.tobytes()) - 4
-        self._tensors = [self._old(table) for table in self._old_tensors]
-        self._buffers = [self._old(table) for table in self._model.tables(ModelField.BUFFERS)]
+        self._origin = self._bytes(buffer.tobytes()) - 4 if holds_old_file else 0
         self._opcodes = [self._old(code) for code in self._model.tables(ModelField.OPERATOR_CODES)]
         self._added_opcodes: dict[str, int] = {}
         self._nodes: list[int] = []
-
-    def add_tensor(
-        self,
-        like: int,
-        type_code: int,
-        scales: Any,
-        zero_point: int,
-        axis: int = 0,
-        data: bytes | None = None,
-    ) -> int:
-        """Add a quantized tensor with the name and shape of another, and give its index."""
-        vector = self._builder.CreateNumpyVector
-        quantization = {
-            QuantizationField.SCALE: vector(np.asarray(scales, np.float32)),
-            QuantizationField.ZERO_POINT: vector(np.full(len(scales), zero_point, np.int64)),
-            QuantizationField.AXIS: np.int32(axis),
-        }
-        kept = TensorField.SHAPE, TensorField.NAME, TensorField.SHAPE_SIGNATURE
-        fields = self._kept(self._old_tensors[like], *kept)
-        fields[TensorField.TYPE] = np.int8(type_code)
-        fields[TensorField.QUANTIZATION] = self._table(quantization)
-        if data is not None:
-            fields[TensorField.BUFFER] = np.uint32(len(self._buffers))
-            self._buffers.append(self._table({BufferField.DATA: self._bytes(data)}))
-        self._tensors.append(self._table(fields))
-        return len(self._tensors) - 1
-
-    def keep_node(self, index: int) -> None:
-        self._nodes.append(self._old(self._old_nodes[index]))
-
-    def rewire_node(self, index: int, inputs: Sequence[int], outputs: Sequence[int]) -> None:
-        """Add a builtin node of the model with other operands."""
-        old = self._old_nodes[index]
-        fields = self._kept(old, OperatorField.OPTIONS + 1)
-        fields[OperatorField.OPTIONS] = np.uint8(old.uint8(OperatorField.OPTIONS))
-        self._add_node(old.uint32(OperatorField.OPCODE), inputs, outputs, fields)
 
     def add_node(self, op: str, inputs: Sequence[int], outputs: Sequence[int]) -> None:
         """Add a node that has no options."""
@@ -98,24 +54,6 @@ class GraphWriter:
             self._added_opcodes[op] = len(self._opcodes)
             self._opcodes.append(self._table({**fields, OpcodeField.CODE: np.int32(code)}))
         self._add_node(self._added_opcodes[op], inputs, outputs, {})
-
-    def finish(self) -> memoryview:
-        """Give the copy: read-only, aligned and padded."""
-        kept = SubgraphField.INPUTS, SubgraphField.OUTPUTS, SubgraphField.NAME
-        graph = self._kept(self._graph, *kept)
-        graph[SubgraphField.TENSORS] = self._tables(self._tensors)
-        graph[SubgraphField.OPERATORS] = self._tables(self._nodes)
-        graphs = [self._table(graph), *map(self._old, self._other_graphs)]
-        model = self._kept(self._model, ModelField.METADATA, ModelField.SIGNATURES)
-        model[ModelField.VERSION] = np.uint32(SCHEMA_VERSION)
-        model[ModelField.OPERATOR_CODES] = self._tables(self._opcodes)
-        model[ModelField.SUBGRAPHS] = self._tables(graphs)
-        model[ModelField.BUFFERS] = self._tables(self._buffers)
-        self._builder.Finish(self._table(model), FILE_IDENTIFIER)
-        written = memoryview(self._builder.Bytes)[self._builder.Head() :]
-        copy = allocate(len(written))
-        copy[:] = written
-        return copy.toreadonly()
 
     def _add_node(
         self, opcode: int, inputs: Sequence[int], outputs: Sequence[int], fields: _Fields
@@ -155,19 +93,84 @@ class GraphWriter:
         return int(self._builder.EndVector())
 
 
-class SubgraphWriter(GraphWriter):
+class GraphWriter(_Writer):
+    """Starts with every tensor of the main graph, and no node.
+
+    The model must not store data after its flatbuffer, since those offsets are absolute.
+    """
+
+    def __init__(self, buffer: memoryview) -> None:
+        super().__init__(buffer, holds_old_file=True)
+        self._graph, *self._other_graphs = self._model.tables(ModelField.SUBGRAPHS)
+        self._old_tensors = self._graph.tables(SubgraphField.TENSORS)
+        self._old_nodes = self._graph.tables(SubgraphField.OPERATORS)
+        self._tensors = [self._old(table) for table in self._old_tensors]
+        self._buffers = [self._old(table) for table in self._model.tables(ModelField.BUFFERS)]
+
+    def add_tensor(
+        self,
+        like: int,
+        type_code: int,
+        scales: Any,
+        zero_point: int,
+        axis: int = 0,
+        data: bytes | None = None,
+    ) -> int:
+        """Add a quantized tensor with the name and shape of another, and give its index."""
+        vector = self._builder.CreateNumpyVector
+        quantization = {
+            QuantizationField.SCALE: vector(np.asarray(scales, np.float32)),
+            QuantizationField.ZERO_POINT: vector(np.full(len(scales), zero_point, np.int64)),
+            QuantizationField.AXIS: np.int32(axis),
+        }
+        kept = TensorField.SHAPE, TensorField.NAME, TensorField.SHAPE_SIGNATURE
+        fields = self._kept(self._old_tensors[like], *kept)
+        fields[TensorField.TYPE] = np.int8(type_code)
+        fields[TensorField.QUANTIZATION] = self._table(quantization)
+        if data is not None:
+            fields[TensorField.BUFFER] = np.uint32(len(self._buffers))
+            self._buffers.append(self._table({BufferField.DATA: self._bytes(data)}))
+        self._tensors.append(self._table(fields))
+        return len(self._tensors) - 1
+
+    def keep_node(self, index: int) -> None:
+        self._nodes.append(self._old(self._old_nodes[index]))
+
+    def rewire_node(self, index: int, inputs: Sequence[int], outputs: Sequence[int]) -> None:
+        """Add a builtin node of the model with other operands."""
+        old = self._old_nodes[index]
+        fields = self._kept(old, OperatorField.OPTIONS + 1)
+        fields[OperatorField.OPTIONS] = np.uint8(old.uint8(OperatorField.OPTIONS))
+        self._add_node(old.uint32(OperatorField.OPCODE), inputs, outputs, fields)
+
+    def finish(self) -> memoryview:
+        """Give the copy: read-only, aligned and padded."""
+        kept = SubgraphField.INPUTS, SubgraphField.OUTPUTS, SubgraphField.NAME
+        graph = self._kept(self._graph, *kept)
+        graph[SubgraphField.TENSORS] = self._tables(self._tensors)
+        graph[SubgraphField.OPERATORS] = self._tables(self._nodes)
+        graphs = [self._table(graph), *map(self._old, self._other_graphs)]
+        model = self._kept(self._model, ModelField.METADATA, ModelField.SIGNATURES)
+        model[ModelField.VERSION] = np.uint32(SCHEMA_VERSION)
+        model[ModelField.OPERATOR_CODES] = self._tables(self._opcodes)
+        model[ModelField.SUBGRAPHS] = self._tables(graphs)
+        model[ModelField.BUFFERS] = self._tables(self._buffers)
+        self._builder.Finish(self._table(model), FILE_IDENTIFIER)
+        written = memoryview(self._builder.Bytes)[self._builder.Head() :]
+        copy = allocate(len(written))
+        copy[:] = written
+        return copy.toreadonly()
+
+
+class SubgraphWriter(_Writer):
     """Replaces whole subgraphs. The old file stays out of the builder, which holds only 2 GB."""
 
     def __init__(self, buffer: memoryview) -> None:
-        reader = Reader(buffer)
-        reader.end_pass()
-        self._model, self._builder, self._origin = reader.root(), flatbuffers.Builder(), 0
+        super().__init__(buffer, holds_old_file=False)
         self._graphs = self._model.tables(ModelField.SUBGRAPHS)
         self._tensor_tables = [graph.tables(SubgraphField.TENSORS) for graph in self._graphs]
         self._node_tables = [graph.tables(SubgraphField.OPERATORS) for graph in self._graphs]
         self._written = [self._old(graph) for graph in self._graphs]
-        self._opcodes = [self._old(code) for code in self._model.tables(ModelField.OPERATOR_CODES)]
-        self._added_opcodes = {}
 
     def replace_graph(
         self,

@@ -239,7 +239,7 @@ def _resize(native: NativeInterpreter, shapes: Shapes) -> None:
 def _check_half_variables(native: NativeInterpreter) -> None:
     """In half precision, XNNPACK corrupts a variable that is a scalar, or is read outside it."""
     graphs = native.layout.subgraphs
-    inside = {(graph, at) for graph, _, nodes in native.partitions for at in nodes}
+    inside = native.xnnpack_nodes()
     for index, at in inside:
         graph, node = graphs[index], graphs[index].operators[at]
         if node.name == "ASSIGN_VARIABLE":

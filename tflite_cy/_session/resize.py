@@ -42,7 +42,7 @@ def check_shapes(graph: Graph, shapes: dict[int, Shape], uses_xnnpack: bool) -> 
 
 def may_overflow_arena(library: Library, graph: Graph, shapes: dict[int, Shape]) -> bool:
     """Say whether growing the live arena could crash, as an older runtime does out of memory."""
-    return library._release < (2, 23) and any(
+    return library._is_older and any(
         math.prod(shape) > max(_HARMLESS_SIZE, math.prod(graph.memory(index).shape))
         for index, shape in shapes.items()
     )

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from tflite_cy._arrays.coerce import as_array, is_raw_bytes, states_shape
+from tflite_cy._arrays.coerce import as_array, is_flat_buffer, is_raw_bytes
 from tflite_cy._arrays.shapes import MAX_RANK
 from tflite_cy._interpreter.interpreter import Interpreter
 from tflite_cy._ops.missing import unresolved_ops
@@ -240,6 +240,5 @@ def _copied(value: Any, depth: int = 0) -> Any:
         array = _copied(as_array(value, "the input"))
     except DTypeError:
         return value  # The call refuses it, and names the tensor.
-    # A flat buffer fits any shape of its size, and a flat array does not.
-    is_flat_buffer = array.ndim == 1 and not states_shape(value)
-    return memoryview(array) if is_flat_buffer and array.dtype.kind in "biufc" else array
+    stays_buffer = is_flat_buffer(value, array) and array.dtype.kind in "biufc"
+    return memoryview(array) if stays_buffer else array

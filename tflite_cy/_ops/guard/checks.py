@@ -54,7 +54,7 @@ def checks_of(
         if word == "=":
             checks += [] if info.is_constant else exactly(at, info.shape)
         else:
-            checks += _checks_of_word(at, word, first_with)
+            checks += checks_of_word(at, word, first_with)
         if limit:
             rank = max(int(limit[1:]), broadcast_rank, len(info.shape))
             checks += [Check(Kind.BROADCAST_RANK, at, 0, rank, other) for other in present]
@@ -71,7 +71,7 @@ def exactly(at: int, shape: tuple[int, ...]) -> list[Check]:
     ]
 
 
-def _checks_of_word(at: int, word: str, first_with: dict[str, tuple[int, int]]) -> Iterator[Check]:
+def checks_of_word(at: int, word: str, first_with: dict[str, tuple[int, int]]) -> Iterator[Check]:
     if word.endswith("!"):
         yield Check(Kind.NOT_EMPTY, at)
         word = word[:-1]

@@ -7,11 +7,12 @@ from collections.abc import Iterable, Sequence
 from itertools import chain
 from typing import TYPE_CHECKING, NamedTuple
 
+from tflite_cy._arrays.shapes import MAX_XNNPACK_RANK
 from tflite_cy._runtime.interpreter import NativeInterpreter
 from tflite_cy._schema.op_traits import VARIABLE_OPS, XNNPACK_ONLY, variables_read
 
 from . import rules
-from .checks import Check, Empties, Kind, checks_of, empties_of, exactly
+from .checks import Check, Empties, Kind, checks_of, checks_of_word, empties_of, exactly
 from .sites import Guard, operands_of
 
 if TYPE_CHECKING:
@@ -54,15 +55,15 @@ def install_guard(native: NativeInterpreter) -> None:
         inner = [(number, planner.node(graph, number, True)) for number in nodes]
         plan = planner.partition(graph, operands_of(native, subgraph, index), nodes)
         sites.append((subgraph, index, plan, inner))
-    Guard(native, shadow, planner.is_older).install(native, sites)
+    Guard(native, shadow).install(native, sites)
 
 
 class _Planner:
     def __init__(self, native: NativeInterpreter) -> None:
         self.program: Program = native.program
-        self.is_older = native.library._release < (2, 23)
+        self.is_older = native.library._is_older
         self.rules = rules.OLDER if self.is_older else rules.BUILTIN
-        self.in_xnnpack = {(graph, at) for graph, _, nodes in native.partitions for at in nodes}
+        self.in_xnnpack = native.xnnpack_nodes()
 
     def node(self, graph: Subgraph, index: int, is_inner: bool) -> Plan:
         """Interpreters of one program share the plans, but for those that depend on XNNPACK."""
@@ -86,7 +87,8 @@ class _Planner:
         if not is_inner:
             return plan
         rule = rules.rule_for(rules.OLDER_XNNPACK if self.is_older else rules.XNNPACK, node, graph)
-        ranks = [Check(Kind.MAX_RANK, at, value=6) for at, info in enumerate(operands) if info]
+        present = [at for at, info in enumerate(operands) if info]
+        ranks = [Check(Kind.MAX_RANK, at, value=MAX_XNNPACK_RANK) for at in present]
         return plan._replace(
             xnnpack_checks=_packed(ranks + checks_of(rule, operands)),
             empties=empties_of(rule),
@@ -115,7 +117,7 @@ class _Planner:
             else:
                 last = info.shape_signature[-1]
                 word = "_" * (len(info.shape) - 1) + ("_" if last < 0 else f"<{last}>")
-                checks += checks_of("* " * at + word + "!", [None] * at + [info])
+                checks += checks_of_word(at, word + "!", {})
         has_effects = any(node.name == "ASSIGN_VARIABLE" for node in inner)
         empties = Empties.RUN if has_effects else Empties.SKIP_OR_RUN
         return Plan(b"XNNPACK", *_usual_shapes(operands), _packed(checks), empties)

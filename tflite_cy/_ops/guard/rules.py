@@ -58,10 +58,13 @@ def _convolution(node: Operator, graph: Subgraph) -> str:
     return f"_^^<{channels if channels > 0 else [1, *weights.shape][-1]}> = *"
 
 
+def _is_quantized(node: Operator, graph: Subgraph) -> bool:
+    return graph.tensors[node.inputs[0]].element.name in ("int8", "uint8", "int16")
+
+
 def _reduction(node: Operator, graph: Subgraph) -> str:
     """Over no values, the quantized kernels leave their result unwritten."""
-    is_quantized = graph.tensors[node.inputs[0]].element.name in ("int8", "uint8", "int16")
-    return "* *" if is_quantized else "* * empty"
+    return "* *" if _is_quantized(node, graph) else "* * empty"
 
 
 def _declared_rank(node: Operator, graph: Subgraph) -> str:
@@ -79,10 +82,9 @@ def _batch_matmul(node: Operator, graph: Subgraph) -> str:
 
 
 def _older_reduction(node: Operator, graph: Subgraph) -> str:
-    _, _, *flags = _reduction(node, graph).split()
-    if node.name == "REDUCE_PROD" and not flags:
-        return "= ="
-    return " ".join([_declared_rank(node, graph), "=", *flags])
+    if not _is_quantized(node, graph):
+        return f"{_declared_rank(node, graph)} = empty"
+    return "= =" if node.name == "REDUCE_PROD" else f"{_declared_rank(node, graph)} ="
 
 
 def _lstm(node: Operator, graph: Subgraph) -> str:

@@ -69,15 +69,14 @@ cdef class Site:
 cdef class Guard:
     cdef tflg_host host
     cdef NativeInterpreter shadow
-    cdef bint is_older                  # the runtime is from before 2.23
     cdef list sites
     cdef size_t *shadow_capacities      # by subgraph
 
-    def __init__(self, NativeInterpreter native not None, NativeInterpreter shadow, bint is_older):
+    def __init__(self, NativeInterpreter native not None, NativeInterpreter shadow):
         self.host.tensor = <void *>native.api.OpaqueContextGetOpaqueTensor
         self.host.create_ints = <void *>native.api.IntArrayCreate
         self.host.has_refused = &native.guard_has_refused
-        self.shadow, self.is_older = shadow, is_older
+        self.shadow = shadow
         self.sites = []
         self.shadow_capacities = <size_t *>PyMem_Calloc(native.subgraph_count, sizeof(size_t))
         if self.shadow_capacities == NULL:
@@ -124,7 +123,8 @@ cdef class Guard:
         site.host, site.context = &self.host, <tflk_context *>native.contexts[subgraph]
         site.node, site.prepare = <tflk_node *>node, <tflg_step>made.registration.prepare
         label, usual_shapes = plan.label, plan.usual_shapes
-        site.label, site.check_values = <bytes>label, tflg_value_check(plan.op, self.is_older)
+        site.label = <bytes>label
+        site.check_values = tflg_value_check(plan.op, native.library._is_older)
         site.checks, site.xnnpack_checks = checks_in(plan.checks), checks_in(plan.xnnpack_checks)
         site.usual_shapes = <const int *><const char *><bytes>usual_shapes
         site.usual_count, site.is_fixed = plan.usual_count, plan.is_fixed
