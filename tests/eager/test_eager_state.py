@@ -1,11 +1,14 @@
 """Variables, tables and generators: each interpreter has its own, and frees them."""
 
 import gc
+import itertools
 import pickle
+from functools import partial
 
 import numpy as np
 import pytest
 from support.flex_builder import accumulator, flex_op, variable
+from support.interrupts import is_interrupted
 from support.leaks import check_flat, in_turn
 from support.model_builder import ModelBuilder
 
@@ -167,3 +170,14 @@ def test_memory_is_flat_over_resets(request):
     request.addfinalizer(gc.enable)
     net, x = eager(accumulator([1000])), np.ones(1000, np.float32)
     check_flat(in_turn(lambda: net.run(x), net.reset), 500)
+
+
+def test_an_interrupt_at_any_point_of_a_call_stays_an_interrupt():
+    net = tfl.Interpreter(accumulator(), delegates=[EagerDelegate()])
+    net.run([1, 2])
+    for point in itertools.count():
+        if not is_interrupted(partial(net.run, [1, 2]), point):
+            break
+        net.reset()
+        assert net.run([1, 2]).tolist() == [1, 2]
+    assert point > 10

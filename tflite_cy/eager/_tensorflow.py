@@ -18,7 +18,6 @@ from tflite_cy.errors import DelegateError
 
 CPU = "/job:localhost/replica:0/task:0/device:CPU:0"
 execute = pywrap_tfe.TFE_Py_Execute
-new_tensor = ops.EagerTensor
 find_op = op_def_registry.get
 # TensorFlow's own callers of `execute` convert the second kind into the first.
 FAILURES = (tf.errors.OpError, core._NotOkStatusException)
@@ -46,6 +45,16 @@ def eager_context() -> Any:
         # Wrapped in a function, each op that fails is logged and keeps 750 bytes for ever.
         pywrap_tfe.TFE_ContextSetRunEagerOpAsFunction(current._handle, False)
     return current
+
+
+def new_tensor(*arguments: Any) -> Any:
+    """Call `EagerTensor`, which turns a Ctrl-C that lands inside it into an error of its own."""
+    try:
+        return ops.EagerTensor(*arguments)
+    except (TypeError, SystemError):
+        # A bad argument fails again.
+        ops.EagerTensor(*arguments)
+        raise KeyboardInterrupt from None
 
 
 def public_error(error: Exception) -> Exception:
