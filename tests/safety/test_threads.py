@@ -1,6 +1,7 @@
 """Calls from many threads take turns, and nothing that races with one crashes or hangs."""
 
 import contextlib
+import ctypes
 import itertools
 import os
 import signal
@@ -229,6 +230,23 @@ def test_ctrl_c_while_waiting_for_the_lock():
         threading.Timer(0.1, os.kill, [os.getpid(), signal.SIGINT]).start()
         net.invoke()
     assert np.array_equal(net.run(ROWS[1], ROWS[1]), 2 * ROWS[1])
+
+
+@isolated
+def test_a_signal_that_outlasts_a_wait_for_the_lock_prints_nothing():
+    libc = ctypes.CDLL(None)
+    libc.signal(signal.SIGHUP, libc.sleep)  # The handler's argument is 1, so it takes a second.
+    main = threading.get_ident()
+
+    def send():
+        for number in (signal.SIGHUP, signal.SIGINT):
+            time.sleep(0.125)
+            signal.pthread_kill(main, number)
+
+    net = tfl.Interpreter(toy.add())
+    with held_by_another_thread(net), pytest.raises(KeyboardInterrupt):
+        threading.Thread(target=send).start()
+        net.invoke()
 
 
 @isolated

@@ -98,14 +98,19 @@ static inline int tfcy_lock_try(tfcy_lock *lock) {
     return !tfcy_load(&lock->waiters) && tfcy_claim(&lock->owner, tfcy_thread());
 }
 
+/* A signal must end the wait. Some builds of Python, told to wait on, print an error if the time
+   has run out meanwhile. */
+static inline int tfcy_acquire_briefly(PyThread_type_lock lock) {
+    return PyThread_acquire_lock_timed(lock, 50000, 1) == PY_LOCK_ACQUIRED;
+}
+
 /* Gives up after about 50 ms, so that the caller can handle signals. The caller counts itself in
    `waiters` and does not hold the GIL. */
 static inline int tfcy_lock_wait(tfcy_lock *lock) {
-    const PY_TIMEOUT_T microseconds = 50000;
     int acquired;
-    if (PyThread_acquire_lock_timed(lock->queue, microseconds, 0) != PY_LOCK_ACQUIRED) return 0;
-    while (!(acquired = tfcy_claim(&lock->owner, tfcy_thread())) &&
-           PyThread_acquire_lock_timed(lock->gate, microseconds, 0) == PY_LOCK_ACQUIRED)
+    if (!tfcy_acquire_briefly(lock->queue)) return 0;
+    while (!(acquired = tfcy_claim(&lock->owner, tfcy_thread()))
+           && tfcy_acquire_briefly(lock->gate))
         tfcy_swap(&lock->gate_is_open, 0);
     PyThread_release_lock(lock->queue);
     return acquired;
