@@ -2,7 +2,7 @@
 #ifndef TFLK_INSTALL_H
 #define TFLK_INSTALL_H
 
-#include "runtime.h"
+#include "../../_runtime/structs.h"
 
 typedef struct tflk_site tflk_site;
 typedef struct tflk_loops tflk_loops;

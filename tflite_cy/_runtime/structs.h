@@ -1,14 +1,14 @@
 /* The leading members of the runtime's structs. Delegate plugins are compiled against these
  * layouts, so the runtime only ever appends to them. */
-#ifndef TFLK_RUNTIME_H
-#define TFLK_RUNTIME_H
+#ifndef TFLK_STRUCTS_H
+#define TFLK_STRUCTS_H
 
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 #include <string.h>
 
-#include "../../_arrays/type_codes.h"
+#include "../_arrays/type_codes.h"
 
 typedef struct { int size, at[]; } tflk_ints;
 typedef struct { int size; float at[]; } tflk_floats;
