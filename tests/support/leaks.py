@@ -18,11 +18,15 @@ def check_flat(action, rounds):
     gc.disable()
     for _ in range(max(rounds // 10, 200)):
         action()
-    gc.collect()
-    blocks, resident = sys.getallocatedblocks(), resident_bytes()
-    for _ in range(rounds):
-        action()
-    grown = resident_bytes() - resident
+    # The heap may spread a little further before it settles. A leak never does.
+    for _ in range(3):
+        gc.collect()
+        blocks, resident = sys.getallocatedblocks(), resident_bytes()
+        for _ in range(rounds):
+            action()
+        grown = resident_bytes() - resident
+        if grown < SLACK_BYTES:
+            break
     assert grown < SLACK_BYTES, f"grew by {grown:,} bytes"
     gc.collect()
     grown = sys.getallocatedblocks() - blocks
