@@ -269,11 +269,13 @@ def test_every_worker_gets_delegates_from_a_generator():
 
 def test_default_workers_follow_affinity_and_threads():
     script = """
-        import os, tflite_cy as tfl
+        import math, os, tflite_cy as tfl
         from support import toy_models as toy
+        from tflite_cy._cgroup import cpu_quota
         cores = os.cpu_count()
         if hasattr(os, "sched_setaffinity"):
             cores = len(os.sched_getaffinity(0))
+        cores = min(cores, math.ceil(cpu_quota() or cores))
         assert tfl.Pool(toy.dense()).workers == cores
         assert tfl.Pool(toy.dense(), num_threads=2).workers == max(1, cores // 2)
         if hasattr(os, "sched_setaffinity"):

@@ -1,6 +1,5 @@
 """Memory that is fit for the runtime, and how much of it this process may have."""
 
-import contextlib
 import os
 import sys
 from functools import cache
@@ -32,7 +31,8 @@ def usable_memory() -> int:
 
 @cache
 def _machine_memory() -> int:
-    size = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
-    with contextlib.suppress(OSError, ValueError), open("/sys/fs/cgroup/memory.max") as limit:
-        size = min(size, int(limit.read()))
-    return size
+    from tflite_cy._cgroup import memory_limit
+
+    # A 32-bit process cannot address all of a large machine's.
+    size = min(os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"), sys.maxsize)
+    return min(size, memory_limit() or size)

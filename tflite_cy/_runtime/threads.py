@@ -1,5 +1,6 @@
 """How many threads there are to use, and how many may be asked for."""
 
+import math
 import operator
 import os
 import sys
@@ -8,10 +9,11 @@ MAX_THREADS = 256
 
 
 def core_count() -> int:
-    """The CPUs that this process may use."""
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
+    """The CPUs that this process may use, and that its container's quota can keep busy."""
+    from tflite_cy._cgroup import cpu_quota
+
+    count = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return min(count or 1, math.ceil(cpu_quota() or sys.maxsize))
 
 
 def checked_count(value: int, name: str, most: int = sys.maxsize) -> int:
