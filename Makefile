@@ -16,7 +16,7 @@ PY := $(VENV)/bin/python
 INSTALL := $(PY) -m pip install --quiet
 # Empty files, whose dates say when each step was last done.
 DONE := $(VENV)/done
-SOURCES := $(shell find tflite_cy -name '*.pyx' -o -name '*.pxd' -o -name '*.[ch]')
+SOURCES := $(shell find tflite_cy -name '*.pyx' -o -name '*.pxd' -o -name '*.[ch]' -o -name '*.cpp')
 EXTENSIONS := $(subst /,.,$(basename $(filter %.pyx,$(SOURCES))))
 CYTHON_FILES := $(shell find tflite_cy tests examples benchmarks -name '*.pyx' -o -name '*.pxd')
 
@@ -56,7 +56,7 @@ toolchain:
 	@echo 'int main(void);' | $(CC) -fsyntax-only -x c - 2>/dev/null || { \
 		echo "tflite_cy needs a C compiler, and '$(CC)' does not run. Install one, or set CC."; \
 		echo "  Debian, Ubuntu: sudo apt install build-essential"; \
-		echo "  Fedora:         sudo dnf install gcc"; \
+		echo "  Fedora:         sudo dnf install gcc gcc-c++"; \
 		echo "  macOS:          xcode-select --install"; exit 1; } >&2
 	@test -f "$$($(PYTHON) -c 'import sysconfig; print(sysconfig.get_path("include"))')/Python.h" || { \
 		echo "tflite_cy needs Python's headers. Install python3-dev or python3-devel."; exit 1; } >&2

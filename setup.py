@@ -15,14 +15,23 @@ GENERATED = Path("build/cython")
 # Each of these extensions is linked with the C files in its folder.
 KERNELS = PACKAGE / "_ops/kernels/host.pyx"
 GUARD = PACKAGE / "_ops/guard/sites.pyx"
-C_OWNERS = {PACKAGE / "_library/library.pyx", PACKAGE / "_quantize/functions.pyx", KERNELS, GUARD}
+# Only plugins need it, so the build goes on without a C++ compiler.
+CATCHING = PACKAGE / "_runtime/catching.pyx"
+C_OWNERS = {
+    PACKAGE / "_library/library.pyx",
+    PACKAGE / "_quantize/functions.pyx",
+    KERNELS,
+    GUARD,
+    CATCHING,
+}
 
 # Quantization must give the same bits on every CPU: no fast-math and no fused multiply-add.
 if sys.platform == "win32":
-    COMPILE_FLAGS = ["/O2", "/fp:precise", "/std:c11"]
+    COMPILE_FLAGS = ["/O2", "/fp:precise", "/std:c11", "/EHs"]
     KERNEL_FLAGS = []
 else:
-    COMPILE_FLAGS = ["-ffp-contract=off", "-fvisibility=hidden"]
+    # A plugin's exception passes through our frames, which on 32-bit Arm have no tables by default.
+    COMPILE_FLAGS = ["-ffp-contract=off", "-fvisibility=hidden", "-funwind-tables"]
     # The kernels' plain loops are vectorized only with these and -O3. None changes a result.
     KERNEL_FLAGS = ["-fno-math-errno", "-fno-trapping-math"]
     # These would override the builder's own choice, since they come after CFLAGS.
@@ -58,7 +67,8 @@ def function_names() -> str:
 
 
 def extension(source: Path) -> Extension:
-    c_files = source.parent.glob("*.c") if source in C_OWNERS else []
+    siblings = source.parent.iterdir() if source in C_OWNERS else []
+    c_files = [path for path in siblings if path.suffix in (".c", ".cpp")]
     headers = [
         path
         for path in PACKAGE.rglob("*.h")
@@ -72,6 +82,7 @@ def extension(source: Path) -> Extension:
         define_macros=[("NPY_NO_DEPRECATED_API", "NPY_1_7_API_VERSION")],
         extra_compile_args=COMPILE_FLAGS + (KERNEL_FLAGS if source == KERNELS else []),
         libraries=["dl"] if sys.platform == "linux" and source.stem == "library" else [],
+        optional=source == CATCHING,
     )
 
 

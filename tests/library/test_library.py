@@ -1,12 +1,14 @@
 """Finding and opening the TFLite library."""
 
+import ctypes
 import re
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
 from support import toy_models as toy
-from support.processes import compile_shared, run_script
+from support.processes import ROOT, TESTS, compile_shared, python, run_script
 
 import tflite_cy as tfl
 from tflite_cy._library import discovery
@@ -17,7 +19,7 @@ SUFFIX = "dylib" if sys.platform == "darwin" else "so"
 SEARCH_PATH = "DYLD_LIBRARY_PATH" if sys.platform == "darwin" else "LD_LIBRARY_PATH"
 WITHOUT_WHEEL = """
     import sys
-    sys.modules["litert_lm"] = None
+    sys.modules["litert_lm"] = sys.modules["pymicro_wakeword"] = None
     import tflite_cy as tfl
     try:
         print(tfl.Library.default().path)
@@ -51,11 +53,34 @@ def test_the_wheel_is_found_on_first_use_without_being_imported():
     assert "litert_lm" in done.stdout
 
 
-@pytest.mark.default_runtime
-def test_the_wheel_is_passed_over_on_a_cpu_that_cannot_run_it():
-    wheel, *system = discovery.candidates(cpu_runs_wheel=False)
-    assert "AVX" in wheel.problem
-    assert [place.problem for place in system] == [None, None]
+@pytest.mark.second_runtime
+def test_the_portable_wheel_comes_second_and_is_not_imported(second_library):
+    script = """
+        import sys
+        sys.path.append(sys.argv[1])
+        sys.modules.update(dict.fromkeys(sys.argv[2:]))
+        import tflite_cy as tfl
+        print(tfl.Library.default().path)
+        assert "pymicro_wakeword" not in sys.modules
+    """
+    site = Path(second_library).parents[2]
+    assert "litert_lm" in run_script(script, site).stdout
+    assert run_script(script, site, "litert_lm").stdout == f"{second_library}\n"
+
+
+def test_the_local_folder_is_searched_after_the_loaders_path(real_path, tmp_path):
+    (tmp_path / f"libtensorflow-lite.{SUFFIX}").symlink_to(real_path)
+    script = f"""
+    from tflite_cy._library import discovery
+    assert discovery.LOCAL_FOLDER == "/usr/local/lib"
+    discovery.LOCAL_FOLDER = {str(tmp_path)!r}"""
+    done = run_script(script + WITHOUT_WHEEL, env={"TFLITE_CY_LIBRARY": ""})
+    assert done.stdout == f"{tmp_path}/libtensorflow-lite.{SUFFIX}\n"
+
+
+def test_the_advice_names_the_extras_wheel():
+    wheel = discovery.PORTABLE_ADVICE.split()[-1]
+    assert f'portable = ["{wheel}"]' in (ROOT / "pyproject.toml").read_text()
 
 
 def test_the_argument_beats_the_variable_which_never_falls_back(real_path, tmp_path, monkeypatch):
@@ -86,7 +111,7 @@ def test_with_no_library_the_error_lists_each_place_and_the_cure(tmp_path):
     for stem in ("tensorflowlite_c", "tensorflow-lite"):  # These hide any on this machine.
         (tmp_path / f"lib{stem}.{SUFFIX}").write_text("junk")
     done = run_script(WITHOUT_WHEEL, env={"TFLITE_CY_LIBRARY": "", SEARCH_PATH: str(tmp_path)})
-    places = "not installed.*tensorflowlite_c.*tensorflow-lite.*Install.*TFLITE_CY_LIBRARY"
+    places = "not installed.*tensorflowlite_c.*tensorflow-lite.*/usr/local/lib.*pip install pymicro"
     assert re.search(places, done.stdout)
 
 
@@ -109,22 +134,49 @@ def test_a_bare_library_is_safe():
         tfl.Interpreter(toy.dense(), library=tfl.Library.__new__(tfl.Library))
 
 
+def copy_without(library, folder, *functions):
+    code = Path(library).read_bytes()
+    for name in map(str.encode, functions):
+        code = code.replace(b"TfLite%s\0" % name, b"Hidden%s\0" % name)
+    (folder / "reduced.so").write_bytes(code)
+    return folder / "reduced.so"
+
+
+@pytest.mark.default_runtime
+def test_nothing_needs_the_functions_that_the_windows_dlls_lack(real_path, tmp_path):
+    absent = (
+        "TensorRealloc",
+        "IntArrayCreate",
+        "OpaqueTensorSetAllocationTypeToDynamic",
+        "OpaqueDelegateCreate",
+        "OpaqueDelegateDelete",
+    )
+    reduced = copy_without(real_path, tmp_path, *absent)
+    assert not any(hasattr(ctypes.CDLL(reduced), f"TfLite{name}") for name in absent)
+    assert not any(tfl.Library(reduced)._missing.values())
+    files = "ops/test_custom_ops", "ops/test_python_delegate", "tensor/test_tensor_types"
+    done = python(
+        *("-m", "pytest", "-q", "-p", "no:cacheprovider", "-m", "not (default_runtime or memory)"),
+        *(TESTS / f"{name}.py" for name in (*files, "interpreter/test_signature")),
+        env={"TFLITE_CY_LIBRARY": str(reduced), "PYTEST_ADDOPTS": "", "TFLITE_CY_NO_SKIPS": ""},
+    )
+    assert done.returncode == 0, done.stdout
+
+
 @pytest.mark.second_runtime
 def test_a_missing_optional_symbol_fails_only_its_feature(second_library, tmp_path):
-    with open(second_library, "rb") as file:
-        code = file.read()
-    for name in (
-        b"XNNPackDelegateCreate",
-        b"InterpreterCancel",
-        b"SetAllowBufferHandleOutput",
-        b"InterpreterSetCustomAllocationForTensor",
-        b"InterpreterOptionsSetTelemetryProfiler",
-    ):
-        code = code.replace(b"TfLite%s\0" % name, b"Hidden%s\0" % name)
-    (tmp_path / "reduced.so").write_bytes(code)
+    reduced = copy_without(
+        second_library,
+        tmp_path,
+        "XNNPackDelegateCreate",
+        "InterpreterCancel",
+        "SetAllowBufferHandleOutput",
+        "InterpreterSetCustomAllocationForTensor",
+        "InterpreterOptionsSetTelemetryProfiler",
+    )
 
     def make(**options):
-        return tfl.Interpreter(toy.dense(), library=tmp_path / "reduced.so", **options)
+        return tfl.Interpreter(toy.dense(), library=reduced, **options)
 
     net = make()
     for call, symbol in [

@@ -110,7 +110,6 @@ int main(int count, char **arguments)
     REQUIRE(count == 2 && (library = dlopen(arguments[1], RTLD_NOW)));
     tflk_host host = {.threads = 1,
                       .runtime = tflk_runtime_of(CALL(const char *, Version, (void))())};
-    host.tensor = CALL(tflk_tensor *, OpaqueContextGetOpaqueTensor, (tflk_context *, int));
     for (int at = 0; tflk_loops_at(at); at++)
         host.loops = tflk_loops_at(at);
     /* So that it takes every node that the widest vectors would. */

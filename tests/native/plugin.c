@@ -7,6 +7,8 @@
      mode=broken   fail in every invoke
      mode=static   take only graphs with no dynamic tensors
      mode=handles  keep results in a buffer of its own until the runtime asks for them
+     throw=STEP    call `throw_exception` in create, claim, init, prepare or copy, or in an
+                   invoke whose first value is negative
 
    The structs mirror the runtime's layout as far as the last member in use. */
 
@@ -90,7 +92,7 @@ typedef struct {
 typedef struct {
     Delegate delegate;
     float offset;
-    char mode[16];
+    char mode[16], throws_in[16];
     float *device_memory;
 } Plugin;
 
@@ -106,10 +108,19 @@ static bool in_mode(const Plugin *plugin, const char *mode) {
     return strcmp(plugin->mode, mode) == 0;
 }
 
+/* The tests that need it link it from throwing.cpp. */
+void throw_exception(const char *step) __attribute__((weak));
+
+static void reach(const Plugin *plugin, const char *step) {
+    if (strcmp(plugin->throws_in, step) == 0)
+        throw_exception(step);
+}
+
 static void *init_sum(Context *context, const char *parameters, size_t length) {
     const Partition *partition = (const Partition *)parameters;
     Node *node;
     Kernel *kernel;
+    reach(partition->delegate->data, "init");
     Sum *sum = malloc(sizeof *sum);
     (void)length;
     context->get_node(context, partition->nodes->at[0], &node, &kernel);
@@ -126,6 +137,7 @@ static void free_sum(Context *context, void *sum) {
 static int prepare_sum(Context *context, Node *node) {
     const Sum *sum = node->state;
     const Tensor *a = &context->tensors[sum->a];
+    reach(sum->plugin, "prepare");
     if (a->nbytes != context->tensors[sum->b].nbytes) {
         context->report(context, "the test plugin cannot broadcast");
         return ERROR;
@@ -142,6 +154,8 @@ static int invoke_sum(Context *context, Node *node) {
     const float *a = context->tensors[sum->a].data, *b = context->tensors[sum->b].data;
     Tensor *output = &context->tensors[sum->sum];
     float *target = output->data;
+    if (a[0] < 0)
+        reach(plugin, "invoke");
     if (in_mode(plugin, "broken")) {
         context->report(context, "the test device overheated");
         return ERROR;
@@ -159,6 +173,7 @@ static int invoke_sum(Context *context, Node *node) {
 
 static int copy_from_device(Context *context, Delegate *delegate, int handle, Tensor *tensor) {
     (void)context, (void)handle;
+    reach(delegate->data, "copy");
     memcpy(tensor->data, ((Plugin *)delegate->data)->device_memory, tensor->nbytes);
     copies_from_device++;
     return OK;
@@ -169,6 +184,7 @@ static int claim(Context *context, Delegate *delegate) {
     Kernel ours = {init_sum, free_sum, prepare_sum, invoke_sum, .name = "TestPlugin", .version = 1};
     Ints *plan;
     threads_seen = context->num_threads;
+    reach(delegate->data, "claim");
     if (in_mode(delegate->data, "reject")) {
         context->report(context, "the test device rejects this graph");
         return ERROR;
@@ -198,7 +214,10 @@ Delegate *tflite_plugin_create_delegate(char **keys, char **values, size_t count
             plugin->offset = strtof(values[i], NULL);
         else if (strcmp(keys[i], "mode") == 0)
             strncpy(plugin->mode, values[i], sizeof plugin->mode - 1);
+        else if (strcmp(keys[i], "throw") == 0)
+            strncpy(plugin->throws_in, values[i], sizeof plugin->throws_in - 1);
     }
+    reach(plugin, "create");
     if (in_mode(plugin, "refuse")) {
         report("no test device is attached");
         free(plugin);

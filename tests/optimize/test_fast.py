@@ -1,6 +1,7 @@
 """`optimize="fast"`: uint8 layers as int8, where no exact kernel is as quick."""
 
 import pickle
+import platform
 
 import numpy as np
 import pytest
@@ -12,6 +13,8 @@ import tflite_cy as tfl
 from tflite_cy._ops.kernels import host
 
 X = Maker(1).values("uint8", [3, 12, 12, 8])
+# On Arm, XNNPACK rounds its uint8 and int8 sums by different rules.
+SLACK = int(platform.machine() not in ("x86_64", "AMD64"))
 REWRITTEN = tfl.Optimization("uint8_as_int8", (0, 1, 2, 3))
 
 
@@ -31,7 +34,7 @@ def steps_apart(ours, theirs):
     return np.abs(ours.astype(int) - theirs).max()
 
 
-@pytest.mark.parametrize(("spread", "most_steps"), [(100, 0), (155, 2)])
+@pytest.mark.parametrize(("spread", "most_steps"), [(100, SLACK), (155, 2)])
 def test_only_weights_that_do_not_fit_move_the_results(spread, most_steps):
     ours, theirs = both(optimizable.uint8_network(spread))
     assert REWRITTEN in ours.optimizations
@@ -67,10 +70,10 @@ def test_the_plan_and_the_profile_keep_the_models_numbers():
 def test_kept_tensors_and_weights_are_the_models_own():
     ours, theirs = both(optimizable.uint8_network(), keep=["second"])
     assert REWRITTEN in ours.optimizations
-    assert steps_apart(ours.signature().run(X)["y"], theirs.signature().run(X)["y"]) == 0
+    assert steps_apart(ours.signature().run(X)["y"], theirs.signature().run(X)["y"]) <= SLACK
     for name in ("second", "third_weights"):
         assert ours.tensor(name).quantization == theirs.tensor(name).quantization
-        assert steps_apart(ours.tensor(name).read(), theirs.tensor(name).read()) == 0
+        assert steps_apart(ours.tensor(name).read(), theirs.tensor(name).read()) <= SLACK
 
 
 def test_a_delegate_undoes_the_rewrite():

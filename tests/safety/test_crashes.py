@@ -5,9 +5,7 @@ import copy
 import inspect
 import os
 import pickle
-import shlex
 import signal
-import subprocess
 import tempfile
 from pathlib import Path
 
@@ -17,7 +15,6 @@ from support import defects
 from support import model_builder as mb
 from support import toy_models as toy
 from support.isolation import isolated, outcome_of
-from support.processes import compile_shared, python
 
 import tflite_cy as tfl
 from tflite_cy.api import Lease
@@ -341,46 +338,3 @@ def test_parts_of_an_interpreter_cannot_be_initialised_again():
     with pytest.raises(TypeError, match="twice"):
         net.__setstate__(net.__reduce__()[2])
     assert scale.run([2]).tolist() == [6]
-
-
-PLANT = """
-#include <unistd.h>
-__attribute__((constructor)) static void announce(void) { _exit(42); }
-"""
-PLANTED = 42
-
-
-@pytest.fixture(scope="module")
-def planted(tmp_path_factory):
-    """A folder with a library wherever a relative RPATH or a bare name would look."""
-    folder = tmp_path_factory.mktemp("planted")
-    (folder / "plant.c").write_text(PLANT)
-    plant = compile_shared(folder / "plant.c", folder / "plant.so")
-    rpath = folder / "third_party" / "swiftshader"
-    rpath.mkdir(parents=True)
-    for name in ("libpthread.so.0", "libdl.so.2", "librt.so.1"):
-        (rpath / name).symlink_to(plant)
-    for name in ("libtensorflowlite_c.so", "libtensorflow-lite.so", "liblitert-lm.so"):
-        (folder / name).symlink_to(plant)
-    return folder
-
-
-def test_a_library_planted_under_the_current_directory_is_not_loaded(planted):
-    done = python("-c", "import tflite_cy; print(tflite_cy.Library.default().path)", cwd=planted)
-    assert (done.returncode, done.stdout.strip()) == (0, tfl.Library.default().path), done.stderr
-
-    no_wheel = "import sys, tflite_cy; sys.modules['litert_lm'] = None; tflite_cy.Library.default()"
-    done = python("-c", no_wheel, cwd=planted, env={"TFLITE_CY_LIBRARY": ""})
-    assert done.returncode == 0 or "no TFLite library could be loaded" in done.stderr
-
-
-@pytest.mark.default_runtime
-def test_a_plain_dlopen_does_load_the_planted_library(planted, tmp_path):
-    # Some builds of Python link these dependencies themselves, so a C program shows it.
-    (tmp_path / "open.c").write_text(
-        "#include <dlfcn.h>\nint main(int n, char **v) { return !dlopen(v[1], RTLD_LAZY); }"
-    )
-    compiler = shlex.split(os.environ.get("CC", "cc"))
-    subprocess.run([*compiler, "open.c", "-o", "open", "-ldl"], cwd=tmp_path, check=True)
-    command = [tmp_path / "open", tfl.Library.default().path]
-    assert subprocess.run(command, cwd=planted, env={}).returncode == PLANTED

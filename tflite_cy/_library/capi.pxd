@@ -45,30 +45,14 @@ cdef enum:
 cdef enum:
     OP_CUSTOM = 32
     OP_DELEGATE = 51
-    AFFINE_QUANTIZATION = 1
     DELEGATE_ALLOWS_DYNAMIC_TENSORS = 1
 
-# Both arrays are a length followed by that many values.
+# A length, followed by that many values.
 cdef struct IntArray:
-    int size
-
-cdef struct FloatArray:
     int size
 
 cdef inline int *ints(IntArray *array) noexcept nogil:
     return <int *>array + 1
-
-cdef inline float *floats(FloatArray *array) noexcept nogil:
-    return <float *>(<int *>array + 1)
-
-cdef struct AffineParameters:
-    FloatArray *scale
-    IntArray *zero_point
-    int32_t axis
-
-cdef struct TensorQuantization:
-    int kind
-    void *parameters
 
 cdef struct CustomAllocation:
     void *data
@@ -176,17 +160,13 @@ cdef struct Api:
     int (*InterpreterResizeInputTensor)(
         TfLiteInterpreter *, int32_t, const int *, int32_t) noexcept nogil
     int (*InterpreterModifyGraphWithDelegate)(TfLiteInterpreter *, void *) noexcept nogil
+    TfLiteTensor *(*InterpreterGetTensor)(TfLiteInterpreter *, int) noexcept nogil
 
     int (*TensorType)(TfLiteTensor *) noexcept nogil
     int32_t (*TensorNumDims)(TfLiteTensor *) noexcept nogil
     int32_t (*TensorDim)(TfLiteTensor *, int32_t) noexcept nogil
     size_t (*TensorByteSize)(TfLiteTensor *) noexcept nogil
     void *(*TensorData)(TfLiteTensor *) noexcept nogil
-    int (*OpaqueTensorGetAllocationType)(TfLiteTensor *) noexcept nogil
-    TensorQuantization (*OpaqueTensorGetQuantization)(TfLiteTensor *) noexcept nogil
-    TfLiteTensor *(*OpaqueContextGetOpaqueTensor)(Context *, int) noexcept nogil
-    int (*OpaqueContextAcquireSubgraphContext)(Context *, int, Context **) noexcept nogil
-    int (*OpaqueContextReleaseSubgraphContext)(Context *, int) noexcept nogil
 
     # feature: XNNPACK
     XnnpackOptions (*XNNPackDelegateOptionsDefault)() noexcept nogil
@@ -232,13 +212,6 @@ cdef struct Api:
     void (*InterpreterOptionsSetTelemetryProfiler)(
         TfLiteInterpreterOptions *, ProfilerStruct *) noexcept nogil
 
-    # feature: strings
-    int (*TensorRealloc)(size_t, TfLiteTensor *) noexcept nogil
-
-    # feature: free resizing
-    IntArray *(*IntArrayCreate)(int) noexcept nogil
-    int (*OpaqueContextResizeTensor)(Context *, TfLiteTensor *, IntArray *) noexcept nogil
-
     # feature: custom ops
     TfLiteOperator *(*OperatorCreate)(int, const char *, int, void *) noexcept nogil
     void (*OperatorDelete)(void *) noexcept nogil
@@ -247,10 +220,7 @@ cdef struct Api:
     int (*OperatorSetInvokeWithData)(TfLiteOperator *, NodeFunction) noexcept nogil
     void (*InterpreterOptionsAddOperator)(
         TfLiteInterpreterOptions *, TfLiteOperator *) noexcept nogil
-    void (*OpaqueTensorSetAllocationTypeToDynamic)(TfLiteTensor *) noexcept nogil
 
     # feature: Python delegates
-    void *(*OpaqueDelegateCreate)(const DelegateBuilder *) noexcept nogil
-    void (*OpaqueDelegateDelete)(void *) noexcept nogil
     int (*OpaqueContextReplaceNodeSubsetsWithDelegateKernels)(
         Context *, TfLiteOperator *, IntArray *, void *) noexcept nogil

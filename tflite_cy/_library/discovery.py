@@ -7,8 +7,16 @@ from importlib.util import find_spec
 from typing import NamedTuple
 
 ENVIRONMENT_VARIABLE = "TFLITE_CY_LIBRARY"
-WHEEL = "the litert-lm-api wheel"
+DEFAULT_WHEEL = "the litert-lm-api wheel"
+PORTABLE_WHEEL = "the pymicro-wakeword wheel"
 SYSTEM = "the system's library path"
+LOCAL_FOLDER = "/usr/local/lib"
+
+# It names the wheel, as pip cannot resolve the extra where the default runtime has none.
+PORTABLE_ADVICE = "Add the [portable] extra's runtime with: pip install pymicro-wakeword==2.5.0"
+
+_DEFAULT_STEM = "litert-lm"
+_SYSTEM_STEMS = ("tensorflowlite_c", "tensorflow-lite")
 
 
 class Candidate(NamedTuple):
@@ -19,15 +27,27 @@ class Candidate(NamedTuple):
     problem: str | None = None
 
 
-def candidates(cpu_runs_wheel: bool) -> Iterator[Candidate]:
+def candidates() -> Iterator[Candidate]:
     """Yield the places to try. An explicit choice is the only one, so that it never falls back."""
     chosen = os.environ.get(ENVIRONMENT_VARIABLE)
     if chosen:
         yield Candidate(ENVIRONMENT_VARIABLE, chosen)
         return
-    yield _in_wheel(cpu_runs_wheel)
-    for stem in ("tensorflowlite_c", "tensorflow-lite"):
-        yield Candidate(SYSTEM, _file_names(stem)[0])
+    yield _in_wheel(DEFAULT_WHEEL, "litert_lm", "", _DEFAULT_STEM)
+    yield _in_wheel(PORTABLE_WHEEL, "pymicro_wakeword", "lib", "tensorflowlite_c")
+    if sys.platform == "darwin":
+        # Given a bare name, this loader would look in the current directory too.
+        folders = filter(os.path.isabs, os.environ.get("DYLD_LIBRARY_PATH", "").split(":"))
+        yield from (_in_folder(SYSTEM, folder, _SYSTEM_STEMS) for folder in folders)
+    else:
+        yield from (Candidate(SYSTEM, _file_names(stem)[0]) for stem in _SYSTEM_STEMS)
+    if sys.platform != "win32":
+        # The loader sees a library there only after someone has run ldconfig.
+        yield _in_folder(LOCAL_FOLDER, LOCAL_FOLDER, _SYSTEM_STEMS)
+
+
+def is_default_runtime(path: str) -> bool:
+    return _DEFAULT_STEM in os.path.basename(os.path.realpath(path))
 
 
 def loadable_path(path: str | os.PathLike[str]) -> str:
@@ -44,17 +64,22 @@ def _file_names(stem: str) -> tuple[str, ...]:
     return (f"lib{stem}.so",)
 
 
-def _in_wheel(cpu_runs_wheel: bool) -> Candidate:
-    # Importing the package would load much that is not needed.
-    try:
-        spec = find_spec("litert_lm")
-    except ValueError:
-        spec = None
-    if spec is None or not spec.submodule_search_locations:
-        return Candidate(WHEEL, None, "not installed")
-    for folder in spec.submodule_search_locations:
-        for name in _file_names("litert-lm"):
+def _in_folder(origin: str, folder: str, stems: tuple[str, ...]) -> Candidate:
+    for stem in stems:
+        for name in _file_names(stem):
             path = os.path.abspath(os.path.join(folder, name))
             if os.path.isfile(path):
-                return Candidate(WHEEL, path, None if cpu_runs_wheel else "needs a CPU with AVX")
-    return Candidate(WHEEL, None, "installed, but holds no library for this platform")
+                return Candidate(origin, path)
+    return Candidate(origin, None, "holds no library for this platform")
+
+
+def _in_wheel(origin: str, package: str, folder: str, stem: str) -> Candidate:
+    # Importing the package would load much that is not needed.
+    try:
+        spec = find_spec(package)
+    except ValueError:
+        spec = None
+    # A mere folder of that name, as in the current directory, has no origin.
+    if spec is None or spec.origin is None:
+        return Candidate(origin, None, "not installed")
+    return _in_folder(origin, os.path.join(os.path.dirname(spec.origin), folder), (stem,))

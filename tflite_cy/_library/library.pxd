@@ -12,6 +12,7 @@ cdef class Library:
     cdef void *handle
 
     cdef int bind_all(self) except -1
+    cdef bint may_look_for_flex(self) noexcept
     cdef int require(self, str feature) except -1
     cdef TfLiteModel *open_model(self, object buffer, tfcy_log *log) except? NULL
 

@@ -14,7 +14,14 @@ cdef extern from "_library/loader.h" nogil:
     void tfcy_log_report()
     void *tfcy_open(const char *path, tfcy_log *log)
     void *tfcy_symbol(void *library, const char *name)
-    bint tfcy_avx_usable_or_moot()
+    bint tfcy_opens_safely(void *library, const char *name)
+
+cdef extern from "_library/cpu.h":
+    ctypedef struct tfcy_cpu_feature:
+        const char *name
+        unsigned long bits
+    const tfcy_cpu_feature tfcy_cpu_needs[]
+    unsigned long tfcy_cpu_bits()
 
 # setup.py writes this header: an entry for each member of `Api`, in order.
 cdef extern from "api_functions.h":
@@ -69,6 +76,18 @@ cdef str take_text(tfcy_log *log):
     return " ".join(dict.fromkeys([line.strip() for line in text.splitlines() if line.strip()]))
 
 
+cdef list lacking_cpu_features():
+    """Those that the default runtime needs."""
+    cdef unsigned long present = tfcy_cpu_bits()
+    cdef const tfcy_cpu_feature *feature = tfcy_cpu_needs
+    names = []
+    while feature.name != NULL:
+        if feature.bits & ~present:
+            names.append(feature.name.decode())
+        feature += 1
+    return names
+
+
 def has_default():
     return bool(defaults)
 
@@ -79,7 +98,7 @@ def search_default():
     if choice in defaults:
         return defaults[choice]
     tried = []
-    for candidate in discovery.candidates(tfcy_avx_usable_or_moot()):
+    for candidate in discovery.candidates():
         if candidate.problem is None:
             library = Library.__new__(Library)
             explicit = candidate.origin == discovery.ENVIRONMENT_VARIABLE
@@ -116,6 +135,9 @@ cdef class Library:
     def _open(self, str path):
         if self.handle != NULL:
             raise LibraryError("a Library cannot be opened twice")
+        lacking = lacking_cpu_features()
+        if lacking and "\0" not in path and discovery.is_default_runtime(path):
+            raise LibraryError(f"{path!r} needs a CPU with {', '.join(lacking)}")
         self.handle = open_shared(path, "the TFLite library", LibraryError, False)
         self._missing = {}
         self.bind_all()
@@ -132,6 +154,12 @@ cdef class Library:
         parts = self.version.split(".")[:2]
         self._release = tuple([int(part) for part in parts if part.isdecimal()])
         self._is_older = self._release < (2, 23)
+        # An earlier context lacks members that structs.h relies on, unless this export shows them.
+        if self._release < (2, 17) and not tfcy_symbol(
+            self.handle, b"TfLiteOpaqueContextAcquireSubgraphContext"
+        ):
+            self._missing = None
+            raise LibraryError(f"{path!r} is TFLite {self.version}. Use 2.17 or later.")
 
         # Banners and warnings bypass the error reporter, and no C function turns them off.
         cdef SetLogLevel set_level = <SetLogLevel>tfcy_symbol(
@@ -146,15 +174,23 @@ cdef class Library:
     def default():
         """Give the library that is used when none is named, opening it on first use.
 
-        The search order is ``TFLITE_CY_LIBRARY``, the ``litert-lm-api`` wheel, then the system's
-        ``tensorflowlite_c`` and ``tensorflow-lite``.
+        The search order is ``TFLITE_CY_LIBRARY``, the ``litert-lm-api`` wheel if this CPU runs it,
+        the ``pymicro-wakeword`` wheel, then ``tensorflowlite_c`` and ``tensorflow-lite`` on the
+        loader's path and in ``/usr/local/lib``.
         """
         library, tried = search_default()
         if library is None:
             details = "; ".join([f"{place.origin}: {place.problem}" for place in tried])
+            variable = discovery.ENVIRONMENT_VARIABLE
+            if tried[0].origin == variable:
+                advice = f"Unset {variable}, or set it"
+            elif tried[1].path is None:
+                advice = f"{discovery.PORTABLE_ADVICE}, or set {variable}"
+            else:
+                advice = f"Set {variable}"
             raise LibraryError(
-                f"no TFLite library could be loaded ({details}). Install litert-lm-api, or set "
-                f"{discovery.ENVIRONMENT_VARIABLE} to the path of a libtensorflowlite_c."
+                f"no TFLite library could be loaded ({details}). {advice} to the path of a "
+                "libtensorflowlite_c."
             )
         return library
 
@@ -194,6 +230,10 @@ cdef class Library:
         PyBuffer_Release(&view)
         return model
 
+    cdef bint may_look_for_flex(self) noexcept:
+        """Whether the runtime's own search for TensorFlow stays out of the current directory."""
+        return tfcy_opens_safely(self.handle, b"_pywrap_tensorflow_internal.so")
+
     cdef int require(self, str feature) except -1:
         if self._missing is None:
             raise LibraryError("this Library was never opened")
@@ -220,6 +260,5 @@ cdef class Library:
         if with_data != NULL:
             (<void **>&api.OperatorCreate)[0] = with_data
 
-        self._missing["custom ops"] += self._missing["strings"] + self._missing["free resizing"]
         self._missing["Python delegates"] += self._missing["custom ops"]
         return 0

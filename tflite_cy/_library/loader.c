@@ -1,6 +1,8 @@
+#define _GNU_SOURCE
 #include "loader.h"
 
 #include <stdio.h>
+#include <stdlib.h>
 
 #ifdef _WIN32
 #include <windows.h>
@@ -67,12 +69,21 @@ void *tfcy_symbol(void *library, const char *name) { return dlsym(library, name)
 
 #endif
 
-int tfcy_avx_usable_or_moot(void) {
-#if defined(_M_X64)
-    return IsProcessorFeaturePresent(39 /* PF_AVX_INSTRUCTIONS_AVAILABLE */) != 0;
-#elif defined(__x86_64__)
-    return __builtin_cpu_supports("avx") != 0;
+int tfcy_opens_safely(void *library, const char *name) {
+#ifdef __GLIBC__
+    Dl_serinfo size, *search;
+    if (dlopen(name, RTLD_LAZY | RTLD_NOLOAD)) return 1;
+    if (dlinfo(library, RTLD_DI_SERINFOSIZE, &size) || !(search = malloc(size.dls_size))) return 0;
+    search->dls_size = size.dls_size;
+    search->dls_cnt = size.dls_cnt;
+    int is_safe = !dlinfo(library, RTLD_DI_SERINFO, search);
+    const Dl_serpath *folders = search->dls_serpath;
+    for (unsigned i = 0; is_safe && i < search->dls_cnt; i++) is_safe = *folders[i].dls_name == '/';
+    free(search);
+    return is_safe;
 #else
-    return 1;
+    /* Windows and macOS look in the current directory, and musl does not say where it looks. */
+    (void)library, (void)name;
+    return 0;
 #endif
 }

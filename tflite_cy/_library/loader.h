@@ -17,7 +17,8 @@ void tfcy_log_report(void *log, const char *format, va_list arguments);
 void *tfcy_open(const char *path, tfcy_log *log);
 void *tfcy_symbol(void *library, const char *name);
 
-/* False on an x86 CPU or OS without AVX; true on other architectures. */
-int tfcy_avx_usable_or_moot(void);
+/* Whether `library` can open `name` with no chance of getting it from under the current directory:
+   it is loaded already, or each folder that would be searched is absolute. */
+int tfcy_opens_safely(void *library, const char *name);
 
 #endif

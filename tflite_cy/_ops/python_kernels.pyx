@@ -6,6 +6,7 @@ or invokes, and no `free` callback is set, so it may outlive them.
 
 cimport cython
 cimport numpy as cnp
+from libc.stdlib cimport calloc, free
 
 from tflite_cy._library.capi cimport (
     DELEGATE_ALLOWS_DYNAMIC_TENSORS,
@@ -17,6 +18,7 @@ from tflite_cy._library.capi cimport (
     STATUS_OK,
     Context,
     DelegateBuilder,
+    DelegateStruct,
     IntArray,
     Node,
     OpaquePartitionParameters,
@@ -27,6 +29,7 @@ from tflite_cy._library.capi cimport (
 )
 from tflite_cy._runtime.delegates cimport handle_of
 from tflite_cy._runtime.interpreter cimport NativeInterpreter, fork_count
+from tflite_cy._runtime.structs cimport members, tflk_make_dynamic
 from tflite_cy._runtime.tensor_memory cimport (
     INNER,
     TensorMemory,
@@ -64,6 +67,12 @@ cdef struct WholeNode:
     unsigned char might_have_side_effect
 
 
+# The runtime takes a delegate with a builder and no Prepare for an opaque one.
+cdef struct OpaqueDelegate:
+    DelegateStruct head
+    DelegateBuilder builder
+
+
 cdef list listed(IntArray *array):
     return [ints(array)[i] for i in range(array.size)]
 
@@ -97,7 +106,7 @@ cdef object token_in(NativeInterpreter native, TfLiteTensor *tensor):
     cdef char *data = <char *>native.api.TensorData(tensor)
     if (
         data == NULL
-        or native.api.OpaqueTensorGetAllocationType(tensor) != MEMORY_DYNAMIC
+        or members(tensor).memory != MEMORY_DYNAMIC
         or native.api.TensorByteSize(tensor) != TOKEN_SIZE
     ):
         return None
@@ -256,7 +265,7 @@ cdef class Kernel:
         self.has_declared_shapes = shapes is not None
         if shapes is None:
             for memory in self.outputs:
-                self.native.api.OpaqueTensorSetAllocationTypeToDynamic(self.look_up(memory))
+                tflk_make_dynamic(members(self.look_up(memory)))
             return 0
         shapes = list(shapes)
         if len(shapes) != len(self.outputs):
@@ -317,7 +326,7 @@ cdef class Kernel:
         if memory.place.data == NULL:
             raise InvokeError(f"{memory.label} has no data")
         values = memory.read(False, None)
-        if self.native.api.OpaqueTensorGetAllocationType(tensor) == MEMORY_CONSTANT:
+        if members(tensor).memory == MEMORY_CONSTANT:
             self.constants[memory] = values = base.constant_copy(values)
         return values
 
@@ -326,7 +335,7 @@ cdef class Kernel:
         cdef bytes token
         if not memory.is_plain and memory.element.is_opaque:
             token = self.provider.callbacks().token_for(value)
-            return self.native.store_bytes(self.look_up(memory), token, TOKEN_SIZE)
+            return self.native.store_bytes(self.subgraph, memory.place.index, token, TOKEN_SIZE)
 
         source = memory.stage(value, False, None, None)
         self.look_up(memory)
@@ -348,7 +357,7 @@ cdef class Kernel:
         memory.set_source(&transfer, source, False)
         if memory.place.bits == 0:
             return self.native.store_bytes(
-                self.look_up(memory), transfer.host, transfer.host_nbytes
+                self.subgraph, memory.place.index, transfer.host, transfer.host_nbytes
             )
         if memory.place.data == NULL:
             raise MemoryError(f"{memory.label} got no memory for shape {shape}")
@@ -450,12 +459,13 @@ cdef class Callbacks:
         self.native.library.require("Python delegates")
         name = type(implementation).__name__
         cdef Provider provider = self._provider(name, implementation)
-        cdef DelegateBuilder builder = DelegateBuilder(
-            data=<void *>provider, Prepare=prepare_delegate,
-            buffer_handle_functions=[NULL, NULL, NULL], flags=DELEGATE_ALLOWS_DYNAMIC_TENSORS,
-        )
-        cdef void *delegate = self.native.api.OpaqueDelegateCreate(&builder)
-        return handle_of(delegate, self.native.api.OpaqueDelegateDelete, provider.name, name)
+        cdef OpaqueDelegate *delegate = <OpaqueDelegate *>calloc(1, sizeof(OpaqueDelegate))
+        if delegate == NULL:
+            raise MemoryError()
+        delegate.head.builder = &delegate.builder
+        delegate.builder.data, delegate.builder.Prepare = <void *>provider, prepare_delegate
+        delegate.builder.flags = DELEGATE_ALLOWS_DYNAMIC_TENSORS
+        return handle_of(delegate, free, provider.name, name)
 
     def raise_failure(self, error_type):
         """If a callback failed, raise its error as the cause of an `error_type`."""

@@ -6,7 +6,7 @@ from libc.stdlib cimport calloc, free
 from libc.string cimport strncpy
 
 from tflite_cy._library.capi cimport DELEGATE_ALLOWS_DYNAMIC_TENSORS, DelegateStruct, XnnpackOptions
-from tflite_cy._library.library cimport Library, find_symbol, open_shared
+from tflite_cy._library.library cimport Library, find_symbol, open_shared, take_text
 from tflite_cy._library.sync cimport tfcy_atomic, tfcy_load, tfcy_swap, tfcy_thread
 
 import os
@@ -15,6 +15,12 @@ from tflite_cy.errors import DelegateError, LibraryError
 
 ctypedef void (*PluginReporter)(const char *) noexcept nogil
 ctypedef void *(*PluginCreate)(const char **, const char **, size_t, PluginReporter) noexcept nogil
+
+cdef struct Creation:
+    PluginCreate create
+    const char **table      # the options' keys, then their values
+    size_t count
+    void *delegate
 
 cdef enum:
     FORCE_FP16 = 0x4
@@ -149,6 +155,26 @@ cdef void *plugin_function(void *plugin, str path, str name) except NULL:
     return function
 
 
+cdef Catcher load_catcher() except? NULL:
+    try:
+        from .catching import catcher_address
+    except ModuleNotFoundError:
+        import warnings
+
+        warnings.warn(
+            "tflite_cy was built without a C++ compiler, so a plugin that throws an exception "
+            "will end the process. Install one, and install tflite_cy again.", RuntimeWarning,
+        )
+        return NULL
+    return <Catcher><size_t>catcher_address()
+
+
+cdef int run_creation(void *argument) noexcept nogil:
+    cdef Creation *job = <Creation *>argument
+    job.delegate = job.create(job.table, job.table + job.count, job.count, report_plugin_error)
+    return 0
+
+
 def create_plugin(str path, dict options):
     """Create a plugin's delegate. `options` maps str to str."""
     cdef void *plugin = open_shared(path, "the delegate library", DelegateError, True)
@@ -156,22 +182,27 @@ def create_plugin(str path, dict options):
     cdef void *destroy = plugin_function(plugin, path, "tflite_plugin_destroy_delegate")
     cdef list strings = [text.encode() for text in (*options, *options.values())]
     cdef size_t i, count = len(options)
-    cdef void *delegate
+    cdef Catcher catcher = load_catcher()
+    cdef tfcy_log log
+    log.length = 0
     cdef const char **table = <const char **>calloc(2 * count + 1, sizeof(char *))
     if table == NULL:
         raise MemoryError()
     for i in range(2 * count):
         table[i] = <bytes>strings[i]
+    cdef Creation job = Creation(<PluginCreate>create, table, count, NULL)
     with nogil:
         tfcy_swap(&loading_thread, tfcy_thread())
         plugin_message[0] = 0
-        delegate = (<PluginCreate>create)(table, table + count, count, report_plugin_error)
+        run_task(catcher, run_creation, &job, &log)
         tfcy_swap(&loading_thread, 0)
     free(table)
-    if delegate == NULL:
-        reason = plugin_message.decode("utf-8", "replace") or "it gave no reason"
+    if job.delegate == NULL:
+        reason = take_text(&log) or plugin_message.decode("utf-8", "replace") or "it gave no reason"
         raise DelegateError(
             f"the plugin {path!r} refused to create a delegate: {reason}. "
             f"Check that its device is attached and free, and its options: {options}."
         )
-    return handle_of(delegate, <Destructor>destroy, strings, os.path.basename(path))
+    handle = handle_of(job.delegate, <Destructor>destroy, strings, os.path.basename(path))
+    handle.catcher = catcher
+    return handle

@@ -11,7 +11,7 @@ from tflite_cy._library.capi cimport (
 )
 from tflite_cy._library.library cimport Library
 
-from .delegates cimport Handle
+from .delegates cimport STATUS_THROWN, Catcher, Handle, Task, run_task
 from .profiler cimport Profiler
 
 
@@ -37,6 +37,8 @@ cdef class NativeInterpreter:
     cdef readonly object layout
     cdef list operators
     cdef list delegates
+    cdef set stand_ins                      # the addresses of operators that run nothing
+    cdef Catcher catcher                    # NULL unless there is a plugin
     cdef Profiler profiler
     cdef readonly list plans
     cdef readonly list partitions           # XNNPACK's: (subgraph, its own node, its nodes)
@@ -44,15 +46,16 @@ cdef class NativeInterpreter:
     cdef readonly bint has_static_only_delegate
     cdef bint defers_outputs    # a delegate may keep outputs in its own buffers
     cdef bint survives_fork
-    cdef bint is_damaged        # it must not run again: XNNPACK may crash after a failure
+    cdef bint is_damaged        # it must not run again: XNNPACK failed, or a plugin threw
     cdef long forks_at_birth
 
     cdef TfLiteTensor *tensor(self, int subgraph, int index) noexcept nogil
     cdef int memory_kind(self, int subgraph, int index) noexcept nogil
     cdef int make_readable(self, int subgraph, int index) noexcept nogil
+    cdef int modify_graph(self, void *delegate) except -1
     cdef int allocate(self, int subgraph) except -1
     cdef int set_dims(self, Context *context, TfLiteTensor *tensor, tuple shape) except -1
-    cdef int store_bytes(self, TfLiteTensor *tensor, const char *data, size_t nbytes) except -1
+    cdef int store_bytes(self, int subgraph, int index, const char *data, size_t nbytes) except -1
     cdef str take_log(self)
     cdef int note_status(self, int status) except -1
     cdef TfLiteSignatureRunner *runner(self, int subgraph) except NULL
@@ -60,10 +63,17 @@ cdef class NativeInterpreter:
     cdef list read_plan(self, int subgraph, list partitions)
     cdef Handle delegate_at(self, void *pointer)
 
+    cdef inline int call(self, Task task, void *argument) noexcept nogil:
+        """Make a call that may reach a plugin. An exception skips the runtime's own clean-up."""
+        cdef int status = run_task(self.catcher, task, argument, &self.log)
+        if status == STATUS_THROWN:
+            self.is_damaged = True
+        return status
+
     cdef inline int invoke(self, int subgraph) noexcept nogil:
         self.log.length = 0
         if self.profiler is not None:
             self.profiler.begin_invoke(subgraph)
         if subgraph == 0:
-            return self.api.InterpreterInvoke(self.interpreter)
-        return self.api.SignatureRunnerInvoke(self.runners[subgraph])
+            return self.call(<Task>self.api.InterpreterInvoke, self.interpreter)
+        return self.call(<Task>self.api.SignatureRunnerInvoke, self.runners[subgraph])

@@ -18,6 +18,7 @@ from tflite_cy._library.capi cimport (
     STATUS_ERROR,
     STATUS_NEEDS_STATIC_GRAPH,
     STATUS_OK,
+    STATUS_UNRESOLVED_OPS,
     IntArray,
     Node,
     OpaquePartitionParameters,
@@ -30,12 +31,14 @@ from tflite_cy._library.capi cimport (
 )
 from tflite_cy._library.library cimport reporter, take_text
 
-from .delegates cimport is_opaque_delegate
+from .delegates cimport handle_of, is_opaque_delegate
+from .structs cimport members, tflk_context, tflk_ints, tflk_new_dims, tflk_reserve, tflk_tensor_at
 
 import os
 
 from tflite_cy._library.messages import blames_xnnpack, log
-from tflite_cy.errors import DelegateError, InvokeError, ModelError, ShapeError
+from tflite_cy._schema.op_traits import supplier
+from tflite_cy.errors import DelegateError, InvokeError, LibraryError, ModelError, ShapeError
 
 fork_count = 0
 
@@ -52,6 +55,7 @@ if hasattr(os, "register_at_fork"):
 cdef int visit(Context *context, DelegateStruct *probe) noexcept with gil:
     """The probe's Prepare. Only a delegate is shown the subgraphs and their plans."""
     cdef NativeInterpreter native = <NativeInterpreter>probe.data
+    cdef tflk_context *whole = <tflk_context *>context
     cdef int subgraph
     # It is called once for each subgraph, but for some that are skipped; the main one comes first.
     if native.contexts[0] not in (NULL, context):
@@ -61,16 +65,37 @@ cdef int visit(Context *context, DelegateStruct *probe) noexcept with gil:
         partitions = []
         plans = [native.read_plan(0, partitions)]
         for subgraph in range(1, native.subgraph_count):
-            if native.api.OpaqueContextAcquireSubgraphContext(
-                context, subgraph, &native.contexts[subgraph]
+            if whole.acquire_subgraph(
+                whole, subgraph, <tflk_context **>&native.contexts[subgraph]
             ) != STATUS_OK:
                 return STATUS_ERROR
             plans.append(native.read_plan(subgraph, partitions))
-            native.api.OpaqueContextReleaseSubgraphContext(context, subgraph)
+            whole.release_subgraph(whole, subgraph)
     except MemoryError:
         return STATUS_ERROR
     native.plans, native.partitions = plans, partitions
     return STATUS_OK
+
+
+cdef struct Request:
+    const Api *api
+    TfLiteInterpreter *interpreter
+    void *delegate
+    int tensor
+
+
+cdef int apply_delegate(void *argument) noexcept nogil:
+    cdef Request *request = <Request *>argument
+    return request.api.InterpreterModifyGraphWithDelegate(request.interpreter, request.delegate)
+
+
+cdef int fetch_tensor(void *argument) noexcept nogil:
+    cdef Request *request = <Request *>argument
+    return request.api.InterpreterEnsureTensorDataIsReadable(request.interpreter, request.tensor)
+
+
+cdef int stay_unresolved(void *data, Context *context, Node *node) noexcept nogil:
+    return STATUS_UNRESOLVED_OPS
 
 
 cdef int fill_dims(int *dims, tuple shape) except -1:
@@ -90,6 +115,7 @@ cdef class NativeInterpreter:
         self.layout = layout = program.layout
         self.operators = []
         self.delegates = []
+        self.stand_ins = set()
         self.forks_at_birth = fork_count
         self.subgraph_count = len(layout.subgraphs)
         self.contexts = <Context **>PyMem_Calloc(self.subgraph_count, sizeof(void *))
@@ -130,6 +156,8 @@ cdef class NativeInterpreter:
         self.profiler = profiler
         self.defers_outputs = defers_outputs
         self.survives_fork = num_threads == 1 and not use_nnapi
+        if self.layout.custom_op_versions:
+            self._stand_in_for_flex()
 
         cdef TfLiteModel *model = self.library.open_model(self.program.buffer, &self.log)
         if model == NULL:
@@ -156,11 +184,34 @@ cdef class NativeInterpreter:
         if self.defers_outputs:
             api.SetAllowBufferHandleOutput(self.interpreter, True)
         self.read_plans()
+        if self.contexts[0].tensor_count > 1 and (
+            self.tensor(0, 1) != api.InterpreterGetTensor(self.interpreter, 1)
+        ):
+            raise LibraryError(f"{self.library.path!r} lays out its tensors in an unknown way")
         if self.layout.has_appended_buffers and not self._has_all_constants():
             raise ModelError(
                 f"{name} stores its weights after the flatbuffer, which TFLite "
                 f"{self.library.version} cannot read through the C API. Use a newer library."
             )
+
+    def _stand_in_for_flex(self):
+        """Register each Flex op, or the runtime looks for TensorFlow under the current directory.
+
+        The default runtime has a relative RPATH, and on macOS the name itself is a relative path.
+        """
+        cdef TfLiteOperator *op
+        supplied = {operator.label for operator in self.operators}
+        for name, versions in self.layout.custom_op_versions.items():
+            if supplier(name) != "Flex" or name in supplied or self.library.may_look_for_flex():
+                continue
+            self.library.require("custom ops")
+            encoded = name.encode()
+            for version in versions:
+                op = self.api.OperatorCreate(OP_CUSTOM, encoded, version, NULL)
+                self.operators.append(handle_of(op, self.api.OperatorDelete, encoded, name))
+                self.api.OperatorSetPrepareWithData(op, stay_unresolved)
+                self.api.OperatorSetInvokeWithData(op, stay_unresolved)
+                self.stand_ins.add(<size_t>op)
 
     def _has_all_constants(self):
         for graph in self.layout.subgraphs:
@@ -172,7 +223,7 @@ cdef class NativeInterpreter:
 
     def read_plans(self):
         """Read `plans`: for each subgraph, its (nodes, delegate or None, is_unresolved) steps."""
-        if self.api.InterpreterModifyGraphWithDelegate(self.interpreter, &self.probe) != STATUS_OK:
+        if self.modify_graph(&self.probe) != STATUS_OK:
             raise ModelError(f"the runtime cannot plan this model: {self.take_log()}")
         if self.plans is None:
             raise ModelError("the runtime skips this model's main graph, because of its name")
@@ -181,19 +232,36 @@ cdef class NativeInterpreter:
 
     def apply(self, Handle delegate not None, bint is_plugin=False):
         """Apply a delegate. After a failure, this object is fit only to be dropped."""
-        cdef int status
         self.delegates.append(delegate)
+        if is_plugin:
+            self.catcher = delegate.catcher
         self.survives_fork = self.survives_fork and not is_plugin
         self.uses_xnnpack = self.uses_xnnpack or delegate.is_xnnpack
         self.has_static_only_delegate |= not delegate.allows_dynamic_tensors
-        with nogil:
-            status = self.api.InterpreterModifyGraphWithDelegate(self.interpreter, delegate.pointer)
+        cdef int status = self.modify_graph(delegate.pointer)
         if status == STATUS_NEEDS_STATIC_GRAPH:
             raise DelegateError(
                 f"{delegate.label} takes only static graphs, and this one has dynamic tensors"
             )
         if status != STATUS_OK:
             raise DelegateError(f"{delegate.label} cannot take this graph: {self.take_log()}")
+
+    cdef int modify_graph(self, void *delegate) except -1:
+        cdef Request request = Request(self.api, self.interpreter, delegate, 0)
+        cdef int status
+        if delegate == &self.probe:
+            # It needs the GIL at once, and a busy thread would be slow to give it back.
+            status = self.call(apply_delegate, &request)
+        else:
+            with nogil:
+                status = self.call(apply_delegate, &request)
+        self._refuse_thrown(status)
+        return status
+
+    def _refuse_thrown(self, int status):
+        if status == STATUS_THROWN:
+            plugins = [item.label for item in self.delegates if (<Handle>item).catcher != NULL]
+            raise DelegateError(f"{' or '.join(plugins)} cannot take this graph: {self.take_log()}")
 
     def reset_variables(self):
         """Zero the main graph's variable tensors. It must be allocated."""
@@ -234,7 +302,7 @@ cdef class NativeInterpreter:
                 if delegate is not None and delegate.is_xnnpack:
                     partitions.append((subgraph, index, nodes))
             else:
-                is_unresolved = (
+                is_unresolved = <size_t>kernel.external in self.stand_ins or (
                     kernel.builtin_code == OP_CUSTOM
                     and kernel.prepare == NULL
                     and kernel.external == NULL
@@ -261,15 +329,16 @@ cdef class NativeInterpreter:
 
     cdef TfLiteTensor *tensor(self, int subgraph, int index) noexcept nogil:
         """Never keep the result: allocating and invoking both move the structs."""
-        return self.api.OpaqueContextGetOpaqueTensor(self.contexts[subgraph], index)
+        return <TfLiteTensor *>tflk_tensor_at(<tflk_context *>self.contexts[subgraph], index)
 
     cdef int memory_kind(self, int subgraph, int index) noexcept nogil:
-        return self.api.OpaqueTensorGetAllocationType(self.tensor(subgraph, index))
+        return members(self.tensor(subgraph, index)).memory
 
     cdef int make_readable(self, int subgraph, int index) noexcept nogil:
         """Copy an output out of a delegate's own buffer. A signature's runner does that itself."""
+        cdef Request request = Request(self.api, self.interpreter, NULL, index)
         if self.defers_outputs and subgraph == 0:
-            return self.api.InterpreterEnsureTensorDataIsReadable(self.interpreter, index)
+            return self.call(fetch_tensor, &request)
         return STATUS_OK
 
     cdef int allocate(self, int subgraph) except -1:
@@ -278,9 +347,10 @@ cdef class NativeInterpreter:
         cdef int status
         with nogil:
             if runner == NULL:
-                status = self.api.InterpreterAllocateTensors(self.interpreter)
+                status = self.call(<Task>self.api.InterpreterAllocateTensors, self.interpreter)
             else:
-                status = self.api.SignatureRunnerAllocateTensors(runner)
+                status = self.call(<Task>self.api.SignatureRunnerAllocateTensors, runner)
+        self._refuse_thrown(status)
         return self.note_status(status)
 
     cdef TfLiteSignatureRunner *runner(self, int subgraph) except NULL:
@@ -328,7 +398,6 @@ cdef class NativeInterpreter:
 
         # A runner's resize is always strict, yet only it marks the subgraph for planning, and only
         # when the tensor has no data. So: drop the data, let it set a legal shape, then set ours.
-        self.library.require("free resizing")
         self.log.length = 0
         cdef tuple declared = self.layout.subgraphs[subgraph].tensors[index].shape
         return (
@@ -341,18 +410,20 @@ cdef class NativeInterpreter:
         )
 
     cdef int set_dims(self, Context *context, TfLiteTensor *tensor, tuple shape) except -1:
-        cdef IntArray *dims = self.api.IntArrayCreate(len(shape))
+        cdef tflk_context *whole = <tflk_context *>context
+        cdef tflk_ints *dims = tflk_new_dims(whole, self.library._is_older, len(shape))
         if dims == NULL:
             raise MemoryError()
-        fill_dims(ints(dims), shape)
+        fill_dims(dims.at, shape)
         # This takes ownership of the array.
-        return self.api.OpaqueContextResizeTensor(context, tensor, dims)
+        return whole.resize(whole, members(tensor), dims)
 
-    cdef int store_bytes(self, TfLiteTensor *tensor, const char *data, size_t nbytes) except -1:
+    cdef int store_bytes(self, int subgraph, int index, const char *data, size_t nbytes) except -1:
         """Replace a dynamic tensor's bytes. The runtime's string calls would flatten its shape."""
-        self.library.require("strings")
-        self.api.TensorRealloc(nbytes, tensor)
-        if self.api.TensorData(tensor) == NULL or self.api.TensorByteSize(tensor) != nbytes:
+        cdef TfLiteTensor *tensor = self.tensor(subgraph, index)
+        if not tflk_reserve(
+            <tflk_context *>self.contexts[subgraph], self.library._is_older, members(tensor), nbytes
+        ):
             raise MemoryError(f"cannot give a tensor {nbytes} bytes")
         memcpy(self.api.TensorData(tensor), data, nbytes)
         return 0

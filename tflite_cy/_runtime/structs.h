@@ -1,11 +1,15 @@
-/* The leading members of the runtime's structs. Delegate plugins are compiled against these
- * layouts, so the runtime only ever appends to them. */
+/* The runtime's structs: all of a tensor, and the leading members of the rest. Delegate plugins are
+ * compiled against these layouts, so the runtime only ever appends to them.
+ *
+ * The functions here stand in for those that some builds do not export. The Windows DLLs have none
+ * that allocate, and the 32-bit Arm build has none of the "opaque" API. */
 #ifndef TFLK_STRUCTS_H
 #define TFLK_STRUCTS_H
 
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "../_arrays/type_codes.h"
@@ -53,19 +57,23 @@ typedef struct {
 
 struct tflk_context {
     size_t tensor_count;
-    void *get_plan, *tensors, *subgraph;
+    void *get_plan;
+    tflk_tensor *tensors;
+    void *subgraph;
     int (*resize)(tflk_context *, tflk_tensor *, tflk_ints *owned_dims);
     void (*report)(tflk_context *, const char *format, ...);
     int (*add_tensors)(tflk_context *, int count, int *first);
     /* It answers only while a delegate is being applied. */
     int (*get_node)(tflk_context *, int index, tflk_node **, tflk_registration **);
-#ifdef _WIN32
     void *replace_nodes;
     int threads;
     void *external_contexts[2];
     bool allows_fp16;
-    void *unused[12];
-    tflk_ints *(*create_ints)(int size);
+    void *unused[10];
+    int (*acquire_subgraph)(tflk_context *, int index, tflk_context **);
+    int (*release_subgraph)(tflk_context *, int index);
+#ifdef _WIN32
+    tflk_ints *(*create_ints)(int size); /* Not in an older runtime. */
 #endif
 };
 
@@ -89,6 +97,64 @@ typedef struct {
     bool keeps_dims, is_asymmetric;
     int bias_type;
 } tflk_dense_options;
+
+static inline tflk_tensor *tflk_tensor_at(const tflk_context *context, int index)
+{
+    return &context->tensors[index];
+}
+
+/* Give dims that the runtime can free, or NULL. A newer Windows DLL may have a heap of its own. */
+static inline tflk_ints *tflk_new_dims(tflk_context *context, bool is_older, int rank)
+{
+    tflk_ints *dims;
+#ifdef _WIN32
+    if (!is_older)
+        return context->create_ints(rank);
+#endif
+    (void)context, (void)is_older;
+    if ((dims = malloc(sizeof(int) * (size_t)(rank + 1))))
+        dims->size = rank;
+    return dims;
+}
+
+static inline tflk_ints *tflk_copy_dims(tflk_context *context, bool is_older, const tflk_ints *dims)
+{
+    tflk_ints *copy = tflk_new_dims(context, is_older, dims->size);
+    return copy ? memcpy(copy, dims, sizeof(int) * (size_t)(dims->size + 1)) : NULL;
+}
+
+/* From here on the tensor gets its memory when it is resized. */
+static inline void tflk_make_dynamic(tflk_tensor *tensor)
+{
+    /* These two own their data already. */
+    if (tensor->memory != TFLK_DYNAMIC && tensor->memory != TFLK_FOLDED)
+        tensor->data = NULL;
+    tensor->memory = TFLK_DYNAMIC;
+}
+
+/* Give a dynamic string, resource or variant tensor room for `bytes`, and say whether it has it.
+ * A resize leaves such a tensor's memory alone, so it poses as uint8 for one. */
+static inline bool tflk_reserve(tflk_context *context, bool is_older, tflk_tensor *tensor,
+                                size_t bytes)
+{
+    if (tensor->memory != TFLK_DYNAMIC || bytes > INT32_MAX)
+        return false;
+    if (tensor->data && bytes <= tensor->bytes) {
+        tensor->bytes = bytes;
+        return true;
+    }
+    tflk_ints *own = tflk_copy_dims(context, is_older, tensor->dims);
+    tflk_ints *flat = own ? tflk_new_dims(context, is_older, 1) : NULL;
+    int type = tensor->type;
+    if (flat) {
+        flat->at[0] = (int)bytes;
+        tensor->type = TFCY_UINT8;
+        context->resize(context, tensor, flat);
+        tensor->type = type;
+    }
+    return own && context->resize(context, tensor, own) == TFLK_OK && tensor->data
+           && tensor->bytes == bytes;
+}
 
 /* A value of an int32 or int64 tensor. A file may align the latter to only four bytes. */
 static inline int64_t integer_at(const tflk_tensor *tensor, ptrdiff_t index)

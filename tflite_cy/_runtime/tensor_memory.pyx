@@ -6,17 +6,13 @@ Nothing here takes a lock or checks a lifetime: the callers do. A "source" is ei
 
 cimport cython
 cimport numpy as cnp
+from libc.stdint cimport int32_t
 from libc.string cimport memcmp, memset
 
 from tflite_cy._arrays.shapes cimport fits_shape, same_shape
 from tflite_cy._arrays.type_codes cimport FLOAT32, FLOAT64, UINT8
-from tflite_cy._library.capi cimport (
-    AFFINE_QUANTIZATION,
-    AffineParameters,
-    TensorQuantization,
-    floats,
-    ints,
-)
+
+from .structs cimport TFLK_AFFINE, members, tflk_affine
 
 from importlib import import_module
 
@@ -86,21 +82,20 @@ cdef TensorMemory native_memory(const Api *api, TfLiteTensor *tensor, object inf
     memory.label = info.label(kind)
     memory.shape_signature = info.shape_signature
     memory.place.index = info.index
-    memory.describe(element, read_quantization(api, tensor) if element.is_integer else None)
+    memory.describe(element, read_quantization(tensor) if element.is_integer else None)
     locate(&memory.place, api, tensor)
     return memory
 
 
-cdef object read_quantization(const Api *api, TfLiteTensor *tensor):
-    cdef TensorQuantization stored = api.OpaqueTensorGetQuantization(tensor)
-    cdef AffineParameters *affine = <AffineParameters *>stored.parameters
-    if stored.kind != AFFINE_QUANTIZATION or affine == NULL or affine.scale == NULL:
+cdef object read_quantization(TfLiteTensor *tensor):
+    cdef tflk_affine *affine = members(tensor).affine
+    if members(tensor).quantization_kind != TFLK_AFFINE or affine == NULL or affine.scales == NULL:
         return None
-    cdef int channels = affine.scale.size
-    cdef int known = affine.zero_point.size if affine.zero_point != NULL else 0
-    scales = [floats(affine.scale)[i] for i in range(channels)]
+    cdef int channels = affine.scales.size
+    cdef int known = affine.zero_points.size if affine.zero_points != NULL else 0
+    scales = [affine.scales.at[i] for i in range(channels)]
     # The runtime may keep one zero point for all channels.
-    zero_points = [ints(affine.zero_point)[i % known] if known else 0 for i in range(channels)]
+    zero_points = [affine.zero_points.at[i % known] if known else 0 for i in range(channels)]
     if channels > 1:
         return Quantization(
             np.frombuffer(np.array(scales, np.float32).tobytes(), np.float32),
@@ -170,7 +165,7 @@ cdef class TensorMemory:
             self.affine_arrays = scales, zero_points
             self.place.affine.channels = scales.size
             self.place.affine.scale = <float *>cnp.PyArray_DATA(scales)
-            self.place.affine.zero_point = <cnp.int32_t *>cnp.PyArray_DATA(zero_points)
+            self.place.affine.zero_point = <int32_t *>cnp.PyArray_DATA(zero_points)
             # The kernels rely on this; a model need not keep to it.
             low, high = element.limits
             self.has_kernel &= all([low <= zero <= high for zero in zero_points.tolist()])

@@ -220,9 +220,7 @@ cdef class Graph:
 
     cdef int store_strings(self, TensorMemory memory, object payload) except -1:
         cdef bytes packed = bytes(payload)
-        self.native.store_bytes(
-            self.native.tensor(self.index, memory.place.index), packed, len(packed)
-        )
+        self.native.store_bytes(self.index, memory.place.index, packed, len(packed))
         return self.look_up(memory)
 
     cdef dict save_inputs(self):

@@ -32,7 +32,7 @@ static void swap_dims(tflg_site *site, tflk_context *shadow, bool is_undoing)
     for (int step = 0; step < inputs->size; step++) {
         int at = is_undoing ? inputs->size - 1 - step : step;
         if (inputs->at[at] >= 0) {
-            tflk_tensor *tensor = site->host->tensor(shadow, inputs->at[at]);
+            tflk_tensor *tensor = tflk_tensor_at(shadow, inputs->at[at]);
             tflk_ints *own = tensor->dims;
             tensor->dims = site->spare_dims[at];
             site->spare_dims[at] = own;
@@ -93,7 +93,7 @@ static int check_for_xnnpack(tflg_site *partition, const tflg_site *stop)
         else if (tflg_passes(inner, inner->xnnpack_checks, reason))
             *reason = 0;
         for (int at = 0; inner != stop && at < inner->node->outputs->size; at++)
-            if (inner->host->tensor(inner->context, inner->node->outputs->at[at])->dims->size
+            if (tflk_tensor_at(inner->context, inner->node->outputs->at[at])->dims->size
                 > XNNPACK_RANK)
                 strcpy(reason, "its result needs a rank of at most 6.");
         if (*reason)
@@ -109,19 +109,17 @@ static int check_for_xnnpack(tflg_site *partition, const tflg_site *stop)
 /* Give the results the shadow's shapes, which must be of the sizes that XNNPACK has found. */
 static int settle_results(tflg_site *partition, tflk_context *shadow)
 {
-    const tflg_host *host = partition->host;
     for (int at = 0; at < partition->node->outputs->size; at++) {
         int index = partition->node->outputs->at[at];
-        const tflk_ints *dims = host->tensor(shadow, index)->dims;
-        tflk_tensor *result = host->tensor(partition->context, index);
+        const tflk_ints *dims = tflk_tensor_at(shadow, index)->dims;
+        tflk_tensor *result = tflk_tensor_at(partition->context, index);
         if (!partition->is_skipped && tflg_size(dims) != tflg_size(result->dims))
             return tflg_refuse(partition, partition->context, "",
                                "a result would not have the size that the builtin kernels give.");
         size_t size = sizeof(int) * (size_t)(dims->size + 1);
-        if (host->create_ints && (dims->size != result->dims->size || memcmp(dims, result->dims, size))) {
-            tflk_ints *owned = host->create_ints(dims->size);
-            if (!owned || partition->context->resize(partition->context, result,
-                                                     memcpy(owned, dims, size)) != TFLK_OK)
+        if (dims->size != result->dims->size || memcmp(dims, result->dims, size)) {
+            tflk_ints *owned = tflk_copy_dims(partition->context, partition->host->is_older, dims);
+            if (!owned || partition->context->resize(partition->context, result, owned) != TFLK_OK)
                 return TFLK_ERROR;
         }
     }
@@ -138,7 +136,6 @@ int tflg_prepare_partition(tflg_site *partition)
     swap_dims(partition, shadow, false);
     int status = follow(partition, &stop);
     partition->is_skipped = status == TFLK_OK && !stop && partition->empties != RUN
-                            && partition->host->create_ints
                             && tflg_largest_result(partition, shadow) == 0;
     if (status == TFLK_OK && !partition->is_skipped)
         status = check_for_xnnpack(partition, stop);

@@ -37,7 +37,7 @@ int64_t tflg_largest_result(const tflg_site *site, tflk_context *context)
     for (int at = 0; at < site->node->outputs->size; at++) {
         if (site->node->outputs->at[at] < 0)
             continue;
-        const tflk_tensor *result = site->host->tensor(context, site->node->outputs->at[at]);
+        const tflk_tensor *result = tflk_tensor_at(context, site->node->outputs->at[at]);
         if (result->memory == TFLK_DYNAMIC || result->memory == TFLK_VARIANT)
             return -1;
         if (tflg_size(result->dims) > largest)

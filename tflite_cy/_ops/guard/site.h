@@ -15,8 +15,7 @@ enum { SKIP_OR_REFUSE, SKIP_OR_RUN, RUN };
 
 /* What the sites of one interpreter share. */
 typedef struct {
-    tflk_tensor *(*tensor)(tflk_context *, int index);
-    tflk_ints *(*create_ints)(int size); /* May be NULL. */
+    bool is_older;
     bool *has_refused;
     size_t *shadow_log_length;
     const char *shadow_log;
@@ -57,7 +56,7 @@ typedef struct tflg_site {
 static inline tflk_tensor *tflg_operand(const tflg_site *site, int at)
 {
     int index = site->node->inputs->at[at];
-    return index < 0 ? NULL : site->host->tensor(site->context, index);
+    return index < 0 ? NULL : tflk_tensor_at(site->context, index);
 }
 
 /* Stops counting just above what an int holds. */

@@ -21,8 +21,7 @@ cdef extern from "_ops/guard/site.h" nogil:
         int count
 
     ctypedef struct tflg_host:
-        void *tensor
-        void *create_ints
+        bint is_older
         c_bool *has_refused
         size_t *shadow_log_length
         const char *shadow_log
@@ -73,8 +72,7 @@ cdef class Guard:
     cdef size_t *shadow_capacities      # by subgraph
 
     def __init__(self, NativeInterpreter native not None, NativeInterpreter shadow):
-        self.host.tensor = <void *>native.api.OpaqueContextGetOpaqueTensor
-        self.host.create_ints = <void *>native.api.IntArrayCreate
+        self.host.is_older = native.library._is_older
         self.host.has_refused = &native.guard_has_refused
         self.shadow = shadow
         self.sites = []

@@ -134,7 +134,7 @@ static const char *size_second(const tflg_site *site, bool is_running)
 static const char *slice(const tflg_site *site, bool is_running)
 {
     const tflk_tensor *begin = integers(site, 1, is_running), *size = integers(site, 2, is_running);
-    const tflk_tensor *result = site->host->tensor(site->context, site->node->outputs->at[0]);
+    const tflk_tensor *result = tflk_tensor_at(site->context, site->node->outputs->at[0]);
     const tflk_ints *dims = tflg_operand(site, 0)->dims;
     if (!begin || !size || tflg_size(begin->dims) != dims->size
         || tflg_size(size->dims) != dims->size)

@@ -16,15 +16,13 @@ cdef extern from "_ops/kernels/install.h" nogil:
     ctypedef struct tflk_context
     ctypedef struct tflk_node
     ctypedef struct tflk_registration
-    ctypedef struct tflk_tensor
-    ctypedef tflk_tensor *(*TensorGetter "tflk_tensor_getter")(tflk_context *, int) noexcept
 
     ctypedef struct tflk_host:
-        TensorGetter tensor
         const tflk_loops *loops
         int lanes
         int threads
         int runtime
+        bint is_older
         void *scratch
 
     ctypedef struct tflk_kernel:
@@ -126,10 +124,10 @@ cdef class KernelHost:
     cdef readonly dict claims   # by subgraph and node
 
     def __init__(self, Library library not None, int threads):
-        self.host.tensor = <TensorGetter>library.api.OpaqueContextGetOpaqueTensor
         self.host.loops, self.host.lanes = loops, lanes
         self.host.threads = threads
         self.host.runtime = tflk_runtime_of(library.version.encode())
+        self.host.is_older = library._is_older
         self.claims = {}
 
     def __dealloc__(self):

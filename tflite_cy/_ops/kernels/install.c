@@ -114,15 +114,9 @@ int tflk_resize_output(tflk_site *site, int rank, const ptrdiff_t *dims)
         count *= (double)larger(dims[axis], 1);
     if (count > INT32_MAX)
         return tflk_fail(site, "the output would be too large");
-    /* The runtime frees it. The Windows DLL has its own heap, and exports no way to allocate. */
-#ifdef _WIN32
-    tflk_ints *owned = site->context->create_ints(rank);
-#else
-    tflk_ints *owned = malloc(sizeof(int) * (size_t)(rank + 1));
-#endif
+    tflk_ints *owned = tflk_new_dims(site->context, site->host->is_older, rank);
     if (!owned)
         return tflk_fail(site, "out of memory");
-    owned->size = rank;
     for (int axis = 0; axis < rank; axis++)
         owned->at[axis] = (int)dims[axis];
     return site->context->resize(site->context, OUTPUT(0), owned);
@@ -199,11 +193,6 @@ tflk_site *tflk_match(tflk_host *host, const tflk_kernel *kernel, const char *op
 {
     if (builtin->external || !(kernel->precedes_xnnpack || (builtin->prepare && builtin->invoke)))
         return NULL;
-#ifdef _WIN32
-    /* An older context has no `create_ints`. */
-    if (kernel->precedes_xnnpack && host->runtime != TFLK_RUNTIME_2_23)
-        return NULL;
-#endif
     tflk_site *site = calloc(1, sizeof *site + kernel->state_size);
     if (!site)
         return NULL;

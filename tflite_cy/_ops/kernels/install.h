@@ -13,14 +13,12 @@ int tflk_runtime_of(const char *version);
 
 enum { TFLK_MAX_SETTINGS = 4 };
 
-typedef tflk_tensor *(*tflk_tensor_getter)(tflk_context *, int index);
-
 /* What the kernels of one interpreter share. */
 typedef struct {
-    tflk_tensor_getter tensor;
     const tflk_loops *loops;
     int lanes; /* The floats in a vector, which decide whether a kernel pays. */
     int threads, runtime;
+    bool is_older;
     void *scratch;
     size_t scratch_size;
 } tflk_host;

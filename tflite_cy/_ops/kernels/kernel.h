@@ -51,7 +51,7 @@ static inline tflk_tensor *tflk_among(tflk_site *site, const tflk_ints *indices,
 {
     if (!indices || position >= indices->size || indices->at[position] < 0)
         return NULL;
-    return site->host->tensor(site->context, indices->at[position]);
+    return tflk_tensor_at(site->context, indices->at[position]);
 }
 
 /* NULL if it is omitted. */
