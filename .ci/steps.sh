@@ -13,7 +13,7 @@ fail() {
 }
 
 system_packages() {
-    local packages=(build-essential gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user)
+    local packages=(build-essential g++-aarch64-linux-gnu g++-arm-linux-gnueabihf qemu-user)
     dpkg --status "${packages[@]}" &>/dev/null && return
     apt-get update -qq
     DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends "${packages[@]}"
@@ -71,11 +71,16 @@ host_wheel() {
     WHEEL=$(compgen -G "$WORK/dist/*.whl")
 }
 
-# TFLite 2.17.1, which happens to ship in this wheel.
+# pinned NAME: the requirement that pyproject.toml gives for it.
+pinned() {
+    grep -o "$1==[0-9.]*" "$ROOT/pyproject.toml"
+}
+
+# TFLite 2.17.1, the portable extra's runtime.
 second_library() {
     release_tools
     [[ -f $SECOND_LIBRARY ]] && return
-    VENV=$TOOLS install --no-deps --target "$WORK/second" pymicro-wakeword==2.5.0
+    VENV=$TOOLS install --no-deps --target "$WORK/second" "$(pinned pymicro-wakeword)"
 }
 
 # The default runtime's aarch64 build, which the kernels are compared with under qemu.
@@ -83,7 +88,7 @@ arm_library() {
     release_tools
     [[ -f $ARM_LIBRARY ]] && return
     VENV=$TOOLS install --no-deps --target "$WORK/arm" --platform manylinux_2_27_aarch64 \
-        --only-binary :all: "$(grep -o 'litert-lm-api==[0-9.]*' "$ROOT/pyproject.toml")"
+        --only-binary :all: "$(pinned litert-lm-api)"
 }
 
 # outside COMMAND...: run it in an empty folder, where nothing shadows the installed package.

@@ -1,0 +1,130 @@
+# shellcheck shell=bash
+# Building the package for other platforms, and running it on Debian's Arm Pythons under qemu.
+
+CROSS=$WORK/cross
+
+# Sets $VENV to an environment that can build, and unpacks the sdist so that Cython runs only once.
+cross_tools() {
+    sdist
+    VENV=$CROSS/venv
+    [[ -d $CROSS/source ]] && return
+    new_venv python3 "$VENV"
+    install --group build
+    mkdir "$CROSS/source"
+    tar -xzf "$SDIST" -C "$CROSS/source" --strip-components=1
+}
+
+# cross_build FOLDER CC CXX CFLAGS LDFLAGS: put the whole package in FOLDER.
+cross_build() {
+    local errors="-Werror=implicit-function-declaration -Werror=incompatible-pointer-types"
+    errors+=" -Werror=pointer-to-int-cast -Werror=int-to-pointer-cast"
+    local source
+    (cd "$CROSS/source" &&
+        CC=$2 CXX=$3 CPPFLAGS=$4 CFLAGS="${4%% *} $errors" CXXFLAGS=${4%% *} LDFLAGS=$5 \
+            LDSHARED="$2 -shared" LDCXXSHARED="$3 -shared" SETUPTOOLS_EXT_SUFFIX=.so \
+            nice "$VENV/bin/python" setup.py --quiet build --build-lib "$1" \
+            --build-temp "$(mktemp -d -p "$CROSS")")
+    for source in "$ROOT"/tflite_cy/**/*.pyx; do
+        source=${source#"$ROOT/"}
+        [[ -f $1/${source%.pyx}.so ]] || fail "$source was not built"
+    done
+}
+
+# zig_build CONDA_PLATFORM WHEEL_PLATFORM TARGET: compile and link, against that platform's headers.
+zig_build() {
+    local at=$CROSS/$1 zig link="-undefined dynamic_lookup"
+    cross_tools
+    install ziglang
+    rm -rf "$at"
+    micromamba create --quiet --yes --prefix "$at" --platform "$1" --no-deps -c conda-forge \
+        python=3.12
+    install --target "$at/site" --platform "$2" --python-version 3.12 --only-binary :all: numpy
+    if [[ $1 == win-* ]]; then
+        # setup.py sees Linux here, and asks for libdl.
+        echo '!<arch>' >"$at/libs/libdl.a"
+        link="-L$at/libs -lpython312"
+    fi
+    zig="$VENV/bin/python -m ziglang"
+    ZIG_GLOBAL_CACHE_DIR=$CROSS/zig ZIG_LOCAL_CACHE_DIR=$CROSS/zig \
+        cross_build "$at/site" "$zig cc -target $3" "$zig c++ -target $3" \
+        "-O0 -I$at/include -I$at/include/python3.12 -I$at/site/numpy/_core/include" "$link"
+    echo "Compiled and linked every module for $3."
+}
+
+# arm_system ARCHITECTURE TRIPLET QEMU WHEEL_PLATFORM PACKAGE...: make $SYSROOT, a Debian with
+# Python, this package, the portable runtime and pytest. This machine's own packages are untouched.
+arm_system() {
+    local triplet=$2 state=$CROSS/apt-$1 apt package numpy
+    SYSROOT=$CROSS/$1 QEMU=qemu-$3 WHEEL_PLATFORM=$4
+    apt=(apt-get -qq -o "APT::Architecture=$1" -o "APT::Architectures=$1" -o "Dir::State=$state"
+        -o "Dir::State::status=$state/status" -o "Dir::Cache=$state" -o APT::Sandbox::User=root)
+    system_packages
+    cross_tools
+    rm -rf "$SYSROOT"
+    mkdir -p "$state"/{lists,archives}/partial "$SYSROOT/proc"
+    touch "$state/status"
+    "${apt[@]}" update
+    "${apt[@]}" install --download-only --no-install-recommends python3 libpython3-dev libstdc++6 \
+        "${@:5}"
+    for package in "$state"/archives/*.deb; do
+        dpkg-deb --extract "$package" "$SYSROOT"
+    done
+    # What the packages' own scripts would link.
+    find "$SYSROOT/usr/lib/$triplet" -mindepth 2 \( -name libblas.so.3 -o -name liblapack.so.3 \) \
+        -exec ln -srt "$SYSROOT/usr/lib/$triplet" {} +
+    ARM_PYTHON=$(readlink "$SYSROOT/usr/bin/python3")
+    ARM_SITE=$SYSROOT/usr/local/lib/$ARM_PYTHON/dist-packages
+    install_for_arm flatbuffers rich pytest pytest-timeout pytest-xdist
+    install_for_arm --no-deps "$(pinned pymicro-wakeword)"
+
+    # NumPy's headers differ only in these sizes.
+    numpy=$("$VENV/bin/python" -c "import numpy; print(numpy.get_include())")
+    rm -f "$SYSROOT/usr/include/$ARM_PYTHON/numpy"
+    cp -r "$numpy/numpy" "$SYSROOT/usr/include/$ARM_PYTHON"
+    [[ $1 == arm64 ]] || sed -i -E 's/(_(LONG|U?INTP|INTPTR_T)) 8/\1 4/; s/(_LONGDOUBLE) 16/\1 8/
+        s/(_LONGDOUBLE) 32/\1 16/' "$SYSROOT/usr/include/$ARM_PYTHON/numpy/_numpyconfig.h"
+    cross_build "$ARM_SITE" "$triplet-gcc" "$triplet-g++" \
+        "-O2 -I$SYSROOT/usr/include/$ARM_PYTHON -idirafter $SYSROOT/usr/include" ""
+    # Compiling under emulation is slow, and the bytecode is the same.
+    "$VENV/bin/python" -m compileall -qq -j0 "$SYSROOT/usr/lib/$ARM_PYTHON" "$ARM_SITE" || true
+    ARM_CC=$triplet-gcc
+}
+
+install_for_arm() {
+    local older=(manylinux_2_28 manylinux_2_27 manylinux2014)
+    older=("${older[@]/%/_${WHEEL_PLATFORM##*_}}")
+    install --target "$ARM_SITE" --python-version "${ARM_PYTHON#python}" --only-binary :all: \
+        --platform "$WHEEL_PLATFORM" "${older[@]/#/--platform=}" --upgrade "$@"
+}
+
+# emulate CPU PART_NUMBER: make $EMULATED, a Python that runs as that CPU, and so do its children.
+emulate() {
+    local core
+    EMULATED=$SYSROOT/usr/bin/python-$1
+    printf '#!/bin/sh\nexec %s -cpu %s -L %s -0 "$0" %s "$@"\n' \
+        "$QEMU" "$1" "$SYSROOT" "$SYSROOT/usr/bin/$ARM_PYTHON" >"$EMULATED"
+    chmod +x "$EMULATED"
+    # The runtimes crash if this describes another kind of CPU. qemu looks here first.
+    for ((core = 0; core < $(nproc --all); core++)); do
+        printf 'processor\t: %d\nFeatures\t: half thumb fastmult vfp edsp neon vfpv3 vfpv4\n' $core
+        printf 'CPU %s\t: %s\n' implementer 0x41 architecture 8 variant 0x0 part "$2" revision 1
+        echo
+    done >"$SYSROOT/proc/cpuinfo"
+    echo "As a $1:"
+}
+
+# try_on_arm VERSION: the sample and the command line, on the runtime that should be found.
+try_on_arm() {
+    local samples=$ARM_SITE/tflite_cy/samples report
+    report=$(outside "$EMULATED" -m tflite_cy doctor)
+    grep "Version  *$1" <<<"$report" || fail "the runtime should be $1: $report"
+    report=$(outside "$EMULATED" "$ROOT/examples/demo.py")
+    grep "Accuracy: 9[78]" <<<"$report" || fail "$report"
+    outside "$EMULATED" -m tflite_cy inspect "$samples/digits_int8.tflite" >/dev/null
+}
+
+# test_on_arm [MARKERS]
+test_on_arm() {
+    CC=$ARM_CC outside "$EMULATED" -m pytest --quiet -n 2 --dist worksteal \
+        -m "$PORTABLE${1:+ and $1}" "${ARM_TESTS[@]/#/$SUITE/tests/}"
+}
