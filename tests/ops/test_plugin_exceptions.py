@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from support import toy_models as toy
 from support.isolation import isolated
+from support.model_builder import ModelBuilder
 from support.processes import TESTS, run_script
 
 import tflite_cy as tfl
@@ -86,6 +87,24 @@ def test_while_it_hands_over_a_result(path, defers):
     with pytest.raises(tfl.InvokeError, match="gave up in copy"):
         net.invoke()
         net.outputs[0].read()
+
+
+@isolated
+def test_while_it_hands_over_to_another_node_or_a_signature(path):
+    model = ModelBuilder()
+    g = model.main
+    x, doubled, y = g.input("x", shape=[2]), g.tensor("sum", shape=[2]), g.output("y", shape=[2])
+    g.op("ADD", [x, x], [doubled])
+    g.op("NEG", [doubled], [y])
+    model.signature("negated", g, {"x": x}, {"y": y})
+    g = model.subgraph("doubled")
+    x, y = g.input("x", shape=[2]), g.output("y", shape=[2])
+    g.op("ADD", [x, x], [y])
+    model.signature("doubled", g, {"x": x}, {"y": y})
+    net = tfl.Interpreter(model.build(), delegates=[load(path, "copy", "handles")])
+    for key in ("negated", "doubled"):
+        with pytest.raises(tfl.InvokeError, match="gave up in copy"):
+            net.signature(key).run(X)
 
 
 def test_a_build_without_the_catcher_warns_and_still_takes_plugins(path):

@@ -45,6 +45,7 @@ cdef class NativeInterpreter:
     cdef readonly bint uses_xnnpack
     cdef readonly bint has_static_only_delegate
     cdef bint defers_outputs    # a delegate may keep outputs in its own buffers
+    cdef bint fetches_outputs   # yet we copy them all out after each invoke
     cdef bint survives_fork
     cdef bint is_damaged        # it must not run again: XNNPACK failed, or a plugin threw
     cdef long forks_at_birth

@@ -235,6 +235,7 @@ cdef class NativeInterpreter:
         self.delegates.append(delegate)
         if is_plugin:
             self.catcher = delegate.catcher
+            self._take_over_fetching()
         self.survives_fork = self.survives_fork and not is_plugin
         self.uses_xnnpack = self.uses_xnnpack or delegate.is_xnnpack
         self.has_static_only_delegate |= not delegate.allows_dynamic_tensors
@@ -245,6 +246,17 @@ cdef class NativeInterpreter:
             )
         if status != STATUS_OK:
             raise DelegateError(f"{delegate.label} cannot take this graph: {self.take_log()}")
+
+    def _take_over_fetching(self):
+        """Copy outputs from a plugin's buffers with calls of our own.
+
+        The portable runtime's aarch64 build aborts if that copy throws inside its invoke.
+        """
+        if self.defers_outputs or self.api.SetAllowBufferHandleOutput == NULL:
+            return
+        if self.api.InterpreterEnsureTensorDataIsReadable != NULL:
+            self.api.SetAllowBufferHandleOutput(self.interpreter, True)
+            self.defers_outputs = self.fetches_outputs = True
 
     cdef int modify_graph(self, void *delegate) except -1:
         cdef Request request = Request(self.api, self.interpreter, delegate, 0)

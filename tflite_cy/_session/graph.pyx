@@ -394,6 +394,7 @@ cdef class Graph:
             with gil:
                 end_invoke(self.callbacks)
         if not self.is_static or self.native.defers_outputs:
+            reads_outputs |= self.native.fetches_outputs
             for position in range(self.edge_count):
                 place = self.places[position]
                 if status == STATUS_OK and (
