@@ -19,7 +19,7 @@ from support import toy_models as toy
 from support.batches import HOOKED, PATIENCE, assert_same, hook_options, hooked, numbered
 from support.cached_models import ONES, scaling
 from support.flex_builder import accumulator as flex_accumulator
-from support.interrupts import CtrlC
+from support.interrupts import CtrlC, is_interrupted_twice
 from support.isolation import isolated
 
 import tflite_cy as tfl
@@ -138,6 +138,19 @@ def test_a_pools_first_call_and_its_close(presses):
         ctrl_c.during(pool.close)
         pool.close()
         assert_same(np.concatenate([future.result(0) for future in futures]), 2 * ROWS)
+    check_threads_end()
+
+
+@isolated
+def test_close_can_be_repeated_after_two_presses_at_any_point():
+    for point in itertools.count():
+        pool, _ = meeting_pool()
+        future = pool.submit(X)
+        if not is_interrupted_twice(pool.close, point):
+            break
+        pool.close()
+        assert_same(future.result(0), 2 * X)
+    assert point > 1
     check_threads_end()
 
 

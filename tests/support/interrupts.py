@@ -80,3 +80,30 @@ def is_interrupted(call, point):
     finally:
         sys.settrace(None)
     return False
+
+
+def is_interrupted_twice(call, point):
+    """Raise as the builtin that `call` reaches at `point` returns, and again on the next line."""
+    returned, has_raised = itertools.count(), []
+
+    def profile(frame, event, argument):
+        if event == "c_return" and frame is not here and next(returned) == point:
+            has_raised.append(True)
+            raise KeyboardInterrupt
+
+    def trace(frame, event, argument):
+        if event == "line" and has_raised:
+            raise KeyboardInterrupt
+        return trace
+
+    here = sys._getframe()
+    sys.settrace(trace)
+    sys.setprofile(profile)
+    try:
+        call()
+    except KeyboardInterrupt:
+        return True
+    finally:
+        sys.setprofile(None)
+        sys.settrace(None)
+    return False

@@ -15,5 +15,6 @@ cdef class ThreadGroup:
     cdef long forks_at_birth
     cdef object lock
     cdef list threads       # each with a latch that opens when its function ends
+    cdef dict unjoined      # a set of threads, with an atomic `pop`
 
     cdef int wait_through_signals(self, list latches) except -1

@@ -46,7 +46,7 @@ cdef class ThreadGroup:
 
     def __init__(self, str name not None):
         self.name, self.forks_at_birth = name, fork_count
-        self.lock, self.threads = _thread.RLock(), []
+        self.lock, self.threads, self.unjoined = _thread.RLock(), [], {}
 
     def __len__(self):
         return len(self.threads)
@@ -85,6 +85,7 @@ cdef class ThreadGroup:
                     self.threads.remove((thread, end))
                     end.open()
                     raise
+                self.unjoined[thread] = True
         except BaseException as error:
             errors.append(error)
         finally:
@@ -102,7 +103,8 @@ cdef class ThreadGroup:
         threads = self.threads.copy()
         self.wait_through_signals([end for _, end in threads])
         for thread, _ in threads:
-            if thread.is_alive():
+            # Only once each: an interrupted `Thread.join` can keep its lock, and hang the next.
+            if self.unjoined.pop(thread, False):
                 thread.join()
 
     def run(self, list functions not None, meanwhile, stop):
