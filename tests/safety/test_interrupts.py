@@ -1,5 +1,6 @@
 """Ctrl-C, once or repeated, at any point of a call. Afterwards everything gives right answers."""
 
+import _thread
 import asyncio
 import concurrent.futures
 import contextlib
@@ -16,7 +17,7 @@ import numpy as np
 import pytest
 from support import model_builder as mb
 from support import toy_models as toy
-from support.batches import HOOKED, PATIENCE, assert_same, hook_options, hooked, numbered
+from support.batches import HOOKED, PATIENCE, Gate, assert_same, hook_options, hooked, numbered
 from support.cached_models import ONES, scaling
 from support.flex_builder import accumulator as flex_accumulator
 from support.interrupts import CtrlC, is_interrupted_twice
@@ -102,6 +103,24 @@ def test_pool_calls_that_wait_their_turn(presses):
     assert [rival.exception() for rival in rivals] == [None] * 3
     check_has_all_workers(pool, together)
     pool.close()
+
+
+WAITS = {**POOL_CALLS, "close": tfl.Pool.close}
+
+
+@pytest.mark.parametrize("call", WAITS)
+@isolated
+def test_a_wait_ends_even_if_the_signal_does_not_wake_it(call):
+    """As when it comes just before the wait, or goes to another thread."""
+    gate = Gate()
+    with tfl.Pool(HOOKED, 1, **hook_options(gate)) as pool:
+        held = pool.submit(X)
+        gate.await_arrivals()
+        with pytest.raises(KeyboardInterrupt):
+            threading.Timer(0.1, _thread.interrupt_main).start()
+            WAITS[call](pool)
+        gate.open()
+        assert_same(held.result(), 2 * X)
 
 
 @PRESSES

@@ -5,6 +5,7 @@ A signal's exception can come between any two bytecodes of the main thread, even
 """
 
 cimport cython
+from cpython.exc cimport PyErr_CheckSignals
 
 from tflite_cy._library.sync cimport tfcy_load, tfcy_swap
 
@@ -35,8 +36,12 @@ cdef class Latch:
     cpdef bint wait(self, double seconds=1.0) except -1:
         """Say whether it is open. It may give up early, so call it in a loop."""
         lock = self.lock
-        if not self.is_open() and lock.acquire(True, min(seconds, SIGNAL_SECONDS)):
+        if self.is_open():
+            return True
+        if lock.acquire(True, min(seconds, SIGNAL_SECONDS)):
             lock.release()
+        else:
+            PyErr_CheckSignals()
         return self.is_open()
 
 
