@@ -30,25 +30,34 @@ cross_build() {
     done
 }
 
-# zig_build CONDA_PLATFORM WHEEL_PLATFORM TARGET: compile and link, against that platform's headers.
-zig_build() {
-    local at=$CROSS/$1 zig link="-undefined dynamic_lookup"
-    cross_tools
-    install ziglang
+# foreign_build CONDA_PLATFORM WHEEL_PLATFORM CC CXX LDFLAGS: compile and link, against that
+# platform's headers.
+foreign_build() {
+    local at=$CROSS/$1
     rm -rf "$at"
     micromamba create --quiet --yes --prefix "$at" --platform "$1" --no-deps -c conda-forge \
         python=3.12
     install --target "$at/site" --platform "$2" --python-version 3.12 --only-binary :all: numpy
-    if [[ $1 == win-* ]]; then
-        # setup.py sees Linux here, and asks for libdl.
-        echo '!<arch>' >"$at/libs/libdl.a"
-        link="-L$at/libs -lpython312"
-    fi
-    zig="$VENV/bin/python -m ziglang"
+    cross_build "$at/site" "$3" "$4" \
+        "-O0 -I$at/include -I$at/include/python3.12 -I$at/site/numpy/_core/include" "$5"
+    echo "Compiled and linked every module for $1."
+}
+
+# With Debian's MinGW, since zig would first spend minutes on building a C and a C++ library.
+windows_build() {
+    local gnu=x86_64-w64-mingw32
+    # setup.py sees Linux here, and asks for libdl.
+    echo '!<arch>' >"$CROSS/libdl.a"
+    foreign_build win-64 win_amd64 $gnu-gcc $gnu-g++ "-L$CROSS $CROSS/win-64/python312.dll"
+}
+
+# The C++ library's symbols are left to the loader, like Python's, so zig need not build it.
+macos_build() {
+    local zig="$VENV/bin/python -m ziglang" flags="-target aarch64-macos -g0 -fno-sanitize=undefined"
+    install ziglang
     ZIG_GLOBAL_CACHE_DIR=$CROSS/zig ZIG_LOCAL_CACHE_DIR=$CROSS/zig \
-        cross_build "$at/site" "$zig cc -target $3" "$zig c++ -target $3" \
-        "-O0 -I$at/include -I$at/include/python3.12 -I$at/site/numpy/_core/include" "$link"
-    echo "Compiled and linked every module for $3."
+        foreign_build osx-arm64 macosx_14_0_arm64 "$zig cc $flags" "$zig c++ $flags" \
+        "-undefined dynamic_lookup -nostdlib++"
 }
 
 # arm_system ARCHITECTURE TRIPLET QEMU WHEEL_PLATFORM PACKAGE...: make $SYSROOT, a Debian with

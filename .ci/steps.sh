@@ -13,7 +13,8 @@ fail() {
 }
 
 system_packages() {
-    local packages=(build-essential g++-aarch64-linux-gnu g++-arm-linux-gnueabihf qemu-user)
+    local packages=(build-essential g++-aarch64-linux-gnu g++-arm-linux-gnueabihf qemu-user
+        g++-mingw-w64-x86-64-win32)
     dpkg --status "${packages[@]}" &>/dev/null && return
     apt-get update -qq
     DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends "${packages[@]}"
