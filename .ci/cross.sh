@@ -132,8 +132,9 @@ try_on_arm() {
     outside "$EMULATED" -m tflite_cy inspect "$samples/digits_int8.tflite" >/dev/null
 }
 
-# test_on_arm [MARKERS]
+# test_on_arm [MARKERS [FILE...]]: $ARM_TESTS, and these files too.
 test_on_arm() {
+    local files=("${ARM_TESTS[@]}" "${@:2}")
     CC=$ARM_CC outside "$EMULATED" -m pytest --quiet -n 2 --dist worksteal \
-        -m "$PORTABLE${1:+ and $1}" "${ARM_TESTS[@]/#/$SUITE/tests/}"
+        -m "$PORTABLE${1:+ and $1}" "${files[@]/#/$SUITE/tests/}"
 }
