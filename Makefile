@@ -90,6 +90,6 @@ FULL_BUILD = rm -rf build && $(INSTALL) --no-build-isolation -C editable_mode=co
 REBUILD = $(PY) setup.py --quiet build_ext --inplace
 
 $(DONE)/build: setup.py $(DONE)/group-build $(SOURCES) | toolchain
-	@echo "Compiling the extensions, which can take a minute."
+	@echo "Compiling the extensions, which can take a few minutes."
 	$(if $(filter-out $(SOURCES),$?),$(FULL_BUILD),$(REBUILD))
 	@touch $@

@@ -96,11 +96,12 @@ class BuildExtensions(build_ext):
         (GENERATED / "api_functions.h").write_text(function_names())
         for original, in_c in zip(self.extensions, translated, strict=True):
             original.sources, original.depends = in_c.sources, in_c.depends
+        # Set here, because an editable install forgets the options that `setup` is given.
+        self.parallel = self.parallel or os.cpu_count()
         super().build_extensions()
 
 
 setup(
     ext_modules=[extension(source) for source in sorted(PACKAGE.rglob("*.pyx"))],
     cmdclass={"build_ext": BuildExtensions},
-    options={"build_ext": {"parallel": os.cpu_count()}},
 )
