@@ -50,6 +50,7 @@ def play(script, net=None):
         "wide": lambda value: net.set_tensor(X, full(value, 5)),
         "view": lambda value: net.tensor(X)().fill(value),
         "held": lambda value: held.pop().fill(value),
+        "release": lambda position: held.pop(position),
         "hold": lambda index: held.append(net.tensor(index)()),
         "resize": lambda size: net.resize_tensor_input(X, [size]),
         "call": lambda value: net.get_signature_runner()(x=full(value), c=full(0, 1)),
@@ -98,6 +99,9 @@ RACES = {
     "views of the input": "A view=1; B view=2; A invoke!; B invoke view:2",
     "view of the result": "A view=1 invoke; B view=2 invoke; A view:1!",
     "view that writes late": "A hold=0; B x=2 x=2; A held=1 invoke!; B invoke!",
+    "second view that writes late": "A hold=0; B hold=0; A release=0 view=1; B held=2; A invoke!",
+    "signature under a second view": "A hold=0; B hold=0; A release=0 call=1!",
+    "second view of a result": "A x=1 invoke; B hold=2; A hold=2; B release=0 call=2!",
     "resize over an input": "A x=1; B resize=5 allocate; A invoke!",
     "resize over a result": "A x=1 invoke sum:1; B resize=5 allocate; A sum:1!",
     "resize over a resize": "A resize=5 allocate; B resize=3 allocate; A wide=1!",
@@ -119,6 +123,7 @@ ORDERLY = {
     "a look at the input": "A x=1; B hold=0 drop x:1; A invoke sum:1",
     "a view filled elsewhere": "A hold=0; B held=1; A invoke sum:1",
     "signatures under a lasting view": "M call=0 hold=2; A call=1; B call=2",
+    "a look under a lasting view": "M call=0 hold=0; A hold=0 release=1; M call=1",
     "a resize from another": "M resize=5 allocate; A wide=1; M invoke sum:1",
     "the next input is no obstacle": "A x=1 invoke; B x=2; A sum:1; B invoke sum:2",
 }
@@ -172,10 +177,27 @@ def request_steps(net, chance):
             yield np.testing.assert_array_equal(net.get_tensor(index), full(value, size))
 
 
-def test_no_order_of_calls_gives_a_wrong_answer():
+def viewing_steps(net, chance):
+    """As `request_steps`, but it also pauses between taking a view and using it."""
+    x = chance.randrange(100)
+    if chance.random() < 0.2:
+        results = net.get_signature_runner()(x=full(x), c=full(0, 1))
+        yield np.testing.assert_array_equal(results["sum"], full(x))
+        return
+    views = [net.tensor(X)()]
+    yield
+    yield views.pop().fill(x)
+    yield net.invoke()
+    views.append(net.tensor(SUM)())
+    yield
+    yield np.testing.assert_array_equal(views.pop(), full(x))
+
+
+@pytest.mark.parametrize(("steps", "count"), [(request_steps, 3), (viewing_steps, 2)])
+def test_no_order_of_calls_gives_a_wrong_answer(steps, count):
     chance, net, finished = random.Random(0), shared_net(), 0
-    threads = [ThreadPoolExecutor(1) for _ in range(3)]
-    requests = {thread: request_steps(net, chance) for thread in threads}
+    threads = [ThreadPoolExecutor(1) for _ in range(count)]
+    requests = {thread: steps(net, chance) for thread in threads}
     for _ in range(100_000 if LONG else 3000):
         thread = chance.choice(threads)
         for _ in range(chance.choice([1, 1, 2, 8])):
@@ -183,7 +205,7 @@ def test_no_order_of_calls_gives_a_wrong_answer():
             if error is not None:
                 assert isinstance(error, (StopIteration, RuntimeError)), error
                 finished += isinstance(error, StopIteration)
-                requests[thread] = request_steps(net, chance)
+                requests[thread] = steps(net, chance)
     assert finished > 300
     for thread in threads:
         thread.shutdown()

@@ -222,7 +222,7 @@ cdef class SignatureCall:
         subgraph.session.enter()
         try:
             if subgraph.viewed:
-                subgraph.guard.check_views()
+                subgraph.guard.check_views(subgraph.viewed)
             if not self.fits(arrays):
                 self.fit(arrays)
             elif not subgraph.graph.is_static:

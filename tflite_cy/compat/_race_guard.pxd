@@ -1,6 +1,6 @@
 from libc.stdint cimport int64_t, uint64_t
 
-from tflite_cy._library.sync cimport tfcy_load
+from tflite_cy._library.sync cimport tfcy_atomic, tfcy_load
 from tflite_cy._runtime.tensor_memory cimport TensorMemory
 from tflite_cy._session.graph cimport Graph
 
@@ -23,6 +23,7 @@ cdef class Caller:
     cdef dict lost_inputs       # by tensor index, what it set and no invoke saw, if that is known
     cdef dict asked_shapes      # by tensor index, the resizes that it has not yet set a value for
     cdef set read_before_loss   # None, unless the results of `owned` were overwritten
+    cdef tfcy_atomic *views     # by tensor index, how many of the views that it took still live
     cdef bint reads_twice
     cdef bint has_invoked
     cdef bint has_overlapped    # it is known to take no lock
@@ -37,7 +38,6 @@ cdef class RaceGuard:
     cdef Caller invoker
     cdef Caller resizer
     cdef list setters           # by tensor index
-    cdef dict viewers           # by memory, who took the first of its live views
     cdef Use *uses
     cdef int64_t round
     cdef bint has_new_inputs
@@ -49,13 +49,14 @@ cdef class RaceGuard:
     cdef int note_overlap(self) except -1
     cdef int note_resize(self, TensorMemory memory, tuple shape, bint changes) except -1
     cdef int note_allocation(self) except -1
-    cdef int note_view(self, TensorMemory memory) except -1
+    cdef object new_view(self, TensorMemory memory)
+    cdef bint has_others_view(self, TensorMemory memory) noexcept
     cdef int note_contested_set(self, TensorMemory memory) except -1
     cdef int take_input(self, TensorMemory memory) except -1
     cdef int take_results(self) except -1
     cdef int check_shape(self, TensorMemory memory, tuple given) except -1
     cdef int check_inputs(self, list memories) except -1
-    cdef int check_views(self) except -1
+    cdef int check_views(self, list viewed) except -1
     cdef int check_read(self, TensorMemory memory) except -1
 
     # These are part of every frame, so they are inline.

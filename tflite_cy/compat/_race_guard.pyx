@@ -8,7 +8,9 @@ A round is an invoke on new inputs, with any repeats of it.
 cimport cython
 from cpython.mem cimport PyMem_Calloc, PyMem_Free
 
+from tflite_cy._library.sync cimport tfcy_add
 from tflite_cy._runtime.tensor_memory cimport CONSTANT, INPUT
+from tflite_cy._tensor.tensor cimport pin
 
 from _thread import _local
 
@@ -19,8 +21,28 @@ from . import _messages
 cdef class Caller:
     """What one thread has done to one graph."""
 
-    def __cinit__(self):
+    def __cinit__(self, size_t tensor_count):
         self.lost_inputs, self.asked_shapes = {}, {}
+        self.views = <tfcy_atomic *>PyMem_Calloc(tensor_count, sizeof(tfcy_atomic))
+        if self.views == NULL:
+            raise MemoryError()
+
+    def __dealloc__(self):
+        PyMem_Free(self.views)
+
+
+@cython.final
+@cython.no_gc
+cdef class TakenView:
+    """An array's base, which counts as its taker's view wherever the array goes."""
+
+    cdef Caller taker
+    cdef int index
+    cdef object export
+
+    def __dealloc__(self):
+        if self.taker is not None:
+            tfcy_add(&self.taker.views[self.index], -1)
 
 
 @cython.final
@@ -29,7 +51,7 @@ cdef class RaceGuard:
 
     def __init__(self, Graph graph not None):
         self.graph, layout = graph, graph.layout
-        self.callers, self.viewers = _local(), {}
+        self.callers = _local()
         self.setters = [None] * len(layout.tensors)
         self.uses = <Use *>PyMem_Calloc(len(layout.tensors), sizeof(Use))
         if self.uses == NULL:
@@ -40,7 +62,7 @@ cdef class RaceGuard:
 
     cdef int switch_caller(self) except -1:
         if not hasattr(self.callers, "caller"):
-            self.callers.caller = Caller()
+            self.callers.caller = Caller(len(self.setters))
         self.caller, self.serial = self.callers.caller, thread_serial
         return 0
 
@@ -78,15 +100,22 @@ cdef class RaceGuard:
         self.has_new_inputs = True
         return 0
 
-    cdef int note_view(self, TensorMemory memory) except -1:
-        """A view of an input counts as setting it, and any other as reading."""
+    cdef object new_view(self, TensorMemory memory):
+        """Give the base for an array. Viewing an input counts as setting it, and else as reading."""
         if memory.role == INPUT:
             self.before_set(memory)
         else:
             self.before_read(memory)
-        if memory.role != CONSTANT and not tfcy_load(&memory.place.exports):
-            self.viewers[memory] = self.caller
-        return 0
+        cdef TakenView view = TakenView.__new__(TakenView)
+        view.export = pin(self.graph, memory)
+        view.taker, view.index = self.caller, memory.place.index
+        tfcy_add(&self.caller.views[view.index], 1)
+        return view
+
+    cdef bint has_others_view(self, TensorMemory memory) noexcept:
+        # A view may end at any moment. Read in this order, that can never hide another's.
+        cdef tfcy_atomic total = tfcy_load(&memory.place.exports)
+        return total > tfcy_load(&self.caller.views[memory.place.index])
 
     cdef int note_contested_set(self, TensorMemory memory) except -1:
         cdef int index = memory.place.index
@@ -94,7 +123,7 @@ cdef class RaceGuard:
         self.setters[index] = self.caller
         self.caller.asked_shapes.pop(index, None)
         self.caller.lost_inputs.pop(index, None)
-        if tfcy_load(&memory.place.exports) and self.viewers.get(memory) is not self.caller:
+        if self.has_others_view(memory):
             self.caller.lost_inputs[index] = None
         is_result = index in self.graph.layout.outputs or memory.role != INPUT
         if is_result and self.owner is not self.caller:
@@ -145,15 +174,18 @@ cdef class RaceGuard:
         caller.lost_inputs.clear()
         return 0
 
-    cdef int check_views(self) except -1:
+    cdef int check_views(self, list viewed) except -1:
         """A signature call may run under a view, unless that is part of another thread's round."""
         cdef TensorMemory memory
-        cdef Caller viewer
+        cdef Caller owner = self.owner
         self.identify()
-        for memory, viewer in self.viewers.items():
-            if viewer is not self.caller and tfcy_load(&memory.place.exports):
-                if memory.role == INPUT or (viewer is self.owner and viewer.has_invoked):
-                    raise _messages.race(f"has a view of {memory.label}")
+        cdef bint is_anothers = owner is not None and owner is not self.caller and owner.has_invoked
+        for memory in viewed:
+            if (
+                self.has_others_view(memory) if memory.role == INPUT
+                else is_anothers and tfcy_load(&owner.views[memory.place.index])
+            ):
+                raise _messages.race(f"has a view of {memory.label}")
         return 0
 
     cdef int check_read(self, TensorMemory memory) except -1:

@@ -9,7 +9,6 @@ from tflite_cy._library.capi cimport MEMORY_ARENA, MEMORY_DYNAMIC, MEMORY_PERSIS
 from tflite_cy._library.sync cimport tfcy_load
 from tflite_cy._runtime.interpreter cimport NativeInterpreter
 from tflite_cy._runtime.tensor_memory cimport CONSTANT, INNER, INPUT, LARGE_COPY
-from tflite_cy._tensor.tensor cimport pin
 
 import operator
 
@@ -260,7 +259,7 @@ cdef class Subgraph:
                 f"{memory.label} is {memory.element.name}, which cannot be viewed as an array. "
                 "Use get_tensor() and set_tensor()."
             )
-        self.guard.note_view(memory)
+        base = self.guard.new_view(memory)
         cdef cnp.ndarray array = cnp.PyArray_SimpleNewFromData(
             memory.place.ndim, memory.place.dims, memory.dtype.type_num, memory.place.data
         )
@@ -268,7 +267,7 @@ cdef class Subgraph:
             cnp.PyArray_CLEARFLAGS(array, cnp.NPY_ARRAY_WRITEABLE)
         if memory.role != CONSTANT and memory not in self.viewed:
             self.viewed.append(memory)
-        cnp.set_array_base(array, pin(self.graph, memory))
+        cnp.set_array_base(array, base)
         return presented(memory, array)
 
 
