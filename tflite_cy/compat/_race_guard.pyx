@@ -101,7 +101,7 @@ cdef class RaceGuard:
         return 0
 
     cdef object new_view(self, TensorMemory memory):
-        """Give the base for an array. Viewing an input counts as setting it, and else as reading."""
+        """Give an array's base. Viewing an input counts as setting it, and any other as reading."""
         if memory.role == INPUT:
             self.before_set(memory)
         else:
