@@ -90,18 +90,23 @@ class BuildExtensions(build_ext):
     """Runs Cython only for a build, so that making an sdist or reading the metadata is quick."""
 
     def build_extensions(self) -> None:
+        # Set here, because an editable install forgets the options that `setup` is given.
+        self.parallel = self.parallel or os.cpu_count()
         translated = cythonize(
-            self.extensions, build_dir=str(GENERATED), compiler_directives=DIRECTIVES
+            self.extensions,
+            nthreads=self.parallel,
+            build_dir=str(GENERATED),
+            compiler_directives=DIRECTIVES,
         )
         (GENERATED / "api_functions.h").write_text(function_names())
         for original, in_c in zip(self.extensions, translated, strict=True):
             original.sources, original.depends = in_c.sources, in_c.depends
-        # Set here, because an editable install forgets the options that `setup` is given.
-        self.parallel = self.parallel or os.cpu_count()
         super().build_extensions()
 
 
-setup(
-    ext_modules=[extension(source) for source in sorted(PACKAGE.rglob("*.pyx"))],
-    cmdclass={"build_ext": BuildExtensions},
-)
+# Cython's worker processes may import this file.
+if __name__ == "__main__":
+    setup(
+        ext_modules=[extension(source) for source in sorted(PACKAGE.rglob("*.pyx"))],
+        cmdclass={"build_ext": BuildExtensions},
+    )
