@@ -33,6 +33,8 @@ conda_venv() {
     command -v micromamba >/dev/null || fail "this leg needs micromamba, to fetch $1"
     [[ -d $prefix ]] || micromamba create --quiet --yes --prefix "$prefix" -c conda-forge "$1"
     new_venv "$prefix/bin/python"
+    # These legs are about the version of Python. Its own flags would double the build's time.
+    export CFLAGS=-O1
 }
 
 # host_venv PIP_ARGUMENT...: an environment with the wheel, the test tools and more.
