@@ -5,15 +5,10 @@ import pytest
 from support.cached_models import TIED, marked, scaling, tied
 
 import tflite_cy as tfl
-from tflite_cy._model.io_names import main_ports
-from tflite_cy._session.sharing import sessions_like
 
 
 def siblings(net, count):
-    nets = [tfl.Interpreter.__new__(tfl.Interpreter) for _ in range(count)]
-    for sibling, session in zip(nets, sessions_like(net._session, count), strict=True):
-        sibling._attach(session, 0, *main_ports(net.model._layout))
-    return nets
+    return [tfl.Interpreter(net.model) for _ in range(count)]
 
 
 @pytest.mark.parametrize("difference", marked(set(TIED) - {"axis"}))

@@ -13,7 +13,6 @@ import numpy as np
 from tflite_cy._runtime.thread_group import ThreadGroup
 from tflite_cy._runtime.threads import MAX_THREADS, checked_count
 from tflite_cy._session.session import Session
-from tflite_cy._session.sharing import sessions_like
 from tflite_cy.errors import ShapeError, TFLiteError
 
 from . import batch_loop
@@ -153,13 +152,9 @@ class _Batch:
 
     def helpers(self, count: int) -> list[Runner]:
         """Runners like the caller's, on sessions that are kept for the next batch."""
-        first, kept = self.session, self.session.helpers
-        if len(kept) < count:
-            # Only sessions that are built together share their weights.
-            kept.clear()
-            if first.profiler is not None:
-                first = Session(first.builder.changed(profile=False))
-            kept += sessions_like(first, count)
+        builder, kept = self.session.builder, self.session.helpers
+        while len(kept) < count:
+            kept.append(Session(builder.for_helper()))
         return [self.runner._on_session(session) for session in kept[:count]]
 
     def lead(self, runner: Runner) -> None:

@@ -176,11 +176,6 @@ cdef struct Api:
     # feature: XNNPACK options
     int (*XNNPackDelegateGetFlags)(void *) noexcept nogil
 
-    # feature: shared weights
-    void *(*XNNPackDelegateWeightsCacheCreate)() noexcept nogil
-    c_bool (*XNNPackDelegateWeightsCacheFinalizeHard)(void *) noexcept nogil
-    void (*XNNPackDelegateWeightsCacheDelete)(void *) noexcept nogil
-
     # feature: signatures
     TfLiteSignatureRunner *(*InterpreterGetSignatureRunner)(
         TfLiteInterpreter *, const char *) noexcept nogil

@@ -30,6 +30,8 @@ class Program:
         What our kernels work out from the constants, which all its interpreters share.
     guard_plans : dict
         Likewise, what the guard checks at each node.
+    packed_weights : dict
+        From a weak reference to each live interpreter's `PackedWeights`, to its kind.
     """
 
     __slots__ = (
@@ -40,6 +42,7 @@ class Program:
         "layout",
         "model_nodes",
         "packed",
+        "packed_weights",
         "rewrites",
     )
 
@@ -56,6 +59,7 @@ class Program:
         ]
         self.rewrites: dict[str, tuple[int, ...]] = {}
         self.packed: dict[object, object] = {}
+        self.packed_weights: dict[Any, object] = {}
         self.guard_plans: dict[object, Any] = {}
         self._digest: str | None = None
 

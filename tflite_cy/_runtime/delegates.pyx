@@ -13,6 +13,19 @@ import os
 
 from tflite_cy.errors import DelegateError, LibraryError
 
+
+cdef extern from "_runtime/packed_weights.h" nogil:
+    ctypedef struct tfcy_block
+    ctypedef struct tfcy_weights:
+        tfcy_block **blocks
+        size_t count
+        tfcy_block **offered
+        size_t offered_count
+
+    void tfcy_weights_init(tfcy_weights *)
+    void tfcy_drop_draft(tfcy_weights *)
+    void tfcy_weights_destroy(tfcy_weights *)
+
 ctypedef void (*PluginReporter)(const char *) noexcept nogil
 ctypedef void *(*PluginCreate)(const char **, const char **, size_t, PluginReporter) noexcept nogil
 
@@ -86,18 +99,31 @@ cdef bint has_newer_layout(Library library) except -1:
     return newer_layouts[library.path]
 
 
-def create_shared_weights(Library library not None):
-    """Create an in-memory cache of packed weights, for `create_xnnpack`."""
-    library.require("shared weights")
-    cdef void *cache = library.api.XNNPackDelegateWeightsCacheCreate()
-    if cache == NULL:
-        raise MemoryError("XNNPACK could not create a cache for its weights")
-    return handle_of(cache, library.api.XNNPackDelegateWeightsCacheDelete, library, "weights")
+@cython.final
+@cython.no_gc
+cdef class PackedWeights:
+    """The weights that XNNPACK packs for one interpreter, shared with `donor` where they match."""
 
+    cdef tfcy_weights weights
+    cdef PackedWeights donor
+    cdef bytes listing          # of the blocks that others may share
+    cdef object __weakref__
 
-def seal_shared_weights(Library library not None, Handle weights not None):
-    if not library.api.XNNPackDelegateWeightsCacheFinalizeHard(weights.pointer):
-        raise DelegateError("XNNPACK could not finish the weights that the workers share")
+    def __cinit__(self, PackedWeights donor):
+        tfcy_weights_init(&self.weights)
+        self.donor, self.listing = donor, b""
+        if donor is not None:
+            self.weights.offered = <tfcy_block **><char *>donor.listing
+            self.weights.offered_count = len(donor.listing) // sizeof(void *)
+
+    def __dealloc__(self):
+        tfcy_weights_destroy(&self.weights)
+
+    def finish(self):
+        """Call this once, after the delegate is applied. Only then can it be a donor."""
+        tfcy_drop_draft(&self.weights)
+        self.donor, self.weights.offered_count = None, 0
+        self.listing = (<char *>self.weights.blocks)[:self.weights.count * sizeof(void *)]
 
 
 def create_xnnpack(
@@ -105,7 +131,7 @@ def create_xnnpack(
 ):
     """Create a delegate for one interpreter. It cannot be shared, as it holds unpacked weights.
 
-    `cache` is None, a handle from `create_shared_weights`, or an open cache file.
+    `cache` is None, `PackedWeights`, or an open cache file.
     """
     library.require("XNNPACK")
     cdef bint is_newer = has_newer_layout(library)
@@ -116,8 +142,8 @@ def create_xnnpack(
     options.at.words[2 if is_newer else 1] |= (
         (FORCE_FP16 if fp16 else 0) | (LATEST_OPERATORS if latest_operators else 0)
     )
-    if isinstance(cache, Handle):
-        options.at.pointers[2 if is_newer else 1] = <const char *>(<Handle>cache).pointer
+    if isinstance(cache, PackedWeights):
+        options.at.pointers[2 if is_newer else 1] = <const char *>&(<PackedWeights>cache).weights
     elif cache is not None:
         # TFLite 2.17 has a cache file too, but crashes on many float models when it is used.
         if not is_newer or sizeof(void *) != 8:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import weakref
 from collections.abc import Mapping
 from contextlib import AbstractContextManager, nullcontext
 from typing import TYPE_CHECKING, Any, BinaryIO, NamedTuple
@@ -12,7 +13,7 @@ from tflite_cy._library.library import Library, has_default
 from tflite_cy._library.messages import log
 from tflite_cy._model.model import Model
 from tflite_cy._optimize import pipeline
-from tflite_cy._runtime.delegates import Handle, create_xnnpack
+from tflite_cy._runtime.delegates import PackedWeights, create_xnnpack
 from tflite_cy._runtime.interpreter import NativeInterpreter
 from tflite_cy._runtime.threads import check_threads
 from tflite_cy._schema.op_traits import omits_results, unpacked_weights, variables_read
@@ -70,6 +71,10 @@ class InterpreterBuilder(NamedTuple):
     def changed(self, **options: Any) -> InterpreterBuilder:
         return self._replace(options=self.options._replace(**options))._with_program()
 
+    def for_helper(self) -> InterpreterBuilder:
+        """For an interpreter that works behind the user's, and whose profile no one can read."""
+        return self._replace(options=self.options._replace(profile=False))
+
     def _with_program(self) -> InterpreterBuilder:
         program, options = self.model._program, self.options
         if any(map(omits_results, program.layout.subgraphs)):
@@ -86,9 +91,7 @@ class InterpreterBuilder(NamedTuple):
             program = pipeline.rewrite(program, self.library, options.num_threads)
         return self._replace(program=program)
 
-    def build(
-        self, shapes: Shapes, profiler: Profiler | None, shared_weights: Handle | None = None
-    ) -> Built:
+    def build(self, shapes: Shapes, profiler: Profiler | None) -> Built:
         """Create a native interpreter, give its inputs `shapes` and apply the delegates."""
         check_threads(self.options.num_threads)
         wants_xnnpack = self._wants_xnnpack()
@@ -97,7 +100,10 @@ class InterpreterBuilder(NamedTuple):
             self._take_from_xnnpack(native)
             try:
                 with self._cache_file(shapes, native) as file:
-                    self._apply_xnnpack(native, file or shared_weights)
+                    if file or not (2, 17) <= self.library._release <= (2, 23):
+                        self._apply_xnnpack(native, file)
+                    else:
+                        self._apply_xnnpack_sharing(native)
             except DelegateError as error:
                 if self.options.needs_xnnpack:
                     raise
@@ -171,7 +177,21 @@ class InterpreterBuilder(NamedTuple):
             )
         return None
 
-    def _apply_xnnpack(self, native: NativeInterpreter, cache: Handle | BinaryIO | None) -> None:
+    def _apply_xnnpack_sharing(self, native: NativeInterpreter) -> None:
+        """Share packed weights with a live interpreter of this model, the most alike one first."""
+        living = self.model._program.packed_weights
+        claims = len(native.kernels.claims) if native.kernels else 0
+        kind = self.library.path, self.options.allow_fp16, claims
+        others = living.copy()
+        donor = next((ref for ref in others if others[ref] == kind), next(iter(others), None))
+        weights = PackedWeights(donor and donor())
+        self._apply_xnnpack(native, weights)
+        weights.finish()
+        living[weakref.ref(weights, living.__delitem__)] = kind
+
+    def _apply_xnnpack(
+        self, native: NativeInterpreter, cache: PackedWeights | BinaryIO | None
+    ) -> None:
         options = self.options
         with self.library._stderr_logged() if options.weight_cache else nullcontext():
             delegate = create_xnnpack(

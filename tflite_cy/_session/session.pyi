@@ -3,7 +3,6 @@ from typing import TypeVar, final
 
 from typing_extensions import Self
 
-from tflite_cy._runtime.delegates import Handle
 from tflite_cy._runtime.interpreter import NativeInterpreter
 from tflite_cy._runtime.profiler import Profiler
 from tflite_cy._runtime.tensor_memory import TensorMemory
@@ -20,12 +19,7 @@ class Generation:
 
 @final
 class Session:
-    def __init__(
-        self,
-        builder: InterpreterBuilder,
-        guards_state: bool = True,
-        shared_weights: Handle | None = None,
-    ) -> None: ...
+    def __init__(self, builder: InterpreterBuilder, guards_state: bool = True) -> None: ...
     def __enter__(self) -> Self: ...
     def __exit__(self, *exception: object) -> None: ...
     @property

@@ -64,7 +64,7 @@ cdef class Session:
         if not tfcy_lock_init(&self.lock):
             raise MemoryError()
 
-    def __init__(self, builder, bint guards_state=True, shared_weights=None):
+    def __init__(self, builder, bint guards_state=True):
         """Without `guards_state`, a resize plans in place and a failure needs no reset."""
         options = builder.options
         self.builder = builder
@@ -76,7 +76,7 @@ cdef class Session:
         self.worker_threads = set()
         self.is_stateful = guards_state and (builder.model.is_stateful or bool(options.feedback))
         self.profiler = Profiler() if options.profile else None
-        self.native, self.callbacks = builder.build({}, self.profiler, shared_weights)
+        self.native, self.callbacks = builder.build({}, self.profiler)
         cdef Graph main = self.graph(0)
         if options.feedback:
             main.feedback = Feedback([

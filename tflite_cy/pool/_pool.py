@@ -14,7 +14,7 @@ from tflite_cy._arrays.shapes import MAX_RANK
 from tflite_cy._interpreter.interpreter import Interpreter
 from tflite_cy._ops.missing import unresolved_ops
 from tflite_cy._runtime.threads import MAX_THREADS, checked_count, core_count
-from tflite_cy._session.sharing import sessions_like
+from tflite_cy._session.session import Session
 from tflite_cy.errors import DTypeError, ShapeError
 
 from ._futures import Future, Receipt
@@ -87,7 +87,7 @@ class Pool:
         self._takes_one_input = len(entry._arguments) == 1
         self._name = first.model._name
         self._count = workers or max(1, min(MAX_THREADS, core_count() // first.num_threads))
-        sessions = [session] if self._count == 1 else sessions_like(session, self._count)
+        sessions = [session, *(Session(session.builder) for _ in range(self._count - 1))]
         self._workers = Workers(self, [entry._on_session(each) for each in sessions])
 
     @property
