@@ -5,13 +5,26 @@ from collections.abc import Iterable
 
 from tflite_cy._arrays.memory import ALIGNMENT, allocate
 from tflite_cy._model.program import Program
+from tflite_cy._schema.description import Subgraph
 from tflite_cy._schema.fields import ModelField, SubgraphField
+from tflite_cy._schema.op_traits import unpacked_weights
 from tflite_cy._schema.reader import Reader
 from tflite_cy._schema.writer import appended_offsets
 from tflite_cy.errors import ModelError
 
 # A flatbuffer must end before this offset, whatever is appended to it.
 _FLATBUFFER_LIMIT = 2**31 - 2
+
+
+def activations_of(graph: Subgraph) -> list[int]:
+    """Find the tensors that nodes compute, in their order, less weights, handles and variables."""
+    others = {-1, *graph.inputs, *unpacked_weights(graph)}
+    written = dict.fromkeys(at for node in graph.operators for at in node.outputs)
+    return [
+        info.index
+        for info in (graph.tensors[at] for at in written if at not in others)
+        if not (info.is_constant or info.is_variable or info.element.is_opaque)
+    ]
 
 
 def keep_tensors(program: Program, indices: Iterable[int]) -> Program:

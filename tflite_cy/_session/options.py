@@ -7,6 +7,8 @@ import sys
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
+import numpy as np
+
 from tflite_cy._library.library import Library
 from tflite_cy._model.io_names import main_ports, tensor_index
 from tflite_cy._runtime.threads import MAX_THREADS, checked_count
@@ -133,7 +135,15 @@ def _feedback_positions(feedback: Mapping[Any, Any], layout: Layout) -> dict[int
 
 
 def _kept_indices(keep: Iterable[int | str] | int | str, layout: Layout) -> tuple[int, ...]:
-    keys = [keep] if isinstance(keep, (str, int)) else keep
+    if isinstance(keep, (bool, np.bool_)):
+        if not keep:
+            return ()
+        from tflite_cy._optimize.keep_tensors import activations_of
+
+        keep = activations_of(layout.subgraphs[0])
+    keys = [keep] if isinstance(keep, (str, int)) else list(keep)
+    if any(isinstance(key, (bool, np.bool_)) for key in keys):
+        raise TypeError("keep takes True, False, or indices and names, but not a list of bools")
     return tuple(sorted({tensor_index(layout, key) for key in keys}))
 
 
