@@ -4,23 +4,22 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-import numpy as np
-
 from ._arrays.dtypes import ElementType
 from ._arrays.quantization import Quantization
 from ._arrays.shapes import Shape, fitted_shape
 from ._interpreter.interpreter import Interpreter
 from ._library.discovery import Candidate
 from ._library.library import Library, search_default
+from ._model.declared import declared_quantization
+from ._model.detector import Detector, find_detector
 from ._model.io_names import Names, Ports, main_ports, signature_ports
 from ._model.labels import Labels, from_zero_or_one, possible_labels
 from ._model.model import Model
 from ._model.packed_labels import declared_labels
 from ._quantize.functions import kernel_in_use
-from ._schema.description import Operator, Subgraph, TensorInfo
-from ._schema.flexbuffer import decode_options
+from ._schema.description import Subgraph
 from ._schema.metadata import TensorMetadata
-from ._schema.op_traits import DETECTION_POSTPROCESS, TIMED_WITH_BODY, ends_in_softmax, supplier
+from ._schema.op_traits import TIMED_WITH_BODY, ends_in_softmax, supplier
 from ._schema.text import decode_text
 from .tuning import _made_up as made_up_values
 
@@ -79,25 +78,6 @@ class Port(NamedTuple):
         return fitted_shape(shape, self.shape, self.shape_signature)
 
 
-class Detector(NamedTuple):
-    """The op that ends a detector.
-
-    Attributes
-    ----------
-    positions : list of int
-        Where its boxes, classes, scores and count are among the outputs.
-    """
-
-    positions: list[int]
-    node: Operator
-
-    @property
-    def class_count(self) -> int:
-        """The background is not among them."""
-        options = decode_options(bytes(self.node.custom_options))
-        return int(options.get("num_classes", 0)) if isinstance(options, dict) else 0
-
-
 class EntryPoint(NamedTuple):
     """The main graph or a signature.
 
@@ -132,20 +112,13 @@ def describe_entry_point(model: Model, key: str | None) -> EntryPoint:
     takes, gives = signature_ports(layout, signature) if signature else main_ports(layout)
     inputs = _ports(graph, takes)
     taken = [position for position, port in enumerate(inputs) if not port.is_constant]
-    detectors = (
-        Detector([gives.indices.index(tensor) for tensor in node.outputs], node)
-        for node in graph.operators
-        if node.name == DETECTION_POSTPROCESS
-        and len(node.outputs) == 4
-        and set(node.outputs) <= set(gives.indices)
-    )
     return EntryPoint(
         graph.index == 0,
         inputs,
         _ports(graph, gives),
         [inputs[position] for position in taken],
         takes.names.subset(taken),
-        next(detectors, None),
+        find_detector(graph, gives.indices),
     )
 
 
@@ -158,23 +131,13 @@ def _ports(graph: Subgraph, side: Ports) -> list[Port]:
             info.element,
             info.shape,
             info.shape_signature,
-            _quantization(info),
+            declared_quantization(info),
             info.is_constant,
             graph,
         )
         for name, index in zip(side.names.names, side.indices, strict=True)
         for info in [graph.tensors[index]]
     ]
-
-
-def _quantization(info: TensorInfo) -> Quantization | None:
-    stored = info.quantization
-    if stored is None or not info.element.is_integer or not stored.scales.any():
-        return None
-    zero_points = np.array(stored.zero_points if stored.zero_point_bytes else [0])
-    if stored.scales.size == 1:
-        return Quantization(stored.scales.item(), zero_points[0].item())
-    return Quantization(stored.scales, zero_points.astype(np.int32), stored.axis)
 
 
 def missing_ops(interpreter: Interpreter) -> list[str]:

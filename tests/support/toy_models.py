@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from support.model_builder import ModelBuilder, f32, i32
+from support.model_builder import ModelBuilder, f32, i32, support_metadata, tensor_metadata
 
 
 def identity(dtype="float32", shape=(2, 3), **tensor_options):
@@ -168,3 +168,24 @@ def custom_op(name="Sinh", options=None, shape=(2, 3), **build_options):
     g = model.main
     g.custom(name, [g.input("x", shape=shape)], [g.output("y", shape=shape)], options)
     return model.build(**build_options)
+
+
+def detector(order=(0, 1, 2, 3), names=None, **options):
+    """Finds 3 of 6 boxes. `order` picks the op's outputs for the graph, which declares no shapes.
+
+    `names` are the outputs' names in the metadata.
+    """
+    model = ModelBuilder()
+    g = model.main
+    operands = [g.input("encodings", shape=[1, 6, 4]), g.input("logits", shape=[1, 6, 3])]
+    operands.append(g.constant(np.ones((6, 4), np.float32)))
+    results = [g.tensor(f"op:{role}") for role in range(4)]
+    settings = {"max_detections": 3, "max_classes_per_detection": 1, "num_classes": 2}
+    settings |= {f"{axis}_scale": 10.0 for axis in "yxhw"}
+    settings |= {"nms_score_threshold": 0.0, "nms_iou_threshold": 0.5}
+    g.custom("TFLite_Detection_PostProcess", operands, results, settings | options)
+    g.outputs += [results[role] for role in order]
+    if names:
+        described = support_metadata(outputs=map(tensor_metadata, names))
+        model.metadata("TFLITE_METADATA", described)
+    return model.build()

@@ -27,11 +27,18 @@ if TYPE_CHECKING:
     from tflite_cy._schema.description import Layout, SignatureDef
     from tflite_cy._tensor.tensor import Tensor
 
+    from .graph_tensors import GraphTensors
     from .reports import OpTime, Optimization, PlanStep
+
+# How many inputs, and how many outputs, a repr shows.
+_SHOWN = 6
 
 
 class _EntryPoint(Runner):
     __slots__ = ()
+
+    def _summary(self) -> str:
+        return f"{self.inputs._listing(_SHOWN)} -> {self.outputs._listing(_SHOWN)}"
 
     def run_batch(
         self,
@@ -122,7 +129,9 @@ class Signature(_EntryPoint):
         raise TypeError("take a Signature from Interpreter.signature()")
 
     def __repr__(self) -> str:
-        return f"<Signature {self.key!r}: {list(self.inputs.names)} -> {list(self.outputs.names)}>"
+        if self._session is None or self._session.is_closed:
+            return "<Signature, closed>"
+        return f"<Signature {self.key!r}: {self._summary()}>"
 
 
 class Interpreter(_EntryPoint):
@@ -148,8 +157,8 @@ class Interpreter(_EntryPoint):
         Use Android's NNAPI. An error elsewhere.
     allow_buffer_handle_output : bool
         Let a delegate keep outputs in its own buffers until they are read.
-    keep : iterable of int or str
-        Inner tensors to keep readable through `tensor`.
+    keep : bool, or iterable of int or str
+        Inner tensors to keep readable through `tensor`. True keeps every activation.
     weight_cache : path, optional
         A folder for XNNPACK's packed weights, which processes can then share.
     profile : bool
@@ -177,7 +186,7 @@ class Interpreter(_EntryPoint):
         allow_fp16: bool = DEFAULTS.allow_fp16,
         use_nnapi: bool = DEFAULTS.use_nnapi,
         allow_buffer_handle_output: bool = DEFAULTS.allow_buffer_handle_output,
-        keep: Iterable[int | str] = DEFAULTS.keep,
+        keep: bool | Iterable[int | str] = DEFAULTS.keep,
         weight_cache: str | os.PathLike[str] | None = DEFAULTS.weight_cache,
         profile: bool = DEFAULTS.profile,
         library: Library | str | os.PathLike[str] | None = DEFAULTS.library,
@@ -197,10 +206,29 @@ class Interpreter(_EntryPoint):
 
     def tensor(self, key: int | str) -> Tensor:
         """Give any tensor of the main graph, by index or name. An inner one needs `keep`."""
-        if isinstance(key, str) and key in self.outputs and key not in self.inputs:
+        layout = self.model._layout
+        index = tensor_index(layout, key)
+        is_output = index in layout.subgraphs[0].outputs
+        if isinstance(key, str) and is_output and key in self.outputs and key not in self.inputs:
             # By position, since an output that is a fed input has values of its own.
             return self.outputs[key]
-        return self._handle(tensor_index(self.model._layout, key))
+        return self._handle(index)
+
+    @property
+    def tensors(self) -> GraphTensors:
+        """Every tensor of the main graph, by index or name, as `tensor` gives them."""
+        from .graph_tensors import GraphTensors
+
+        return GraphTensors(self.model._tensor_names, self.tensor)
+
+    @property
+    def activations(self) -> tuple[Tensor, ...]:
+        """The computed tensors that can be read, in the nodes' order: kept ones and outputs."""
+        from tflite_cy._optimize.keep_tensors import activations_of
+
+        graph = self.model._layout.subgraphs[0]
+        readable = {*graph.outputs, *self._live_session().builder.options.keep}
+        return tuple(self._handle(at) for at in activations_of(graph) if at in readable)
 
     def signature(self, key: str | None = None) -> Signature:
         """Give a signature by its key. With no key, the only one or else "serving_default"."""
@@ -323,8 +351,7 @@ class Interpreter(_EntryPoint):
     def __repr__(self) -> str:
         if self._session is None or self._session.is_closed:
             return "<Interpreter, closed>"
-        inputs, outputs = list(self.inputs.names), list(self.outputs.names)
-        return f"<Interpreter of {self.model._name}: {inputs} -> {outputs}>"
+        return f"<Interpreter of {self.model._name}: {self._summary()}>"
 
 
 def find_signature(layout: Layout, key: str | None) -> SignatureDef:

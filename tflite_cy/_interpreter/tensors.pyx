@@ -3,7 +3,7 @@
 cimport cython
 
 from tflite_cy._library.sync cimport tfcy_load
-from tflite_cy._tensor.tensor cimport Tensor, handle_for
+from tflite_cy._tensor.tensor cimport Tensor, form_of, handle_for
 
 from collections.abc import Sequence
 
@@ -41,7 +41,9 @@ cdef class Tensors:
         return iter(self[:])
 
     def __contains__(self, item):
-        return item in self._names.positions if isinstance(item, str) else bool(self.matches(item))
+        if isinstance(item, str):
+            return self._names.find(item) is not None
+        return bool(self.matches(item))
 
     def count(self, item):
         """Count the tensors that have this name, or that this is a handle on."""
@@ -73,8 +75,17 @@ cdef class Tensors:
         except LookupError:
             return default
 
+    def _ipython_key_completions_(self):
+        return self._names.completions()
+
+    def _listing(self, limit=None):
+        forms = [form_of(self.graph, memory) for memory in self.memories[:limit]]
+        return self._names.listing(forms)
+
     def __repr__(self):
-        return f"<{self._names.kind}s {list(self.names)}>"
+        if self._names is None:
+            return "<tensors of no interpreter>"
+        return f"<{self._names.kind}s {self._listing()}>"
 
     cdef Py_ssize_t position(self, object key) except -1:
         if type(key) is int and 0 <= key < len(self.memories):

@@ -3,34 +3,82 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple, SupportsIndex
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from types import GenericAlias
+from typing import TYPE_CHECKING, Any, Generic, NamedTuple, SupportsIndex, TypeVar, overload
 
 import numpy as np
 
 from tflite_cy._pickling import checked_state, versioned
+from tflite_cy._schema.op_traits import DETECTION_POSTPROCESS
 
 if TYPE_CHECKING:
-    from tflite_cy._schema.description import Layout, SignatureDef
+    from tflite_cy._schema.description import Layout, Operator, SignatureDef, Subgraph
+
+_T = TypeVar("_T")
+# Gives each position's name in the model's metadata, or None where it has no usable one.
+_MetadataReader = Callable[[], Iterable[str | None]]
 
 
 class Names:
-    """The names of a graph's inputs or outputs. Each has one name, and may have an alias."""
+    """The names of a graph's inputs or outputs. Each has one name, and may have an alias.
 
-    __slots__ = ("aliases", "kind", "names", "positions")
+    An output may have a third in the metadata, which is read only once the others have failed.
+    """
 
-    def __init__(self, kind: str, names: Iterable[str], aliases: Iterable[str]) -> None:
+    __slots__ = ("_metadata_names", "_read_metadata", "aliases", "kind", "names", "positions")
+
+    def __init__(
+        self,
+        kind: str,
+        names: Iterable[str],
+        aliases: Iterable[str],
+        read_metadata: _MetadataReader | None = None,
+    ) -> None:
         self.kind = kind
         self.names = tuple(names)
         self.aliases = tuple(aliases)
         self.positions: dict[str, int] = {}
         for position, name in (*enumerate(self.names), *enumerate(self.aliases)):
             self.positions.setdefault(name, position)
+        self._read_metadata = read_metadata
+        self._metadata_names: tuple[str | None, ...] | None = None
+
+    @property
+    def metadata_names(self) -> tuple[str | None, ...]:
+        if self._metadata_names is None:
+            read = self._read_metadata
+            self._metadata_names = tuple(read()) if read else (None,) * len(self.names)
+        return self._metadata_names
 
     def subset(self, positions: Sequence[int]) -> Names:
         return Names(
-            self.kind, [self.names[at] for at in positions], [self.aliases[at] for at in positions]
+            self.kind,
+            [self.names[at] for at in positions],
+            [self.aliases[at] for at in positions],
+            self._read_metadata and (lambda: [self.metadata_names[at] for at in positions]),
         )
+
+    def find(self, name: str) -> int | None:
+        if name in self.positions:
+            return self.positions[name]
+        return self.metadata_names.index(name) if name in self.metadata_names else None
+
+    def completions(self) -> list[str]:
+        """Every name that is a key."""
+        return list(dict.fromkeys(filter(None, (*self.positions, *self.metadata_names))))
+
+    def metadata_note(self) -> str:
+        """The end of a message that lists the names."""
+        names = list(filter(None, self.metadata_names))
+        return f", and in the metadata {names}" if names else ""
+
+    def listing(self, forms: Sequence[str]) -> str:
+        """For a repr, each name with its tensor's type and shape, for as many as have `forms`."""
+        shown = [f"{name!r}: {form}" for name, form in zip(self.names, forms, strict=False)]
+        if len(shown) < len(self.names):
+            shown.append(f"{len(self.names) - len(shown)} more")
+        return f"({', '.join(shown)})"
 
     def keys(self) -> tuple[str | int, ...]:
         """A key that finds each position: its name, or its number if an earlier one has that."""
@@ -40,23 +88,31 @@ class Names:
 
     def position(self, key: str | SupportsIndex) -> int:
         if isinstance(key, str):
-            if key not in self.positions:
-                raise KeyError(f"no {self.kind} is named {key!r}; the names are {list(self.names)}")
-            return self.positions[key]
+            position = self.find(key)
+            if position is None:
+                raise KeyError(
+                    f"no {self.kind} is named {key!r}; "
+                    f"the names are {list(self.names)}{self.metadata_note()}"
+                )
+            return position
         try:
             position = operator.index(key)
         except TypeError:
+            article = "a" if self.kind == "tensor" else "an"
             raise TypeError(
-                f"an {self.kind} is chosen by position or name, got {type(key).__name__}"
+                f"{article} {self.kind} is chosen by position or name, got {type(key).__name__}"
             ) from None
         if not -len(self.names) <= position < len(self.names):
             raise IndexError(f"there is no {self.kind} {position}: the count is {len(self.names)}")
         return position % len(self.names)
 
     def matches(self, name: str) -> list[int]:
-        """Every position that has this name, or else this alias."""
-        among = self.names if name in self.names else self.aliases
-        return [at for at, each in enumerate(among) if each == name]
+        """Every position that has this name, or else this alias, or else this metadata name."""
+        for among in self.names, self.aliases:
+            if name in among:
+                return [at for at, each in enumerate(among) if each == name]
+        position = self.find(name)
+        return [] if position is None else [position]
 
     def first(
         self, matches: list[int], item: object, start: SupportsIndex, stop: SupportsIndex | None
@@ -98,54 +154,48 @@ class Names:
         return (value,) * len(self.names)
 
 
-class Outputs(tuple[Any, ...]):
-    """A model's results: a tuple in the graph's order that can also be read as a dict by name.
+class _ByName(Generic[_T]):
+    """Lets a sequence also be read as a dict by name."""
 
-    Iterating gives the arrays, as for any tuple.
-    """
-
-    __module__ = "tflite_cy"
-
+    __slots__ = ()
     _names: Names
+
+    if TYPE_CHECKING:
+
+        def __getitem__(self, key: Any) -> Any: ...
+        def __iter__(self) -> Iterator[_T]: ...
+
+    def _positions_of(self, item: object) -> list[int]:
+        raise NotImplementedError
+
+    def _matches(self, item: object) -> list[int]:
+        return self._names.matches(item) if isinstance(item, str) else self._positions_of(item)
 
     @property
     def names(self) -> tuple[str, ...]:
         return self._names.names
 
-    def __getitem__(self, key: str | SupportsIndex | slice) -> Any:
-        return super().__getitem__(self._names.position(key) if isinstance(key, str) else key)
-
     def __contains__(self, item: object) -> bool:
-        return item in self._names.positions if isinstance(item, str) else self.count(item) > 0
+        return self._names.find(item) is not None if isinstance(item, str) else self.count(item) > 0
 
     def count(self, item: object) -> int:
-        """Count the results that have this name, or are this very array."""
+        """Count the items that have this name, or are this very item."""
         return len(self._matches(item))
 
     def index(
         self, item: object, start: SupportsIndex = 0, stop: SupportsIndex | None = None
     ) -> int:
-        """Give the position of the result that has this name, or is this very array."""
+        """Give the position of the item that has this name, or is this very item."""
         return self._names.first(self._matches(item), item, start, stop)
 
-    def _matches(self, item: Any) -> list[int]:
-        if isinstance(item, str):
-            return self._names.matches(item)
-        # A tuple would compare whole arrays, which has an answer only for a single value.
-        return [
-            at
-            for at, result in enumerate(self)
-            if result is item or (np.size(result) == np.size(item) == 1 and result == item)
-        ]
-
     def keys(self) -> tuple[str | int, ...]:
-        """The names. One that an earlier result has too is replaced by the position."""
+        """The names. One that finds another item is replaced by the position."""
         return self._names.keys()
 
-    def values(self) -> tuple[Any, ...]:
+    def values(self) -> tuple[_T, ...]:
         return tuple(self)
 
-    def items(self) -> tuple[tuple[str | int, Any], ...]:
+    def items(self) -> tuple[tuple[str | int, _T], ...]:
         return tuple(zip(self.keys(), self, strict=True))
 
     def get(self, key: str | SupportsIndex, default: Any = None) -> Any:
@@ -154,15 +204,69 @@ class Outputs(tuple[Any, ...]):
         except LookupError:
             return default
 
+    def _ipython_key_completions_(self) -> list[str]:
+        return self._names.completions()
+
+
+@Sequence.register
+class NamedSequence(_ByName[_T]):
+    """A sequence that is indexed as an interpreter's inputs are."""
+
+    def _item(self, key: int | str) -> _T:
+        """Give the item at a position that is in range, or of a name that may be unknown."""
+        raise NotImplementedError
+
+    def __len__(self) -> int:
+        return len(self._names.names)
+
+    @overload
+    def __getitem__(self, key: str | SupportsIndex) -> _T: ...
+    @overload
+    def __getitem__(self, key: slice) -> list[_T]: ...
+    def __getitem__(self, key: str | SupportsIndex | slice) -> _T | list[_T]:
+        if isinstance(key, slice):
+            return list(map(self._item, range(len(self))[key]))
+        return self._item(key if isinstance(key, str) else self._names.position(key))
+
+    def __iter__(self) -> Iterator[_T]:
+        return map(self._item, range(len(self)))
+
+
+class Outputs(_ByName[Any], tuple[Any, ...]):
+    """A model's results: a tuple in the graph's order that can also be read as a dict by name.
+
+    Iterating gives the arrays, as for any tuple.
+    """
+
+    __module__ = "tflite_cy"
+
+    def __class_getitem__(cls, item: Any) -> GenericAlias:
+        # As a tuple does. `Generic` would refuse, since no type variable is left.
+        return GenericAlias(cls, item)
+
+    def __getitem__(self, key: str | SupportsIndex | slice) -> Any:
+        return tuple.__getitem__(self, self._names.position(key) if isinstance(key, str) else key)
+
+    def _positions_of(self, item: Any) -> list[int]:
+        # A tuple would compare whole arrays, which has an answer only for a single value.
+        return [
+            at
+            for at, result in enumerate(self)
+            if result is item or (np.size(result) == np.size(item) == 1 and result == item)
+        ]
+
     def __repr__(self) -> str:
         return f"Outputs({dict(self.items())})"
 
     def __getstate__(self) -> dict[str, Any]:
-        return versioned(names=self._names.names, aliases=self._names.aliases)
+        names = self._names
+        return versioned(names=names.names, aliases=names.aliases, metadata=names.metadata_names)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         state = checked_state(state, "Outputs")
-        self._names = Names("output", state["names"], state["aliases"])
+        # The first release had no metadata names.
+        read_metadata = (lambda: state["metadata"]) if "metadata" in state else None
+        self._names = Names("output", state["names"], state["aliases"], read_metadata)
 
 
 class Ports(NamedTuple):
@@ -189,6 +293,36 @@ def _graph_positions(named: Mapping[str, int], listed: tuple[int, ...]) -> dict[
     }
 
 
+def _metadata_reader(layout: Layout, positions: Iterable[int | None]) -> _MetadataReader | None:
+    """For these outputs of the main graph. Results keep the reader, so it holds no layout."""
+    graph, data = layout.subgraphs[0], layout.support_metadata
+    if not data:
+        return None
+    count, wanted = len(graph.outputs), tuple(positions)
+    taken = {graph.tensors[index].name for index in graph.outputs}
+    taken.update(*[entry.outputs for entry in layout.signatures if entry.subgraph == 0])
+    roles = {
+        graph.outputs.index(index): role
+        for node in (detector_nodes(graph) if layout.custom_op_versions else ())
+        for role, index in enumerate(node.outputs)
+        if index in graph.outputs
+    }
+
+    def read() -> list[str | None]:
+        from .metadata_names import placed_names
+
+        names = placed_names(data, count, taken, roles)
+        return [None if at is None else names[at] for at in wanted]
+
+    return read
+
+
+def detector_nodes(graph: Subgraph) -> list[Operator]:
+    """The nodes that give a detector's boxes, classes, scores and count."""
+    nodes = graph.operators
+    return [node for node in nodes if node.name == DETECTION_POSTPROCESS and len(node.outputs) == 4]
+
+
 def main_ports(layout: Layout) -> tuple[Ports, Ports]:
     """The main graph's inputs and outputs, named by its first signature where it has one."""
     graph, signature = layout.subgraphs[0], layout.main_signature
@@ -199,7 +333,9 @@ def main_ports(layout: Layout) -> tuple[Ports, Ports]:
         names = list(map(by_tensor.get, indices, aliases))
         for name, position in _graph_positions(named, indices).items():
             names[position] = name
-        return Ports(indices, Names(kind, names, aliases), tuple(range(len(indices))))
+        positions = tuple(range(len(indices)))
+        reader = _metadata_reader(layout, positions) if kind == "output" else None
+        return Ports(indices, Names(kind, names, aliases, reader), positions)
 
     return (
         ports("input", graph.inputs, signature.inputs),
@@ -213,12 +349,29 @@ def signature_ports(layout: Layout, signature: SignatureDef) -> tuple[Ports, Por
     def ports(kind: str, listed: tuple[int, ...], named: Mapping[str, int]) -> Ports:
         aliases = [graph.tensors[index].name for index in named.values()]
         positions = tuple(map(_graph_positions(named, listed).get, named))
-        return Ports(tuple(named.values()), Names(kind, named, aliases), positions)
+        is_described = kind == "output" and signature.subgraph == 0
+        reader = _metadata_reader(layout, positions) if is_described else None
+        return Ports(tuple(named.values()), Names(kind, named, aliases, reader), positions)
 
     return (
         ports("input", graph.inputs, signature.inputs),
         ports("output", graph.outputs, signature.outputs),
     )
+
+
+def tensor_names(layout: Layout) -> Names:
+    """The names of all the main graph's tensors. Each finds what `tensor_index` does."""
+
+    def read_metadata() -> Iterator[str | None]:
+        _, outputs = main_ports(layout)
+        pairs = zip(outputs.indices, outputs.names.metadata_names, strict=True)
+        by_index = {at: name for at, name in pairs if name not in (None, *layout.tensor_indices)}
+        return map(by_index.get, range(len(own)))
+
+    own = [info.name for info in layout.subgraphs[0].tensors]
+    names = Names("tensor", own, own, read_metadata)
+    names.positions |= layout.tensor_indices
+    return names
 
 
 def tensor_index(layout: Layout, key: str | SupportsIndex) -> int:
@@ -229,10 +382,15 @@ def tensor_index(layout: Layout, key: str | SupportsIndex) -> int:
         if not 0 <= index < len(tensors):
             raise IndexError(f"there is no tensor {index}: the main graph has {len(tensors)}")
         return index
-    if key not in layout.tensor_indices:
-        from difflib import get_close_matches
+    if key in layout.tensor_indices:
+        return layout.tensor_indices[key]
+    _, outputs = main_ports(layout)
+    if (position := outputs.names.find(key)) is not None:
+        return outputs.indices[position]
+    from difflib import get_close_matches
 
-        known = [info.name for info in tensors]
-        shown = known if len(known) <= 20 else get_close_matches(key, known, 10, 0)
-        raise KeyError(f"no tensor is named {key!r}; the names include {shown}")
-    return layout.tensor_indices[key]
+    known = [info.name for info in tensors]
+    shown = known if len(known) <= 20 else get_close_matches(key, known, 10, 0)
+    raise KeyError(
+        f"no tensor is named {key!r}; the names include {shown}{outputs.names.metadata_note()}"
+    )

@@ -26,6 +26,8 @@ if TYPE_CHECKING:
     from tflite_cy._schema.description import Layout, Operator
     from tflite_cy._schema.metadata import Metadata
 
+    from .declared import DeclaredTensors
+    from .io_names import Names
     from .signature_names import SignatureNames
 
     class _BinaryFile(Protocol):
@@ -163,6 +165,22 @@ class Model:
             )
 
     @_lazy
+    def inputs(self) -> DeclaredTensors:
+        """The main graph's inputs as the file declares them, by position or by name."""
+        from .declared import DeclaredTensors
+        from .io_names import main_ports
+
+        return DeclaredTensors(self._layout.subgraphs[0], main_ports(self._layout)[0])
+
+    @_lazy
+    def outputs(self) -> DeclaredTensors:
+        """As `inputs`, for the outputs."""
+        from .declared import DeclaredTensors
+        from .io_names import main_ports
+
+        return DeclaredTensors(self._layout.subgraphs[0], main_ports(self._layout)[1])
+
+    @_lazy
     def signatures(self) -> Mapping[str, SignatureNames]:
         """Each signature's `inputs` and `outputs` by key, as names in the graph's order."""
         from .signature_names import SignatureNames
@@ -232,6 +250,12 @@ class Model:
 
         return PackedFiles(self._program.buffer)
 
+    @_lazy
+    def _tensor_names(self) -> Names:
+        from .io_names import tensor_names
+
+        return tensor_names(self._layout)
+
     @property
     def _layout(self) -> Layout:
         return self._program.layout
@@ -257,8 +281,9 @@ class Model:
         return f"<Model {self._name}: {', '.join(parts)}>"
 
     def _describe(self, indices: tuple[int, ...], limit: int = 4) -> str:
-        tensors = [self._layout.subgraphs[0].tensors[index] for index in indices[:limit]]
-        shown = [f"{tensor.element.name}{list(tensor.shape_signature)}" for tensor in tensors]
+        from .declared import declared_form
+
+        shown = [declared_form(self._layout.subgraphs[0], index) for index in indices[:limit]]
         if len(indices) > limit:
             shown.append(f"{len(indices) - limit} more")
         return f"({', '.join(shown)})"

@@ -129,6 +129,7 @@ class _LayoutFields(NamedTuple):
     has_hidden_state: bool
     has_appended_buffers: bool
     custom_op_versions: dict[str, tuple[int, ...]]
+    support_metadata: bytes
 
 
 class Layout(_LayoutFields):
@@ -142,6 +143,8 @@ class Layout(_LayoutFields):
         Whether weights or custom options are stored after the flatbuffer.
     custom_op_versions : dict
         The versions in use of each custom op, Flex ops included.
+    support_metadata : bytes
+        TFLite Support's metadata, unparsed, or empty. A copy, since results outlive the model.
     """
 
     @property

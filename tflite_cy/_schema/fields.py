@@ -1,6 +1,7 @@
 """Field numbers of the tables in TFLite's schema. A union takes two: its tag, then its value."""
 
 FILE_IDENTIFIER = b"TFL3"
+SUPPORT_ENTRY = "TFLITE_METADATA"
 SCHEMA_VERSION = 3
 
 

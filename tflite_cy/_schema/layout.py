@@ -1,11 +1,14 @@
 """Reads a model's graphs, and refuses the defects that the flatbuffer verifier lets through."""
 
+from contextlib import suppress
+
 from tflite_cy.errors import ModelError
 
-from .description import Layout, SignatureDef, Subgraph
+from .description import Extent, Layout, SignatureDef, Subgraph
 from .fields import (
     FILE_IDENTIFIER,
     SCHEMA_VERSION,
+    SUPPORT_ENTRY,
     ModelField,
     NamedIndexField,
     SignatureField,
@@ -40,7 +43,8 @@ def read_layout(buffer: memoryview) -> Layout:
     if not tables:
         raise ModelError("the model has no subgraphs")
 
-    tensors = TensorReader(reader, read_buffers(model))
+    buffers = read_buffers(model)
+    tensors = TensorReader(reader, buffers)
     operators = OperatorReader(model, len(tables))
     subgraphs = tuple(
         _read_subgraph(table, index, tensors, operators) for index, table in enumerate(tables)
@@ -58,7 +62,18 @@ def read_layout(buffer: memoryview) -> Layout:
         has_appended_buffers=operators.has_appended_data
         or any(tensor.data.is_appended for tensor in every_tensor if tensor.data),
         custom_op_versions=_custom_op_versions(subgraphs),
+        support_metadata=_support_metadata(buffer, buffers),
     )
+
+
+def _support_metadata(buffer: memoryview, buffers: list[Extent | None]) -> bytes:
+    # A defect here must not stop the model from running, so it has a budget of its own.
+    with suppress(ModelError, IndexError):
+        for entry in reversed(Reader(buffer).root().tables(ModelField.METADATA)):
+            if entry.text(NamedIndexField.NAME) == SUPPORT_ENTRY:
+                extent = buffers[entry.uint32(NamedIndexField.INDEX)]
+                return buffer[extent.start : extent.end].tobytes() if extent else b""
+    return b""
 
 
 def _read_subgraph(

@@ -11,12 +11,11 @@ from tflite_cy.errors import ModelError
 
 from .archive import PackedFiles, packed_name
 from .exporter_settings import MAX_JSON_SIZE, parse_dict
-from .fields import ModelField, NamedIndexField
+from .fields import SUPPORT_ENTRY, ModelField, NamedIndexField
 from .reader import Reader, Table
 from .storage import read_buffers
 from .text import decode_text
 
-_SUPPORT_ENTRY = "TFLITE_METADATA"
 _SUPPORT_IDENTIFIER = b"M001"
 _MAX_JSON_CANDIDATES = 8
 _DICT_START = re.compile(rb"""\s*{\s*["']""")
@@ -118,7 +117,7 @@ class Metadata:
 def read_metadata(buffer: memoryview, files: PackedFiles) -> Metadata:
     model = Reader(buffer).root()
     entries = _read_entries(model)
-    support = _support_root(entries.get(_SUPPORT_ENTRY))
+    support = _support_root(entries.get(SUPPORT_ENTRY))
     graphs = support.tables(_MODEL_SUBGRAPHS) if support else []
 
     def text(number: int) -> str | None:
@@ -141,6 +140,12 @@ def read_metadata(buffer: memoryview, files: PackedFiles) -> Metadata:
         _json=settings,
         _json_name=settings_name,
     )
+
+
+def read_output_names(support_metadata: bytes) -> tuple[str | None, ...]:
+    support = _support_root(support_metadata)
+    graphs = support.tables(_MODEL_SUBGRAPHS) if support else []
+    return tuple(table.text(_NAME) for table in graphs[0].tables(_GRAPH_OUTPUTS)) if graphs else ()
 
 
 def _read_entries(model: Table) -> dict[str, bytes]:

@@ -76,6 +76,16 @@ cdef Tensor handle_for(Session session, Graph graph, TensorMemory memory):
     return tensor
 
 
+cdef str form_of(Graph graph, TensorMemory memory):
+    """The type and the last known shape, for a repr. It takes no lock and allocates no tensor."""
+    shape = memory.current_shape()
+    if graph is not None and not shape:
+        from tflite_cy._model.detector import shape_or_detected
+
+        shape = shape_or_detected(graph.layout, memory.place.index, shape)
+    return f"{memory.element.name}{list(shape)}"
+
+
 cdef object copy_if_own(object value, Session session):
     """Copy a tensor of `session`, since a view of it would block the very call it is passed to."""
     if isinstance(value, Tensor) and session is not None and (<Tensor>value).session is session:
@@ -228,6 +238,9 @@ cdef class Tensor:
     @property
     def readonly(self):
         return self.live_memory().role not in (INPUT, STANDALONE)
+
+    def _is_same_tensor(self, Tensor other not None):
+        return self.live_memory() is other.live_memory()
 
     def _extent(self):
         cdef TensorMemory memory = self.acquire(NEED_SHAPE)
@@ -498,7 +511,7 @@ cdef class Tensor:
             return f"<Tensor: {error}>"
         # No lock and no allocation: a debugger may ask in the middle of a call.
         words = [memory.label if self.session is not None else "standalone"]
-        words.append(f"{memory.element.name}{list(memory.current_shape())}")
+        words.append(form_of(self.graph, memory))
         if memory.quantization is not None:
             scale, zero_point, axis = memory.quantization
             per_tensor = axis is None
