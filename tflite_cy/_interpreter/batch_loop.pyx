@@ -88,7 +88,7 @@ cdef class RowLoop:
         cdef int status = STATUS_OK
         self.done = 0
         runner._session.ready(graph)
-        sources = runner.set_sources(sources, self.real, "")
+        sources = runner.set_sources(sources, self.real, "", NULL)
         for position in range(self.input_count):
             runner.transfers[position].host_nbytes //= rows
         for position, memory in enumerate(runner._results):

@@ -22,6 +22,7 @@ from tflite_cy._runtime.tensor_memory cimport (
 from tflite_cy._session.feedback cimport Feedback
 from tflite_cy._tensor.tensor cimport Tensor, copy_if_own, handle_for
 
+from .normalization cimport is_normalizable, read_scaling, set_normalized
 from .overlap cimport first_overlap, reaches
 from .tensors cimport tensors_of
 
@@ -41,7 +42,7 @@ class _Absent:
         return "<no input>"
 
 
-cdef object ABSENT = _Absent()
+ABSENT = _Absent()
 
 
 cdef class Runner:
@@ -75,6 +76,7 @@ cdef class Runner:
         self._results = tuple([self.all_outputs.memories[position] for position in given])
         self.repeats_argument = len(set(self._arguments)) < len(taken)
         self._argument_names = inputs.names.subset(taken)
+        self.argument_keys = set(self._argument_names.names)
         self._result_names = outputs.names.subset(given)
         self.transfers = <Transfer *>PyMem_Calloc(len(taken), sizeof(Transfer))
         if self.transfers == NULL:
@@ -155,8 +157,7 @@ cdef class Runner:
         ndarray or Outputs
             Copies that the caller owns, or the `out` arrays.
         """
-        result = None if more else self.call_simply(array, out, False)
-        return self.call(array, more, out, False, None, None) if result is None else result
+        return self.call(array, more, out, False, None, None)
 
     def predict(self, array=ABSENT, /, *more, out=None, mean=None, std=None):
         """As `run`, but real values go in, and quantized outputs come back as float32.
@@ -169,18 +170,32 @@ cdef class Runner:
         mean, std : float, array-like or dict by input, optional
             ``(x - mean) / std`` comes first, in the same pass. Arrays broadcast against the input.
         """
-        is_simple = not more and mean is None and std is None
-        result = self.call_simply(array, out, True) if is_simple else None
-        return self.call(array, more, out, True, mean, std) if result is None else result
+        return self.call(array, more, out, True, mean, std)
 
-    cdef object call_simply(self, object array, object out, bint real):
+    cdef object call(self, array, tuple more, out, bint real, mean, std):
+        cdef Scaling scaling
+        if mean is None and std is None:
+            result = None if more else self.call_simply(array, out, real, NULL)
+            if result is not None:
+                return result
+        elif (
+            not more and len(self._arguments) == 1 and is_normalizable(self._arguments[0], array)
+            and read_scaling(&scaling, array, mean, std)
+        ):
+            result = self.call_simply(array, out, real, &scaling)
+            return self.call_with((array,), out, real, &scaling) if result is None else result
+        self.session()
+        values = () if array is ABSENT else (array,) + more
+        return self.call_with(self.sources_for(values, real, mean, std), out, real, NULL)
+
+    cdef object call_simply(self, array, out, bint real, Scaling *scaling):
         """The commonest call: one array that fits a static graph of one output. Else None."""
         cdef Session session = self._session
         cdef Graph graph = self._graph
         cdef TensorMemory source = self.only_argument, target = self.only_result
         cdef Transfer inward, outward
         cdef int status
-        if session is None or source is None or not source.takes_directly(array, real):
+        if session is None or source is None or not (scaling or source.takes_directly(array, real)):
             return None
         cdef bint decodes = real and target.decodes_reals
         session.enter()
@@ -198,6 +213,8 @@ cdef class Runner:
                 return None
             target.check_out_shape(<cnp.ndarray>out, "")
             source.set_source(&inward, array, real)
+            if scaling:
+                set_normalized(&inward, array, scaling)
             if is_unsafe_overlap(&inward) or is_unsafe_overlap(&outward):
                 return None
             with nogil:
@@ -210,14 +227,12 @@ cdef class Runner:
             session.leave()
         return out
 
-    cdef object call(self, array, tuple more, out, bint real, mean, std):
+    cdef object call_with(self, tuple sources, out, bint real, Scaling *scaling):
+        """Any other call. `scaling`, if any, is for its only source."""
         cdef Session session = self.session()
         cdef Transfer trial
         cdef TensorMemory memory
         cdef Py_ssize_t count = len(self._results)
-        cdef tuple sources = self.sources_for(
-            () if array is ABSENT else (array,) + more, real, mean, std
-        )
         cdef tuple given = None, targets = None
         if out is not None:
             memory = self._results[0] if count == 1 else None
@@ -229,7 +244,7 @@ cdef class Runner:
 
         session.enter()
         try:
-            self.execute(sources, targets, real)
+            self.execute(sources, targets, real, scaling)
             if count == 1:
                 result = self.result(0, targets, real)
                 return result if given is None else given[0]
@@ -240,7 +255,9 @@ cdef class Runner:
 
     cdef tuple sources_for(self, tuple values, bint real, object mean, object std):
         cdef Py_ssize_t position, count = len(self._arguments)
-        if mean is None and std is None and len(values) == count:
+        if len(values) != count or (count == 1 and not cnp.PyArray_Check(values[0])):
+            values = self._arranged(values)
+        if mean is None and std is None:
             for position in range(count):
                 if not (<TensorMemory>self._arguments[position]).takes_directly(
                     values[position], real
@@ -248,7 +265,6 @@ cdef class Runner:
                     break
             else:
                 return values
-        values = self._arranged(values)
         means = stds = (None,) * count
         if mean is not None or std is not None:
             means = self._argument_names.spread(mean, "mean")
@@ -260,12 +276,12 @@ cdef class Runner:
             for position in range(count)
         ])
 
-    def _arranged(self, tuple values):
+    cpdef tuple _arranged(self, tuple values):
         """Put a call's positional arguments, or its one dict, in the inputs' order."""
         names = self._argument_names
         if len(values) == 1 and (type(values[0]) is dict or isinstance(values[0], Mapping)):
-            if tuple(values[0]) == names.names:
-                return tuple(values[0].values())
+            if len(values[0]) == len(self._arguments) and values[0].keys() == self.argument_keys:
+                return tuple([values[0][name] for name in names.names])
             return names.arranged(values[0])
         return values if len(values) == len(self._arguments) else names.arranged(values)
 
@@ -337,7 +353,7 @@ cdef class Runner:
                 raise self.conflict(self._arguments.index(memory), position, "")
         self._session.resize_for_run(self._graph, shapes)
 
-    cdef tuple set_sources(self, tuple sources, bint real, str note):
+    cdef tuple set_sources(self, tuple sources, bint real, str note, Scaling *scaling):
         """Point the transfers at the sources, or at copies of those that lie in an input."""
         cdef Py_ssize_t position, other, count = len(sources)
         cdef Transfer *transfer
@@ -345,6 +361,8 @@ cdef class Runner:
         for position in range(count):
             transfer = &self.transfers[position]
             (<TensorMemory>self._arguments[position]).set_source(transfer, sources[position], real)
+        if scaling:
+            set_normalized(self.transfers, sources[0], scaling)
         for other in range(count):
             place = self.transfers[other].place
             if not is_held(place) and not self.repeats_argument:
@@ -360,7 +378,7 @@ cdef class Runner:
                     position != other or transfer.real_type or transfer.host_nbytes != place.nbytes
                 ):
                     copies = tuple([copy_source(each) for each in sources])
-                    return self.set_sources(copies, real, note)
+                    return self.set_sources(copies, real, note, scaling)
         return sources
 
     cdef int check_same(self, Py_ssize_t first, Py_ssize_t second, str note) except -1:
@@ -378,7 +396,7 @@ cdef class Runner:
             f"different values{note}"
         )
 
-    cdef int execute(self, tuple sources, tuple targets, bint real) except -1:
+    cdef int execute(self, tuple sources, tuple targets, bint real, Scaling *scaling) except -1:
         cdef Graph graph = self._graph
         cdef Py_ssize_t position, count = len(sources)
         cdef int status
@@ -392,7 +410,7 @@ cdef class Runner:
         if targets is not None and graph.is_static:
             self.check_targets(targets, note)
 
-        sources = self.set_sources(sources, real, note)
+        sources = self.set_sources(sources, real, note, scaling)
         for position in range(count):
             if self.transfers[position].place.affine.type == STRING:
                 graph.store_strings(self._arguments[position], payload_of(sources[position]))
@@ -450,7 +468,7 @@ cdef class Runner:
 
     def _run_locked(self, tuple sources, bint real):
         """Give the list of results, for a caller that holds the lock."""
-        self.execute(sources, None, real)
+        self.execute(sources, None, real, NULL)
         return self.results(None, real)
 
     cpdef object _packaged(self, object results):
