@@ -25,6 +25,8 @@ if TYPE_CHECKING:
     from ._arrays.quantization import Quantization
     from ._interpreter.interpreter import Interpreter, Signature
     from ._interpreter.reports import OpTime, Optimization, PlanStep
+    from ._interpreter.state import State
+    from ._interpreter.stream import Stream
     from ._library.library import Library
     from ._model.io_names import Outputs
     from ._model.model import Model
@@ -32,7 +34,7 @@ if TYPE_CHECKING:
     from ._ops.plugin import Plugin, load_delegate
     from ._quantize.functions import dequantize, quantize
     from ._tensor.tensor import Tensor
-    from .pool import Pool
+    from .pool import Pool, PoolFull
     from .tuning import tune
 
 __version__ = "0.1.0"
@@ -59,11 +61,14 @@ __all__ = [
     "PlanStep",
     "Plugin",
     "Pool",
+    "PoolFull",
     "Quantization",
     "ResizeError",
     "ShapeError",
     "Signature",
     "StaleTensorError",
+    "State",
+    "Stream",
     "TFLiteError",
     "Tensor",
     "TensorInUseError",
@@ -80,6 +85,8 @@ _HOMES = {
     "_arrays.quantization": "Quantization",
     "_interpreter.interpreter": "Interpreter Signature",
     "_interpreter.reports": "OpTime Optimization PlanStep",
+    "_interpreter.state": "State",
+    "_interpreter.stream": "Stream",
     "_library.library": "Library",
     "_model.io_names": "Outputs",
     "_model.model": "Model",
@@ -87,7 +94,7 @@ _HOMES = {
     "_ops.plugin": "Plugin load_delegate",
     "_quantize.functions": "dequantize quantize",
     "_tensor.tensor": "Tensor",
-    "pool": "Pool",
+    "pool": "Pool PoolFull",
     "tuning": "tune",
 }
 _SUBMODULES = ("api", "compat", "eager", "pool", "samples", "tuning")

@@ -1,7 +1,6 @@
 """An interpreter pickles as its model, options and input shapes."""
 
 import base64
-import copy
 import multiprocessing
 import pickle
 import zlib
@@ -107,11 +106,10 @@ def test_the_shapes_of_every_graph_come_along():
     assert twin.signature("scale").outputs[0].shape == (5,)
 
 
-@pytest.mark.parametrize("duplicate", [through_pickle, copy.copy, copy.deepcopy])
-def test_state_stays_behind(duplicate):
+def test_state_stays_behind():
     net = tfl.Interpreter(toy.accumulator())
     net.run([[5, 5]])
-    assert duplicate(net).run([[1, 2]]).tolist() == [[1, 2]]
+    assert through_pickle(net).run([[1, 2]]).tolist() == [[1, 2]]
     assert net.run([[1, 2]]).tolist() == [[6, 7]]
 
 

@@ -9,6 +9,7 @@ import pytest
 from support import model_builder as mb
 from support import toy_models as toy
 from support.isolation import fork, isolated, wait_for
+from support.stateful_models import TOYS
 
 import tflite_cy as tfl
 
@@ -57,6 +58,18 @@ class Gate:
         self.reached.set()
         self.opened.wait()
         return x
+
+
+@isolated
+def test_a_stream_survives_if_its_owner_does():
+    net, pool = TOYS["feedback"].interpreter(), TOYS["feedback"].pool()
+    own, pooled = net.stream(), pool.stream()
+    own.run([[1, 2]]), pooled.run([[1, 2]])
+    with both_processes() as is_child:
+        assert own.run([[1, 2]]).tolist() == [[4, 8]]
+        for call in (lambda: pooled.run([[1, 2]]), pooled.get_state, pooled.reset, pool.stream):
+            with refuses() if is_child else contextlib.nullcontext():
+                call()
 
 
 @pytest.mark.parametrize("xnnpack", [True, False])

@@ -403,6 +403,50 @@ def test_a_stateful_interpreter_can_be_reset(kind, presses):
 
 
 @PRESSES
+@pytest.mark.parametrize("kind", STATEFUL)
+@pytest.mark.parametrize("owner", [tfl.Interpreter, partial(tfl.Pool, workers=1, streams=True)])
+@isolated
+def test_a_streams_call_counts_wholly_or_not_at_all(owner, kind, presses):
+    ctrl_c, (model, options, factor) = CtrlC(300, presses), STATEFUL[kind]
+    host, ones = owner(model(), **options), np.ones((3, 1, 2), np.float32)
+    while ctrl_c.wants_more:
+        stream = ctrl_c.during(host.stream) or host.stream()
+        ctrl_c.during(stream.run, ones[0])
+        ctrl_c.during(stream.run_batch, ones)
+        ctrl_c.during(stream.set_state, stream.get_state())
+        assert stream.run(ones[0]).tolist() in [[[factor * n] * 2] for n in (1, 2, 4, 5)]
+
+
+@PRESSES
+@pytest.mark.parametrize("kind", STATEFUL)
+@isolated
+def test_states_and_clones(kind, presses):
+    ctrl_c, (model, options, factor) = CtrlC(300, presses), STATEFUL[kind]
+    while ctrl_c.wants_more:
+        net = tfl.Interpreter(model(), **options)
+        net.run(X)
+        state = ctrl_c.during(net.get_state) or net.get_state()
+        twin = ctrl_c.during(net.clone) or net.clone()
+        assert net.run(X).tolist() == twin.run(X).tolist() == (2 * factor * X).tolist()
+        ctrl_c.during(net.set_state, state)
+        net.set_state(state)
+        assert_same(net.run(X), 2 * factor * X)
+
+
+@PRESSES
+@isolated
+def test_a_reload_leaves_one_model_or_the_other(presses):
+    ctrl_c, models = CtrlC(300, presses), {tfl.Model(scaling(n)): n for n in (2, 3)}
+    with tfl.Pool(scaling(1), 2) as pool:
+        pool.reload(next(following := itertools.cycle(models)))
+        while ctrl_c.wants_more:
+            ctrl_c.during(pool.reload, next(following))
+            for result in (pool.run(ONES), pool.submit(ONES).result()):
+                assert_same(result, models[pool.model] * ONES)
+    check_threads_end()
+
+
+@PRESSES
 @isolated
 def test_trying_whether_threads_can_start(presses):
     ctrl_c, model = CtrlC(100, presses), tfl.Model(toy.dense())

@@ -1,7 +1,7 @@
 """Random sequences of calls against a reference, which predicts every value and every refusal."""
 
 import gc
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pytest
@@ -72,8 +72,8 @@ class Port:
 
 
 class Graph:
-    def __init__(self, entry, runner):
-        self.entry, self.runner, self.length = entry, runner, entry.lengths[0]
+    def __init__(self, entry, runner, length):
+        self.entry, self.runner, self.length = entry, runner, length or entry.lengths[0]
         self.inputs = [
             Port(self, "inputs", at, Memory(zeros)) for at, zeros in enumerate(self.zeros())
         ]
@@ -107,6 +107,17 @@ class View:
         return self.memory.values[:: self.step]
 
 
+@dataclass
+class Kept:
+    """A `State` or a `Stream`, and what it should hold."""
+
+    holder: object
+    length: int
+    total: object
+    fed: np.ndarray | None
+    owner: object = None
+
+
 def when_open(function):
     return precondition(lambda self: self.net is not None and not self.is_closed)(function)
 
@@ -119,13 +130,17 @@ class Machine(RuleBasedStateMachine):
         self.is_stateful = self.has_feedback or case.model.is_stateful
         self.net = None
         self.handles, self.views, self.standalone, self.results = [], [], [], []
+        self.states, self.streams, self.closed_owners = [], [], set()
 
     @initialize(xnnpack=st.booleans())
     def create(self, xnnpack):
-        self.net = tfl.Interpreter(self.case.model, xnnpack=xnnpack, **self.case.options)
+        self.adopt(tfl.Interpreter(self.case.model, xnnpack=xnnpack, **self.case.options))
+
+    def adopt(self, net, lengths=(None, None)):
+        self.net, self.owner = net, object()
         self.graphs = [
-            Graph(entry, self.net.signature(entry.key) if entry.key else self.net)
-            for entry in self.case.entries
+            Graph(entry, net.signature(entry.key) if entry.key else net, length)
+            for entry, length in zip(self.case.entries, lengths, strict=False)
         ]
         self.ports = [port for graph in self.graphs for port in graph.ports]
         self.epoch, self.is_closed = object(), False
@@ -192,6 +207,11 @@ class Machine(RuleBasedStateMachine):
         if self.has_feedback:
             graph.inputs[1].memory.values = outputs.pop()
         return outputs
+
+    def arguments(self, entry, length, seed):
+        inputs = enumerate(zip(entry.shapes(length), entry.dtypes, strict=True))
+        values = [sample(shape, dtype, seed + at) for at, (shape, dtype) in inputs]
+        return values[: 1 if self.has_feedback else None]
 
     def blocks_invoke(self, graph):
         return not self.case.is_static and self.is_viewed(graph.ports)
@@ -284,12 +304,7 @@ class Machine(RuleBasedStateMachine):
         graph = pick(self.graphs, which)
         is_fixed = length is None or self.is_stateful
         length = graph.length if is_fixed else pick(graph.entry.lengths, length)
-        arguments = [
-            sample(shape, dtype, seed + at)
-            for at, (shape, dtype) in enumerate(
-                zip(graph.entry.shapes(length), graph.entry.dtypes, strict=True)
-            )
-        ][: 1 if self.has_feedback else None]
+        arguments = self.arguments(graph.entry, length, seed)
         error = tfl.TensorInUseError if self.blocks_invoke(graph) else None
         if length != graph.length:
             error = self.resize_refusal(graph, length)
@@ -370,10 +385,84 @@ class Machine(RuleBasedStateMachine):
             uses_main = graph is self.graphs[0] and graph.runner is not self.net
             graph.runner = self.net if uses_main else self.net.signature(graph.entry.key)
 
+    # State, clones and streams.
+
+    def capture_is_refused(self, call):
+        return self.refused("custom_ops" in self.case.options, call, tfl.DelegateError)
+
+    def kept_now(self, holder):
+        graph = self.graphs[0]
+        fed = graph.inputs[1].memory.values if self.has_feedback else None
+        return Kept(holder, graph.length, graph.total, fed)
+
+    def take_over(self, kept):
+        self.graphs[0].total = kept.total
+        if self.has_feedback:
+            self.graphs[0].inputs[1].memory.values = kept.fed
+
+    @when_open
+    @rule()
+    def get_state(self):
+        if not self.capture_is_refused(self.net.get_state):
+            self.states = [*self.states[-2:], self.kept_now(self.returned)]
+
+    @when_open
+    @precondition(lambda self: self.states)
+    @rule(which=numbers, in_stream=st.booleans())
+    def set_state(self, which, in_stream):
+        kept = pick(self.states, which)
+        misfits = self.is_stateful and kept.length != self.graphs[0].length
+        call = self.net.stream if in_stream else self.net.set_state
+        if self.refused(misfits, lambda: call(kept.holder), tfl.ShapeError):
+            return
+        if in_stream:
+            self.streams.append(replace(kept, holder=self.returned, owner=self.owner))
+        else:
+            self.take_over(kept)
+
+    @when_open
+    @rule()
+    def go_on_with_a_clone(self):
+        kept = self.kept_now(None)
+        self.handles = [entry for entry in self.handles if not entry[0].is_valid]
+        self.adopt(self.net.clone(), [graph.length for graph in self.graphs])
+        self.take_over(kept)
+
+    @when_open
+    @rule()
+    def open_stream(self):
+        if not self.capture_is_refused(self.net.stream):
+            graph = self.graphs[0]
+            fed = graph.zeros()[1] if self.has_feedback else None
+            stream = Kept(self.returned, graph.length, 0, fed, self.owner)
+            self.streams = [*self.streams[-2:], stream]
+
+    @precondition(lambda self: self.streams)
+    @rule(which=numbers, seed=numbers, keeps=st.booleans())
+    def run_stream(self, which, seed, keeps):
+        kept, entry = pick(self.streams, which), self.case.entries[0]
+        length = kept.length if self.is_stateful else pick(entry.lengths, seed)
+        inputs = self.arguments(entry, length, seed)
+        is_closed = kept.owner in self.closed_owners
+        if self.refused(is_closed, lambda: kept.holder.run(*inputs), tfl.ClosedError):
+            return
+        if self.is_stateful:
+            kept.total = kept.total + inputs[0]
+        expected = entry.compute(kept.total, *inputs, *[kept.fed] * self.has_feedback)
+        if self.has_feedback:
+            kept.fed = expected.pop()
+        results = self.returned if len(expected) > 1 else [self.returned]
+        self.results = [*self.results[-2:], *zip(results, expected, strict=True)]
+        if keeps:
+            self.states = [*self.states[-2:], replace(kept, holder=kept.holder.get_state())]
+
+    # The end of an interpreter.
+
     @when_open
     @rule()
     def close(self):
         self.net.close()
+        self.closed_owners.add(self.owner)
         self.is_closed = True
         self.replanned()
         for graph in self.graphs:

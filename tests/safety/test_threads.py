@@ -19,6 +19,7 @@ from support import toy_models as toy
 from support.interrupts import is_interrupted
 from support.isolation import isolated
 from support.processes import LONG, run_script
+from support.stateful_models import TOYS
 
 import tflite_cy as tfl
 from tflite_cy.api import Lease
@@ -74,6 +75,68 @@ def test_state_counts_every_call_once():
     net = tfl.Interpreter(toy.explicit_state(), feedback={"next_state": "state"})
     totals = together(*[lambda: [net.run([0.5, 0])[0, 0] for _ in range(250)]] * 4)
     assert sorted(np.ravel(totals)) == list(range(1, 1001))
+
+
+@pytest.mark.parametrize("kind", ["resource", "variable tensor", "feedback"])
+@pytest.mark.parametrize("owner", ["interpreter", "pool"])
+@isolated
+def test_streams_count_every_call_once_and_only_their_own(kind, owner):
+    host = getattr(TOYS[kind], owner)()
+    shared, step = host.stream(), 0.5 if kind == "feedback" else 1
+
+    def work(thread):
+        own, totals = host.stream(), []
+        for call in range(1, 251):
+            assert own.run([[step * thread, step]]).tolist() == [[call * thread, call]]
+            totals.append(shared.run([[step, 0]])[0, 0])
+            if call % 50 == 0:
+                own = host.stream(own.get_state())
+        return totals
+
+    totals = together(*[partial(work, thread) for thread in range(4)])
+    assert sorted(np.ravel(totals)) == list(range(1, 1001))
+
+
+@pytest.mark.parametrize("kind", ["resource", "swapped feedback"])
+@isolated
+def test_states_and_clones_are_whole_while_others_call(kind):
+    """Every value of a whole state is the same."""
+    net, done = TOYS[kind].interpreter(), threading.Event()
+    ones, other = np.ones(net.inputs[0].shape, f32), net.clone()
+
+    def call():
+        while not done.is_set():
+            assert np.ptp(net.run(ones)) == 0
+
+    def capture():
+        try:
+            for _ in range(ROUNDS):
+                other.set_state(state := net.get_state())
+                for runner in (other, net.clone(), net.stream(state)):
+                    assert np.ptp(runner.run(ones)) == 0
+                net.set_state(state)
+        finally:
+            done.set()
+
+    together(call, call, capture)
+
+
+@pytest.mark.parametrize("owner", ["interpreter", "pool"])
+@isolated
+def test_close_races_with_streams(owner):
+    def count(stream):
+        calls = 0
+        with pytest.raises(tfl.ClosedError):
+            while True:
+                assert stream.run([[0.5, 0]])[0, 0] == calls + 1
+                calls += 1
+        assert (
+            TOYS["feedback"].interpreter().stream(stream.get_state()).run([[0, 0]])[0, 0] == calls
+        )
+
+    for _ in range(ROUNDS // 2):
+        host = getattr(TOYS["feedback"], owner)()
+        together(*[partial(count, host.stream()) for _ in range(3)], host.close)
 
 
 @pytest.mark.parametrize("xnnpack", [True, False])

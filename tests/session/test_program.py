@@ -31,4 +31,4 @@ def test_nodes_are_reported_by_the_models_numbers():
 
 
 def test_the_constructor_takes_every_option_with_its_default():
-    assert tfl.Interpreter.__init__.__kwdefaults__ == DEFAULTS._asdict()
+    assert tfl.Interpreter.__init__.__kwdefaults__ == {**DEFAULTS._asdict(), "input_shapes": None}

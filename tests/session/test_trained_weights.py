@@ -2,34 +2,9 @@
 
 import numpy as np
 import pytest
-from support import model_builder as mb
+from support.stateful_models import trainable
 
 import tflite_cy as tfl
-
-
-def trainable():
-    """`infer` gives `x * weight`. `train` adds the mean of `x` to the weight, which starts at 1."""
-    model = mb.ModelBuilder()
-    infer, train, init = model.main, model.subgraph("train"), model.subgraph("init")
-    handles = [graph.tensor("", "resource") for graph in (infer, train, init)]
-    weights = [graph.tensor(shape=[1, 1]) for graph in (infer, train)]
-    for graph, handle in zip((infer, train, init), handles, strict=True):
-        if graph is not init:
-            graph.op("CALL_ONCE", [], [], init=init)
-        graph.op("VAR_HANDLE", [], [handle], shared_name="weight")
-        if graph is not init:
-            graph.op("READ_VARIABLE", [handle], [weights[graph.index]])
-    init.op("ASSIGN_VARIABLE", [handles[2], init.constant([[1.0]])], [])
-    infer.op(
-        "MUL", [infer.input("x", shape=[-1, 1]), weights[0]], [infer.output("y", shape=[-1, 1])]
-    )
-    mean, new = train.tensor(shape=[1, 1]), train.output("weight", shape=[1, 1])
-    train.op("MEAN", [train.input("x", shape=[-1, 1]), train.constant([0])], [mean], keep_dims=1)
-    train.op("ADD", [weights[1], mean], [new])
-    train.op("ASSIGN_VARIABLE", [handles[1], new], [])
-    model.signature("infer", infer)
-    model.signature("train", train)
-    return model.build()
 
 
 def rows(count, value=1):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from tflite_cy._model.io_names import main_ports, signature_ports, tensor_index
@@ -29,6 +29,8 @@ if TYPE_CHECKING:
 
     from .graph_tensors import GraphTensors
     from .reports import OpTime, Optimization, PlanStep
+    from .state import State
+    from .stream import Stream
 
 # How many inputs, and how many outputs, a repr shows.
 _SHOWN = 6
@@ -169,6 +171,8 @@ class Interpreter(_EntryPoint):
         "exact" runs slow nodes with our own kernels, and gives the same integers, or floats to
         rounding. "fast" may also move results slightly. The default is "exact", unless `xnnpack`
         is False or the environment has ``TFLITE_CY_OPTIMIZE=off``.
+    input_shapes : dict, optional
+        From an input's position or name to the shape that it has from the first allocation on.
     """
 
     __module__ = "tflite_cy"
@@ -191,9 +195,12 @@ class Interpreter(_EntryPoint):
         profile: bool = DEFAULTS.profile,
         library: Library | str | os.PathLike[str] | None = DEFAULTS.library,
         optimize: Optimize = DEFAULTS.optimize,
+        input_shapes: Mapping[Any, Sequence[int]] | None = None,
     ) -> None:
         builder = InterpreterBuilder.of(model, Options.among(locals()))
         self._attach(Session(builder), 0, *main_ports(builder.model._layout))
+        if input_shapes is not None:
+            self.resize_inputs(input_shapes)
 
     @property
     def model(self) -> Model:
@@ -250,6 +257,62 @@ class Interpreter(_EntryPoint):
     def reset(self) -> None:
         """Forget all state. Shapes, bindings, handles and a static main graph's views stay."""
         self._live_session().locked(Session.reset)
+
+    def get_state(self) -> State:
+        """Copy the feedback, the variable tensors and the resource variables. Allocates.
+
+        Any other state, such as a random op's, gets a `ValueError` that names it.
+        """
+        from .state import state_of
+
+        return self._live_session().locked(state_of)
+
+    def set_state(self, state: State) -> None:
+        """Go on from the state of any interpreter or stream of this model, feedback and shapes.
+
+        Any other raises `ValueError`, and changes nothing. Handles and views stay as for `reset`.
+        """
+        from .state import restore
+
+        self._live_session().locked(restore, state)
+
+    def stream(self, state: State | None = None) -> Stream:
+        """Open a `Stream`: calls with a state of their own, which starts as new or from `state`.
+
+        Its calls take turns with this interpreter's, and leave its state and its tensors alone.
+        """
+        from .stream import stream_of
+
+        return stream_of(self, state)
+
+    def clone(self) -> Self:
+        """Give an interpreter with the same options, shapes and state. They share their weights.
+
+        Python ops and delegates are shared too. Bindings and other tensors' values stay behind.
+        """
+        return self._cloned(lambda ops: ops)
+
+    __copy__ = clone
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        import copy
+
+        return self._cloned(lambda ops: copy.deepcopy(ops, memo))
+
+    def _cloned(self, copy_of: Callable[[Any], Any]) -> Self:
+        builder, shapes, snapshot = self._live_session().locked(
+            lambda held: (held.builder, held.input_shapes(), held.state_for_clone())
+        )
+        options = builder.options._replace(
+            custom_ops=copy_of(builder.options.custom_ops),
+            delegates=copy_of(builder.options.delegates),
+        )
+        session = Session(builder._replace(options=options), shapes=shapes)
+        if snapshot is not None:
+            session.locked(Session.load_state, snapshot)
+        twin = type(self).__new__(type(self))
+        twin._attach(session, 0, *main_ports(builder.model._layout))
+        return twin
 
     def cancel(self) -> None:
         """Make the running call raise `InvokeCancelled`. Call it from any thread.

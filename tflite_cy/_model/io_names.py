@@ -125,6 +125,8 @@ class Names:
         raise ValueError(f"{item!r} is not among the {self.kind}s {list(self.names[start:stop])}")
 
     def by_position(self, values: Mapping[Any, Any]) -> dict[int, Any]:
+        if not hasattr(values, "items"):
+            raise TypeError(f"expected a dict by {self.kind} position or name, got {values!r}")
         placed = {self.position(key): value for key, value in values.items()}
         if len(placed) != len(values):
             raise TypeError(f"{list(values)} names one {self.kind} twice")

@@ -165,9 +165,16 @@ class CustomOp:
     """Base class for a custom op that reads its node's options or declares its output shapes.
 
     One instance serves every node of its name, in every interpreter that it is given to.
+
+    Attributes
+    ----------
+    keeps_state : bool
+        Set it to False if no call affects a later one. That allows `get_state` and streams.
     """
 
     __module__ = "tflite_cy"
+
+    keeps_state: bool = True
 
     def output_shapes(self, node: Node, /, *shapes: Shape | None) -> Sequence[Shape] | None:
         """Give each output's shape for these input shapes, or None if the data decides.
@@ -189,9 +196,16 @@ class Delegate:
 
     A variant or resource value is any Python object. It reaches other Python nodes unchanged,
     through WHILE and IF too, and is dropped when the invoke ends.
+
+    Attributes
+    ----------
+    keeps_state : bool
+        As for `CustomOp`.
     """
 
     __module__ = "tflite_cy"
+
+    keeps_state: bool = True
 
     def claims(self, node: Node, /) -> bool:
         """Say whether this delegate runs `node`."""

@@ -29,6 +29,8 @@ cdef class NativeInterpreter:
     cdef tfcy_log log
     cdef DelegateStruct probe
     cdef NodeGetter get_node                # a context offers it only while a delegate is applied
+    cdef void *read_variable                # two builtin kernels, from before there was a guard
+    cdef void *assign_variable
     cdef public object kernels              # a KernelHost, or None
     cdef public object guard                # a Guard, or None
     cdef c_bool guard_has_refused           # since the last failure was noted
@@ -54,6 +56,9 @@ cdef class NativeInterpreter:
     cdef int memory_kind(self, int subgraph, int index) noexcept nogil
     cdef int make_readable(self, int subgraph, int index) noexcept nogil
     cdef int modify_graph(self, void *delegate) except -1
+    cdef int find_variable_kernels(self) except -1
+    cdef int variable_id(self, int subgraph, int handle_node) noexcept
+    cdef int run_initializer(self, int subgraph, int call_once_node) noexcept
     cdef int allocate(self, int subgraph) except -1
     cdef int set_dims(self, Context *context, TfLiteTensor *tensor, tuple shape) except -1
     cdef int store_bytes(self, int subgraph, int index, const char *data, size_t nbytes) except -1

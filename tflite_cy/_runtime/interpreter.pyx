@@ -15,6 +15,7 @@ from tflite_cy._library.capi cimport (
     MEMORY_CONSTANT,
     OP_CUSTOM,
     OP_DELEGATE,
+    STATUS_CANCELLED,
     STATUS_ERROR,
     STATUS_NEEDS_STATIC_GRAPH,
     STATUS_OK,
@@ -92,6 +93,19 @@ cdef int apply_delegate(void *argument) noexcept nogil:
 cdef int fetch_tensor(void *argument) noexcept nogil:
     cdef Request *request = <Request *>argument
     return request.api.InterpreterEnsureTensorDataIsReadable(request.interpreter, request.tensor)
+
+
+ctypedef int (*Kernel)(Context *, Node *) noexcept nogil
+
+cdef struct NodeCall:
+    Context *context
+    Node *node
+    Registration *kernel
+
+
+cdef int invoke_node(void *argument) noexcept nogil:
+    cdef NodeCall *call = <NodeCall *>argument
+    return (<Kernel>call.kernel.invoke)(call.context, call.node)
 
 
 cdef int stay_unresolved(void *data, Context *context, Node *node) noexcept nogil:
@@ -193,6 +207,44 @@ cdef class NativeInterpreter:
                 f"{name} stores its weights after the flatbuffer, which TFLite "
                 f"{self.library.version} cannot read through the C API. Use a newer library."
             )
+        if self.layout.has_hidden_state:
+            self.find_variable_kernels()
+
+    cdef int find_variable_kernels(self) except -1:
+        cdef Node *node
+        cdef Registration *kernel
+        for graph in self.layout.subgraphs:
+            for op in graph.operators:
+                if not op.is_custom and op.name in ("READ_VARIABLE", "ASSIGN_VARIABLE"):
+                    self.get_node(self.contexts[<int>graph.index], op.index, &node, &kernel)
+                    if op.name == "READ_VARIABLE":
+                        self.read_variable = kernel.invoke
+                    else:
+                        self.assign_variable = kernel.invoke
+        return 0
+
+    cdef int variable_id(self, int subgraph, int handle_node) noexcept:
+        """A VAR_HANDLE node's state is its variable's number, even once a delegate has it."""
+        cdef Node *node
+        cdef Registration *kernel
+        self.get_node(self.contexts[subgraph], handle_node, &node, &kernel)
+        return (<int *>node.user_data)[0]
+
+    cdef int run_initializer(self, int subgraph, int call_once_node) noexcept:
+        """Run a CALL_ONCE node of an allocated graph now. It does nothing the second time."""
+        cdef NodeCall call
+        cdef int status
+        call.context = self.contexts[subgraph]
+        self.get_node(call.context, call_once_node, &call.node, &call.kernel)
+        self.log.length = 0
+        if self.profiler is not None:
+            self.profiler.begin_invoke(subgraph)
+        with nogil:
+            status = self.call(invoke_node, &call)
+            # A whole invoke forgets an earlier cancel. A node forgets it by failing once.
+            if status == STATUS_CANCELLED:
+                status = self.call(invoke_node, &call)
+        return status
 
     def _stand_in_for_flex(self):
         """Register each Flex op, or the runtime looks for TensorFlow under the current directory.

@@ -73,7 +73,9 @@ struct tflk_context {
     int (*acquire_subgraph)(tflk_context *, int index, tflk_context **);
     int (*release_subgraph)(tflk_context *, int index);
 #ifdef _WIN32
-    tflk_ints *(*create_ints)(int size); /* Not in an older runtime. */
+    /* These are not in an older runtime. */
+    tflk_ints *(*create_ints)(int size);
+    void (*free_ints)(tflk_ints *);
 #endif
 };
 
@@ -115,6 +117,18 @@ static inline tflk_ints *tflk_new_dims(tflk_context *context, bool is_older, int
     if ((dims = malloc(sizeof(int) * (size_t)(rank + 1))))
         dims->size = rank;
     return dims;
+}
+
+static inline void tflk_free_dims(tflk_context *context, bool is_older, tflk_ints *dims)
+{
+#ifdef _WIN32
+    if (!is_older) {
+        context->free_ints(dims);
+        return;
+    }
+#endif
+    (void)context, (void)is_older;
+    free(dims);
 }
 
 static inline tflk_ints *tflk_copy_dims(tflk_context *context, bool is_older, const tflk_ints *dims)

@@ -18,7 +18,10 @@ cdef extern from "_runtime/structs.h" nogil:
         int axis
 
     ctypedef struct tflk_tensor:
+        void *data
+        tflk_ints *dims
         int memory
+        size_t bytes
         int quantization_kind "quantization.kind"
         tflk_affine *affine "quantization.affine"
 

@@ -208,22 +208,28 @@ def variables_read(
     subgraphs: Iterable[Subgraph], graph: Subgraph, assignment: Operator
 ) -> list[tuple[Subgraph, Operator]]:
     """Find the nodes that may read what `assignment` stores."""
-    name = _variable_of(graph, assignment)
+    name = variable_of(graph, assignment)
     return [
         (where, node)
         for where in subgraphs
         for node in where.operators
         if node.name == "READ_VARIABLE" and node.outputs
-        if name is None or _variable_of(where, node) in (name, None)
+        if name is None or variable_of(where, node) in (name, None)
     ]
 
 
-def _variable_of(graph: Subgraph, access: Operator) -> object:
+def variable_of(graph: Subgraph, access: Operator) -> tuple[str, str] | None:
     """Give None for a handle that comes from another graph."""
     for node in graph.operators:
         if node.name == "VAR_HANDLE" and node.outputs == access.inputs[:1] and node.options:
-            return node.options.text(0) or "", node.options.text(1) or ""
+            return variable_name(node)
     return None
+
+
+def variable_name(handle: Operator) -> tuple[str, str]:
+    """A VAR_HANDLE's container and shared name, which together identify a variable."""
+    options = handle.options
+    return (options.text(0) or "", options.text(1) or "") if options else ("", "")
 
 
 # Classifiers
@@ -275,19 +281,21 @@ _STATEFUL_TENSORFLOW_OPS = (
 _STATEFUL_FLEX_OPS = tuple(FLEX_PREFIX + name for name in _STATEFUL_TENSORFLOW_OPS)
 _FLEX_LOOKALIKES = frozenset({"FlexVariableShape"})
 # Filling a table is state, unless it happens once, before anything else runs.
-_TABLE_FILLERS = ("HASHTABLE_IMPORT", "FlexLookupTableImport", "FlexInitializeTable")
+TABLE_FILLERS = ("HASHTABLE_IMPORT", "FlexLookupTableImport", "FlexInitializeTable")
+# The runtime's own custom ops that are known to keep nothing.
+STATELESS_CUSTOM_OPS = {"AudioSpectrogram", "Mfcc", DETECTION_POSTPROCESS, *XNNPACK_ONLY}
 
 
 def has_hidden_state(subgraphs: Iterable[Subgraph], initializers: set[int]) -> bool:
     return any(
-        _keeps_state(operator, subgraph.index in initializers)
+        keeps_state(operator, subgraph.index in initializers)
         for subgraph in subgraphs
         for operator in subgraph.operators
     )
 
 
-def _keeps_state(operator: Operator, runs_once: bool) -> bool:
-    if operator.name.startswith(_TABLE_FILLERS):
+def keeps_state(operator: Operator, runs_once: bool) -> bool:
+    if operator.name.startswith(TABLE_FILLERS):
         return not runs_once
     if operator.is_custom:
         return (

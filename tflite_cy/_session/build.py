@@ -183,8 +183,8 @@ class InterpreterBuilder(NamedTuple):
         claims = len(native.kernels.claims) if native.kernels else 0
         kind = self.library.path, self.options.allow_fp16, claims
         others = living.copy()
-        donor = next((ref for ref in others if others[ref] == kind), next(iter(others), None))
-        weights = PackedWeights(donor and donor())
+        donors = [ref for ref in others if others[ref] == kind] or list(others)
+        weights = PackedWeights(donors[0]() if donors else None)
         self._apply_xnnpack(native, weights)
         weights.finish()
         living[weakref.ref(weights, living.__delitem__)] = kind

@@ -11,6 +11,7 @@ from tflite_cy._runtime.profiler cimport Profiler
 from tflite_cy._runtime.tensor_memory cimport TensorMemory
 
 from .graph cimport Graph
+from .state_access cimport Snapshot, StateAccess
 
 
 cdef enum:
@@ -37,10 +38,13 @@ cdef class Session:
     cdef readonly Profiler profiler
     cdef dict graphs
     cdef readonly list helpers      # sessions that a batch's workers use
+    cdef object stream_runner       # on the session in which streams take turns, or None
     cdef readonly set worker_threads
     cdef readonly bint is_stateful
     cdef bint holds_state
     cdef bint needs_reset
+    cdef StateAccess access     # None until it is needed, and again after planning
+    cdef Snapshot initial       # what a reset goes back to, if that is known
 
     cpdef Generation current_generation(self)
     cdef int enter_slowly(self) except -1
@@ -58,6 +62,11 @@ cdef class Session:
     cdef int open_data(self, Graph graph, TensorMemory memory, bint writes) except -1
     cdef bint can_plan_in_place(self, Graph graph) except -1
     cdef int repair(self) except -1
+    cdef int drop_helpers(self) except -1
+    cdef StateAccess state_access(self)
+    cpdef Snapshot save_state(self)
+    cpdef load_state(self, Snapshot snapshot)
+    cdef int resume(self, Snapshot snapshot) except -1
     cdef int rebuild(self, object builder, str call, Graph target, dict shapes) except -1
 
     # These surround every invoke, so they are inline.

@@ -34,8 +34,10 @@ from tflite_cy.errors import (
     DelegateError,
     InvokeCancelled,
     InvokeError,
+    ModelError,
     ShapeError,
     TensorInUseError,
+    TFLiteError,
     UnresolvedOpError,
 )
 
@@ -43,6 +45,8 @@ cdef enum:
     # Values of `stop_request`.
     CANCELLED = 1
     ABANDONED = 2
+
+cdef str HALF_DONE = "the last call stopped halfway through its state. Call reset()."
 
 # The session that each blocked thread is waiting for.
 cdef dict awaited = {}
@@ -64,9 +68,12 @@ cdef class Session:
         if not tfcy_lock_init(&self.lock):
             raise MemoryError()
 
-    def __init__(self, builder, bint guards_state=True):
-        """Without `guards_state`, a resize plans in place and a failure needs no reset."""
-        options = builder.options
+    def __init__(self, builder, bint guards_state=True, dict shapes=None):
+        """Without `guards_state`, a resize plans in place and a failure needs no reset.
+
+        `shapes` are the `input_shapes()` of another session of the same model.
+        """
+        options, shapes = builder.options, shapes or {}
         self.builder = builder
         self.forks_seen = fork_count
         self.closed_reason = "the interpreter is closed"
@@ -76,13 +83,18 @@ cdef class Session:
         self.worker_threads = set()
         self.is_stateful = guards_state and (builder.model.is_stateful or bool(options.feedback))
         self.profiler = Profiler() if options.profile else None
-        self.native, self.callbacks = builder.build({}, self.profiler)
-        cdef Graph main = self.graph(0)
+        self.native, self.callbacks = builder.build(shapes, self.profiler)
+        cdef Graph graph, main = self.graph(0)
         if options.feedback:
             main.feedback = Feedback([
                 (main.memory(main.layout.outputs[source]), main.memory(main.layout.inputs[target]))
                 for source, target in options.feedback.items()
             ])
+        for index, resized in shapes.items():
+            graph = self.graph(index)
+            graph.resized = dict(resized)
+            if resized:
+                self.allocate(graph)
 
     def __dealloc__(self):
         if self.forks_seen == fork_count:
@@ -182,7 +194,7 @@ cdef class Session:
                 # Whoever was in that call still uses the memory, or left it half changed.
                 self.lock.owner = owner
             self.forks_seen = fork_count
-            self.helpers = []
+            self.helpers, self.stream_runner = [], None
         if self.native is not None and (was_in_call or not self.native.survives_fork):
             reason = "was in a call" if was_in_call else "has threads or a plugin"
             self.closed_reason = (
@@ -210,24 +222,31 @@ cdef class Session:
             return
         with cython.critical_section(self):
             native, self.native = self.native, None
-            helpers, self.helpers = self.helpers, []
+        self.drop_helpers()
         for graph in self.graphs.values():
             (<Graph>graph).detach()
-        self.callbacks = None
-        del native, helpers
+        self.callbacks = self.access = self.initial = None
+        del native
         tfcy_lock_release(&self.lock)
+
+    cdef int drop_helpers(self) except -1:
+        with cython.critical_section(self):
+            helpers, self.helpers = self.helpers, []
+            runner, self.stream_runner = self.stream_runner, None
+        del helpers, runner
+        return 0
 
     def cancel(self):
         cdef NativeInterpreter native
         with cython.critical_section(self):
-            native, helpers = self.native, tuple(self.helpers)
+            native, helpers, runner = self.native, tuple(self.helpers), self.stream_runner
         if native is None:
             return
         native.library.require("cancellation")
         tfcy_swap(&self.stop_request, CANCELLED)
         # The runtime forgets a cancel that comes before an invoke, and so does a batch.
         native.api.InterpreterCancel(native.interpreter)
-        for helper in helpers:
+        for helper in helpers if runner is None else (*helpers, runner._session):
             helper.cancel()
 
     cpdef begin_loop(self):
@@ -264,6 +283,22 @@ cdef class Session:
     def input_shapes(self):
         return {index: dict(graph.resized) for index, graph in self.graphs.items()}
 
+    def helper(self):
+        """Give a session like this one, whose calls happen inside this one's."""
+        cdef Session helper = Session(self.builder.for_helper(), True, self.input_shapes())
+        helper.worker_threads = self.worker_threads
+        return helper
+
+    def take_shapes(self, dict shapes not None):
+        """Go to another session's `input_shapes()`. A change resets the state."""
+        cdef Graph graph
+        for index in sorted({*shapes, *self.graphs}):
+            graph = self.graph(index)
+            wanted = {at: graph.layout.tensors[at].shape for at in graph.resized}
+            wanted.update(shapes.get(index, ()))
+            if wanted:
+                self.resize(graph, wanted, "a stream")
+
     cpdef allocate(self, Graph graph):
         if graph.is_allocated:
             return
@@ -283,7 +318,7 @@ cdef class Session:
         if not graph.is_static:
             graph.refuse_views("invoking a dynamic graph")
         if self.needs_reset:
-            raise InvokeError("the last call stopped halfway through its state. Call reset().")
+            raise InvokeError(HALF_DONE)
         if graph.aliased_outputs:
             raise InvokeError("one tensor is bound to an output and to another slot. Rebind one.")
         return 0
@@ -313,6 +348,7 @@ cdef class Session:
 
         check_shapes(graph, changes, self.native.uses_xnnpack)
         graph.refuse_views(call)
+        self.access = self.initial = None
         is_large = may_overflow_arena(self.native.library, graph, changes)
         must_rebuild = not keeps_state and (
             self.is_stateful or is_large or not self.can_plan_in_place(graph)
@@ -367,7 +403,7 @@ cdef class Session:
 
     def reconfigure(self, builder, str call):
         self.rebuild(builder, call, None, None)
-        self.helpers = []
+        self.drop_helpers()
         self.advance(call)
 
     def reset_if_used(self):
@@ -378,19 +414,109 @@ cdef class Session:
         cdef Graph graph, main = self.graphs[0]
         layout = self.builder.program.layout
         # The runtime's own reset misses resource variables, other subgraphs and delegates' state.
-        if self.native.is_damaged or layout.has_hidden_state or (
+        needs_more = layout.has_hidden_state or (
             layout.has_variable_tensors
             and (len(layout.subgraphs) > 1 or self.builder.options.delegates)
-        ):
+        )
+        if self.native.is_damaged or (needs_more and self.initial is None):
             self.rebuild(self.builder, None, None, None)
+            if needs_more:
+                self._note_initial_state()
             return
-        if main.is_allocated and layout.has_variable_tensors:
+        if needs_more:
+            self.load_state(self.initial)
+        elif main.is_allocated and layout.has_variable_tensors:
             self.native.reset_variables()
         if main.is_allocated and main.feedback is not None:
             main.feedback.clear()
         for graph in self.graphs.values():
             graph.has_results = False
         self.holds_state = self.needs_reset = False
+
+    def _note_initial_state(self):
+        """Let later resets do without a rebuild, if the whole state can be captured."""
+        options = self.builder.options
+        is_plain = self.callbacks is None and not (options.delegates or options.use_nnapi)
+        if is_plain and self.is_stateful and any([g.is_allocated for g in self.graphs.values()]):
+            try:
+                initial = self.save_state()
+            except TFLiteError:
+                return
+            self.initial = None if self.access.has_absent else initial
+
+    cdef StateAccess state_access(self):
+        cdef Graph graph
+        if self.native.is_damaged:
+            self.repair()
+        if self.access is not None:
+            return self.access
+        from .state_parts import find_state
+
+        parts, graphs, initializers = find_state(self.native, self.builder.options)
+        for index in graphs:
+            self.allocate(self.graph(index))
+        # Or the first invoke would run them, and undo a `load_state`.
+        for index, node in initializers:
+            graph = self.graph(index)
+            status = self.native.run_initializer(index, node)
+            if self.callbacks is not None:
+                self.callbacks.end_invoke()
+            if status != STATUS_OK:
+                graph.raise_for(status)
+        self.access = StateAccess(self.graphs[0], parts, {
+            graph.index: dict(graph.resized) for graph in self.graphs.values() if graph.resized
+        })
+        return self.access
+
+    cpdef Snapshot save_state(self):
+        if self.holds_state and self.must_be_reset() or self.needs_reset:
+            raise InvokeError(HALF_DONE)
+        return self.state_access().save(self.holds_state)
+
+    def fresh_state(self, dict shapes):
+        """Reset, and give what a new session with these `input_shapes()` would hold."""
+        self.take_shapes(shapes)
+        self.reset_if_used()
+        return self.save_state()
+
+    def state_for_clone(self):
+        """Give None where a new session would start from the same state."""
+        cdef Graph main = self.graphs[0]
+        if self.holds_state or self.needs_reset:
+            return self.save_state()
+        # A view or a bound tensor can change fed state unnoticed.
+        if main.feedback is not None and main.is_allocated:
+            with suppress(ModelError):
+                return self.save_state()
+        return None
+
+    def state_template(self):
+        """Give a snapshot to fit a state to, even if this session's own is half done."""
+        if self.must_be_reset():
+            return self.helper().save_state()
+        return self.save_state()
+
+    cpdef load_state(self, Snapshot snapshot):
+        """The snapshot must have been saved with these shapes, or be fitted to one that was."""
+        if self.native.is_damaged or not self.state_access().can_load(snapshot):
+            self.rebuild(self.builder, None, None, None)
+        cdef StateAccess access = self.state_access()
+        self.needs_reset = True
+        access.load(snapshot)
+        self.holds_state, self.needs_reset = self.is_stateful and snapshot.is_used, False
+
+    cdef int resume(self, Snapshot snapshot) except -1:
+        """Take a stream's shapes and its state."""
+        if not self.is_stateful:
+            return 0
+        if self.access is None or (
+            self.access.input_shapes is not snapshot.input_shapes
+            and self.access.input_shapes != snapshot.input_shapes
+        ):
+            self.take_shapes(snapshot.input_shapes)
+        self.load_state(snapshot)
+        self.access.input_shapes = snapshot.input_shapes
+        return 0
 
     cdef int rebuild(self, object builder, str call, Graph target, dict shapes) except -1:
         """Replace the native interpreter, or change nothing.
@@ -417,6 +543,7 @@ cdef class Session:
             native, self.native = self.native, native
         self.callbacks, self.builder = callbacks, builder
         self.holds_state = self.needs_reset = False
+        self.access = self.initial = None
         for graph in self.graphs.values():
             graph.resized = all_shapes[graph.index]
         # Ctrl-C can still stop the move halfway. The next call then rebuilds again.

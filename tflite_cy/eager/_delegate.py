@@ -25,6 +25,9 @@ class EagerDelegate(Delegate):
 
     __module__ = "tflite_cy.eager"
 
+    # The Flex ops that do are refused by their own names.
+    keeps_state = False
+
     def claims(self, node: Node, /) -> bool:
         """Claim the custom nodes whose names start with "Flex"."""
         if not (node.is_custom and node.op.startswith(FLEX_PREFIX)):

@@ -8,3 +8,12 @@ cdef class Receipt(Latch):
 
     cpdef set_result(self, object value)
     cpdef object result(self)
+
+
+cdef class Turns:
+    cdef list idle
+    cdef readonly list waiting
+
+    cdef object borrow(self)
+    cdef int queue(self, object job) except -1
+    cdef int give_back(self, object item) except -1

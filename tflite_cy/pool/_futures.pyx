@@ -1,4 +1,4 @@
-"""What holds the result of a queued call. Ctrl-C cannot leave either kind locked."""
+"""What a pool's callers wait for: a result, or their turn. Ctrl-C cannot leave any locked."""
 
 cimport cython
 
@@ -37,6 +37,59 @@ cdef class Receipt(Latch):
             return self.value
         error, self.error = self.error, None  # Its traceback will hold the caller's frame.
         raise error
+
+
+@cython.final
+cdef class Turns:
+    """Lends items, first come first served."""
+
+    def __init__(self, list items not None):
+        # A waiter is a `Receipt`, or a job to start.
+        self.idle, self.waiting = items.copy(), []
+
+    cdef object borrow(self):
+        cdef Receipt turn
+        with cython.critical_section(self):
+            if self.idle:
+                return self.idle.pop()
+        turn = Receipt()
+        with cython.critical_section(self):
+            if self.idle:
+                return self.idle.pop()
+            self.waiting.append(turn)
+        try:
+            return turn.result()
+        except BaseException:
+            with cython.critical_section(self):
+                for position in range(len(self.waiting)):
+                    if self.waiting[position] is turn:
+                        del self.waiting[position]
+                        break
+            if turn.is_open():
+                self.give_back(turn.value)
+            raise
+
+    cdef int queue(self, object job) except -1:
+        """Call `job.start()` when its turn comes. The job then owes an item."""
+        with cython.critical_section(self):
+            if not self.idle:
+                self.waiting.append(job)
+                return 0
+            self.idle.pop()
+        job.start()
+        return 0
+
+    cdef int give_back(self, object item) except -1:
+        with cython.critical_section(self):
+            if not self.waiting:
+                self.idle.append(item)
+                return 0
+            waiter = self.waiting.pop(0)
+            if type(waiter) is Receipt:
+                (<Receipt>waiter).set_result(item)
+                return 0
+        waiter.start()
+        return 0
 
 
 class Future(StandardFuture):

@@ -1,43 +1,29 @@
-"""The `Pool` class: its calls, and the copies that let a caller reuse its arrays."""
+"""The public class `Pool`."""
 
 from __future__ import annotations
 
 import concurrent.futures
 from collections import deque
-from collections.abc import Coroutine, Generator, Iterable, Iterator, Mapping
-from typing import TYPE_CHECKING, Any, NamedTuple
+from collections.abc import Coroutine, Generator, Iterable, Iterator
+from typing import TYPE_CHECKING, Any
 
-import numpy as np
+from tflite_cy._runtime.threads import MAX_THREADS, checked_count
 
-from tflite_cy._arrays.coerce import as_array, is_flat_buffer, is_raw_bytes
-from tflite_cy._arrays.shapes import MAX_RANK
-from tflite_cy._interpreter.interpreter import Interpreter
-from tflite_cy._ops.missing import unresolved_ops
-from tflite_cy._runtime.threads import MAX_THREADS, checked_count, core_count
-from tflite_cy._session.session import Session
-from tflite_cy.errors import DTypeError, ShapeError
-
+from ._calls import Call, blank_call, copied
 from ._futures import Future, Receipt
+from ._replicas import Recipe
+from ._streams import PoolStream
 from ._workers import Workers
 
 if TYPE_CHECKING:
     from typing_extensions import Self
 
-    from tflite_cy._model.model import ModelSource
+    from tflite_cy._interpreter.state import State
+    from tflite_cy._model.model import Model, ModelSource
 
 # `map` keeps about this much work queued for each worker, within these counts of items.
 _QUEUED_SECONDS = 0.004
 _FEWEST_QUEUED, _MOST_QUEUED = 2, 16
-
-
-class Call(NamedTuple):
-    """One `run`, or one `predict` if `real`."""
-
-    arrays: tuple[Any, ...]
-    real: bool
-    mean: Any = None
-    std: Any = None
-    out: Any = None
 
 
 class Pool:
@@ -54,7 +40,11 @@ class Pool:
     signature : str, optional
         The key of a signature to run instead of the main graph.
     independent : bool
-        Reset a stateful model before each call. Without it such a model is refused.
+        Reset a stateful model before each call.
+    streams : bool
+        Serve a stateful model through `stream`. With neither option, such a model is refused.
+    max_queue : int, optional
+        With this many calls waiting, `submit` and the async calls raise `PoolFull`.
     **options
         Passed to each `Interpreter`. Python ops and delegates get calls from several threads.
     """
@@ -67,33 +57,43 @@ class Pool:
         workers: int | None = None,
         signature: str | None = None,
         independent: bool = False,
+        *,
+        streams: bool = False,
+        max_queue: int | None = None,
         **options: Any,
     ) -> None:
         if workers is not None:
             workers = checked_count(workers, "workers", MAX_THREADS)
-        first = Interpreter(model, **options)
-        session = first._session
-        if session.is_stateful and not independent:
-            cause = "the model keeps" if first.model.is_stateful else "feedback carries"
-            raise ValueError(
-                f"a pool cannot run a stateful model: {cause} state between calls, and each call "
-                "may go to another worker. Use one Interpreter for each stream, or pass "
-                "independent=True if each call should start from a reset."
-            )
-        entry = first if signature is None else first.signature(signature)
-        # Any other failure to allocate may pass once a call gives the inputs their shapes.
-        if unresolved_ops(session.native, [entry._graph.index]):
-            entry.allocate_tensors()
-        self._takes_one_input = len(entry._arguments) == 1
-        self._name = first.model._name
-        self._count = workers or max(1, min(MAX_THREADS, core_count() // first.num_threads))
-        sessions = [session, *(Session(session.builder) for _ in range(self._count - 1))]
-        self._workers = Workers(self, [entry._on_session(each) for each in sessions])
+        bound = 0 if max_queue is None else checked_count(max_queue, "max_queue")
+        self._recipe = Recipe.of(signature, bool(independent), bool(streams), options)
+        replicas = self._recipe.build(model, workers)
+        self._count = len(replicas.runners)
+        self._workers = Workers(self, replicas, bound)
+
+    @property
+    def model(self) -> Model:
+        """The model that new calls run on."""
+        return self._workers.current().runners[0]._session.builder.model
 
     @property
     def workers(self) -> int:
         """How many calls can run at once."""
         return self._count
+
+    def reload(self, model: ModelSource) -> None:
+        """Build workers for another model, with the same options, and then switch to them.
+
+        Calls go on meanwhile. One that was accepted before the switch runs on the old model. If
+        this raises, the old model stays. It is refused while streams are open.
+        """
+        self._workers.check_may_switch()
+        self._workers.switch(self._recipe.build(model, self._count, must_allocate=True))
+
+    def stream(self, state: State | None = None) -> PoolStream:
+        """Open a `Stream`, whose calls run on whichever worker is free. `state` resumes one."""
+        stream = self._workers.open_stream(PoolStream, state)
+        stream._pool = self
+        return stream
 
     def run(self, *arrays: Any, out: Any = None) -> Any:
         """Do `Interpreter.run` on the calling thread, once an interpreter is free."""
@@ -106,11 +106,11 @@ class Pool:
     def submit(
         self, *arrays: Any, predict: bool = False, mean: Any = None, std: Any = None
     ) -> concurrent.futures.Future[Any]:
-        """Copy the inputs and queue one `run`, or one `predict`. The queue has no bound.
+        """Copy the inputs and queue one `run`, or one `predict`.
 
         The future holds the result or the error. It can be cancelled until it starts.
         """
-        call = _blank_call(predict, mean, std)._replace(arrays=_copied(arrays))
+        call = blank_call(predict, mean, std)._replace(arrays=copied(arrays))
         return self._workers.submit(Future(), call)
 
     def map(
@@ -128,7 +128,7 @@ class Pool:
             Of inputs. For a model with several, each item is a tuple, a list or a dict by name.
         """
         self._workers.check_open()
-        return self._results(iter(iterable), _blank_call(predict, mean, std))
+        return self._results(iter(iterable), blank_call(predict, mean, std))
 
     def _results(self, source: Iterator[Any], blank: Call) -> Generator[Any, None, None]:
         workers, (_, real, mean, std, _) = self._workers, blank
@@ -140,8 +140,8 @@ class Pool:
             while True:
                 try:
                     item = next(source)
-                    is_one = self._takes_one_input or not isinstance(item, (tuple, list))
-                    arrays = (_copied(item),) if is_one else _copied(tuple(item))
+                    is_one = not isinstance(item, (tuple, list)) or self._takes_one_input()
+                    arrays = (copied(item),) if is_one else copied(tuple(item))
                     ahead.append(workers.submit(Receipt(), Call(arrays, real, mean, std)))
                 except StopIteration:
                     break
@@ -166,6 +166,9 @@ class Pool:
             for receipt in ahead:
                 receipt.cancel()
 
+    def _takes_one_input(self) -> bool:
+        return len(self._workers.current().runners[0]._arguments) == 1
+
     def _queue_limit(self) -> int:
         fitting = int(_QUEUED_SECONDS / max(self._workers.call_seconds, 1e-9))
         return self._count * max(_FEWEST_QUEUED, min(_MOST_QUEUED, fitting))
@@ -175,13 +178,13 @@ class Pool:
 
         Cancelling drops a call that has not started. One that has keeps its interpreter to its end.
         """
-        return self._awaited(Call(_copied(arrays), False))
+        return self._awaited(Call(copied(arrays), False))
 
     def predict_async(
         self, *arrays: Any, mean: Any = None, std: Any = None
     ) -> Coroutine[Any, Any, Any]:
         """As `run_async`, for `predict`."""
-        return self._awaited(Call(_copied(arrays), True, _copied(mean), _copied(std)))
+        return self._awaited(Call(copied(arrays), True, copied(mean), copied(std)))
 
     async def _awaited(self, call: Call) -> Any:
         import asyncio
@@ -202,43 +205,18 @@ class Pool:
     def __exit__(self, *exception: object) -> None:
         self.close()
 
+    async def __aenter__(self) -> Self:
+        return self.__enter__()
+
+    async def __aexit__(self, *exception: object) -> None:
+        import asyncio
+
+        self._workers.stop()
+        await asyncio.to_thread(self.close)
+
     def __reduce__(self) -> Any:
         raise TypeError("a Pool holds threads and cannot be pickled or copied. Send its Model.")
 
     def __repr__(self) -> str:
         state = "closed" if self._workers.closed_reason else f"workers={self._count}"
-        return f"<Pool of {self._name}, {state}>"
-
-
-def _blank_call(predict: bool, mean: Any, std: Any) -> Call:
-    if not predict and (mean is not None or std is not None):
-        raise TypeError("mean and std apply to real values, so they need predict=True")
-    return Call((), bool(predict), _copied(mean), _copied(std))
-
-
-def _copied(value: Any, depth: int = 0) -> Any:
-    """Give a value that `run` takes as it would `value`, but that shares no memory with it."""
-    if isinstance(value, np.ndarray):
-        array = np.array(value, order="C")
-        if array.dtype.hasobject:
-            for index, item in np.ndenumerate(array):
-                if isinstance(item, bytearray):
-                    array[index] = bytes(item)
-        return array
-    if value is None or isinstance(value, (int, float, complex, str, bytes, range, np.generic)):
-        return value
-    if depth > MAX_RANK + 2:
-        raise ShapeError("the nested lists are too deep")
-    if isinstance(value, (list, tuple)):
-        items = [_copied(item, depth + 1) for item in value]
-        return items if isinstance(value, list) else tuple(items)
-    if isinstance(value, Mapping):
-        return {key: _copied(item, depth + 1) for key, item in value.items()}
-    if is_raw_bytes(value):
-        return bytearray(value) if isinstance(value, bytearray) else memoryview(bytes(value))
-    try:
-        array = _copied(as_array(value, "the input"))
-    except DTypeError:
-        return value  # The call refuses it, and names the tensor.
-    stays_buffer = is_flat_buffer(value, array) and array.dtype.kind in "biufc"
-    return memoryview(array) if stays_buffer else array
+        return f"<Pool of {self.model._name}, {state}>"

@@ -1,0 +1,250 @@
+"""Finds where an interpreter keeps its state, and refuses by name what cannot be captured."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, NamedTuple
+
+from tflite_cy._schema import op_traits
+from tflite_cy.errors import DelegateError, ModelError, ShapeError
+
+if TYPE_CHECKING:
+    from tflite_cy._arrays.dtypes import ElementType
+    from tflite_cy._arrays.shapes import Shape
+    from tflite_cy._runtime.interpreter import NativeInterpreter
+    from tflite_cy._schema.description import Layout, Operator, Subgraph, TensorInfo
+
+    from .options import Options
+
+    # Each part's key, the name of its type, and its shape: None for a variable never assigned.
+    Form = tuple[tuple[tuple[str | int, ...], str, Shape | None], ...]
+
+# These are in the keys, and so in pickles.
+FED_INPUT, VARIABLE_TENSOR, RESOURCE_VARIABLE = "input", "tensor", "variable"
+# Before this release, XNNPACK may keep a variable in memory of its own.
+_XNNPACK_SHARES_VARIABLES = (2, 23)
+
+
+class Part(NamedTuple):
+    """One array of the state.
+
+    Attributes
+    ----------
+    key : tuple
+        Its kind, and what identifies it in the model whatever the options.
+    subgraph, at : int
+        Its tensor, or a variable's VAR_HANDLE node.
+    shapes : set or None
+        Those that it can take besides its present one. None allows any.
+    """
+
+    key: tuple[str | int, ...]
+    label: str
+    element: ElementType
+    subgraph: int
+    at: int
+    shapes: frozenset[Shape] | None = frozenset()
+
+
+class StateParts(NamedTuple):
+    """`graphs` must be allocated, and then `initializers`, as (subgraph, node), must have run."""
+
+    parts: tuple[Part, ...]
+    graphs: tuple[int, ...]
+    initializers: tuple[tuple[int, int], ...]
+
+
+class _Access(NamedTuple):
+    """A node that reads or assigns a variable. `name` is None if its handle is an argument."""
+
+    name: tuple[str, str] | None
+    value: TensorInfo
+    reads: bool
+    runs_once: bool
+    is_in_xnnpack: bool
+
+
+def find_state(native: NativeInterpreter, options: Options) -> StateParts:
+    layout = native.layout
+    initializers = {
+        callee
+        for _, node in _builtin_nodes(layout, "CALL_ONCE")
+        for callee in op_traits.callees_of(node)
+    }
+    _refuse_hidden_state(native, options, initializers)
+    main = layout.subgraphs[0]
+    fed = sorted({main.inputs[target] for target in (options.feedback or {}).values()})
+    tensors = [
+        _tensor_part(FED_INPUT, main, main.tensors[index], "fed input") for index in fed
+    ] + list(_variable_tensors(layout))
+    variables = list(_resource_variables(native, initializers))
+    calls = _initializer_calls(layout) if variables else ()
+    graphs = {part.subgraph for part in tensors} | {subgraph for subgraph, _ in calls}
+    return StateParts((*tensors, *variables), tuple(sorted(graphs)), calls)
+
+
+def refuse_python_state(native: NativeInterpreter, options: Options) -> None:
+    """Nothing can tell what Python code keeps between calls, so it must say."""
+    at_work = {step[1] for plan in native.plans for step in plan}
+    suspects = [
+        (f"the Python op {name!r}", op)
+        for name, op in (options.custom_ops or {}).items()
+        if name in native.layout.custom_op_versions
+    ] + [
+        (f"the delegate {type(delegate).__name__}", delegate)
+        for delegate in options.delegates
+        if type(delegate).__name__ in at_work
+    ]
+    for label, suspect in suspects:
+        if getattr(suspect, "keeps_state", True):
+            raise DelegateError(
+                f"{label} may keep state of its own, which cannot be captured. If it keeps none, "
+                "give it the attribute keeps_state = False."
+            )
+
+
+def check_form(parts: tuple[Part, ...], present: Form, given: Form) -> None:
+    """Refuse a state that the parts, which now have the form `present`, cannot take."""
+    if [entry[:2] for entry in given] != [entry[:2] for entry in present]:
+        raise ValueError("the state does not have the arrays that this model keeps")
+    for part, (_, _, shape), (_, _, wanted) in zip(parts, present, given, strict=True):
+        is_unassigned = wanted is None and part.key[0] == RESOURCE_VARIABLE
+        if not (wanted == shape or is_unassigned or part.shapes is None or wanted in part.shapes):
+            raise ShapeError(
+                f"the state has shape {wanted} for {part.label}, which here has shape {shape}. "
+                "Give the inputs the shapes that they had when the state was taken."
+            )
+
+
+def _refusal(reason: str) -> ModelError:
+    return ModelError(f"the state cannot be captured: {reason}")
+
+
+def _builtin_nodes(layout: Layout, *names: str) -> Iterator[tuple[Subgraph, Operator]]:
+    for graph in layout.subgraphs:
+        for node in graph.operators:
+            if node.name in names and not node.is_custom:
+                yield graph, node
+
+
+def _refuse_hidden_state(
+    native: NativeInterpreter, options: Options, initializers: set[int]
+) -> None:
+    python_delegates = {type(delegate).__name__ for delegate in options.delegates}
+    in_xnnpack = native.xnnpack_nodes()
+    for graph in native.layout.subgraphs:
+        delegates = {at: step[1] for step in native.plans[graph.index] for at in step[0]}
+        for node in graph.operators:
+            delegate = delegates.get(node.index)
+            is_variable_op = not node.is_custom and node.name in op_traits.VARIABLE_OPS
+            if not is_variable_op and op_traits.keeps_state(node, graph.index in initializers):
+                raise _refusal(f"{node.name} keeps some inside its kernel")
+            is_known = (
+                not node.is_custom
+                or node.name in op_traits.STATELESS_CUSTOM_OPS
+                or op_traits.supplier(node.name) == "Flex"
+            )
+            is_python = node.name in (options.custom_ops or ()) or delegate in python_delegates
+            if not (is_known or is_python):
+                raise _refusal(f"the custom op {node.name} may keep some inside its kernel")
+            kept = node.inputs[1::3] if node.name == "LSTM" and len(node.inputs) == 5 else ()
+            if not all(graph.tensors[at].is_variable for at in kept):
+                raise _refusal("a basic LSTM keeps some in its operands")
+            if delegate is None:
+                continue
+            if (graph.index, node.index) in in_xnnpack:
+                if is_variable_op and native.library._release < _XNNPACK_SHARES_VARIABLES:
+                    raise _refusal("this runtime's XNNPACK holds a variable. Pass xnnpack=False.")
+            elif (
+                is_variable_op
+                or op_traits.callees_of(node)
+                or any(at >= 0 and graph.tensors[at].is_variable for at in node.inputs)
+            ):
+                raise _refusal(f"the delegate {delegate} runs {node.name}, and may hold some")
+
+
+def _tensor_part(kind: str, graph: Subgraph, info: TensorInfo, role: str) -> Part:
+    if not info.element.bits:
+        raise _refusal(f"{info.label(role)} is a {info.element.name}")
+    key = kind, graph.index, info.index
+    return Part(key, info.label(role), info.element, graph.index, info.index)
+
+
+def _entry_points(layout: Layout) -> list[Subgraph]:
+    indices = {0, *(signature.subgraph for signature in layout.signatures)}
+    return [layout.subgraphs[index] for index in sorted(indices)]
+
+
+def _variable_tensors(layout: Layout) -> Iterator[Part]:
+    callees = {callee for graph in layout.subgraphs for callee in graph.callees}
+    entries = {graph.index for graph in _entry_points(layout)}
+    for graph in layout.subgraphs if layout.has_variable_tensors else ():
+        for info in graph.tensors:
+            if info.is_variable and graph.index in callees:
+                # The caller frees and plans its callee's memory as it likes.
+                raise _refusal(f"{info.label('variable')} is inside a control-flow op")
+            if info.is_variable and graph.index in entries:
+                yield _tensor_part(VARIABLE_TENSOR, graph, info, "variable")
+
+
+def _accesses(native: NativeInterpreter, initializers: set[int]) -> Iterator[_Access]:
+    in_xnnpack = native.xnnpack_nodes()
+    entries = {graph.index for graph in _entry_points(native.layout)}
+    for graph, node in _builtin_nodes(native.layout, "READ_VARIABLE", "ASSIGN_VARIABLE"):
+        reads = node.name == "READ_VARIABLE"
+        if (len(node.inputs), len(node.outputs)) != ((1, 1) if reads else (2, 0)):
+            raise _refusal(f"a {node.name} has the wrong number of operands")
+        name, handle = op_traits.variable_of(graph, node), graph.tensors[node.inputs[0]]
+        is_callers = graph.index in entries and handle.index in graph.inputs
+        if name is None and (is_callers or handle.is_constant or handle.element.name != "resource"):
+            raise _refusal(f"a {node.name} has a handle that no VAR_HANDLE makes")
+        value = graph.tensors[node.outputs[0] if reads else node.inputs[1]]
+        runs_once = graph.index in initializers
+        yield _Access(name, value, reads, runs_once, (graph.index, node.index) in in_xnnpack)
+
+
+def _resource_variables(native: NativeInterpreter, initializers: set[int]) -> Iterator[Part]:
+    handles = {
+        op_traits.variable_name(node): (graph.index, node.index)
+        for graph, node in _builtin_nodes(native.layout, "VAR_HANDLE")
+    }
+    by_name: dict[tuple[str, str] | None, list[_Access]] = {}
+    for access in _accesses(native, initializers):
+        by_name.setdefault(access.name, []).append(access)
+    for name, where in sorted(handles.items()):
+        direct = by_name.get(name, [])
+        possible = direct + by_name.get(None, [])
+        changes = any(not access.reads and not access.runs_once for access in possible)
+        if not (changes and any(access.reads for access in possible)):
+            continue
+        label = f"variable {name[1]!r}"
+        elements = {
+            access.value.element.name: access.value.element for access in direct or possible
+        }
+        element, *others = elements.values()
+        if others or element.bits < 8:
+            raise _refusal(f"{label} holds {' and '.join(elements)} values")
+        # Only a builtin read of no declared shape looks at the variable's own.
+        is_fixed = any(
+            access.is_in_xnnpack or (access.reads and access.value.shape) for access in possible
+        )
+        shapes = frozenset(access.value.shape for access in possible) if is_fixed else None
+        yield Part((RESOURCE_VARIABLE, *name), label, element, *where, shapes)
+
+
+def _initializer_calls(layout: Layout) -> tuple[tuple[int, int], ...]:
+    """Find the CALL_ONCE nodes. Running them early is the same only if they come first anyway."""
+    every = list(_builtin_nodes(layout, "CALL_ONCE"))
+    wanted = list(dict.fromkeys(op_traits.callees_of(node) for _, node in every))
+    calls: tuple[tuple[int, int], ...] = ()
+    for graph in _entry_points(layout) if every else ():
+        nodes = [
+            node
+            for node in graph.operators
+            if node.name in ("READ_VARIABLE", "ASSIGN_VARIABLE") or op_traits.callees_of(node)
+        ]
+        first = [node for node in nodes[: len(wanted)] if node.name == "CALL_ONCE"]
+        if nodes and list(map(op_traits.callees_of, first)) != wanted:
+            raise _refusal(f"subgraph {graph.index} can use variables before CALL_ONCE sets them")
+        calls = calls or tuple((graph.index, node.index) for node in first)
+    return calls
