@@ -10,6 +10,7 @@ REQUIREMENTS = {
     "tensorflow": lambda: find_spec("tensorflow"),
     "clients": lambda: find_spec("basic_pitch") and find_spec("openwakeword"),
     "dask": lambda: find_spec("distributed") and find_spec("joblib"),
+    "fastapi": lambda: find_spec("fastapi"),
     "second_runtime": lambda: os.environ.get("TFLITE_CY_SECOND_LIBRARY"),
     "arm_runtime": lambda: os.environ.get("TFLITE_CY_ARM_LIBRARY"),
     "packaged_models": PACKAGED_MODELS.is_dir,
