@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import tflite_cy as tfl
 
-from . import real_models
+from . import memory, real_models
 from .table import SECTIONS, Row
 from .timing import duration, medians
 
@@ -82,6 +82,10 @@ def main() -> None:
                 continue
             peer_seconds, our_seconds = medians(timers, rounds, turn_seconds)
             print(f"| {' | '.join(Result(row, our_seconds, peer_seconds).cells())} |", flush=True)
+    if sizes := [row for row in memory.ROWS if options.only in row.work]:
+        print(f"\n### Memory\n\n{memory.HEADER}")
+        for size in sizes:
+            print(size.line(), flush=True)
 
 
 if __name__ == "__main__":

@@ -2,19 +2,41 @@
 
 import subprocess
 import sys
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 import tflite_cy as tfl
 
-from .timing import Timer, model_path, samples, statement
+from .timing import Timer, feedback_of, model_path, samples, statement
 
 
 def call(method: str, name: str, **options: Any) -> Timer:
     net = tfl.Interpreter(model_path(name), **options)
     x = samples(name, 1, real=method == "predict")[0]
     return statement("call(x)", call=getattr(net, method), x=x)
+
+
+def normalized(name: str, mean: Any, std: Any) -> Timer:
+    predict, x = tfl.Interpreter(model_path(name)).predict, samples(name, 1, real=True)[0]
+    return statement("predict(x, mean=mean, std=std)", predict=predict, x=x, mean=mean, std=std)
+
+
+def in_turn(name: str, streams: int) -> Timer:
+    """With no streams, the interpreter's own state serves, in the same loop."""
+    net = tfl.Interpreter(model_path(name), feedback=feedback_of(name))
+    runs = [net.stream().run for _ in range(streams)] or [net.run] * 200
+    return statement("for run in runs: run(x)", per=len(runs), runs=runs, x=samples(name, 1)[0])
+
+
+def reset_and_call(name: str, rebuilds: bool = False) -> Timer:
+    """`rebuilds` resets as for a state that cannot be captured: with a new native interpreter."""
+    net = tfl.Interpreter(model_path(name))
+    session = net._session
+    reset = partial(session.locked, type(session).reconfigure, session.builder, "reset()")
+    x = samples(name, 1)[0]
+    return statement("reset(); run(x)", reset=reset if rebuilds else net.reset, run=net.run, x=x)
 
 
 def invoke_with_views(name: str) -> Timer:

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 import tflite_cy as tfl
 
-from .timing import Timer, model_path, samples, statement
+from .timing import Timer, feedback_of, model_path, samples, statement
 
 _CYCLE = "set_tensor(i, {x}); invoke(); {y} = get_tensor(o)"
 _QUANTIZED = "np.clip(np.rint(x / in_scale) + in_zero, -128, 127).astype(np.int8)"
@@ -53,6 +53,26 @@ def cycle(name: str, real: bool = False, binding: Any = None, **options: Any) ->
     source = _REAL_CYCLE.format(y="y") if real else _CYCLE.format(x="x", y="y")
     net = _interpreter(name, binding, **options)
     return statement(source, x=samples(name, 1, real)[0], **_locals(net))
+
+
+def in_turn(name: str, count: int) -> Timer:
+    """An official interpreter for each stream. Fed state is copied between its tensors."""
+    calls = []
+    for _ in range(count):
+        net = _interpreter(name)
+        calls.append((net.set_tensor, net.invoke, net.get_tensor))
+    inputs, outputs = net.get_input_details(), net.get_output_details()
+    body = _CYCLE.format(x="x", y="y")
+    for source, target in (feedback_of(name) or {}).items():
+        body += f"; set_tensor({inputs[target]['index']}, get_tensor({outputs[source]['index']}))"
+    return statement(
+        f"for set_tensor, invoke, get_tensor in calls: {body}",
+        per=count,
+        calls=calls,
+        x=samples(name, 1)[0],
+        i=inputs[0]["index"],
+        o=outputs[0]["index"],
+    )
 
 
 def signature_call(name: str, binding: Any = None) -> Timer:

@@ -10,7 +10,7 @@ import tflite_cy as tfl
 
 from . import real_models
 from .table import FLOAT, KWS, MOBILENET
-from .timing import MODELS, model_path, samples
+from .timing import MODELS, feedback_of, model_path, samples
 
 
 def _interpreter(name: str, **options: Any) -> tfl.Interpreter:
@@ -95,6 +95,22 @@ class TwoWorkers:
 
     def time_pool_map(self) -> None:
         list(self.pool.map(self.rows))
+
+
+class Streams:
+    params = (["vad", "dtln_model_1"],)
+    param_names = ("model",)
+
+    def setup(self, name: str) -> None:
+        self.net, self.x = _interpreter(name, feedback=feedback_of(name)), samples(name, 1)[0]
+        self.streams = [self.net.stream() for _ in range(200)]
+
+    def time_run_with_no_stream(self, name: str) -> None:
+        self.net.run(self.x)
+
+    def time_200_in_turn(self, name: str) -> None:
+        for stream in self.streams:
+            stream.run(self.x)
 
 
 class Compat:

@@ -88,6 +88,17 @@ CALLS = [
     ),
     *(
         Row(
+            f"`predict` with {label} `mean` and `std`, hello_world_int8",
+            partial(ours.normalized, "hello_world_int8", mean, std),
+            "itself, without",
+            partial(ours.call, "predict", "hello_world_int8"),
+            2,
+            is_cost=True,
+        )
+        for label, mean, std in (("a scalar", 0.5, 2.0), ("a per-channel", [0.5], [2.0]))
+    ),
+    *(
+        Row(
             f"`{mine.__name__}(out=)`, int8, {label}",
             partial(mine, size),
             "NumPy",
@@ -192,6 +203,24 @@ THROUGHPUT = [
     ),
 ]
 
+STREAMS = [
+    *(
+        Row(f"200 streams in turn, {name}", partial(ours.in_turn, name, 200), *peer)
+        for name, target in (("vad", 1.5), ("dtln_model_1", 1.15))
+        for peer in (
+            ("itself, with no stream", partial(ours.in_turn, name, 0), target, True),
+            ("200 official interpreters", partial(peers.in_turn, name, 200)),
+        )
+    ),
+    Row(
+        "`reset` and `run`, vad",
+        partial(ours.reset_and_call, "vad"),
+        "itself, rebuilding",
+        partial(ours.reset_and_call, "vad", rebuilds=True),
+        10,
+    ),
+]
+
 COMPAT = [
     Row(
         f"`compat` set, invoke and get, {FLOAT}",
@@ -267,6 +296,7 @@ SECTIONS = {
     "Single calls": CALLS,
     "Start-up": START_UP,
     "Throughput": THROUGHPUT,
+    "State and streams": STREAMS,
     "The drop-in": COMPAT,
     "For information": INFORMATION,
     "Python nodes": PYTHON_NODES,

@@ -35,8 +35,13 @@ def model_path(name: str) -> str:
     raise FileNotFoundError(f"{name} is missing: set TFLITE_CY_TEST_DATA, and run `make models`")
 
 
+def feedback_of(name: str) -> dict[int, int] | None:
+    """DTLN takes its state as its second input, and gives the next as its second output."""
+    return {1: 1} if name.startswith("dtln") else None
+
+
 def samples(name: str, count: int, real: bool = False) -> NDArray[Any]:
-    """Seeded inputs for a model with one input, along a first axis."""
+    """Seeded values for a model's first input, along a first axis."""
     tensor = tfl.Interpreter(model_path(name)).inputs[0]
     shape, generator = (count, *tensor.shape), np.random.default_rng(0)
     if real or tensor.dtype.kind == "f":
