@@ -49,6 +49,17 @@ def test_they_are_indexed_as_an_interpreters_are():
     assert repr(inputs) == "<inputs ('x': float32[-1], 'a': float32[-1])>"
 
 
+def test_they_compare_by_value():
+    others = [toy.identity(name) for name in ("uint16", "bfloat16", "int8")]
+    others.append(toy.identity("int8", scale=[0.5, 0.5], zero_point=3))
+    sources = [MODELS[name] for name in MODELS if name != "scale of zero"] + others
+    for at, source in enumerate(sources):
+        inputs = tfl.Model(source).inputs
+        equal = [inputs == tfl.Model(other).inputs for other in sources]
+        assert equal == [other == at for other in range(len(sources))]
+        assert hash(inputs) == hash(tfl.Model(source).inputs)
+
+
 def test_they_need_no_runtime(tmp_path):
     script = """
         import pytest, tflite_cy as tfl

@@ -16,9 +16,12 @@ if TYPE_CHECKING:
     from tflite_cy._schema.description import Subgraph, TensorInfo
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, eq=False)
 class DeclaredTensor:
-    """An input or an output of a model. Each attribute means what it does for a `Tensor`."""
+    """An input or an output of a model. Each attribute means what it does for a `Tensor`.
+
+    Two are equal if a caller could not tell them apart, so `index` may differ.
+    """
 
     name: str
     index: int
@@ -26,6 +29,20 @@ class DeclaredTensor:
     shape: tuple[int, ...]
     shape_signature: tuple[int, ...]
     quantization: Quantization | None
+
+    def _interface(self) -> tuple[Any, ...]:
+        parameters = [tuple(np.array(part, ndmin=1).tolist()) for part in self.quantization or ()]
+        # Only its tag tells bfloat16 from uint16.
+        element = self.dtype, *(self.dtype.metadata or {}).values()
+        return self.name, element, self.shape, self.shape_signature, *parameters
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, DeclaredTensor):
+            return NotImplemented
+        return self._interface() == other._interface()
+
+    def __hash__(self) -> int:
+        return hash(self._interface())
 
 
 class DeclaredTensors(NamedSequence[DeclaredTensor]):
@@ -41,6 +58,14 @@ class DeclaredTensors(NamedSequence[DeclaredTensor]):
 
     def _positions_of(self, item: object) -> list[int]:
         return [at for at, tensor in enumerate(self._tensors) if tensor is item]
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, DeclaredTensors):
+            return NotImplemented
+        return self._tensors == other._tensors
+
+    def __hash__(self) -> int:
+        return hash(tuple(self._tensors))
 
     def __repr__(self) -> str:
         return f"<{self._names.kind}s {self._names.listing(self._forms)}>"
