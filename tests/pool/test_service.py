@@ -5,6 +5,7 @@ import gc
 import queue
 import threading
 import time
+import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -227,6 +228,63 @@ def test_a_streams_backlog_takes_no_worker_and_counts_as_waiting(gate):
 
     with gated_streams(gate, 3, max_queue=2) as pool:
         assert asyncio.run(main()) == [2, 6, 10, 26]
+
+
+def test_a_task_that_is_cancelled_before_its_first_step_leaves_the_state(gate):
+    async def main():
+        busy, stream = pool.stream().run_async(X), pool.stream()
+        dropped = asyncio.create_task(stream.run_async(100 * X))
+        dropped.cancel()
+        await asyncio.wait([dropped])
+        with pytest.raises(asyncio.TimeoutError):
+            await asyncio.wait_for(stream.run_async(100 * X), 0)
+        stream.run_async(100 * X).close()
+        gate.open()
+        await busy
+        return await stream.run_async(X)
+
+    with gated_streams(gate, 1) as pool:
+        assert asyncio.run(main()).tolist() == [[2, 4]]
+
+
+def test_cancelled_calls_do_not_keep_their_inputs(gate):
+    with tfl.Pool(HOOKED, 1, max_queue=2, **hook_options(gate)) as pool:
+        pool.submit(X)
+        gate.await_arrivals(1)
+        large = np.zeros(10**6, np.uint8)
+        tracemalloc.start()
+        cancelled = [pool.submit(large).cancel() for _ in range(50)]
+        held, _ = tracemalloc.get_traced_memory()
+        tracemalloc.stop()
+        gate.open()
+    assert all(cancelled) and held < 4e6
+
+
+def test_a_stream_that_only_a_traceback_holds_does_not_bar_a_reload():
+    async def fail():
+        stream = pool.stream()
+        with pytest.raises(tfl.ShapeError) as caught:
+            await stream.run_async(np.ones((5, 5), f32))
+        assert caught.traceback
+
+    gc.disable()
+    try:
+        with TOYS["resource"].pool(1) as pool:
+            asyncio.run(fail())
+            # The only thread has let go of that call once it has served another.
+            assert pool.submit(X).exception()
+            pool.reload(scaling(3))
+            assert factor_of(pool.run(X)) == 3
+    finally:
+        gc.enable()
+
+
+def test_a_reload_takes_the_shapes_that_the_pool_was_given():
+    shapes = {0: [3, 4]}
+    with tfl.Pool(toy.dense(1), 1, input_shapes=shapes) as pool:
+        shapes[0][0] = 7
+        pool.reload(toy.dense(1))
+        assert len(pool.run(np.ones((3, 4), f32))) == 3
 
 
 def test_async_with_closes_without_blocking_the_loop(gate):

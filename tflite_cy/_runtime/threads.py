@@ -22,7 +22,7 @@ def checked_count(value: int, name: str, most: int = sys.maxsize) -> int:
     except TypeError:
         raise TypeError(f"{name} must be an int, got {value!r}") from None
     if not 1 <= count <= most:
-        bounds = "at least 1" if most == sys.maxsize else f"from 1 to {most}"
+        bounds = "at least 1" if most == sys.maxsize and count < 1 else f"from 1 to {most}"
         raise ValueError(f"{name} must be {bounds}, got {count}")
     return count
 

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+import numpy as np
+
 from tflite_cy._interpreter.interpreter import Interpreter
 from tflite_cy._interpreter.stream import initial_state
 from tflite_cy._ops.missing import unresolved_ops
@@ -66,6 +68,8 @@ class Recipe(NamedTuple):
 
 def _settled(value: Any) -> Any:
     """Copy an option that could be used up, or changed by its owner, before a reload."""
-    if isinstance(value, (Iterator, list, set)):
-        return tuple(value)
-    return dict(value) if isinstance(value, Mapping) else value
+    if isinstance(value, Mapping):
+        return {key: _settled(item) for key, item in value.items()}
+    if isinstance(value, np.ndarray):
+        return value.copy()
+    return tuple(value) if isinstance(value, (Iterator, list, set)) else value

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Coroutine
+from collections.abc import Coroutine, Generator
 from typing import Any, Protocol
 
 from tflite_cy._interpreter.stream import Stream
@@ -42,11 +42,32 @@ class PoolStream(Stream):
             self._pool._workers.submit(future, call, self)
         except TFLiteError as error:
             future.set_exception(error)
-        return _result_of(future)
+        return _QueuedCall(future)
 
     def close(self) -> None:
         super().close()
         self._pool._workers.forget_stream(self)
+
+
+class _QueuedCall(Coroutine[Any, Any, Any]):
+    """A plain coroutine would not see the cancelling of a task that has taken no step yet."""
+
+    def __init__(self, future: Future) -> None:
+        self._future, self._coroutine = future, _result_of(future)
+
+    def __await__(self) -> Generator[Any, None, Any]:
+        return self._coroutine.__await__()
+
+    def send(self, value: Any, /) -> Any:
+        return self._coroutine.send(value)
+
+    def throw(self, *exception: Any) -> Any:
+        self._future.cancel()
+        return self._coroutine.throw(*exception)
+
+    def close(self) -> None:
+        self._future.cancel()
+        self._coroutine.close()
 
 
 async def _result_of(future: Future) -> Any:

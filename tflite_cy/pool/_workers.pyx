@@ -14,6 +14,7 @@ from tflite_cy._runtime.thread_group cimport Latch, ThreadGroup
 from ._futures cimport Receipt, Turns
 
 import atexit
+import gc
 import os
 import weakref
 from contextlib import suppress
@@ -257,7 +258,12 @@ cdef class Workers:
         return 0
 
     def _accept_if_room(self, Job job, PoolHost host):
+        cdef Job other
         if len(self.unfinished) + len(self.callers) > self.max_queue:
+            for other in self.unfinished.copy():
+                # A cancelled job waits for a thread, but no longer counts, so it must hold nothing.
+                if other.end.is_open():
+                    other.call = None
             if self.count_waiting() >= self.max_queue:
                 raise PoolFull(f"the pool's queue is full: max_queue is {self.max_queue}")
         self.accept(job, host)
@@ -284,6 +290,7 @@ cdef class Workers:
         if replicas.initial is not None:
             stream = kind._on(host, replicas.initial, state)
             reference = weakref.ref(stream, self.streams.discard)
+            hash(reference)  # `discard` needs it, and it cannot be found once the stream is gone.
             with cython.critical_section(self):
                 if self.replicas is replicas:
                     self.streams.add(reference)
@@ -306,6 +313,8 @@ cdef class Workers:
 
     def check_may_switch(self):
         self.check_open()
+        if self.streams:
+            gc.collect()  # An error's traceback can hold a stream that nobody can close any more.
         if count := len(self.streams):
             raise InvokeError(
                 f"a pool cannot be reloaded while streams are open, and it has {count}: their "
