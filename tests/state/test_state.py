@@ -345,6 +345,48 @@ def test_a_random_model_can_be_cloned_only_until_it_runs():
         copy.deepcopy(net)
 
 
+class Summer(tfl.Delegate):
+    def claims(self, node):
+        return node.op == "Sinh"
+
+    def compile(self, partition):
+        seen = []
+        return lambda x: seen.append(x) or sum(seen)
+
+
+def test_what_a_delegate_compiled_is_never_left_behind_in_silence():
+    summer = Summer()
+    net = tfl.Interpreter(toy.custom_op(shape=(1, 2)), delegates=[summer])
+    assert net.clone().run(X).tolist() == net.run(X).tolist() == [[1, 2]]
+    with pytest.raises(tfl.DelegateError, match="delegate Summer may keep"):
+        net.clone()
+    for copied in (copy.copy, copy.deepcopy):
+        with pytest.warns(RuntimeWarning, match="delegate Summer may keep") as caught:
+            assert copied(net).run(X).tolist() == [[1, 2]]
+        assert caught[0].filename == __file__
+    summer.keeps_state = False
+    assert net.clone().run(X).tolist() == [[1, 2]]
+
+
+def test_a_variable_in_half_precision_is_refused_or_right():
+    half, full = (tfl.Interpreter(toy.accumulator(), allow_fp16=flag) for flag in (True, False))
+    half.run(X), full.run(X)
+    if half._session.native.xnnpack_nodes() >= variable_nodes(half):
+        for call in (half.get_state, half.clone, lambda: half.set_state(full.get_state())):
+            with pytest.raises(tfl.ModelError, match="half precision"):
+                call()
+    else:
+        assert half.get_state() == full.get_state()
+    assert half.run(X).tolist() == [[2, 4]]
+    half.reset(), half.reset()
+    assert half.run(X).tolist() == [[1, 2]]
+
+
+def variable_nodes(net):
+    nodes = net.model._layout.subgraphs[0].operators
+    return {(0, node.index) for node in nodes if node.name.endswith("_VARIABLE")}
+
+
 def test_a_delegate_can_say_that_it_keeps_none():
     adder = Adder()
     adder.keeps_state = False

@@ -6,6 +6,7 @@ import threading
 
 import numpy as np
 import pytest
+from support import model_builder as mb
 from support import toy_models as toy
 from support.batches import PATIENCE, assert_same, failing_at, hook_options, noise
 from support.isolation import isolated
@@ -116,6 +117,60 @@ def test_each_stream_has_shapes_of_its_own(owner):
         assert_same(narrow.run(X), np.repeat(2 * count * X, 3, 0))
     with pytest.raises(tfl.ShapeError, match="erase"):
         wide.run(X)
+
+
+def summing_chunks():
+    """`total` is the sum of every row so far, however many come at once."""
+    model = mb.ModelBuilder()
+    g = model.main
+    x, state = g.input("x", shape=[-1, 2]), g.input("state", shape=[1, 2])
+    chunk, total = g.tensor(shape=[1, 2]), g.output("total", shape=[1, 2])
+    g.op("SUM", [x, g.constant([0])], [chunk], keep_dims=1)
+    g.op("ADD", [state, chunk], [total])
+    g.op("ABS", [total], [g.output("next_state", shape=[1, 2])])
+    return model.build()
+
+
+@OWNERS
+def test_a_resumed_stream_finds_its_free_axes_again(owner):
+    host, chunk = owner(Stateful(summing_chunks(), FED)), np.ones((3, 2), f32)
+    first = host.stream()
+    assert host.stream(first.get_state()).run(chunk).tolist() == [[3, 3]]
+    first.run(chunk)
+    resumed = host.stream(first.get_state())
+    with pytest.raises(tfl.ShapeError):
+        resumed.run(np.ones((3, 5), f32))
+    assert (
+        results_of(resumed, [chunk] * 2)
+        == results_of(first, [chunk] * 2)
+        == [
+            [[6, 6]],
+            [[9, 9]],
+        ]
+    )
+    with pytest.raises(tfl.ShapeError, match="erase"):
+        resumed.run(X)
+    resumed.set_state(resumed.get_state())
+    assert resumed.run_batch([X, X]).tolist() == [[10, 11], [11, 13]]
+
+
+def test_a_stream_without_state_keeps_its_shapes_too():
+    net = tfl.Interpreter(toy.dense(1))
+    narrow = net.stream()
+    net.resize_input(0, (5, 4))
+    wide = net.stream()
+    for threads in (1, 2):
+        net.num_threads = threads
+        assert (len(narrow.run(noise(1, 4))), len(wide.run(noise(5, 4)))) == (1, 5)
+
+
+def test_a_stream_opens_though_the_declared_shapes_cannot_be_allocated():
+    model = mb.ModelBuilder()
+    g = model.main
+    g.op("RESHAPE", [g.input("x", shape=[-1]), g.constant([-1, 2])], [g.output("y", shape=[-1, 2])])
+    net = tfl.Interpreter(model.build())
+    for length in (4, 6):
+        assert net.stream().run(np.ones(length, f32)).shape == (length // 2, 2)
 
 
 def test_a_stream_outlasts_changes_to_its_owner():

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -13,7 +14,7 @@ from tflite_cy._schema.op_traits import supplier
 from tflite_cy._session.build import InterpreterBuilder
 from tflite_cy._session.options import DEFAULTS, Optimize, Options, checked_delegate
 from tflite_cy._session.session import Session
-from tflite_cy.errors import ModelError
+from tflite_cy.errors import DelegateError, ModelError
 
 from .runner import Runner
 
@@ -290,14 +291,25 @@ class Interpreter(_EntryPoint):
 
         Python ops and delegates are shared too. Bindings and other tensors' values stay behind.
         """
+        self._live_session().locked(Session.refuse_compiled_state)
         return self._cloned(lambda ops: ops)
 
-    __copy__ = clone
+    def __copy__(self) -> Self:
+        self._warn_of_compiled_state()
+        return self._cloned(lambda ops: ops)
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
         import copy
 
+        self._warn_of_compiled_state()
         return self._cloned(lambda ops: copy.deepcopy(ops, memo))
+
+    def _warn_of_compiled_state(self) -> None:
+        """Programs copy such interpreters, and most delegates keep nothing, so it is no error."""
+        try:
+            self._live_session().locked(Session.refuse_compiled_state)
+        except DelegateError as error:
+            warnings.warn(f"the copy starts anew: {error}", RuntimeWarning, stacklevel=4)
 
     def _cloned(self, copy_of: Callable[[Any], Any]) -> Self:
         builder, shapes, snapshot = self._live_session().locked(

@@ -141,7 +141,7 @@ def _kept_indices(keep: Iterable[int | str] | int | str, layout: Layout) -> tupl
         from tflite_cy._optimize.keep_tensors import activations_of
 
         keep = activations_of(layout.subgraphs[0])
-    keys = [keep] if isinstance(keep, (str, int)) else list(keep)
+    keys = [keep] if isinstance(keep, (str, int, np.integer)) else list(keep)
     if any(isinstance(key, (bool, np.bool_)) for key in keys):
         raise TypeError("keep takes True, False, or indices and names, but not a list of bools")
     return tuple(sorted({tensor_index(layout, key) for key in keys}))

@@ -43,6 +43,8 @@ cdef class Session:
     cdef readonly bint is_stateful
     cdef bint holds_state
     cdef bint needs_reset
+    cdef bint has_foreign_state     # the stream now served has not run since it was given a `State`
+    cdef dict taken_shapes          # those of the last `take_shapes`
     cdef StateAccess access     # None until it is needed, and again after planning
     cdef Snapshot initial       # what a reset goes back to, if that is known
 
@@ -61,6 +63,7 @@ cdef class Session:
     cdef int get_ready(self, Graph graph) except -1
     cdef int open_data(self, Graph graph, TensorMemory memory, bint writes) except -1
     cdef bint can_plan_in_place(self, Graph graph) except -1
+    cdef resize_around_state(self, Graph graph, dict shapes)
     cdef int repair(self) except -1
     cdef int drop_helpers(self) except -1
     cdef StateAccess state_access(self)

@@ -28,6 +28,7 @@ import os
 from contextlib import suppress
 from sys import is_finalizing
 
+from tflite_cy._arrays.shapes import fitted_shape
 from tflite_cy.errors import (
     AllocationError,
     ClosedError,
@@ -292,12 +293,15 @@ cdef class Session:
     def take_shapes(self, dict shapes not None):
         """Go to another session's `input_shapes()`. A change resets the state."""
         cdef Graph graph
+        self.taken_shapes = None
         for index in sorted({*shapes, *self.graphs}):
             graph = self.graph(index)
             wanted = {at: graph.layout.tensors[at].shape for at in graph.resized}
             wanted.update(shapes.get(index, ()))
-            if wanted:
+            # A run sets the free axes itself, and their declared lengths may not even allocate.
+            if wanted and (self.is_stateful or not differs_only_on_free_axes(graph, wanted)):
                 self.resize(graph, wanted, "a stream")
+        self.taken_shapes = shapes
 
     cpdef allocate(self, Graph graph):
         if graph.is_allocated:
@@ -389,11 +393,19 @@ cdef class Session:
             and self.can_plan_in_place(graph)
         )
         if changed and self.holds_state and not keeps_state:
+            if self.has_foreign_state:
+                return self.resize_around_state(graph, changed)
             raise ShapeError(
                 f"the new shapes {list(changed.values())} need a resize, which would erase the "
                 "interpreter's state. Call reset() or resize_input() first."
             )
         self.resize(graph, changed, "a run that resized an input", keeps_state)
+
+    cdef resize_around_state(self, Graph graph, dict shapes):
+        """A failure loses the state, so only a stream, which has a copy, may come here."""
+        kept = self.save_state()
+        self.resize(graph, shapes, "a stream")
+        self.load_state(self.save_state().holding(kept.form, kept.data))
 
     cdef int repair(self) except -1:
         if self.holds_state:
@@ -490,6 +502,14 @@ cdef class Session:
                 return self.save_state()
         return None
 
+    def refuse_compiled_state(self):
+        cdef Graph graph
+        options = self.builder.options
+        if options.delegates and any([graph.is_allocated for graph in self.graphs.values()]):
+            from .state_parts import refuse_compiled_state
+
+            refuse_compiled_state(self.native, options)
+
     def state_template(self):
         """Give a snapshot to fit a state to, even if this session's own is half done."""
         if self.must_be_reset():
@@ -508,6 +528,8 @@ cdef class Session:
     cdef int resume(self, Snapshot snapshot) except -1:
         """Take a stream's shapes and its state."""
         if not self.is_stateful:
+            if self.taken_shapes != snapshot.input_shapes:
+                self.take_shapes(snapshot.input_shapes)
             return 0
         if self.access is None or (
             self.access.input_shapes is not snapshot.input_shapes
@@ -516,6 +538,7 @@ cdef class Session:
             self.take_shapes(snapshot.input_shapes)
         self.load_state(snapshot)
         self.access.input_shapes = snapshot.input_shapes
+        self.has_foreign_state = snapshot.is_foreign
         return 0
 
     cdef int rebuild(self, object builder, str call, Graph target, dict shapes) except -1:
@@ -552,3 +575,12 @@ cdef class Session:
             graph.adopt(replacement)
         self.native.is_damaged = False
         return 0
+
+
+cdef bint differs_only_on_free_axes(Graph graph, dict shapes) except -1:
+    cdef TensorMemory memory
+    for index, shape in shapes.items():
+        memory = graph.memory(index)
+        if fitted_shape(shape, memory.current_shape(), memory.shape_signature) != shape:
+            return False
+    return True

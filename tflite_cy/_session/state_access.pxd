@@ -40,6 +40,7 @@ cdef class Snapshot:
     cdef readonly bytes data
     cdef readonly dict input_shapes
     cdef readonly bint is_used
+    cdef bint is_foreign
 
 
 cdef class StateAccess:

@@ -27,6 +27,8 @@ cdef class Snapshot:
         Those of the session that it came from.
     is_used : bool
         Whether a resize would lose anything.
+    is_foreign : bool
+        The values are a `State`'s, and may have been taken at other `input_shapes`.
     """
 
     def holding(self, tuple form not None, bytes data not None):
@@ -42,9 +44,11 @@ cdef class Snapshot:
         ]
         if sum(sizes) != len(data):
             raise ValueError(f"the state has {len(data)} bytes, and its shapes need {sum(sizes)}")
-        return snapshot_of(
+        cdef Snapshot snapshot = snapshot_of(
             self.parts, self.form if form == self.form else form, data, self.input_shapes, True
         )
+        snapshot.is_foreign = True
+        return snapshot
 
 
 cdef Snapshot snapshot_of(tuple parts, tuple form, bytes data, dict input_shapes, bint is_used):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, NamedTuple
 
 from tflite_cy._schema import op_traits
@@ -77,7 +77,7 @@ def find_state(native: NativeInterpreter, options: Options) -> StateParts:
     tensors = [
         _tensor_part(FED_INPUT, main, main.tensors[index], "fed input") for index in fed
     ] + list(_variable_tensors(layout))
-    variables = list(_resource_variables(native, initializers))
+    variables = list(_resource_variables(native, initializers, options.allow_fp16))
     calls = _initializer_calls(layout) if variables else ()
     graphs = {part.subgraph for part in tensors} | {subgraph for subgraph, _ in calls}
     return StateParts((*tensors, *variables), tuple(sorted(graphs)), calls)
@@ -85,16 +85,33 @@ def find_state(native: NativeInterpreter, options: Options) -> StateParts:
 
 def refuse_python_state(native: NativeInterpreter, options: Options) -> None:
     """Nothing can tell what Python code keeps between calls, so it must say."""
-    at_work = {step[1] for plan in native.plans for step in plan}
-    suspects = [
+    ops = [
         (f"the Python op {name!r}", op)
         for name, op in (options.custom_ops or {}).items()
         if name in native.layout.custom_op_versions
-    ] + [
-        (f"the delegate {type(delegate).__name__}", delegate)
-        for delegate in options.delegates
-        if type(delegate).__name__ in at_work
     ]
+    _refuse_any_that_keeps_state([*ops, *_delegates_at_work(native, options)])
+
+
+def refuse_compiled_state(native: NativeInterpreter, options: Options) -> None:
+    """A clone gets the ops and delegates, but not the functions that their `compile` gave."""
+    from tflite_cy._ops.base import Delegate
+
+    _refuse_any_that_keeps_state(
+        (label, delegate)
+        for label, delegate in _delegates_at_work(native, options)
+        if isinstance(delegate, Delegate) and type(delegate).compile is not Delegate.compile
+    )
+
+
+def _delegates_at_work(native: NativeInterpreter, options: Options) -> Iterator[tuple[str, object]]:
+    at_work = {step[1] for plan in native.plans for step in plan}
+    for delegate in options.delegates:
+        if type(delegate).__name__ in at_work:
+            yield f"the delegate {type(delegate).__name__}", delegate
+
+
+def _refuse_any_that_keeps_state(suspects: Iterable[tuple[str, object]]) -> None:
     for label, suspect in suspects:
         if getattr(suspect, "keeps_state", True):
             raise DelegateError(
@@ -203,7 +220,9 @@ def _accesses(native: NativeInterpreter, initializers: set[int]) -> Iterator[_Ac
         yield _Access(name, value, reads, runs_once, (graph.index, node.index) in in_xnnpack)
 
 
-def _resource_variables(native: NativeInterpreter, initializers: set[int]) -> Iterator[Part]:
+def _resource_variables(
+    native: NativeInterpreter, initializers: set[int], allow_fp16: bool
+) -> Iterator[Part]:
     handles = {
         op_traits.variable_name(node): (graph.index, node.index)
         for graph, node in _builtin_nodes(native.layout, "VAR_HANDLE")
@@ -224,10 +243,12 @@ def _resource_variables(native: NativeInterpreter, initializers: set[int]) -> It
         element, *others = elements.values()
         if others or element.bits < 8:
             raise _refusal(f"{label} holds {' and '.join(elements)} values")
+        is_in_xnnpack = any(access.is_in_xnnpack for access in possible)
+        if allow_fp16 and is_in_xnnpack and element.name == "float32":
+            # It fills half of the variable's bytes, which still count as float32.
+            raise _refusal(f"XNNPACK keeps {label} in half precision. Leave allow_fp16 off.")
         # Only a builtin read of no declared shape looks at the variable's own.
-        is_fixed = any(
-            access.is_in_xnnpack or (access.reads and access.value.shape) for access in possible
-        )
+        is_fixed = is_in_xnnpack or any(access.reads and access.value.shape for access in possible)
         shapes = frozenset(access.value.shape for access in possible) if is_fixed else None
         yield Part((RESOURCE_VARIABLE, *name), label, element, *where, shapes)
 
