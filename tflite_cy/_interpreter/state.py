@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import zlib
-from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
+from typing import TYPE_CHECKING, Any, NamedTuple
 
+from tflite_cy._model.immutable import Immutable
 from tflite_cy._pickling import checked_state, versioned
 from tflite_cy._session.state_parts import refuse_python_state
 
@@ -29,7 +30,7 @@ class _Contents(NamedTuple):
         return zlib.crc32(self.data, zlib.crc32(ascii(self[:-1]).encode()))
 
 
-class State:
+class State(Immutable):
     """All that a model remembers between calls: feedback, variable tensors and resource variables.
 
     It comes from `get_state`, never changes, compares by value and can be pickled. It does not
@@ -60,18 +61,6 @@ class State:
 
     def __hash__(self) -> int:
         return hash(self._contents)
-
-    def __setattr__(self, name: str, value: object) -> NoReturn:
-        raise AttributeError(f"a State is immutable; cannot set {name!r}")
-
-    def __delattr__(self, name: str) -> NoReturn:
-        raise AttributeError(f"a State is immutable; cannot delete {name!r}")
-
-    def __copy__(self) -> Self:
-        return self
-
-    def __deepcopy__(self, memo: object) -> Self:
-        return self
 
     def __getstate__(self) -> dict[str, Any]:
         return versioned(**self._contents._asdict(), checksum=self._contents.checksum())

@@ -8,13 +8,14 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from types import MappingProxyType
-from typing import TYPE_CHECKING, Any, Generic, NoReturn, Protocol, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, Protocol, TypeAlias, TypeVar
 from weakref import WeakValueDictionary
 
 from tflite_cy._pickling import FORMAT, versioned
 from tflite_cy._schema.op_traits import FLEX_PREFIX
 from tflite_cy.errors import LibraryError, ModelError
 
+from .immutable import Immutable
 from .program import Program
 from .source import file_holds, map_source, mapping_has_padding, name_of, read_source
 
@@ -70,7 +71,7 @@ def _mapped(source: ModelSource) -> Program:
     return Program(read_source(program.buffer))
 
 
-class Model:
+class Model(Immutable):
     """A verified, immutable model, which any number of interpreters and threads can share.
 
     Parameters
@@ -287,18 +288,6 @@ class Model:
         if len(indices) > limit:
             shown.append(f"{len(indices) - limit} more")
         return f"({', '.join(shown)})"
-
-    def __setattr__(self, name: str, value: object) -> NoReturn:
-        raise AttributeError(f"a Model is immutable; cannot set {name!r}")
-
-    def __delattr__(self, name: str) -> NoReturn:
-        raise AttributeError(f"a Model is immutable; cannot delete {name!r}")
-
-    def __copy__(self) -> Self:
-        return self
-
-    def __deepcopy__(self, memo: object) -> Self:
-        return self
 
     def __getstate__(self) -> dict[str, Any]:
         return versioned(name=self._name, data=self._program.buffer.tobytes())
