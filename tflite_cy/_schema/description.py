@@ -126,6 +126,7 @@ class _LayoutFields(NamedTuple):
     signatures: tuple[SignatureDef, ...]
     max_rank: int
     has_variable_tensors: bool
+    initializers: frozenset[int]
     has_hidden_state: bool
     has_appended_buffers: bool
     custom_op_versions: dict[str, tuple[int, ...]]
@@ -137,6 +138,8 @@ class Layout(_LayoutFields):
 
     Attributes
     ----------
+    initializers : set of int
+        The subgraphs that CALL_ONCE runs.
     has_hidden_state : bool
         Whether it holds state that only a new native interpreter resets.
     has_appended_buffers : bool

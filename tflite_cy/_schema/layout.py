@@ -58,6 +58,7 @@ def read_layout(buffer: memoryview) -> Layout:
         signatures=signatures,
         max_rank=max(map(_max_rank, subgraphs)),
         has_variable_tensors=any(tensor.is_variable for tensor in every_tensor),
+        initializers=frozenset(operators.initializers),
         has_hidden_state=has_hidden_state(subgraphs, operators.initializers),
         has_appended_buffers=operators.has_appended_data
         or any(tensor.data.is_appended for tensor in every_tensor if tensor.data),

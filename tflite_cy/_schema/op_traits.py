@@ -281,7 +281,7 @@ _STATEFUL_TENSORFLOW_OPS = (
 _STATEFUL_FLEX_OPS = tuple(FLEX_PREFIX + name for name in _STATEFUL_TENSORFLOW_OPS)
 _FLEX_LOOKALIKES = frozenset({"FlexVariableShape"})
 # Filling a table is state, unless it happens once, before anything else runs.
-TABLE_FILLERS = ("HASHTABLE_IMPORT", "FlexLookupTableImport", "FlexInitializeTable")
+_TABLE_FILLERS = ("HASHTABLE_IMPORT", "FlexLookupTableImport", "FlexInitializeTable")
 # The runtime's own custom ops that are known to keep nothing.
 STATELESS_CUSTOM_OPS = {"AudioSpectrogram", "Mfcc", DETECTION_POSTPROCESS, *XNNPACK_ONLY}
 
@@ -295,7 +295,7 @@ def has_hidden_state(subgraphs: Iterable[Subgraph], initializers: set[int]) -> b
 
 
 def keeps_state(operator: Operator, runs_once: bool) -> bool:
-    if operator.name.startswith(TABLE_FILLERS):
+    if operator.name.startswith(_TABLE_FILLERS):
         return not runs_once
     if operator.is_custom:
         return (

@@ -33,13 +33,11 @@ cdef class Snapshot:
 
     def holding(self, tuple form not None, bytes data not None):
         """Give one for the same parts, with other values."""
-        from math import prod
-
         from .state_parts import check_form
 
         check_form(self.parts, self.form, form)
         sizes = [
-            0 if shape is None else (prod(shape) * part.element.bits + 7) // 8
+            0 if shape is None else part.element.nbytes(shape)
             for part, (_, _, shape) in zip(self.parts, form)
         ]
         if sum(sizes) != len(data):

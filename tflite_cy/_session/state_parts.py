@@ -66,18 +66,13 @@ class _Access(NamedTuple):
 
 def find_state(native: NativeInterpreter, options: Options) -> StateParts:
     layout = native.layout
-    initializers = {
-        callee
-        for _, node in _builtin_nodes(layout, "CALL_ONCE")
-        for callee in op_traits.callees_of(node)
-    }
-    _refuse_hidden_state(native, options, initializers)
+    _refuse_hidden_state(native, options)
     main = layout.subgraphs[0]
     fed = sorted({main.inputs[target] for target in (options.feedback or {}).values()})
     tensors = [
         _tensor_part(FED_INPUT, main, main.tensors[index], "fed input") for index in fed
     ] + list(_variable_tensors(layout))
-    variables = list(_resource_variables(native, initializers, options.allow_fp16))
+    variables = list(_resource_variables(native, options.allow_fp16))
     calls = _initializer_calls(layout) if variables else ()
     graphs = {part.subgraph for part in tensors} | {subgraph for subgraph, _ in calls}
     return StateParts((*tensors, *variables), tuple(sorted(graphs)), calls)
@@ -144,9 +139,8 @@ def _builtin_nodes(layout: Layout, *names: str) -> Iterator[tuple[Subgraph, Oper
                 yield graph, node
 
 
-def _refuse_hidden_state(
-    native: NativeInterpreter, options: Options, initializers: set[int]
-) -> None:
+def _refuse_hidden_state(native: NativeInterpreter, options: Options) -> None:
+    initializers = native.layout.initializers
     python_delegates = {type(delegate).__name__ for delegate in options.delegates}
     in_xnnpack = native.xnnpack_nodes()
     for graph in native.layout.subgraphs:
@@ -204,7 +198,7 @@ def _variable_tensors(layout: Layout) -> Iterator[Part]:
                 yield _tensor_part(VARIABLE_TENSOR, graph, info, "variable")
 
 
-def _accesses(native: NativeInterpreter, initializers: set[int]) -> Iterator[_Access]:
+def _accesses(native: NativeInterpreter) -> Iterator[_Access]:
     in_xnnpack = native.xnnpack_nodes()
     entries = {graph.index for graph in _entry_points(native.layout)}
     for graph, node in _builtin_nodes(native.layout, "READ_VARIABLE", "ASSIGN_VARIABLE"):
@@ -216,19 +210,17 @@ def _accesses(native: NativeInterpreter, initializers: set[int]) -> Iterator[_Ac
         if name is None and (is_callers or handle.is_constant or handle.element.name != "resource"):
             raise _refusal(f"a {node.name} has a handle that no VAR_HANDLE makes")
         value = graph.tensors[node.outputs[0] if reads else node.inputs[1]]
-        runs_once = graph.index in initializers
+        runs_once = graph.index in native.layout.initializers
         yield _Access(name, value, reads, runs_once, (graph.index, node.index) in in_xnnpack)
 
 
-def _resource_variables(
-    native: NativeInterpreter, initializers: set[int], allow_fp16: bool
-) -> Iterator[Part]:
+def _resource_variables(native: NativeInterpreter, allow_fp16: bool) -> Iterator[Part]:
     handles = {
         op_traits.variable_name(node): (graph.index, node.index)
         for graph, node in _builtin_nodes(native.layout, "VAR_HANDLE")
     }
     by_name: dict[tuple[str, str] | None, list[_Access]] = {}
-    for access in _accesses(native, initializers):
+    for access in _accesses(native):
         by_name.setdefault(access.name, []).append(access)
     for name, where in sorted(handles.items()):
         direct = by_name.get(name, [])
