@@ -13,7 +13,7 @@ import pytest
 from support import model_builder as mb
 from support import toy_models as toy
 from support.batches import HOOKED, PATIENCE, Gate, hook_options
-from support.stateful_models import FED, TOYS, hooked_sum
+from support.stateful_models import FED, TOYS, hooked_sum, stateless_hook
 
 import tflite_cy as tfl
 
@@ -47,8 +47,7 @@ def gate():
 
 
 def gated_streams(gate, workers, **options):
-    hook = hook_options(gate)
-    hook["custom_ops"]["Hook"].keeps_state = False
+    hook = stateless_hook(gate)
     return tfl.Pool(hooked_sum(), workers, streams=True, feedback=FED, **hook, **options)
 
 

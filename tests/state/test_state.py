@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from support import model_builder as mb
 from support import toy_models as toy
-from support.batches import assert_same, failing_at, hook_options, noise, wide_dense
+from support.batches import assert_same, failing_at, noise, wide_dense
 from support.isolation import isolated
 from support.leaks import resident_bytes
 from support.processes import TESTS
@@ -19,6 +19,7 @@ from support.stateful_models import (
     hooked_sum,
     register,
     results_of,
+    stateless_hook,
     trainable,
 )
 
@@ -189,9 +190,7 @@ def test_views_and_handles_outlast_set_state():
 
 
 def test_set_state_mends_a_call_that_failed_halfway():
-    options = hook_options(failing_at(9))
-    options["custom_ops"]["Hook"].keeps_state = False
-    net = tfl.Interpreter(hooked_sum(), feedback=FED, **options)
+    net = tfl.Interpreter(hooked_sum(), feedback=FED, **stateless_hook(failing_at(9)))
     net.run(X)
     state = net.get_state()
     with pytest.raises(tfl.InvokeError, match="bad sample"):

@@ -8,23 +8,26 @@ import numpy as np
 import pytest
 from support import model_builder as mb
 from support import toy_models as toy
-from support.batches import PATIENCE, assert_same, failing_at, hook_options, noise
+from support.batches import PATIENCE, assert_same, failing_at, noise
 from support.isolation import isolated
 from support.leaks import resident_bytes
 from support.processes import run_script
-from support.stateful_models import FED, STATEFUL, TOYS, Stateful, each, hooked_sum, results_of
+from support.stateful_models import (
+    FED,
+    STATEFUL,
+    TOYS,
+    Stateful,
+    each,
+    hooked_sum,
+    results_of,
+    stateless_hook,
+)
 
 import tflite_cy as tfl
 
 f32 = np.float32
 X = np.array([[1, 2]], f32)
 OWNERS = pytest.mark.parametrize("owner", [Stateful.interpreter, Stateful.pool])
-
-
-def stateless_hook(hook):
-    options = hook_options(hook)
-    options["custom_ops"]["Hook"].keeps_state = False
-    return options
 
 
 @each(STATEFUL)

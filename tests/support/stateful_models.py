@@ -8,7 +8,7 @@ import pytest
 import tflite_cy as tfl
 from support import model_builder as mb
 from support import toy_models as toy
-from support.batches import noise
+from support.batches import hook_options, noise
 from support.processes import SHARED
 
 f32 = np.float32
@@ -90,7 +90,7 @@ def summing_in_a_branch():
 
 
 def hooked_sum():
-    """`total = state + Hook(x)`, for `feedback=FED` and `hook_options`."""
+    """`total = state + Hook(x)`, for `feedback=FED` and `stateless_hook`."""
     model = mb.ModelBuilder()
     g = model.main
     x, state = g.input("x", shape=[1, 2]), g.input("state", shape=[1, 2])
@@ -99,6 +99,12 @@ def hooked_sum():
     g.op("ADD", [state, twice], [total])
     g.op("ABS", [total], [g.output("next_state", shape=[1, 2])])
     return model.build()
+
+
+def stateless_hook(hook):
+    options = hook_options(hook)
+    options["custom_ops"]["Hook"].keeps_state = False
+    return options
 
 
 FED = {"next_state": "state"}
