@@ -20,6 +20,7 @@ CATCHING = PACKAGE / "_runtime/catching.pyx"
 C_OWNERS = {
     PACKAGE / "_library/library.pyx",
     PACKAGE / "_quantize/functions.pyx",
+    PACKAGE / "_frames/resampler.pyx",
     KERNELS,
     GUARD,
     CATCHING,

@@ -8,12 +8,13 @@ from support.processes import PACKAGED_MODELS, SHARED
 REQUIREMENTS = {
     "official": lambda: find_spec("ai_edge_litert"),
     "tensorflow": lambda: find_spec("tensorflow"),
-    "clients": lambda: find_spec("basic_pitch") and find_spec("openwakeword"),
+    "clients": lambda: all(map(find_spec, ("basic_pitch", "openwakeword", "mediapipe"))),
     "dask": lambda: find_spec("distributed") and find_spec("joblib"),
     "fastapi": lambda: find_spec("fastapi"),
+    "interop": lambda: find_spec("cv2") and find_spec("pandas"),
     "second_runtime": lambda: os.environ.get("TFLITE_CY_SECOND_LIBRARY"),
     "arm_runtime": lambda: os.environ.get("TFLITE_CY_ARM_LIBRARY"),
-    "packaged_models": PACKAGED_MODELS.is_dir,
+    "packaged_models": (PACKAGED_MODELS / "mediapipe").is_dir,
     "default_runtime": lambda: not os.environ.get("TFLITE_CY_LIBRARY"),
 }
 

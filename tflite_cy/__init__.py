@@ -23,6 +23,8 @@ from .errors import (
 
 if TYPE_CHECKING:
     from ._arrays.quantization import Quantization
+    from ._frames.frame import Frame
+    from ._frames.placement import Placement
     from ._interpreter.interpreter import Interpreter, Signature
     from ._interpreter.reports import OpTime, Optimization, PlanStep
     from ._interpreter.state import State
@@ -46,6 +48,7 @@ __all__ = [
     "DTypeError",
     "Delegate",
     "DelegateError",
+    "Frame",
     "Interpreter",
     "InvokeCancelled",
     "InvokeError",
@@ -58,6 +61,7 @@ __all__ = [
     "Optimization",
     "Outputs",
     "Partition",
+    "Placement",
     "PlanStep",
     "Plugin",
     "Pool",
@@ -83,6 +87,8 @@ __all__ = [
 # Each part loads on first use, so that a program pays only for what it runs.
 _HOMES = {
     "_arrays.quantization": "Quantization",
+    "_frames.frame": "Frame",
+    "_frames.placement": "Placement",
     "_interpreter.interpreter": "Interpreter Signature",
     "_interpreter.reports": "OpTime Optimization PlanStep",
     "_interpreter.state": "State",

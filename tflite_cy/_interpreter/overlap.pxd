@@ -2,21 +2,8 @@
 
 cimport numpy as cnp
 
+from tflite_cy._arrays.shapes cimport span_of
 from tflite_cy._runtime.tensor_memory cimport Place, overlaps
-
-
-cdef inline (char *, Py_ssize_t) span_of(cnp.ndarray array) noexcept:
-    """Give the lowest address in an array, and the number of bytes from there to its highest."""
-    cdef char *start = cnp.PyArray_BYTES(array)
-    cdef Py_ssize_t reach, nbytes = cnp.PyArray_ITEMSIZE(array)
-    cdef int axis
-    for axis in range(cnp.PyArray_NDIM(array)):
-        if cnp.PyArray_DIM(array, axis) == 0:
-            return <char *>NULL, 0
-        reach = (cnp.PyArray_DIM(array, axis) - 1) * cnp.PyArray_STRIDE(array, axis)
-        start += min(reach, 0)
-        nbytes += max(reach, -reach)
-    return start, nbytes
 
 
 cdef inline bint reaches(cnp.ndarray array, const Place *place) noexcept:

@@ -33,6 +33,7 @@ cdef class Runner:
     cdef object call_with(self, tuple sources, out, bint real, Scaling *scaling)
     cpdef tuple _arranged(self, tuple values)
     cdef tuple sources_for(self, tuple values, bint real, object mean, object std)
+    cdef object staged(self, Py_ssize_t position, object value, bint real, object mean, object std)
     cdef tuple arranged_out(self, object out)
     cdef tuple targets_for(self, tuple given, bint real)
     cdef tuple set_sources(self, tuple sources, bint real, str note, Scaling *scaling)

@@ -9,6 +9,7 @@ from tflite_cy._library.capi cimport STATUS_OK
 from tflite_cy._runtime.tensor_memory cimport (
     CONSTANT,
     INPUT,
+    FrameBase,
     Place,
     copy_source,
     is_held,
@@ -20,7 +21,7 @@ from tflite_cy._runtime.tensor_memory cimport (
     stored_bytes,
 )
 from tflite_cy._session.feedback cimport Feedback
-from tflite_cy._tensor.tensor cimport Tensor, copy_if_own, handle_for
+from tflite_cy._tensor.tensor cimport Tensor, copy_if_own, described_model, handle_for
 
 from .normalization cimport is_normalizable, read_scaling, set_normalized
 from .overlap cimport first_overlap, reaches
@@ -149,7 +150,8 @@ cdef class Runner:
         Parameters
         ----------
         array, *more
-            One value for each input, or one dict by name. Nothing is cast.
+            One value for each input, or one dict by name. Nothing is cast, except that a `Frame`
+            is fitted and scaled.
         out : array, or sequence or dict of arrays, optional
 
         Returns
@@ -270,11 +272,16 @@ cdef class Runner:
             means = self._argument_names.spread(mean, "mean")
             stds = self._argument_names.spread(std, "std")
         return tuple([
-            (<TensorMemory>self._arguments[position]).stage(
-                copy_if_own(values[position], self._session), real, means[position], stds[position]
-            )
+            self.staged(position, values[position], real, means[position], stds[position])
             for position in range(count)
         ])
+
+    cdef object staged(self, Py_ssize_t position, object value, bint real, object mean, object std):
+        cdef TensorMemory memory = <TensorMemory>self._arguments[position]
+        if isinstance(value, FrameBase):
+            model = described_model(self._session, self._graph)
+            return value._source(memory, model, False, mean, std)
+        return memory.stage(copy_if_own(value, self._session), real, mean, std)
 
     cpdef tuple _arranged(self, tuple values):
         """Put a call's positional arguments, or its one dict, in the inputs' order."""

@@ -127,6 +127,7 @@ TFLQ_INLINE void convert_value(int operation, int type, const char *source, char
 {
     float real;
     if (operation == TFLQ_QUANTIZE) {
+        /* Every loop divides, since a reciprocal would change some results. */
         float ratio = read_real(source, TFCY_FLOAT32) / read_real(factor, TFCY_FLOAT32);
         write_saturated(target, type, round_to_steps(ratio) + read_integer(offset, TFCY_INT32));
         return;

@@ -10,6 +10,8 @@ from tflite_cy._quantize.functions cimport Affine, Normalization, dequantize_int
 cdef enum:
     # Below this many bytes, dropping the GIL costs more than it gives other threads.
     LARGE_COPY = 1 << 16
+    # The `real_type` of a transfer from a `FrameSource`.
+    COMPUTED = -1
 
 cdef enum Role:
     STANDALONE
@@ -40,6 +42,20 @@ cdef struct Transfer:
     Py_ssize_t host_nbytes
     int real_type           # the host's type if it holds real values, else 0
     Normalization normalization     # unused if it has no channels
+    void (*compute)(const void *work, char *tensor) noexcept nogil      # only if COMPUTED
+    const void *work
+
+
+cdef class FrameBase:
+    pass
+
+
+cdef class FrameSource:
+    cdef readonly tuple shape
+    cdef readonly object size
+
+    cdef void set_transfer(self, Transfer *transfer) noexcept
+    cdef FrameSource copy(self)
 
 
 cdef class TensorMemory:
@@ -109,6 +125,8 @@ cdef inline void move_in(const Transfer *transfer) noexcept nogil:
     cdef Place *place = transfer.place
     if transfer.real_type == 0:
         memmove(place.data, transfer.host, place.nbytes)
+    elif transfer.real_type == COMPUTED:
+        transfer.compute(transfer.work, place.data)
     else:
         quantize_into(
             transfer.host, transfer.real_type, place.data, place.size, &place.affine,

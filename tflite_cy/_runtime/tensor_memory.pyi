@@ -2,10 +2,20 @@ from typing import Any, final
 
 import numpy as np
 from numpy.typing import NDArray
+from typing_extensions import disjoint_base
 
 from tflite_cy._arrays.dtypes import ElementType
 from tflite_cy._arrays.quantization import Quantization
 from tflite_cy._arrays.staging import Staged
+
+class FrameBase: ...
+
+@disjoint_base
+class FrameSource:
+    @property
+    def shape(self) -> tuple[int, ...]: ...
+    @property
+    def size(self) -> int: ...
 
 @final
 class TensorMemory:

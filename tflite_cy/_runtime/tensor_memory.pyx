@@ -1,7 +1,7 @@
 """One tensor's type and place, and the copies into and out of it.
 
-Nothing here takes a lock or checks a lifetime: the callers do. A "source" is either an array that
-`takes_directly` accepted, or a `Staged`.
+Nothing here takes a lock or checks a lifetime: the callers do. A "source" is an array that
+`takes_directly` accepted, a `Staged` or a `FrameSource`.
 """
 
 cimport cython
@@ -106,6 +106,20 @@ cdef object read_quantization(TfLiteTensor *tensor):
     return Quantization(scales[0], zero_points[0]) if any(scales) else None
 
 
+cdef class FrameBase:
+    """Lets a call recognise a `Frame`, whose code loads only if a program makes one."""
+
+
+cdef class FrameSource:
+    """A frame that is ready for one input. A transfer's `host` is the memory that it reads."""
+
+    cdef void set_transfer(self, Transfer *transfer) noexcept:
+        pass
+
+    cdef FrameSource copy(self):
+        raise NotImplementedError()
+
+
 cdef cnp.ndarray payload_of(object source):
     return <cnp.ndarray>(source if cnp.PyArray_Check(source) else (<tuple>source)[0])
 
@@ -114,6 +128,8 @@ cdef object copy_source(object source):
     """Copy a source, so that it cannot overlap a tensor."""
     if cnp.PyArray_Check(source):
         return np.array(source)
+    if isinstance(source, FrameSource):
+        return (<FrameSource>source).copy()
     return source._replace(payload=source.payload.copy())
 
 
@@ -122,6 +138,10 @@ cdef bytes stored_bytes(const Transfer *transfer):
     cdef int kind = transfer.real_type
     if kind == 0:
         return transfer.host[:transfer.host_nbytes]
+    if kind == COMPUTED:
+        computed = bytearray(transfer.place.nbytes)
+        transfer.compute(transfer.work, computed)
+        return bytes(computed)
     cdef Py_ssize_t width = 8 if kind == FLOAT64 else 4 if kind == FLOAT32 else 1
     cdef Py_ssize_t count = transfer.host_nbytes // width
     cdef cnp.ndarray stored = np.empty(count * transfer.place.bits // 8, np.uint8)
@@ -271,8 +291,11 @@ cdef class TensorMemory:
 
     cdef int set_source(self, Transfer *transfer, object source, bint real) except -1:
         """Point a transfer at a source. It borrows the source's memory."""
-        cdef cnp.ndarray payload = payload_of(source), mean, std
         transfer.place = &self.place
+        if not cnp.PyArray_Check(source) and isinstance(source, FrameSource):
+            (<FrameSource>source).set_transfer(transfer)
+            return 0
+        cdef cnp.ndarray payload = payload_of(source), mean, std
         transfer.host = cnp.PyArray_BYTES(payload)
         transfer.host_nbytes = cnp.PyArray_NBYTES(payload)
         transfer.normalization.channels = 0

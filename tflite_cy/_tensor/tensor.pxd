@@ -22,4 +22,5 @@ cdef class Tensor:
 cdef Tensor handle_for(Session session, Graph graph, TensorMemory memory)
 cdef str form_of(Graph graph, TensorMemory memory)
 cdef object copy_if_own(object value, Session session)
+cdef object described_model(Session session, Graph graph)
 cdef object pin(Graph graph, TensorMemory memory)

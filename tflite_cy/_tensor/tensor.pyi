@@ -7,6 +7,7 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 from typing_extensions import Buffer, Self, disjoint_base
 
 from tflite_cy._arrays.quantization import Quantization
+from tflite_cy._frames.frame import Frame
 
 _Out = TypeVar("_Out")
 
@@ -77,7 +78,7 @@ class Tensor:
     def view(self, dtype: DTypeLike) -> NDArray[Any]: ...
     def write(self, values: object) -> None: ...
     def quantize(
-        self, values: ArrayLike, mean: ArrayLike | None = None, std: ArrayLike | None = None
+        self, values: ArrayLike | Frame, mean: ArrayLike | None = None, std: ArrayLike | None = None
     ) -> None: ...
     @overload
     def read(self, out: None = None) -> NDArray[Any]: ...

@@ -16,11 +16,13 @@ from tflite_cy._arrays.type_codes cimport STRING
 from tflite_cy._library.capi cimport MEMORY_ARENA, MEMORY_CUSTOM, MEMORY_DYNAMIC
 from tflite_cy._library.sync cimport tfcy_add, tfcy_load
 from tflite_cy._runtime.tensor_memory cimport (
+    COMPUTED,
     CONSTANT,
     INPUT,
     LARGE_COPY,
     OUTPUT,
     STANDALONE,
+    FrameBase,
     Transfer,
     copy_source,
     is_unsafe_overlap,
@@ -93,6 +95,11 @@ cdef object copy_if_own(object value, Session session):
         is_narrow = (<Tensor>value).live_memory().element.is_narrow_float
         return Tensor(value) if is_narrow else value.read()
     return value
+
+
+cdef object described_model(Session session, Graph graph):
+    """Give the model whose metadata is about this graph's inputs, or None."""
+    return None if session is None or graph.index else session.builder.model
 
 
 cdef TensorMemory standalone_memory(element, tuple shape, quantization, payload):
@@ -398,9 +405,10 @@ cdef class Tensor:
         """Store ``(values - mean) / std`` in one pass, by the rules of `Interpreter.predict`.
 
         `mean` and `std` are scalars, or broadcast against `values`: one for each colour, say.
-        Releases the GIL for a large tensor.
+        A `Frame` is fitted to the tensor as well. Releases the GIL for that, or a large tensor.
         """
-        self._require_reals()
+        if not isinstance(values, FrameBase):
+            self._require_reals()
         self.store(values, True, mean, std)
 
     def _require_reals(self):
@@ -416,7 +424,11 @@ cdef class Tensor:
         cdef TensorMemory memory = self.live_memory()
         if memory.role != INPUT and memory.role != STANDALONE:
             raise ValueError(f"{memory.label} is read-only: only inputs can be written")
-        source = memory.stage(value, real, mean, std)
+        if isinstance(value, FrameBase):
+            model = described_model(self.session, self.graph)
+            source = value._source(memory, model, True, mean, std)
+        else:
+            source = memory.stage(value, real, mean, std)
         memory = self.acquire(NEED_WRITABLE)
         try:
             if not memory.fits(source):
@@ -426,7 +438,7 @@ cdef class Tensor:
                 if is_unsafe_overlap(&transfer):
                     source = copy_source(source)
                     memory.set_source(&transfer, source, real)
-                if memory.place.nbytes < LARGE_COPY:
+                if memory.place.nbytes < LARGE_COPY and transfer.real_type != COMPUTED:
                     move_in(&transfer)
                 else:
                     with nogil:

@@ -9,6 +9,7 @@ import numpy as np
 
 from tflite_cy._arrays.coerce import as_array, is_flat_buffer, is_raw_bytes
 from tflite_cy._arrays.shapes import MAX_RANK
+from tflite_cy._runtime.tensor_memory import FrameBase
 from tflite_cy.errors import DTypeError, ShapeError
 
 
@@ -39,6 +40,8 @@ def copied(value: Any, depth: int = 0) -> Any:
         return array
     if value is None or isinstance(value, (int, float, complex, str, bytes, range, np.generic)):
         return value
+    if isinstance(value, FrameBase):
+        return value._detached()  # type: ignore[attr-defined]
     if depth > MAX_RANK + 2:
         raise ShapeError("the nested lists are too deep")
     if isinstance(value, (list, tuple)):

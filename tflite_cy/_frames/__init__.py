@@ -1,0 +1,1 @@
+"""From a camera frame to an input tensor, and from results back to the frame's pixels."""

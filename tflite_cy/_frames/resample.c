@@ -1,0 +1,407 @@
+/* Makes each row of the tensor as whole levels, with one of two filters, and stores it through the
+ * table. Only the frame's own bytes are read, or those between the pixels of one of its rows. */
+#include "resample.h"
+
+#include <string.h>
+
+#include "resample_loops.h"
+
+#if defined(TFLF_HAS_AVX2) || defined(TFLF_HAS_NEON)
+#define DONE_BY_SIMD(job, loop) ((job)->uses_simd ? (loop) : 0)
+#else
+#define DONE_BY_SIMD(job, loop) ((void)(job), (ptrdiff_t)(0 * sizeof(loop)))
+#endif
+
+enum { SLOTS = TFLF_SLOTS, OUTSIDE = -1, NO_ROW = -2 };
+
+#define LEAST(a, b) ((a) < (b) ? (a) : (b))
+#define MOST(a, b) ((a) > (b) ? (a) : (b))
+
+/* Hands out the scratch memory. With none, it only counts. */
+typedef struct {
+    char *memory;
+    uint64_t used;
+} scratch;
+
+static void *take(scratch *from, uint64_t count, size_t size)
+{
+    void *part = from->memory ? from->memory + from->used : NULL;
+    from->used += (count * size + 63) / 64 * 64;
+    return part;
+}
+
+/* The offsets of the lowest byte of some pixels side by side, and of the one after the highest. */
+typedef struct {
+    ptrdiff_t low, high;
+} extent;
+
+static extent extent_of(const tflf_job *job, ptrdiff_t pixels)
+{
+    const ptrdiff_t *at = job->colours, reach = (pixels - 1) * job->x.stride;
+    return (extent){LEAST(at[0], LEAST(at[1], at[2])) + LEAST(reach, 0),
+                    MOST(at[0], MOST(at[1], at[2])) + MOST(reach, 0) + 1};
+}
+
+/* Whether vectors can read the rows. If not, as for planes or a rotated view, plain loops do. */
+static bool is_dense(const tflf_job *job)
+{
+    const extent pair = extent_of(job, LEAST(job->x.frame_length, 2));
+    return job->x.frame_length > 1 && pair.high - pair.low <= TFLF_WINDOW;
+}
+
+/* Bilinear: pixel centres line up as in OpenCV, and the edges of `from` repeat. */
+
+typedef struct {
+    ptrdiff_t first, second; /* Two pixels of the frame, or OUTSIDE. */
+    int16_t weight;          /* The second one's. */
+} neighbours;
+
+typedef struct {
+    neighbours *columns;
+    ptrdiff_t *offsets;
+    int16_t *weights;
+    tflf_window window;
+    ptrdiff_t simd_start, simd_stop; /* The columns whose windows lie within a row. */
+    int16_t *mixed[2];               /* The last two rows, which serve again when enlarging. */
+    ptrdiff_t mixed_row[2];
+} bilinear;
+
+static ptrdiff_t in_frame(const tflf_axis *axis, ptrdiff_t index)
+{
+    index = axis->from.start + LEAST(index, axis->from.length - 1);
+    return index >= 0 && index < axis->frame_length ? index : OUTSIDE;
+}
+
+static neighbours neighbours_of(const tflf_axis *axis, ptrdiff_t index)
+{
+    const double step = (double)axis->from.length / (double)axis->to.length;
+    const double centre = MOST(((double)index + 0.5) * step - 0.5, 0.0);
+    const int64_t fixed = (int64_t)(centre * (1 << TFLF_WEIGHT_SHIFT) + 0.5);
+    const ptrdiff_t whole = (ptrdiff_t)(fixed >> TFLF_WEIGHT_SHIFT);
+    const int16_t weight = (int16_t)(fixed & ((1 << TFLF_WEIGHT_SHIFT) - 1));
+    return (neighbours){in_frame(axis, whole), in_frame(axis, whole + 1), weight};
+}
+
+static void reserve_bilinear(bilinear *self, const tflf_job *job, scratch *memory)
+{
+    const uint64_t width = (uint64_t)job->x.to.length;
+    self->columns = take(memory, width, sizeof(neighbours));
+    self->offsets = take(memory, width, sizeof(ptrdiff_t));
+    self->weights = take(memory, width, SLOTS * sizeof(int16_t));
+    for (int at = 0; at < 2; at++) {
+        self->mixed[at] = take(memory, width, SLOTS * sizeof(int16_t));
+        self->mixed_row[at] = NO_ROW;
+    }
+}
+
+static void start_bilinear(bilinear *self, const tflf_job *job)
+{
+    const bool has_windows = is_dense(job);
+    const extent row = extent_of(job, job->x.frame_length), pair = extent_of(job, 1 + has_windows);
+    for (int slot = 0; slot < 2 * SLOTS && has_windows; slot++) {
+        const ptrdiff_t at = slot / SLOTS * TFLF_WINDOW + job->colours[slot % SLOTS % 3] - pair.low;
+        self->window.left[slot] = (uint8_t)at;
+        self->window.right[slot] = (uint8_t)(at + job->x.stride);
+    }
+    self->simd_start = self->simd_stop = 0;
+    for (ptrdiff_t x = 0; x < job->x.to.length; x++) {
+        const neighbours column = self->columns[x] = neighbours_of(&job->x, x);
+        for (int slot = 0; slot < SLOTS; slot++)
+            self->weights[SLOTS * x + slot] = column.weight;
+        if (!has_windows || column.first == OUTSIDE || column.second != column.first + 1)
+            continue;
+        self->offsets[x] = column.first * job->x.stride + pair.low;
+        if (self->offsets[x] + TFLF_WINDOW <= row.high) {
+            self->simd_start = self->simd_stop == x ? self->simd_start : x;
+            self->simd_stop = x + 1;
+        }
+    }
+}
+
+static int16_t mix(int first, int second, int weight)
+{
+    const int half = 1 << (TFLF_WEIGHT_SHIFT - 1);
+    return (int16_t)((first * 2 * half + (second - first) * weight + half) >> TFLF_WEIGHT_SHIFT);
+}
+
+/* `row` is NULL if it lies outside the frame. */
+static void mix_columns(const bilinear *self, const tflf_job *job, const uint8_t *row,
+                        int16_t *mixed, ptrdiff_t start, ptrdiff_t stop)
+{
+    for (ptrdiff_t x = start; x < stop; x++) {
+        const neighbours column = self->columns[x];
+        for (int colour = 0; colour < 3; colour++) {
+            int left = job->fill, right = job->fill;
+            if (row && column.first != OUTSIDE)
+                left = row[column.first * job->x.stride + job->colours[colour]];
+            if (row && column.second != OUTSIDE)
+                right = row[column.second * job->x.stride + job->colours[colour]];
+            mixed[SLOTS * x + colour] =
+                mix(left << TFLF_LEVEL_SHIFT, right << TFLF_LEVEL_SHIFT, column.weight);
+        }
+        mixed[SLOTS * x + 3] = 0;
+    }
+}
+
+/* Gives a row of the frame at the tensor's width, without losing the row `kept`. */
+static const int16_t *mixed_row(bilinear *self, const tflf_job *job, ptrdiff_t y, ptrdiff_t kept,
+                                ptrdiff_t next)
+{
+    for (int at = 0; at < 2; at++)
+        if (self->mixed_row[at] == y)
+            return self->mixed[at];
+    const int spare = self->mixed_row[0] == kept;
+    const uint8_t *row = y == OUTSIDE ? NULL : job->pixels + y * job->y.stride;
+    const uint8_t *ahead = next == OUTSIDE ? row : job->pixels + next * job->y.stride;
+    int16_t *mixed = self->mixed[spare];
+    ptrdiff_t start = self->simd_start, done = 0;
+    if (row && self->simd_stop > start)
+        done = DONE_BY_SIMD(job, tflf_mix_columns(row, ahead, self->offsets + start,
+                                                  self->weights + SLOTS * start, &self->window,
+                                                  mixed + SLOTS * start, self->simd_stop - start));
+    mix_columns(self, job, row, mixed, 0, start);
+    mix_columns(self, job, row, mixed, start + done, job->x.to.length);
+    self->mixed_row[spare] = y;
+    return mixed;
+}
+
+static void bilinear_row(bilinear *self, const tflf_job *job, ptrdiff_t y, uint8_t *levels)
+{
+    const neighbours rows = neighbours_of(&job->y, y), next = neighbours_of(&job->y, y + 1);
+    const int16_t *upper = mixed_row(self, job, rows.first, rows.second, next.first);
+    const int16_t *lower =
+        rows.weight ? mixed_row(self, job, rows.second, rows.first, next.second) : upper;
+    const ptrdiff_t count = SLOTS * job->x.to.length;
+    ptrdiff_t at = DONE_BY_SIMD(job, tflf_mix_rows(upper, lower, rows.weight, levels, count));
+    for (; at < count; at++) {
+        const int level = mix(upper[at], lower[at], rows.weight);
+        levels[at] = (uint8_t)((level + (1 << (TFLF_LEVEL_SHIFT - 1))) >> TFLF_LEVEL_SHIFT);
+    }
+}
+
+/* Areas: a pixel of the frame is `to.length` units long, and one of the tensor `from.length`, so
+ * every overlap is a whole number and the sums are exact. */
+
+typedef struct {
+    ptrdiff_t first, count;            /* The pixels of the frame that it touches, if any. */
+    uint32_t first_units, last_units;  /* Those between them count in full. */
+    uint32_t units;                    /* The rest of it is outside the frame. */
+} cover;
+
+typedef struct {
+    cover *columns;
+    uint32_t *sums;         /* Down the rows: one for each byte if dense, else three a pixel. */
+    ptrdiff_t first, count; /* The frame's columns that are read. */
+    ptrdiff_t sum_count;
+} areas;
+
+static cover cover_of(const tflf_axis *axis, ptrdiff_t index)
+{
+    const int64_t pixel = axis->to.length;
+    const int64_t start = axis->from.start * pixel + (int64_t)index * axis->from.length;
+    const int64_t low = MOST(start, 0);
+    const int64_t high = LEAST(start + axis->from.length, axis->frame_length * pixel);
+    if (high <= low)
+        return (cover){0, 0, 0, 0, 0};
+    const int64_t first = low / pixel, last = (high - 1) / pixel;
+    return (cover){(ptrdiff_t)first, (ptrdiff_t)(last - first + 1),
+                   (uint32_t)(LEAST((first + 1) * pixel, high) - low),
+                   (uint32_t)(last > first ? high - last * pixel : 0), (uint32_t)(high - low)};
+}
+
+static void reserve_areas(areas *self, const tflf_job *job, scratch *memory)
+{
+    const tflf_axis *x = &job->x;
+    self->first = LEAST(MOST(x->from.start, 0), x->frame_length - 1);
+    self->count = MOST(LEAST(x->from.start + x->from.length, x->frame_length) - self->first, 1);
+    const extent bytes = extent_of(job, self->count);
+    self->sum_count = is_dense(job) ? bytes.high - bytes.low : 3 * self->count;
+    self->columns = take(memory, (uint64_t)x->to.length, sizeof(cover));
+    self->sums = take(memory, (uint64_t)self->sum_count, sizeof(uint32_t));
+}
+
+static void add_row(const areas *self, const tflf_job *job, ptrdiff_t y, uint32_t units)
+{
+    const uint8_t *row = job->pixels + y * job->y.stride + self->first * job->x.stride;
+    uint32_t *sums = self->sums;
+    if (is_dense(job)) {
+        row += extent_of(job, self->count).low;
+        ptrdiff_t at = DONE_BY_SIMD(job, tflf_add_row(row, units, sums, self->sum_count));
+        for (; at < self->sum_count; at++)
+            sums[at] += units * row[at];
+        return;
+    }
+    for (ptrdiff_t x = 0; x < self->count; x++)
+        for (int colour = 0; colour < 3; colour++)
+            sums[3 * x + colour] += units * row[x * job->x.stride + job->colours[colour]];
+}
+
+static void area_row(const areas *self, const tflf_job *job, ptrdiff_t y, uint8_t *levels)
+{
+    const cover rows = cover_of(&job->y, y);
+    memset(self->sums, 0, (size_t)self->sum_count * sizeof(uint32_t));
+    for (ptrdiff_t at = 0; at < rows.count; at++) {
+        const uint32_t later = at == rows.count - 1 ? rows.last_units : (uint32_t)job->y.to.length;
+        add_row(self, job, rows.first + at, at ? later : rows.first_units);
+    }
+
+    const bool dense = is_dense(job);
+    const ptrdiff_t step = dense ? job->x.stride : 3, low = extent_of(job, self->count).low;
+    const int64_t whole = (int64_t)job->x.from.length * job->y.from.length;
+    const double share = 1.0 / (double)whole;
+    const uint32_t *sums[3];
+    for (int colour = 0; colour < 3; colour++)
+        sums[colour] = self->sums + (dense ? job->colours[colour] - low : colour);
+    for (ptrdiff_t x = 0; x < job->x.to.length; x++) {
+        const cover column = self->columns[x];
+        const int64_t outside = job->fill * (whole - (int64_t)column.units * rows.units);
+        const ptrdiff_t first = column.count ? (column.first - self->first) * step : 0;
+        const ptrdiff_t last = first + MOST(column.count - 1, 0) * step;
+        int64_t between[3] = {0, 0, 0};
+        for (ptrdiff_t i = 1, at = first + step; i < column.count - 1; i++, at += step) {
+            between[0] += sums[0][at];
+            between[1] += sums[1][at];
+            between[2] += sums[2][at];
+        }
+        for (int colour = 0; colour < 3; colour++) {
+            const int64_t total = outside + between[colour] * job->x.to.length
+                + (int64_t)sums[colour][first] * column.first_units
+                + (int64_t)sums[colour][last] * column.last_units;
+            levels[SLOTS * x + colour] = (uint8_t)((double)total * share + 0.5);
+        }
+    }
+}
+
+/* Storing */
+
+/* With the weights of BT.601, which sum to 1, so that a grey pixel stays as it is. */
+static int luma(const uint8_t *rgb)
+{
+    return (9798 * rgb[0] + 19235 * rgb[1] + 3735 * rgb[2] + (1 << 14)) >> 15;
+}
+
+/* `size` is a constant at each call, so that each copy is one move. */
+static inline void look_up(const tflf_job *job, const uint8_t *levels, char *row, ptrdiff_t start,
+                           const ptrdiff_t size)
+{
+    const char *const table = job->table;
+    const ptrdiff_t width = job->x.tensor_length;
+    if (job->channels == 1) {
+        for (ptrdiff_t x = start; x < width; x++)
+            memcpy(row + x * size, table + luma(levels + SLOTS * x) * size, (size_t)size);
+        return;
+    }
+    const ptrdiff_t pixel = job->channels_first ? size : 3 * size;
+    const ptrdiff_t plane = job->channels_first ? job->y.tensor_length * width * size : size;
+    for (ptrdiff_t x = start; x < width; x++) {
+        const ptrdiff_t red = levels[SLOTS * x], green = levels[SLOTS * x + 1];
+        const ptrdiff_t blue = levels[SLOTS * x + 2];
+        memcpy(row + x * pixel, table + red * size, (size_t)size);
+        memcpy(row + x * pixel + plane, table + (256 + green) * size, (size_t)size);
+        memcpy(row + x * pixel + 2 * plane, table + (512 + blue) * size, (size_t)size);
+    }
+}
+
+/* Whether the table only inverts some bits, as for a uint8 or int8 input that takes the pixels. */
+static bool can_pack(const tflf_job *job)
+{
+    if (job->item_size != 1 || job->channels != 3 || job->channels_first)
+        return false;
+    uint8_t differs = 0;
+    for (int at = 0; at < 256; at++)
+        differs |= (uint8_t)(job->table[at] ^ job->table[0] ^ at);
+    return !differs && !memcmp(job->table, job->table + 256, 2 * 256);
+}
+
+/* Two common tables have a vector loop that gives the same items. */
+typedef struct {
+    bool packs, normalizes;
+    tflf_floats floats;
+} shortcut;
+
+static void find_shortcut(shortcut *self, const tflf_job *job)
+{
+    const bool first = job->channels_first;
+    self->packs = can_pack(job);
+    self->normalizes = job->normalization && job->channels == 3;
+    for (int at = 0; at < 24 && self->normalizes; at++) {
+        const int colour = first ? at / 8 : at % 3;
+        self->floats.pixels[at] = first ? at % 8 : at / 3;
+        self->floats.shifts[at] = 8 * colour;
+        self->floats.means[at] = job->normalization[colour];
+        self->floats.stds[at] = job->normalization[3 + colour];
+    }
+    const ptrdiff_t plane = job->y.tensor_length * job->x.tensor_length;
+    self->floats.vector_step = (first ? plane : 8) * job->item_size;
+    self->floats.pixel_step = (first ? 1 : 3) * job->item_size;
+}
+
+static void store_row(const tflf_job *job, const shortcut *way, const uint8_t *levels, char *row)
+{
+    const ptrdiff_t count = job->x.tensor_length;
+    ptrdiff_t done = 0;
+    if (way->packs)
+        done = DONE_BY_SIMD(job, tflf_pack(levels, (uint8_t)job->table[0], (uint8_t *)row, count));
+#ifdef TFLF_HAS_AVX2
+    if (way->normalizes)
+        done = DONE_BY_SIMD(job, tflf_normalize(levels, &way->floats, row, count));
+#endif
+    switch (job->item_size) {
+    case 1: look_up(job, levels, row, done, 1); break;
+    case 2: look_up(job, levels, row, done, 2); break;
+    case 4: look_up(job, levels, row, done, 4); break;
+    default: look_up(job, levels, row, done, 8); break;
+    }
+}
+
+typedef struct {
+    uint8_t *levels; /* One row of the tensor, padding included. */
+    bilinear bilinear;
+    areas areas;
+} state;
+
+static void reserve(state *self, const tflf_job *job, scratch *memory)
+{
+    self->levels = take(memory, (uint64_t)job->x.tensor_length, SLOTS);
+    if (job->averages_areas)
+        reserve_areas(&self->areas, job, memory);
+    else
+        reserve_bilinear(&self->bilinear, job, memory);
+}
+
+uint64_t tflf_scratch_size(const tflf_job *job)
+{
+    state unused;
+    scratch counter = {NULL, 0};
+    reserve(&unused, job, &counter);
+    return counter.used;
+}
+
+void tflf_resample(const tflf_job *job, void *memory, char *tensor)
+{
+    state self = {0};
+    reserve(&self, job, &(scratch){memory, 0});
+    if (job->averages_areas) {
+        for (ptrdiff_t x = 0; x < job->x.to.length; x++)
+            self.areas.columns[x] = cover_of(&job->x, x);
+    } else {
+        start_bilinear(&self.bilinear, job);
+    }
+
+    shortcut way;
+    find_shortcut(&way, job);
+    const ptrdiff_t width = job->x.tensor_length, top = job->y.to.start;
+    const ptrdiff_t row_size = width * job->item_size * (job->channels_first ? 1 : job->channels);
+    uint8_t *picture = self.levels + SLOTS * job->x.to.start;
+    for (ptrdiff_t y = 0; y < job->y.tensor_length; y++) {
+        if (y == 0 || y == top + job->y.to.length)
+            memset(self.levels, job->fill, (size_t)(SLOTS * width));
+        if (y >= top && y < top + job->y.to.length) {
+            if (job->averages_areas)
+                area_row(&self.areas, job, y - top, picture);
+            else
+                bilinear_row(&self.bilinear, job, y - top, picture);
+        }
+        store_row(job, &way, self.levels, tensor + y * row_size);
+    }
+}
