@@ -54,6 +54,9 @@ class AllocationError(TFLiteError, RuntimeError):
 class UnresolvedOpError(AllocationError):
     """The model uses ops that nothing supplies. `ops` names every one."""
 
+    # Why a built-in op did not take a node, in sentences.
+    _refusals: tuple[str, ...] = ()
+
     def __init__(self, message: str, ops: Iterable[str] = ()) -> None:
         super().__init__(message)
         self.ops = tuple(ops)

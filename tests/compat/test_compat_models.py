@@ -182,13 +182,16 @@ def test_every_preserved_tensor(both, name, resolver):
             assert_close(ours.get_tensor(index), theirs.get_tensor(index))
 
 
-def test_preserving_tensors_keeps_xnnpack_for_an_op_that_needs_it(both):
+def test_preserving_tensors_of_a_model_with_an_op_of_mediapipe(both):
     ours, theirs = both("selfie_segmentation", experimental_preserve_all_tensors=True)
     ours.allocate_tensors()
     theirs.allocate_tensors()
     invoke(ours, theirs)
-    index = theirs.get_output_details()[0]["index"]
-    assert_close(ours.get_tensor(index), theirs.get_tensor(index))
+    (node,) = [op for op in ours._get_ops_details() if op["op_name"].endswith("TransposeBias")]
+    image, weights, _ = node["inputs"]
+    for index in (image, *node["outputs"]):
+        assert_close(ours.get_tensor(index), theirs.get_tensor(index))
+    assert ours.get_tensor(weights).any()
 
 
 def test_an_embedding_is_read_by_subtracting_from_the_output_index(both):

@@ -111,13 +111,3 @@ def test_a_variable_cannot_take_a_new_batch(xnnpack):
     with pytest.raises(tfl.ShapeError, match="ASSIGN_VARIABLE"):
         net.resize_input(0, (400, 2))
     assert [net.run(ones(1, 2))[0, 0] for _ in range(2)] == [1, 2]
-
-
-@pytest.mark.parametrize("xnnpack, advice", [(False, "leave it on"), (None, "left this one")])
-def test_advice_on_an_op_that_only_xnnpack_runs(xnnpack, advice):
-    model = mb.ModelBuilder()
-    g = model.main
-    operands = [g.input("", "int32", (1, 2, 2, 1)) for _ in range(2)]
-    g.custom("MaxUnpooling2D", operands, [g.output("", "int32", (1, 4, 4, 1))], bytes(40))
-    with pytest.raises(tfl.UnresolvedOpError, match=advice):
-        tfl.Interpreter(model.build(), xnnpack=xnnpack).allocate_tensors()

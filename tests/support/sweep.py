@@ -35,7 +35,10 @@ OUTPUT_QUANTIZATIONS = [(1 / 256, -128), (1 / 128, 0), (1 / 16, 127), (2**-15, 0
 KEEP_OUTPUTS = {"SHAPE", "RANK", "TFLite_Detection_PostProcess"}
 # With other types these are wrong on any shape, which makes the model a defective one.
 FLOAT_ONLY = {"FAKE_QUANT", "LSH_PROJECTION", "EMBEDDING_LOOKUP_SPARSE"}
-VERSIONS = {"BROADCAST_TO": 2}
+VERSIONS = dict.fromkeys(
+    ("BROADCAST_TO", "Landmarks2TransformMatrix", "TransformTensorBilinear", "TransformLandmarks"),
+    2,
+)
 FENCE = 1024
 VALUE_CHANGES = {
     "zero": lambda values: values * 0,
@@ -139,7 +142,13 @@ def add_nodes(model, case, operands, dtype):
         g.op("ADD", [operands[0], pooled[0]], pooled[2:])
         g.custom(op, [pooled[2], pooled[1]], g.outputs, case.options["raw"])
     elif op not in BUILTIN_NAMES:
-        g.custom(op, operands, g.outputs, case.options.get("raw", case.options))
+        g.custom(
+            op,
+            operands,
+            g.outputs,
+            case.options.get("raw", case.options),
+            version=VERSIONS.get(op, 1),
+        )
     else:
         g.op(op, operands, g.outputs, version=VERSIONS.get(op, 1), **case.options)
     if op in ("STABLEHLO_SCATTER", "STABLEHLO_REDUCE_WINDOW"):

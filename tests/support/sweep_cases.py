@@ -263,11 +263,19 @@ case("STABLEHLO_CASE", given(0), x(2, 3), branches=[1])
 case("STABLEHLO_COMPOSITE", x(2, 3), name="double", decomposition=1)
 case("WHILE", given(1), x(2, 3), out=["int32", None], cond=2, body=1)
 
-# Only XNNPACK runs these, so their outputs' shapes are given.
+SIZE = {"output_height": 2, "output_width": 3}
+REGION = {"left_rotation_idx": 0, "right_rotation_idx": 3, "scale_x": 1.5, "scale_y": 2.0}
+case("Landmarks2TransformMatrix", x(1, 5, 3), subset_idxs=[1, 2, 4], **REGION, **SIZE)
+case("TransformTensorBilinear", x(1, 9, 9, 2), x(1, 4, 4), **SIZE)
+case("TransformLandmarks", x(1, 5, 2), x(1, 4, 4))
+
+# XNNPACK takes these only if their outputs' shapes are given.
 WINDOW = np.array([1, 2, 2, 2, 2, 0, 0, 0, 0, 0], np.int32).tobytes()
 case("Convolution2DTransposeBias", x(1, 3, 3, 8), w(2, 2, 2, 8), bias(2), raw=WINDOW[:12])
 case("MaxPoolingWithArgmax2D", x(1, 4, 4, 3), out=[None] * 2, raw=WINDOW)
-case("MaxUnpooling2D", x(1, 2, 2, 3), x(1, 4, 4, 3), raw=np.int32(2).tobytes() + WINDOW[4:])
+# Of equal values, XNNPACK may choose another than MediaPipe does.
+UNTIED = Operand("data", (1, 4, 4, 3), values=np.random.default_rng(0).permutation(997))
+case("MaxUnpooling2D", x(1, 2, 2, 3), UNTIED, raw=np.int32(2).tobytes() + WINDOW[4:])
 DECLARED_OUTPUTS = {
     "Convolution2DTransposeBias": [(1, 6, 6, 2)],
     "MaxPoolingWithArgmax2D": [(1, 2, 2, 3)] * 2,

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from tflite_cy._runtime.interpreter import NativeInterpreter
-from tflite_cy._schema.op_traits import XNNPACK_ONLY, supplier
+from tflite_cy._schema.op_traits import MEDIAPIPE_OPS, supplier
 from tflite_cy.errors import UnresolvedOpError
 
 _ADVICE = {
@@ -33,13 +33,16 @@ def unresolved_ops(native: NativeInterpreter, subgraphs: Iterable[int]) -> list[
     ]
 
 
-def unresolved_error(names: Iterable[str], uses_xnnpack: bool) -> UnresolvedOpError:
+def unresolved_error(names: Iterable[str], native: NativeInterpreter) -> UnresolvedOpError:
     ops = sorted(set(names))
     advice = [text for kind, text in _ADVICE.items() if kind in map(supplier, ops)]
-    for op in sorted(XNNPACK_ONLY.intersection(ops)):
-        advice.append(
-            f"XNNPACK runs {op} with only some types and options, and left this one"
-            if uses_xnnpack
-            else f"XNNPACK can run {op}: leave it on"
-        )
-    return UnresolvedOpError(f"nothing supplies {', '.join(ops)}. {'. '.join(advice)}.", ops)
+    refused: tuple[str, ...] = ()
+    if MEDIAPIPE_OPS.intersection(ops):
+        from .mediapipe.supply import refusals
+
+        reasons = sorted(refusals(native).items())
+        refused = tuple(f"The built-in {op} refuses a node: {reason}." for op, reason in reasons)
+    sentences = [f"nothing supplies {', '.join(ops)}.", *refused, *(f"{text}." for text in advice)]
+    error = UnresolvedOpError(" ".join(sentences), ops)
+    error._refusals = refused
+    return error

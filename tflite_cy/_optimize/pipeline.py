@@ -82,8 +82,9 @@ def _offer_nodes(
     for graph in graphs:
         unpacked = widened_constants(graph) if precedes_xnnpack else ()
         # Backwards, so that a node's readers are settled before it.
-        for (index, *_), delegate, _ in reversed(native.plans[graph.index]):
-            if delegate or index >= len(graph.operators) or (graph.index, index) in host.claims:
+        for (index, *_), delegate, is_unresolved in reversed(native.plans[graph.index]):
+            is_taken = delegate or (graph.index, index) in host.claims
+            if is_taken or is_unresolved or index >= len(graph.operators):
                 continue
             node = graph.operators[index]
             if host.knows(node.name, precedes_xnnpack):

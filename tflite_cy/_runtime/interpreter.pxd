@@ -32,6 +32,7 @@ cdef class NativeInterpreter:
     cdef void *read_variable                # two builtin kernels, from before there was a guard
     cdef void *assign_variable
     cdef public object kernels              # a KernelHost, or None
+    cdef public object custom_kernels       # likewise, for the custom ops that we supply
     cdef public object guard                # a Guard, or None
     cdef c_bool guard_has_refused           # since the last failure was noted
     cdef bint was_resized

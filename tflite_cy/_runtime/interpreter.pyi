@@ -10,6 +10,7 @@ from .profiler import Profiler
 @final
 class NativeInterpreter:
     kernels: Any
+    custom_kernels: Any
     guard: Any
     def __init__(self, library: Library, program: Program) -> None: ...
     @property

@@ -63,7 +63,20 @@ def has_second_options_union(op: str) -> bool:
 FLEX_PREFIX = "Flex"
 DETECTION_POSTPROCESS = "TFLite_Detection_PostProcess"
 MEDIAPIPE_TRANSPOSE_CONV = "Convolution2DTransposeBias"
-XNNPACK_ONLY = {MEDIAPIPE_TRANSPOSE_CONV, "MaxPoolingWithArgmax2D", "MaxUnpooling2D"}
+MEDIAPIPE_POOL = "MaxPoolingWithArgmax2D"
+MEDIAPIPE_UNPOOL = "MaxUnpooling2D"
+MEDIAPIPE_REGION = "Landmarks2TransformMatrix"
+MEDIAPIPE_SAMPLING = "TransformTensorBilinear"
+MEDIAPIPE_LANDMARKS = "TransformLandmarks"
+# We have kernels for these. XNNPACK has the first three too.
+MEDIAPIPE_OPS = {
+    MEDIAPIPE_TRANSPOSE_CONV,
+    MEDIAPIPE_POOL,
+    MEDIAPIPE_UNPOOL,
+    MEDIAPIPE_REGION,
+    MEDIAPIPE_SAMPLING,
+    MEDIAPIPE_LANDMARKS,
+}
 
 
 def supplier(op: str) -> str:
@@ -232,18 +245,29 @@ def variable_name(handle: Operator) -> tuple[str, str]:
     return (options.text(0) or "", options.text(1) or "") if options else ("", "")
 
 
-# Classifiers
+# Classifiers and segmenters
 
 _KEEPS_RANKING = ("QUANTIZE", "DEQUANTIZE", "RESHAPE", "SQUEEZE")
+KEEPS_PIXEL_CLASSES = (
+    *_KEEPS_RANKING,
+    *("CAST", "EXPAND_DIMS", "TRANSPOSE", "RESIZE_BILINEAR", "RESIZE_NEAREST_NEIGHBOR"),
+)
+SOFTMAX_OPS = ("SOFTMAX", "LOG_SOFTMAX")
+
+
+def last_node(graph: Subgraph, tensor: int, skipped: tuple[str, ...]) -> Operator | None:
+    """Give the node that computes a tensor, looking back through the ops that are `skipped`."""
+    for node in reversed(graph.operators):
+        if tensor in node.outputs:
+            if node.name not in skipped or not node.inputs:
+                return node
+            tensor = node.inputs[0]
+    return None
 
 
 def ends_in_softmax(graph: Subgraph, tensor: int) -> bool:
-    for node in reversed(graph.operators):
-        if tensor in node.outputs:
-            if node.name not in _KEEPS_RANKING or not node.inputs:
-                return node.name in ("SOFTMAX", "LOG_SOFTMAX")
-            tensor = node.inputs[0]
-    return False
+    node = last_node(graph, tensor, _KEEPS_RANKING)
+    return node is not None and node.name in SOFTMAX_OPS
 
 
 # State that resetting the variable tensors does not clear
@@ -282,8 +306,8 @@ _STATEFUL_FLEX_OPS = tuple(FLEX_PREFIX + name for name in _STATEFUL_TENSORFLOW_O
 _FLEX_LOOKALIKES = frozenset({"FlexVariableShape"})
 # Filling a table is state, unless it happens once, before anything else runs.
 _TABLE_FILLERS = ("HASHTABLE_IMPORT", "FlexLookupTableImport", "FlexInitializeTable")
-# The runtime's own custom ops that are known to keep nothing.
-STATELESS_CUSTOM_OPS = {"AudioSpectrogram", "Mfcc", DETECTION_POSTPROCESS, *XNNPACK_ONLY}
+# The native custom ops that are known to keep nothing.
+STATELESS_CUSTOM_OPS = {"AudioSpectrogram", "Mfcc", DETECTION_POSTPROCESS, *MEDIAPIPE_OPS}
 
 
 def has_hidden_state(subgraphs: Iterable[Subgraph], initializers: set[int]) -> bool:

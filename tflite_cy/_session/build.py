@@ -16,7 +16,12 @@ from tflite_cy._optimize import pipeline
 from tflite_cy._runtime.delegates import PackedWeights, create_xnnpack
 from tflite_cy._runtime.interpreter import NativeInterpreter
 from tflite_cy._runtime.threads import check_threads
-from tflite_cy._schema.op_traits import omits_results, unpacked_weights, variables_read
+from tflite_cy._schema.op_traits import (
+    MEDIAPIPE_OPS,
+    omits_results,
+    unpacked_weights,
+    variables_read,
+)
 from tflite_cy.errors import DelegateError, ModelError, ShapeError, TFLiteError
 
 from .options import Options
@@ -201,9 +206,19 @@ class InterpreterBuilder(NamedTuple):
                 self.latest_operators,
                 cache,
             )
-            native.apply(delegate)
+            with self._hiding_unfit_nodes(native):
+                native.apply(delegate)
         if native.kernels is not None:
             native.kernels.install(native)
+
+    def _hiding_unfit_nodes(self, native: NativeInterpreter) -> AbstractContextManager[None]:
+        if native.custom_kernels is None:
+            return nullcontext()
+        from tflite_cy._ops.mediapipe.xnnpack import unfit_nodes_hidden
+
+        if self.options.delegates:
+            native.read_plans()
+        return unfit_nodes_hidden(native)
 
     def _fill_cache(self, shapes: Shapes, draft: BinaryIO) -> None:
         native, callbacks = self._build_without_xnnpack(shapes, None)
@@ -228,6 +243,10 @@ class InterpreterBuilder(NamedTuple):
             options.allow_buffer_handle_output,
             profiler,
         )
+        if not MEDIAPIPE_OPS.isdisjoint(native.layout.custom_op_versions):
+            from tflite_cy._ops.mediapipe.supply import supply_kernels
+
+            supply_kernels(native)
         if self.prepares_at_once:
             _resize(native, shapes)
         if callbacks is None:

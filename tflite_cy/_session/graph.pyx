@@ -52,7 +52,7 @@ cdef int refuse_unresolved(NativeInterpreter native, subgraphs) except -1:
     from tflite_cy._ops.missing import unresolved_error, unresolved_ops
 
     if ops := unresolved_ops(native, subgraphs):
-        raise unresolved_error(ops, native.uses_xnnpack)
+        raise unresolved_error(ops, native)
     return 0
 
 

@@ -8,7 +8,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from tflite_cy._model.program import Program
-from tflite_cy._schema.op_traits import XNNPACK_ONLY, unpacked_weights
+from tflite_cy._schema.op_traits import unpacked_weights
 from tflite_cy._schema.writer import SubgraphWriter
 
 from ._inlining import InlinedGraph, written_tensors
@@ -26,9 +26,7 @@ def preserve_all(program: Program) -> Preserved:
     layout = program.layout
     entry_points = {0, *(entry.subgraph for entry in layout.signatures)}
     entry_points -= {callee for graph in layout.subgraphs for callee in graph.callees}
-    # XNNPACK never writes the weights that it unpacks, and it trusts declared shapes. But nothing
-    # else runs its custom ops.
-    needs_xnnpack = XNNPACK_ONLY.intersection(layout.custom_op_versions)
+    # XNNPACK never writes the weights that it unpacks, and it trusts declared shapes.
     allows_xnnpack = True
     writer, model_nodes = SubgraphWriter(program.buffer), list(program.model_nodes)
     bodies: dict[int, dict[int, list[int]]] = {}
@@ -37,9 +35,7 @@ def preserve_all(program: Program) -> Preserved:
         graph, model_nodes[index] = inlined.graph, inlined.model_nodes
         kept = {at for at in written_tensors(graph) if not graph.tensors[at].element.is_opaque}
         kept -= {*graph.inputs, *graph.outputs}
-        if needs_xnnpack:
-            kept -= unpacked_weights(graph)
-        elif not (inlined.shapes_agree and kept.isdisjoint(unpacked_weights(graph))):
+        if not (inlined.shapes_agree and kept.isdisjoint(unpacked_weights(graph))):
             allows_xnnpack = False
         nodes = zip(inlined.node_sources, graph.operators, strict=True)
         writer.replace_graph(index, inlined.tensor_sources, nodes, [*graph.outputs, *sorted(kept)])

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from tflite_cy._arrays.shapes import MAX_XNNPACK_RANK
 from tflite_cy._runtime.interpreter import NativeInterpreter
-from tflite_cy._schema.op_traits import VARIABLE_OPS, XNNPACK_ONLY, variables_read
+from tflite_cy._schema.op_traits import VARIABLE_OPS, variables_read
 
 from . import rules
 from .checks import Check, Empties, Kind, checks_of, checks_of_word, empties_of, exactly
@@ -44,6 +44,10 @@ def install_guard(native: NativeInterpreter) -> None:
     if native.partitions:
         shadow = NativeInterpreter(native.library, program)
         shadow.create("the model", 1, False, False, None)
+        if native.custom_kernels is not None:
+            from tflite_cy._ops.mediapipe.supply import supply_kernels
+
+            supply_kernels(shadow)
     planner = _Planner(native)
     sites: list[tuple[int, int, Plan, list[tuple[int, Plan]]]] = []
     for graph in program.layout.subgraphs:
@@ -92,7 +96,7 @@ class _Planner:
         return plan._replace(
             xnnpack_checks=_packed(ranks + checks_of(rule, operands)),
             empties=empties_of(rule),
-            is_opaque=node.name in XNNPACK_ONLY or node.name not in (*rules.XNNPACK, *VARIABLE_OPS),
+            is_opaque=node.name not in (*rules.XNNPACK, *VARIABLE_OPS),
             keeps_results=node.name in VARIABLE_OPS,
         )
 

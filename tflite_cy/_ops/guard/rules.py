@@ -92,6 +92,14 @@ def _lstm(node: Operator, graph: Subgraph) -> str:
     return "^^ ^^ __ _ __" if len(node.inputs) == 5 else "__!"
 
 
+def _xnnpack_argmax(node: Operator, graph: Subgraph) -> str:
+    """At another size, an index could point into the padding."""
+    from tflite_cy._ops.mediapipe.settings import window_of
+
+    _, height, width, _ = graph.tensors[node.inputs[0]].shape
+    return f"_<{height}><{width}>_" if window_of(node).may_pad_before else "*"
+
+
 _UNARY = """ABS CEIL COS ELU EXP FLOOR GELU HARD_SWISH LEAKY_RELU LOG LOGISTIC NEG RELU RELU6
     RELU_N1_TO_1 ROUND RSQRT SIN SQRT SQUARE TANH DEQUANTIZE QUANTIZE"""
 _REDUCTIONS = "SUM MEAN REDUCE_MAX REDUCE_MIN REDUCE_PROD REDUCE_ANY REDUCE_ALL"
@@ -149,6 +157,7 @@ BUILTIN = _by_op(
         ("5 ____c! _^^^c *", "CONV_3D_TRANSPOSE"),
         ("_^^c ___c! *", MEDIAPIPE_TRANSPOSE_CONV),
         ("nhwc! nhwc", "MaxUnpooling2D"),
+        ("* +", "Landmarks2TransformMatrix TransformTensorBilinear TransformLandmarks"),
         ("_^^_ 2 empty", "RESIZE_BILINEAR RESIZE_NEAREST_NEIGHBOR"),
         ("* _^ *", "FULLY_CONNECTED"),
         (_batch_matmul, "BATCH_MATMUL"),
@@ -181,7 +190,6 @@ OLDER = BUILTIN | _by_op(
     [
         (_older_reduction, _REDUCTIONS),
         (lambda node, graph: f"{_declared_rank(node, graph)}! .", "STABLEHLO_PAD"),
-        ("=", "MaxPoolingWithArgmax2D MaxUnpooling2D"),
     ]
 )
 
@@ -197,13 +205,15 @@ XNNPACK = _by_op(
         ("*", "SPACE_TO_DEPTH DEPTH_TO_SPACE"),
         ("* + empty", "RESIZE_BILINEAR FULLY_CONNECTED BATCH_MATMUL"),
         ("* +", "CONV_2D DEPTHWISE_CONV_2D TRANSPOSE_CONV AVERAGE_POOL_2D MAX_POOL_2D"),
-        ("* +", f"{MEDIAPIPE_TRANSPOSE_CONV} MaxPoolingWithArgmax2D MaxUnpooling2D"),
+        ("* +", f"{MEDIAPIPE_TRANSPOSE_CONV} MaxUnpooling2D"),
+        (_xnnpack_argmax, "MaxPoolingWithArgmax2D"),
         (". =", "ASSIGN_VARIABLE READ_VARIABLE"),
     ]
 )
 OLDER_XNNPACK = XNNPACK | _by_op(
     [
         ("* +", "BATCH_MATMUL"),
+        ("=", "MaxPoolingWithArgmax2D MaxUnpooling2D"),
         (
             lambda node, graph: "*_c _c *" if _is_hybrid(node, graph) else "* + empty",
             "FULLY_CONNECTED",

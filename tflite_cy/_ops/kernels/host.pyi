@@ -36,4 +36,17 @@ class KernelHost:
         settings: tuple[float, ...],
         shared: dict[object, object],
     ) -> None: ...
+    def supply(
+        self,
+        native: NativeInterpreter,
+        subgraph: int,
+        operator: Operator,
+        settings: tuple[float, ...],
+        packed: bytes,
+    ) -> None: ...
     def install(self, native: NativeInterpreter) -> None: ...
+
+@final
+class Disguise:
+    def __init__(self, native: NativeInterpreter, subgraph: int, index: int) -> None: ...
+    def remove(self) -> None: ...

@@ -4,6 +4,7 @@ It holds no reference to the interpreter, which holds it for as long as a node m
 """
 
 cimport cython
+from libc.string cimport memcpy
 
 from tflite_cy._library.capi cimport Context, Node, Registration
 from tflite_cy._library.library cimport Library
@@ -15,7 +16,9 @@ cdef extern from "_ops/kernels/install.h" nogil:
     ctypedef struct tflk_loops
     ctypedef struct tflk_context
     ctypedef struct tflk_node
-    ctypedef struct tflk_registration
+
+    ctypedef struct tflk_registration:
+        const char *custom_name
 
     ctypedef struct tflk_host:
         const tflk_loops *loops
@@ -30,6 +33,7 @@ cdef extern from "_ops/kernels/install.h" nogil:
         const char *ops
         bint precedes_xnnpack
         void *(*pack)(tflk_site *) noexcept nogil
+        void *measure
 
     enum: TFLK_MAX_SETTINGS
     const tflk_kernel *tflk_kernels[]
@@ -45,6 +49,7 @@ cdef extern from "_ops/kernels/install.h" nogil:
     void tflk_install(tflk_site *, tflk_node *, tflk_registration *, const void *packed)
     bint tflk_has_run(const tflk_site *)
     void tflk_delete(tflk_site *)
+    void *tflk_allocate(size_t size)
     void tflk_release(void *block)
 
 
@@ -52,13 +57,15 @@ cdef dict list_kernels():
     cdef int number = 0
     found = {}
     while tflk_kernels[number] != NULL:
+        kind = None if tflk_kernels[number].measure else tflk_kernels[number].precedes_xnnpack
         for op in tflk_kernels[number].ops.decode().split():
-            found.setdefault((op, tflk_kernels[number].precedes_xnnpack), []).append(number)
+            found.setdefault((op, kind), []).append(number)
         number += 1
     return found
 
 
-# The kernels' numbers, by the op's name and by whether they come before XNNPACK.
+# The kernels' numbers, by the op's name and by whether they come before XNNPACK. That is None
+# for the kernel of a custom op that the runtime lacks.
 cdef dict candidates = list_kernels()
 
 
@@ -102,6 +109,7 @@ cdef class Claim:
     """A node that a kernel will run."""
 
     cdef tflk_site *site
+    cdef int number         # the kernel's
     cdef Packed packed
     cdef bint is_installed
     cdef readonly str name
@@ -140,13 +148,8 @@ cdef class KernelHost:
     def knows(self, str op, bint precedes_xnnpack):
         return (op, precedes_xnnpack) in candidates
 
-    def offer(
-        self, NativeInterpreter native not None, int subgraph, operator, bint precedes_xnnpack,
-        tuple settings, dict shared,
-    ):
-        """Let the first kernel that matches claim a node. `shared` keeps the packed weights."""
+    cdef Claim match(self, NativeInterpreter native, int subgraph, operator, kind, tuple settings):
         cdef Context *context = native.contexts[subgraph]
-        cdef const tflk_kernel *kernel = NULL
         cdef Node *node
         cdef Registration *registration
         cdef double numbers[TFLK_MAX_SETTINGS]
@@ -154,23 +157,45 @@ cdef class KernelHost:
             numbers[at] = settings[at] if at < len(settings) else 0
         native.get_node(context, operator.index, &node, &registration)
         cdef Claim claim = Claim.__new__(Claim)
-        for number in candidates[operator.name, precedes_xnnpack]:
-            kernel = tflk_kernels[<int>number]
+        for claim.number in candidates[operator.name, kind]:
             claim.site = tflk_match(
-                &self.host, kernel, operator.name.encode(), <tflk_context *>context,
-                <tflk_node *>node, <tflk_registration *>registration, numbers,
+                &self.host, tflk_kernels[claim.number], operator.name.encode(),
+                <tflk_context *>context, <tflk_node *>node, <tflk_registration *>registration,
+                numbers,
             )
             if claim.site != NULL:
-                break
-        else:
+                return claim
+        return None
+
+    def offer(
+        self, NativeInterpreter native not None, int subgraph, operator, bint precedes_xnnpack,
+        tuple settings, dict shared,
+    ):
+        """Let the first kernel that matches claim a node. `shared` keeps the packed weights."""
+        cdef Claim claim = self.match(native, subgraph, operator, precedes_xnnpack, settings)
+        if claim is None:
             return
+        cdef const tflk_kernel *kernel = tflk_kernels[claim.number]
         if kernel.pack != NULL:
-            key = subgraph, operator.index, number, self.host.runtime
+            key = subgraph, operator.index, claim.number, self.host.runtime
             claim.packed = shared.get(key) or shared.setdefault(key, pack(kernel, claim.site))
         claim.name, claim.precedes_xnnpack = kernel.name.decode(), precedes_xnnpack
         self.claims[subgraph, operator.index] = claim
         if precedes_xnnpack:
-            tflk_hide(claim.site, <tflk_registration *>registration)
+            tflk_hide(claim.site, registration_of(native, subgraph, operator.index))
+
+    def supply(
+        self, NativeInterpreter native not None, int subgraph, operator, settings, bytes packed
+    ):
+        """Claim a node of a custom op that the runtime lacks. The caller has checked the node."""
+        cdef Claim claim = self.match(native, subgraph, operator, None, tuple(settings))
+        cdef Packed copy = Packed.__new__(Packed)
+        copy.block = tflk_allocate(len(packed))
+        if claim is None or copy.block == NULL:
+            raise MemoryError(f"no memory for the kernel of {operator.name}")
+        memcpy(copy.block, <const char *>packed, len(packed))
+        claim.name, claim.packed = operator.name, copy
+        self.claims[subgraph, operator.index] = claim
 
     def install(self, NativeInterpreter native not None):
         """Put each new claim into effect. No delegate that takes nodes may follow."""
@@ -185,6 +210,30 @@ cdef class KernelHost:
                     NULL if claim.packed is None else claim.packed.block,
                 )
                 claim.is_installed = True
+
+
+cdef tflk_registration *registration_of(NativeInterpreter native, int subgraph, int index) noexcept:
+    cdef Node *node
+    cdef Registration *registration
+    native.get_node(native.contexts[subgraph], index, &node, &registration)
+    return <tflk_registration *>registration
+
+
+@cython.final
+cdef class Disguise:
+    """Makes a custom node look like an op that no delegate knows, until `remove`."""
+
+    cdef NativeInterpreter native
+    cdef int subgraph, index
+    cdef const char *name
+
+    def __init__(self, NativeInterpreter native not None, int subgraph, int index):
+        cdef tflk_registration *registration = registration_of(native, subgraph, index)
+        self.native, self.subgraph, self.index = native, subgraph, index
+        self.name, registration.custom_name = registration.custom_name, b"hidden"
+
+    def remove(self):
+        registration_of(self.native, self.subgraph, self.index).custom_name = self.name
 
 
 cdef Packed pack(const tflk_kernel *kernel, tflk_site *site):

@@ -13,7 +13,9 @@
 #define EACH_KERNEL(X)                                                                    \
     X(table) X(rfft) X(magnitude) X(power) X(slice) X(gather) X(join) X(split) X(mirror_pad) \
     X(pad) X(channelwise) X(thin_conv) X(conv_8bit) X(depthwise_8bit) X(resize_8bit)         \
-    X(lstm_float) X(lstm_int8) X(int16) X(arg_max) X(detection)
+    X(lstm_float) X(lstm_int8) X(int16) X(arg_max) X(detection)                              \
+    X(landmarks_to_matrix) X(transform_tensor) X(transform_landmarks) X(transpose_conv_bias) \
+    X(pool_with_argmax) X(unpool)
 #define DECLARE(name) extern const tflk_kernel tflk_##name;
 #define ADDRESS(name) &tflk_##name,
 
@@ -107,7 +109,7 @@ int tflk_fail(tflk_site *site, const char *reason)
     return TFLK_ERROR;
 }
 
-int tflk_resize_output(tflk_site *site, int rank, const ptrdiff_t *dims)
+static int resize(tflk_site *site, tflk_tensor *output, int rank, const ptrdiff_t *dims)
 {
     double count = 1;
     for (int axis = 0; axis < rank; axis++)
@@ -119,7 +121,40 @@ int tflk_resize_output(tflk_site *site, int rank, const ptrdiff_t *dims)
         return tflk_fail(site, "out of memory");
     for (int axis = 0; axis < rank; axis++)
         owned->at[axis] = (int)dims[axis];
-    return site->context->resize(site->context, OUTPUT(0), owned);
+    return site->context->resize(site->context, output, owned);
+}
+
+int tflk_resize_output(tflk_site *site, int rank, const ptrdiff_t *dims)
+{
+    return resize(site, OUTPUT(0), rank, dims);
+}
+
+static int size_outputs(tflk_site *site)
+{
+    tflk_form form;
+    const char *fault = site->kernel->measure(site, &form);
+    int status = fault ? tflk_fail(site, fault) : TFLK_OK;
+    for (int at = 0; status == TFLK_OK && at < site->node->outputs->size; at++)
+        status = resize(site, OUTPUT(at), form.rank, form.dims);
+    return status;
+}
+
+/* In a defective model, another node can resize an operand after this one is prepared. */
+static bool is_as_measured(tflk_site *site)
+{
+    tflk_form form;
+    bool fits = !site->kernel->measure(site, &form);
+    for (int at = 0; fits && at < site->node->inputs->size; at++)
+        fits = has_data(INPUT(at));
+    for (int at = 0; fits && at < site->node->outputs->size; at++)
+        fits = has_data(OUTPUT(at)) && has_shape(OUTPUT(at), form.rank, form.dims);
+    return fits;
+}
+
+/* Whether there is no builtin kernel to size the outputs, or to fall back on. */
+static bool stands_alone(const tflk_kernel *kernel)
+{
+    return kernel->precedes_xnnpack || kernel->measure;
 }
 
 tflk_tensor tflk_redirect(tflk_tensor *tensor, const void *data, tflk_shape *shape)
@@ -151,13 +186,15 @@ static int prepare(tflk_context *context, tflk_node *node)
     site->context = context;
     site->node = node;
     site->is_ready = false;
-    if (!kernel->precedes_xnnpack) {
+    if (!stands_alone(kernel)) {
         int status = call_builtin(site, site->builtin.prepare);
         /* Some kernels compute a node of constants here, and then never again. */
         if (status != TFLK_OK || OUTPUT(0)->memory == TFLK_FOLDED)
             return status;
     }
-    int status = kernel->prepare ? kernel->prepare(site) : TFLK_OK;
+    int status = kernel->measure   ? size_outputs(site)
+                 : kernel->prepare ? kernel->prepare(site)
+                                   : TFLK_OK;
     site->is_ready = status == TFLK_OK;
     return status == TFLK_DECLINED ? TFLK_OK : status;
 }
@@ -167,17 +204,18 @@ static int invoke(tflk_context *context, tflk_node *node)
     tflk_site *site = node->state;
     site->context = context;
     site->node = node;
+    const tflk_kernel *kernel = site->kernel;
     int status = TFLK_DECLINED;
-    if (site->is_ready) {
-        /* With no builtin kernel behind it, an empty result must not be declined. */
-        bool is_empty = site->kernel->precedes_xnnpack && count_of(OUTPUT(0)) == 0;
-        status = is_empty ? TFLK_OK : site->kernel->invoke(site);
-    }
+    /* With no builtin kernel behind it, an empty result must not be declined. */
+    if (site->is_ready && stands_alone(kernel) && count_of(OUTPUT(0)) == 0)
+        status = TFLK_OK;
+    else if (site->is_ready && (!kernel->measure || is_as_measured(site)))
+        status = kernel->invoke(site);
     site->has_run |= status == TFLK_OK;
     if (status != TFLK_DECLINED)
         return status;
-    return site->kernel->precedes_xnnpack ? tflk_fail(site, "an operand is not ready")
-                                          : tflk_run_builtin(site);
+    return stands_alone(kernel) ? tflk_fail(site, "an operand is not ready")
+                                : tflk_run_builtin(site);
 }
 
 static void free_builtin_state(tflk_context *context, void *state)
@@ -191,7 +229,7 @@ tflk_site *tflk_match(tflk_host *host, const tflk_kernel *kernel, const char *op
                       tflk_context *context, tflk_node *node, const tflk_registration *builtin,
                       const double settings[TFLK_MAX_SETTINGS])
 {
-    if (builtin->external || !(kernel->precedes_xnnpack || (builtin->prepare && builtin->invoke)))
+    if (builtin->external || !(stands_alone(kernel) || (builtin->prepare && builtin->invoke)))
         return NULL;
     tflk_site *site = calloc(1, sizeof *site + kernel->state_size);
     if (!site)
@@ -200,7 +238,8 @@ tflk_site *tflk_match(tflk_host *host, const tflk_kernel *kernel, const char *op
                         .builtin = *builtin, .state = site + 1};
     strncpy(site->op, op, sizeof site->op - 1);
     memcpy(site->settings, settings, sizeof site->settings);
-    if (INPUT(0) && OUTPUT(0) && INPUT(0) != OUTPUT(0) && kernel->matches(site))
+    if (INPUT(0) && OUTPUT(0) && INPUT(0) != OUTPUT(0)
+        && (kernel->measure || kernel->matches(site)))
         return site;
     tflk_delete(site);
     return NULL;

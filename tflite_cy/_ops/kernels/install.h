@@ -11,7 +11,7 @@ typedef struct tflk_loops tflk_loops;
 enum { TFLK_OTHER_RUNTIME, TFLK_RUNTIME_2_17, TFLK_RUNTIME_2_23 };
 int tflk_runtime_of(const char *version);
 
-enum { TFLK_MAX_SETTINGS = 4 };
+enum { TFLK_MAX_SETTINGS = 6 };
 
 /* What the kernels of one interpreter share. */
 typedef struct {
@@ -22,6 +22,8 @@ typedef struct {
     void *scratch;
     size_t scratch_size;
 } tflk_host;
+
+typedef struct { int rank; ptrdiff_t dims[4]; } tflk_form;
 
 typedef struct {
     const char *name; /* Of the optimization. */
@@ -35,6 +37,10 @@ typedef struct {
     void *(*pack)(tflk_site *);
     int (*prepare)(tflk_site *); /* Optional. */
     int (*invoke)(tflk_site *);
+    /* Only for a custom op that the runtime lacks, in the place of `name`, `matches` and `prepare`.
+     * It gives the shape of every output, or else says what is wrong with those of the inputs.
+     * `invoke` follows a call of it, and has data of those shapes. */
+    const char *(*measure)(tflk_site *, tflk_form *);
 } tflk_kernel;
 
 /* Ends with NULL. */
