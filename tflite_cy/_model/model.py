@@ -16,6 +16,7 @@ from tflite_cy._schema.op_traits import FLEX_PREFIX
 from tflite_cy.errors import LibraryError, ModelError
 
 from .immutable import Immutable
+from .other_formats import is_tflite
 from .program import Program
 from .source import file_holds, map_source, mapping_has_padding, name_of, read_source
 
@@ -37,6 +38,7 @@ if TYPE_CHECKING:
     ModelSource: TypeAlias = "str | os.PathLike[str] | Buffer | _BinaryFile | Model"
 
 _T = TypeVar("_T")
+_NO_BUNDLE = "it is a single model, not a bundle, so it has no members"
 # By path, the copies that some model still uses. A file with the same bytes needs no other.
 _copies: WeakValueDictionary[str, Program] = WeakValueDictionary()
 
@@ -55,20 +57,41 @@ class _lazy(Generic[_T]):
         return value
 
 
-def _copied(source: ModelSource, name: str) -> Program:
-    if not isinstance(source, (str, os.PathLike)):
-        return Program(read_source(source))
+def _read(source: ModelSource, name: str, member: str | None, mmap: bool) -> tuple[Program, str]:
+    """Give the program, and what messages call it."""
+    is_shared = isinstance(source, (str, os.PathLike)) and not mmap
+    program = _copies.get(name) if is_shared and member is None else None
+    if program is not None and file_holds(name, program.buffer):
+        return program, name
+    buffer = map_source(source) if mmap else read_source(source)
+    if not is_tflite(buffer):
+        return _unbundled(buffer, name, member, is_shared)
+    if member is not None:
+        raise ModelError(_NO_BUNDLE)
+    program = Program(buffer)
+    if mmap and not mapping_has_padding(buffer, program.layout.constants_end):
+        program = Program(read_source(buffer))
+    if is_shared:
+        _copies[name] = program
+    return program, name
+
+
+def _unbundled(
+    buffer: memoryview, name: str, member: str | None, is_shared: bool
+) -> tuple[Program, str]:
+    from .bundle import Bundle
+
+    member, data = Bundle(buffer).model(member)
+    name = f"{name}/{member}"
     program = _copies.get(name)
-    if program is None or not file_holds(source, program.buffer):
-        program = _copies[name] = Program(read_source(source))
-    return program
-
-
-def _mapped(source: ModelSource) -> Program:
-    program = Program(map_source(source))
-    if mapping_has_padding(program.buffer, program.layout.constants_end):
-        return program
-    return Program(read_source(program.buffer))
+    if program is None or program.buffer.tobytes() != data:
+        try:
+            program = Program(read_source(data))
+        except ModelError as error:
+            raise ModelError(f"in its member {member!r}, {error}") from None
+    if is_shared:
+        _copies[name] = program
+    return program, name
 
 
 class Model(Immutable):
@@ -83,7 +106,10 @@ class Model(Immutable):
         Map the file at a path instead of copying it, so that processes share its pages. The file
         must then stay unchanged while the model or an interpreter of it lives. A file whose
         weights reach the very end of its last page is still copied, because the runtime's kernels
-        read a little past them.
+        read a little past them. So is a model in a bundle.
+    member : str, optional
+        The model to open, if the source is a MediaPipe ``.task`` bundle or another zip. Name one
+        in a nested bundle as ``"a.task/b.tflite"``. A bundle of one model needs no `member`.
 
     Raises
     ------
@@ -91,7 +117,8 @@ class Model(Immutable):
         If there is no such file.
     ModelError
         If the data is empty, truncated, of another format, or a model that would crash the
-        runtime. The message names the cause.
+        runtime. The message names the cause. For a bundle of several models and no `member`, it
+        lists them.
     """
 
     __module__ = "tflite_cy"
@@ -99,8 +126,12 @@ class Model(Immutable):
     _program: Program
     _name: str
 
-    def __init__(self, source: ModelSource, *, mmap: bool = False) -> None:
-        self._fill(source, mmap=mmap)
+    def __init__(
+        self, source: ModelSource, *, mmap: bool = False, member: str | None = None
+    ) -> None:
+        if not isinstance(member, str | None):
+            raise TypeError(f"member is a name in the bundle, not {type(member).__name__}")
+        self._fill(source, mmap=mmap, member=member)
         from tflite_cy._library.library import Library
 
         try:
@@ -110,10 +141,10 @@ class Model(Immutable):
         self._verify(library)
 
     @classmethod
-    def _load(cls, source: ModelSource, library: Library) -> Self:
+    def _load(cls, source: ModelSource, library: Library, member: str | None = None) -> Self:
         """As the constructor, but verified by `library`."""
         model = cls.__new__(cls)
-        model._fill(source)
+        model._fill(source, member=member)
         model._verify(library)
         return model
 
@@ -143,16 +174,25 @@ class Model(Immutable):
         model._verify(library)
         return model
 
-    def _fill(self, source: ModelSource, *, mmap: bool = False, name: str | None = None) -> None:
+    def _fill(
+        self,
+        source: ModelSource,
+        *,
+        mmap: bool = False,
+        member: str | None = None,
+        name: str | None = None,
+    ) -> None:
         if "_program" in vars(self):
             # An interpreter may be reading the old bytes.
             raise AttributeError("a Model is immutable; make a new one")
         if isinstance(source, Model) and not mmap:
+            if member is not None:
+                raise ModelError(f"cannot load {source._name}: {_NO_BUNDLE}")
             vars(self).update(_program=source._program, _name=source._name)
             return
         name = name or name_of(source)
         try:
-            program = _mapped(source) if mmap else _copied(source, name)
+            program, name = _read(source, name, member, mmap)
         except ModelError as error:
             raise ModelError(f"cannot load {name}: {error}") from None
         vars(self).update(_program=program, _name=name)

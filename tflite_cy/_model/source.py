@@ -10,10 +10,11 @@ from typing import Any
 from tflite_cy._arrays.memory import PADDING, allocate
 from tflite_cy.errors import ModelError
 
-from .other_formats import HEAD_SIZE, require_tflite
+from .other_formats import HEAD_SIZE, is_bundle, require_tflite
 
 _CHUNK_SIZE = 1 << 24
 _COMPARED_AT_ONCE = 1 << 16
+_MAX_BUNDLE_SIZE = 1 << 30
 
 
 def name_of(source: object) -> str:
@@ -25,7 +26,7 @@ def name_of(source: object) -> str:
 
 
 def read_source(source: Any) -> memoryview:
-    """Copy a source into read-only, aligned and padded memory."""
+    """Copy a model or a bundle into read-only, aligned and padded memory."""
     if isinstance(source, str | os.PathLike):
         with _open(source) as file:
             return _read_file(file)
@@ -56,7 +57,7 @@ def file_holds(path: "str | os.PathLike[Any]", data: memoryview) -> bool:
 
 
 def map_source(source: object) -> memoryview:
-    """Map a file read-only."""
+    """Map a model's file read-only. A bundle is copied, since its files are not aligned enough."""
     import mmap
 
     if not isinstance(source, str | os.PathLike):
@@ -64,7 +65,11 @@ def map_source(source: object) -> memoryview:
     with _open(source) as file:
         if not stat.S_ISREG(os.fstat(file.fileno()).st_mode):
             raise ModelError("it is not a regular file, so it cannot be mapped; use mmap=False")
-        require_tflite(file.read(HEAD_SIZE))
+        head = file.read(HEAD_SIZE)
+        if is_bundle(head):
+            file.seek(0)
+            return _read_file(file)
+        require_tflite(head)
         return memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
 
 
@@ -86,11 +91,17 @@ def _open(path: "str | os.PathLike[Any]") -> io.BufferedReader:
     return open(path, "rb")
 
 
+def _check(head: bytes, size: int) -> None:
+    """Refuse what is not worth reading. A huge zip gets the advice to unzip it."""
+    if size > _MAX_BUNDLE_SIZE or not is_bundle(head):
+        require_tflite(head)
+
+
 def _read_file(file: io.BufferedReader) -> memoryview:
     status = os.fstat(file.fileno())
     if not stat.S_ISREG(status.st_mode):
         return _read_stream(file)
-    require_tflite(file.read(HEAD_SIZE))
+    _check(file.read(HEAD_SIZE), status.st_size)
     file.seek(0)
     memory = allocate(status.st_size)
     return memory[: file.readinto(memory)].toreadonly()
@@ -103,10 +114,12 @@ def _read_stream(file: Any) -> memoryview:
         head += chunk
     if not head:
         raise ModelError("it is empty (0 bytes), or was already read to its end")
-    require_tflite(head)
-    chunks = [head]
+    _check(head, len(head))
+    chunks, size = [head], len(head)
     while chunk := _read_chunk(file, _CHUNK_SIZE):
         chunks.append(chunk)
+        size += len(chunk)
+        _check(head, size)
     return _join(chunks)
 
 
@@ -124,7 +137,7 @@ def _read_chunk(file: Any, nbytes: int) -> bytes:
 def _copy_view(view: memoryview) -> memoryview:
     is_flat = view.c_contiguous and view.ndim == 1 and view.format == "B"
     data = view if is_flat else view.tobytes()
-    require_tflite(bytes(data[:HEAD_SIZE]))
+    _check(bytes(data[:HEAD_SIZE]), len(data))
     return _join([data])
 
 

@@ -1,4 +1,4 @@
-"""The zip archive that metadata writers append to a model."""
+"""A zip in memory: the one that metadata writers append to a model, or a bundle."""
 
 import copy
 import io
@@ -12,6 +12,7 @@ from tflite_cy.errors import ModelError
 
 MAX_FILE_SIZE = 256 << 20
 
+_CAP = f"the limit of {MAX_FILE_SIZE >> 20} MB"
 _END_RECORD = struct.Struct("<4s16xH")
 _END_MAGIC = b"PK\x05\x06"
 _ENCRYPTED = 1
@@ -22,6 +23,7 @@ _ZIP_ERRORS = (
     EOFError,
     NotImplementedError,
     OSError,
+    OverflowError,
     ValueError,
 )
 
@@ -33,42 +35,20 @@ def packed_name(name: str) -> str:
 class PackedFiles(Mapping[str, bytes]):
     """A read-only mapping from name to content. Each look-up inflates the file anew."""
 
-    def __init__(self, buffer: memoryview) -> None:
+    def __init__(self, buffer: memoryview, what: str = "the model's packed zip") -> None:
         self._buffer = buffer
         # A ZipFile for each thread, since a forked child could find a shared one's lock held.
         self._local = threading.local()
-        self._entries = self._read_directory() if _ends_with_zip(buffer) else {}
+        self._entries = self._read_directory(what) if self._is_zip() else {}
 
     def __getitem__(self, name: str) -> bytes:
         if name not in self._entries:
             raise KeyError(f"no packed file {name!r}; the model has {list(self._entries)}")
-        entry, limit = copy.copy(self._entries[name]), f"the limit of {MAX_FILE_SIZE >> 20} MB"
-        size, what = entry.file_size, packed_name(name)
+        size = self._size(name)
         if size > MAX_FILE_SIZE:
-            raise ModelError(f"{what} inflates to {size:,} bytes, past {limit}")
-        if entry.flag_bits & _ENCRYPTED:
-            raise ModelError(f"{what} is encrypted")
-        # With the other methods, `read` inflates without bound before it cuts to size.
-        if entry.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
-            raise ModelError(
-                f"{what} uses zip compression method {entry.compress_type}; "
-                "expected stored or deflated"
-            )
+            raise ModelError(f"{packed_name(name)} inflates to {size:,} bytes, past {_CAP}")
         # One more byte shows a header that claims too little.
-        entry.file_size += 1
-        try:
-            file = self._archive().open(entry)
-        except _ZIP_ERRORS as error:
-            raise ModelError(f"{what} has a corrupt header: {error}") from None
-        problem = f"{what} inflates to the wrong size or checksum: it is corrupt, or evades {limit}"
-        try:
-            with file:
-                data = file.read(size + 1)
-        except _ZIP_ERRORS as error:
-            raise ModelError(f"{problem} ({error})") from None
-        if len(data) != size:
-            raise ModelError(problem)
-        return data
+        return self._head(name, size + 1)
 
     def __contains__(self, name: object) -> bool:
         return name in self._entries
@@ -92,19 +72,48 @@ class PackedFiles(Mapping[str, bytes]):
         """The most bytes that looking up `name` can return."""
         return self._entries[name].file_size
 
+    def _is_zip(self) -> bool:
+        return _ends_with_zip(self._buffer)
+
+    def _head(self, name: str, count: int) -> bytes:
+        """Inflate no more than a file's first `count` bytes."""
+        entry, what = copy.copy(self._entries[name]), packed_name(name)
+        if entry.flag_bits & _ENCRYPTED:
+            raise ModelError(f"{what} is encrypted")
+        # With the other methods, `read` inflates without bound before it cuts to size.
+        if entry.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+            raise ModelError(
+                f"{what} uses zip compression method {entry.compress_type}; "
+                "expected stored or deflated"
+            )
+        entry.file_size += 1
+        try:
+            file = self._archive().open(entry)
+        except _ZIP_ERRORS as error:
+            raise ModelError(f"{what} has a corrupt header: {error}") from None
+        problem = f"{what} inflates to the wrong size or checksum: it is corrupt, or evades {_CAP}"
+        try:
+            with file:
+                data = file.read(count)
+        except _ZIP_ERRORS as error:
+            raise ModelError(f"{problem} ({error})") from None
+        if len(data) != min(count, self._size(name)):
+            raise ModelError(problem)
+        return data
+
     def _archive(self) -> zipfile.ZipFile:
         if not hasattr(self._local, "archive"):
             self._local.archive = zipfile.ZipFile(_BufferFile(self._buffer))
         archive: zipfile.ZipFile = self._local.archive
         return archive
 
-    def _read_directory(self) -> dict[str, zipfile.ZipInfo]:
+    def _read_directory(self, what: str) -> dict[str, zipfile.ZipInfo]:
         try:
             entries = self._archive().infolist()
         except _ZIP_ERRORS as error:
-            raise ModelError(f"the model's packed zip is corrupt: {error}") from None
+            raise ModelError(f"{what} is corrupt: {error}") from None
         if sum(entry.compress_size for entry in entries) > len(self._buffer):
-            raise ModelError("the model's packed zip is corrupt: its files overlap or end early")
+            raise ModelError(f"{what} is corrupt: its files overlap or end early")
         return {entry.filename: entry for entry in entries if not entry.filename.endswith("/")}
 
 
