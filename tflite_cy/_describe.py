@@ -2,45 +2,61 @@
 
 from __future__ import annotations
 
+import os
 from typing import NamedTuple
 
 from ._arrays.dtypes import ElementType
 from ._arrays.quantization import Quantization
 from ._arrays.shapes import Shape, fitted_shape
+from ._frames.layout import ImageLayout, image_layout
+from ._frames.scaling import Scaling, raw_levels, usual_scaling
 from ._interpreter.interpreter import Interpreter
 from ._library.discovery import Candidate
 from ._library.library import Library, search_default
+from ._model.bundle import Bundle, Member
 from ._model.declared import declared_quantization
 from ._model.detector import Detector, find_detector
 from ._model.io_names import Names, Ports, main_ports, signature_ports
 from ._model.labels import Labels, from_zero_or_one, possible_labels
 from ._model.model import Model
+from ._model.other_formats import HEAD_SIZE, is_bundle
 from ._model.packed_labels import declared_labels
+from ._model.segmenter import Ending, find_ending
+from ._model.source import read_source
 from ._quantize.functions import kernel_in_use
 from ._schema.description import Subgraph
 from ._schema.metadata import TensorMetadata
 from ._schema.op_traits import TIMED_WITH_BODY, ends_in_softmax, supplier
 from ._schema.text import decode_text
+from .errors import ModelError, UnresolvedOpError
 from .tuning import _made_up as made_up_values
 
 __all__ = [
     "TIMED_WITH_BODY",
     "Detector",
     "EntryPoint",
+    "ImageLayout",
     "Labels",
     "Names",
     "Port",
+    "Scaling",
     "TensorMetadata",
+    "bundle_members",
+    "decode_text",
     "describe_entry_point",
     "describe_installation",
     "file_size",
+    "image_layout",
     "made_up_values",
     "missing_ops",
     "model_labels",
     "open_model",
     "output_labels",
+    "raw_levels",
     "read_labels",
+    "refused_nodes",
     "supplier",
+    "usual_scaling",
 ]
 
 
@@ -70,6 +86,10 @@ class Port(NamedTuple):
         return ends_in_softmax(self.graph, self.tensor)
 
     @property
+    def ending(self) -> Ending:
+        return find_ending(self.graph, self.tensor)
+
+    @property
     def takes_reals(self) -> bool:
         return self.element.takes_reals(self.quantization)
 
@@ -95,9 +115,22 @@ class EntryPoint(NamedTuple):
     detector: Detector | None
 
 
-def open_model(path: str, library: Library | None) -> Model:
+def open_model(path: str, member: str | None, library: Library | None) -> Model:
     """As `Model`, but a chosen library verifies it, and the default one stays unopened."""
-    return Model(path) if library is None else Model._load(path, library)
+    return Model(path, member=member) if library is None else Model._load(path, library, member)
+
+
+def bundle_members(path: str) -> list[Member] | None:
+    """Give None for what is no bundle, and for a pipe, which can be read only once."""
+    if not os.path.isfile(path):
+        return None
+    with open(path, "rb") as file:
+        if not is_bundle(file.read(HEAD_SIZE)):
+            return None
+    try:
+        return Bundle(read_source(path)).members()
+    except ModelError as error:
+        raise ModelError(f"cannot list {path}: {error}") from None
 
 
 def file_size(model: Model) -> int:
@@ -142,6 +175,10 @@ def _ports(graph: Subgraph, side: Ports) -> list[Port]:
 
 def missing_ops(interpreter: Interpreter) -> list[str]:
     return interpreter._missing_ops()
+
+
+def refused_nodes(error: UnresolvedOpError) -> tuple[str, ...]:
+    return error._refusals
 
 
 def read_labels(data: bytes, name: str) -> list[Labels]:

@@ -9,7 +9,7 @@ from contextlib import contextmanager, suppress
 
 import numpy as np
 import pytest
-from support import defects
+from support import defects, mediapipe_ops
 from support import toy_models as toy
 from support.command_line import echo, write
 from support.processes import PACKAGE_PARENT, REAL_MODELS, python
@@ -54,6 +54,13 @@ def test_a_missing_op_stops_run_but_not_inspect(cli):
     assert report["missing_ops"] == ["Sinh"] and report["outputs"][0]["shape"] == [2, 3]
     assert "nothing supplies Sinh" in cli.ok("inspect", name).out
     assert "nothing supplies Sinh" in cli.fails("run", name, "x.npy")
+
+
+def test_a_built_in_op_says_why_it_refuses_a_node(cli):
+    case = mediapipe_ops.unpool(np.random.default_rng(0), 1)
+    name = model(case.model(version=3))
+    for text in (cli.json("inspect", name)["problem"], cli.fails("bench", name)):
+        assert "MaxUnpooling2D refuses a node: " in text and "version 3" in text
 
 
 def test_inspect_a_graph_that_cannot_be_prepared(cli):

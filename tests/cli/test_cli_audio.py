@@ -10,7 +10,8 @@ import pytest
 import soundfile
 from numpy.testing import assert_allclose, assert_array_equal
 from support import model_builder as mb
-from support.command_line import echo, write
+from support import toy_models as toy
+from support.command_line import echo, read_table, write
 from support.processes import run_script
 
 SOUND = np.array([0, 0.5, -0.5, -1, 0.25, 0.75, -0.125, 0.875])
@@ -139,6 +140,70 @@ def test_windows_whose_outputs_vary_in_shape(cli):
     (output,) = result["outputs"]
     assert (output["shape"], output["values"]) == ([7], [1, 2, 3, 0, 1, 2, 3])
     assert (output["min"], output["max"]) == (0, 3)
+
+
+def timeline(cli, *words):
+    return cli.json("run", *words, "--timeline")["results"][0]["timeline"]
+
+
+def test_a_timeline_has_each_window_s_classes(cli):
+    words = echo([3], metadata={"audio": (2, 1)}, labels="abc"), wav(rate=2)
+    assert [
+        (each["start"], each["end"], each["outputs"][0]["top"][0]["label"])
+        for each in timeline(cli, *words)
+    ] == [(0, 1.5, "b"), (1.5, 3, "c"), (3, 4, "b")]
+    lines = cli.ok("run", *words, "--timeline", "--top", 1).out.splitlines()
+    assert lines[2] == "  0:01.500 to 0:03.000  c  0.750" and lines[5] == "sound.WAV  overall"
+    cli.ok("run", *words, "--timeline", "-o", "out.csv")
+    assert read_table()[::2] == [
+        ["file", "start", "end", "label", "index", "score"],
+        ["sound.WAV", 1.5, 3, "c", 2, 0.75],
+    ]
+    cli.ok("run", *words, "-o", "out.csv")
+    assert read_table()[1:] == [["sound.WAV", "b", 1, 0.5]]
+
+
+def test_each_sound_has_its_own_timeline(cli):
+    os.rename(wav(SOUND[:4]), "short.wav")
+    report = cli.json("run", echo([2], metadata=MONO), wav(), "short.wav", "--timeline")
+    assert [len(result["timeline"]) for result in report["results"]] == [4, 2]
+
+
+@pytest.mark.parametrize(
+    ("window", "hop", "count"),
+    [(1000, 300, 498), (70_000, 9999, 10), (500, 40_000, 4), (9, 10**9, 1), (200_000, 5, 1)],
+)
+def test_a_hop_across_blocks(cli, window, hop, count):
+    sound = np.random.default_rng(0).integers(-(2**15), 2**15, 150_000) / 2**15
+    padded = np.pad(sound, (0, window))
+    seen = cli.saved(echo([1, window], metadata=MONO), wav(sound), "--hop", hop / 16000)
+    assert_array_equal(seen, [padded[at * hop :][:window] for at in range(count)])
+
+
+def test_an_input_of_free_length_gets_a_hop_at_a_time(cli):
+    words = echo([-1], metadata={"audio": (2, 1)}), wav(rate=2)
+    assert "needs --hop" in cli.fails("run", *words, "--timeline")
+    seen = [each["outputs"][0]["values"] for each in timeline(cli, *words, "--hop", 2)]
+    assert seen == SOUND.reshape(2, 4).tolist()
+    assert (
+        "0:02.000 to 0:04.000  x 0.25 0.75" in cli.ok("run", *words, "--timeline", "--hop", 2).out
+    )
+
+
+def test_a_stateful_model_hears_each_moment_once(cli):
+    words = write("sum.tflite", toy.accumulator()), wav(rate=2)
+    sums = [each["outputs"][0]["values"] for each in timeline(cli, *words, "--hop", 1)]
+    assert sums == SOUND.reshape(4, 2).cumsum(axis=0).tolist()
+    for hop in (0.5, 2):
+        assert "its --hop is 1." in cli.fails("run", *words, "--hop", hop)
+    assert_array_equal(cli.saved(*words, "--hop", 0.5, "--independent")[:, 0], SOUND[:-1])
+
+
+def test_what_has_no_timeline(cli):
+    model = echo([8], metadata=MONO)
+    assert "need a WAV" in cli.fails("run", model, write("x.npy", SOUND), "--timeline")
+    assert "less than one sample" in cli.fails("run", model, wav(), "--hop", 1e-6)
+    assert "above 0" in cli.fails("run", model, wav(), "--hop", 0, status=2)
 
 
 @pytest.mark.memory

@@ -8,6 +8,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image
 from support.command_line import echo, write
 
+import tflite_cy as tfl
+
 PIXELS = np.random.default_rng(0).integers(0, 256, (5, 6, 3), np.uint8)
 GREY = PIXELS[..., 0]
 SHAPE = (1, 5, 6, 3)
@@ -130,6 +132,7 @@ def test_a_quantized_model_follows_metadata_that_fits(cli, mean, std, expected):
     metadata = {"mean": [mean], "std": [std]}
     model = echo(SHAPE, "uint8", scale=1 / 128, zero_point=128, metadata=metadata)
     assert_array_equal(cli.saved(model, photo())[0], expected)
+    assert_array_equal(tfl.Interpreter(model).predict(tfl.Frame(PIXELS))[0], expected)
     assert ("do not fit" in cli.ok("run", model, photo()).err) == (std == 1)
 
 

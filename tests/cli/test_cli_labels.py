@@ -127,3 +127,15 @@ def test_a_detector_s_labels_are_counted(cli, lines, advice):
     packed = declaring(detector(), lines)
     assert top(cli, packed, "in.npz")[0]["label"] is None
     assert "packed labels: the model detects 3" in cli.ok("run", packed, "in.npz").err
+
+
+def test_outputs_that_are_not_classes_are_not_called_so(cli):
+    """As a hand's landmarks, whose one score for left or right has two labels."""
+    builder = mb.ModelBuilder()
+    g = builder.main
+    g.outputs += [g.input("points", shape=[1, 63]), g.input("side", shape=[1, 1])]
+    np.savez("in.npz", side=[1.0], points=np.ones(63))
+    name = declaring(builder, ["Left", "Right"])
+    assert cli.ok("run", name, "in.npz").err == ""
+    error = cli.fails("run", name, "in.npz", *label_file("a", "b"))
+    assert error.endswith("has 2 labels, and the model has no output of that many classes.")

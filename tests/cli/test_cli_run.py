@@ -192,7 +192,7 @@ def test_a_bad_target_is_refused_before_the_run(cli):
     os.mkdir("folder.npy")
     for target in ("./x.npy", "link.npy", "echo.tflite"):
         assert "overwrite an input" in cli.fails(*words, target, status=2)
-    assert ".npy or .npz" in cli.fails(*words, "out.csv", status=2)
+    assert ".npy or .npz" in cli.fails(*words, "out.txt", status=2)
     for target in ("absent/out.npy", "folder.npy", "x.npy/out.npy"):
         assert f"cannot write {target}" in cli.fails(*words, target)
     two = "run", model(toy.explicit_state()), "x.npy", "x.npy"

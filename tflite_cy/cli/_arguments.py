@@ -10,8 +10,8 @@ from tflite_cy import __version__
 from ._failures import UsageError
 
 _INPUT_HELP = (
-    "an image, WAV, .npy or .npz file, or a folder of them. For a model with several inputs: "
-    "one file for each, in order or as NAME=FILE, or a .npz that holds them all"
+    "an image, WAV, .npy or .npz file, a folder of them, or a CSV of rows. For a model with "
+    "several inputs: one file for each, in order or as NAME=FILE, or a .npz that holds them all"
 )
 
 
@@ -37,6 +37,9 @@ def _number(
 
 def _per_channel(parse: Callable[[str], float]) -> Callable[[str], tuple[float, ...]]:
     return lambda text: tuple(map(parse, text.split(",")))
+
+
+_seconds = _number(float, "a time above 0", lambda seconds: seconds > 0)
 
 
 def parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
@@ -65,7 +68,10 @@ def _build_parser() -> argparse.ArgumentParser:
     def command(name: str, summary: str) -> argparse.ArgumentParser:
         child = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
         if name != "doctor":
-            child.add_argument("model", metavar="MODEL", help="a .tflite file")
+            child.add_argument("model", metavar="MODEL", help="a .tflite file, or a .task bundle")
+            child.add_argument(
+                "--member", metavar="NAME", help="the model to open in a .task bundle or a zip"
+            )
             child.add_argument(
                 "--optimize",
                 type=str.lower,
@@ -109,7 +115,12 @@ def _add_feeding_flags(parser: argparse.ArgumentParser) -> None:
 
 def _add_run_flags(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("inputs", metavar="INPUT", nargs="*", help=_INPUT_HELP)
-    parser.add_argument("-o", "--output", metavar="FILE", help="save the outputs as .npy or .npz")
+    parser.add_argument(
+        "-o",
+        "--output",
+        metavar="FILE",
+        help="save the outputs as .npy or .npz, the results as .csv, or boxes or a mask as .png",
+    )
     parser.add_argument("--labels", metavar="FILE", help="class names, one a line")
     parser.add_argument(
         "--top",
@@ -123,6 +134,13 @@ def _add_run_flags(parser: argparse.ArgumentParser) -> None:
         action="store_true",
         help="reset a stateful model before each sample, not only before each file",
     )
+    parser.add_argument("--timeline", action="store_true", help="show a sound's classes by time")
+    parser.add_argument(
+        "--hop",
+        metavar="SECONDS",
+        type=_seconds,
+        help="from the start of one window of a sound to the next (default: a window's length)",
+    )
 
 
 def _add_bench_flags(parser: argparse.ArgumentParser) -> None:
@@ -132,10 +150,11 @@ def _add_bench_flags(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--seconds",
         metavar="T",
-        type=_number(float, "a time above 0", lambda seconds: seconds > 0),
+        type=_seconds,
         default=2.0,
         help="how long to spend on each of timing, --profile and --tune (default: 2)",
     )
     parser.add_argument("--profile", action="store_true", help="also show the time in each op")
     parser.add_argument("--tune", action="store_true", help="also look for the fastest options")
+    parser.set_defaults(hop=None, timeline=False)
     _add_feeding_flags(parser)

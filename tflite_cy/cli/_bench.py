@@ -49,10 +49,12 @@ _MOST_CALLS = 100_000
 def execute(arguments: Namespace, terminal: Terminal) -> bool:
     library = open_library(arguments)
     # An untimed first read keeps imports, TensorFlow's above all, out of the load time.
-    options = interpreter_options(open_model(arguments.model, library), library, arguments)
+    options = interpreter_options(
+        open_model(arguments.model, arguments.member, library), library, arguments
+    )
 
     began = perf_counter()
-    model = open_model(arguments.model, library)
+    model = open_model(arguments.model, arguments.member, library)
     with Interpreter(model, num_threads=arguments.threads, **options) as interpreter:
         key = choose_signature(model, arguments.signature, terminal)
         runner = runner_for(interpreter, key)
@@ -67,6 +69,7 @@ def execute(arguments: Namespace, terminal: Terminal) -> bool:
 
     report: Report = {
         "file": arguments.model,
+        "member": arguments.member,
         "threads": arguments.threads,
         "input_shapes": [list(values.shape) for values in inputs],
         "load_seconds": load,

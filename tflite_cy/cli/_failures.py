@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from tflite_cy._describe import supplier
+from tflite_cy._describe import refused_nodes, supplier
 from tflite_cy.errors import TFLiteError, UnresolvedOpError
 
 # The runtime can list every tensor of a model in one message.
@@ -30,16 +30,16 @@ class SetupError(CommandError):
     """Every other file would fail in the same way, so there is no point in going on."""
 
 
-def explain_missing(ops: Iterable[str]) -> str:
+def explain_missing(ops: Iterable[str], refused: Iterable[str]) -> str:
     names = sorted(set(ops))
     advice = dict.fromkeys(_ADVICE[supplier(name)] for name in names)
-    return f"nothing supplies {', '.join(names)}. {' '.join(advice)}"
+    return f"nothing supplies {', '.join(names)}. {' '.join([*refused, *advice])}"
 
 
 def explain(error: Exception, subject: str | None = None) -> str:
     """`subject` is a file that the caller names itself."""
     if isinstance(error, UnresolvedOpError) and error.ops:
-        return explain_missing(error.ops)
+        return explain_missing(error.ops, refused_nodes(error))
     if isinstance(error, CommandError):
         return str(error)
     if isinstance(error, OSError) and error.strerror:

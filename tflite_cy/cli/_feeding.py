@@ -11,20 +11,17 @@ from typing import Any, NamedTuple
 
 from numpy.typing import NDArray
 
-from tflite_cy._describe import (
-    EntryPoint,
-    Port,
-    TensorMetadata,
-)
+from tflite_cy._describe import EntryPoint, Port, TensorMetadata, image_layout
 
-from ._failures import CommandError
+from ._csv_input import read_csv
+from ._failures import CommandError, SetupError
 from ._files import Job, kind_of, read_npy, read_npz
 from ._free_axes import has_free_size, try_to_prepare
-from ._images import image_layout, read_image
+from ._images import read_image
 from ._loading import Runner
 from ._scaling import Scaled, Scaler
-from ._sound import Sound, mixed, resampled, windows
-from ._terminal import Terminal
+from ._sound import Sound, Windows, cut, mixed, resampled
+from ._terminal import Terminal, counted
 from ._wav import read_wav
 
 
@@ -39,8 +36,8 @@ class Feed(NamedTuple):
         The number of samples.
     is_stack : bool
         Whether the file has an axis of samples, rather than being one.
-    last_weight : float or None
-        For the windows of one sound: how much of the last is sound, not padding.
+    windows : Windows or None
+        Where the samples lie in a sound.
     rest : iterable of Scaled
         The samples that are yet to be read from the file.
     """
@@ -48,7 +45,7 @@ class Feed(NamedTuple):
     scaled: Scaled
     length: int = 1
     is_stack: bool = False
-    last_weight: float | None = None
+    windows: Windows | None = None
     rest: Iterable[Scaled] = ()
 
     def samples(self) -> Iterator[NDArray[Any]]:
@@ -76,6 +73,7 @@ class Feeder:
         terminal: Terminal,
     ) -> None:
         self._entry, self._metadata, self._terminal = entry, metadata, terminal
+        self._hop, self._by_time = arguments.hop, arguments.timeline
         self._scaler = Scaler(arguments, metadata, len(entry.arguments) == 1, terminal)
         # A free leading axis counts samples only if it may be 1, and each result has one too.
         takes_one_row = has_free_size(entry) if try_to_prepare(runner, entry) else runner.is_static
@@ -103,15 +101,37 @@ class Feeder:
             return self._from_array(port, read_npz(path, names)[0])
         if kind == "npy":
             return self._from_array(port, read_npy(path))
+        if kind == "csv":
+            return self._from_table(port, path)
         if kind == "wav":
             return self._from_sound(port, read_wav(path, self._terminal.note))
         layout = image_layout(port.shape_signature)
         if layout is None:
             raise CommandError(f"{_described(port)}, which is not the shape of an image")
-        pixels = read_image(path, layout, self._terminal.note)
-        rank = len(port.shape_signature)
-        shape = (1, *pixels.shape) if rank == 4 else pixels.shape[:rank]
-        return Feed(self._scaler.pixels(port, pixels.reshape(1, *shape)))
+        pixels = read_image(path, layout, len(port.shape_signature), self._terminal.note)
+        return Feed(self._scaler.pixels(port, pixels[None]))
+
+    def _from_table(self, port: Port, path: Path) -> Feed:
+        """Each row is a sample, unless only the whole table has the input's shape."""
+        shape = port.shape_signature
+        if len(shape) > 1 and shape[0] == -1:
+            shape = (1, *shape[1:])
+        size = None if -1 in shape else math.prod(shape)
+        takes_integers = not port.takes_reals and port.element.dtype.kind in "biu"
+        table = read_csv(path, size == 1, takes_integers, self._terminal.note)
+        rows, columns = table.shape
+        if columns == size:
+            return Feed(self._scaler.array(port, table.reshape(rows, *shape)), rows, is_stack=True)
+        if self._arranged(port, table) is None:
+            advice = "Keep only the model's columns."
+            if (size, columns) == (1, 2):
+                advice += " If its commas are decimal ones, put a name in the first line."
+            wanted = f"{size:,} in each row" if size else "another shape"
+            raise CommandError(
+                f"it has {counted(rows, 'row')} of {counted(columns, 'value')}, and "
+                f"{_described(port)}, which takes {wanted}. {advice}"
+            )
+        return self._from_array(port, table)
 
     def _from_array(self, port: Port, array: NDArray[Any]) -> Feed:
         has_unit_end = port.shape_signature[-1:] == (1,)
@@ -149,15 +169,30 @@ class Feeder:
             self._terminal.note(f"resampling from {sound.rate} Hz to the model's {rate} Hz")
             sound = resampled(sound, rate)
 
-        window = sound.length if -1 in shape else math.prod(shape) // channels
-        if sound.length < window:
-            self._terminal.note(f"padding a short sound with silence, to {window:,} samples")
-        stacks = (one.swapaxes(1, 2) if channels_first else one for one in windows(sound, window))
+        windows = self._windows(sound, None if -1 in shape else math.prod(shape) // channels)
+        if sound.length < windows.size:
+            self._terminal.note(f"padding a short sound with silence, to {windows.size:,} samples")
+        stacks = (one.swapaxes(1, 2) if channels_first else one for one in cut(sound, windows))
         scaled = (self._scaler.sound(port, stack.reshape(len(stack), *shape)) for stack in stacks)
-        count = -(-sound.length // window)
-        return Feed(
-            next(scaled), count, count > 1, (sound.length % window or window) / window, scaled
-        )
+        return Feed(next(scaled), windows.total, windows.total > 1, windows, scaled)
+
+    def _windows(self, sound: Sound, size: int | None) -> Windows:
+        """An input of free length has no `size`, and gets one hop or the whole sound."""
+        if self._hop is None:
+            if size is None and self._by_time:
+                raise SetupError("the model takes a sound of any length, so --timeline needs --hop")
+            size = size or sound.length
+            return Windows(size, size, sound.length, sound.rate)
+        # Any hop past the sound's end gives the same one window.
+        hop = round(min(self._hop * sound.rate, max(sound.length, size or 0)))
+        if not hop:
+            raise CommandError(f"--hop {self._hop:g} is less than one sample at {sound.rate} Hz")
+        if size and hop > size:
+            self._terminal.note(
+                f"--hop is longer than the model's window of {size / sound.rate:g} s, so the "
+                "sound between windows is left out"
+            )
+        return Windows(size or hop, hop, sound.length, sound.rate)
 
 
 def _sound_layout(port: Port, channels: int) -> tuple[tuple[int, ...], bool]:

@@ -13,11 +13,12 @@ from numpy.typing import NDArray
 
 from tflite_cy._describe import Names
 
-from . import _images
+from . import _csv_input, _images
 from ._failures import CommandError, UsageError
 from ._terminal import Terminal, counted
 
-Kind = Literal["npy", "npz", "wav", "image"]
+Kind = Literal["npy", "npz", "wav", "csv", "image"]
+# What a folder gives. A CSV in it is more likely labels or an earlier result.
 _SUFFIXES = (".npy", ".npz", ".wav", *_images.SUFFIXES)
 _IMAGE_MARKS = (b"\xff\xd8", b"\x89PNG", b"GIF8", b"II*\0", b"MM\0*")
 
@@ -114,7 +115,7 @@ def kind_of(path: Path) -> Kind:
     """Tell a file's kind by its first bytes, or for the rarer images by its name."""
     mode = path.stat().st_mode
     if stat.S_ISDIR(mode):
-        raise CommandError("the folder holds no image, WAV, .npy or .npz file")
+        raise CommandError("the folder holds no image, WAV, .npy or .npz file. Name a CSV itself")
     if not stat.S_ISREG(mode):
         raise CommandError("not a regular file. Save the data first.")
     with path.open("rb") as file:
@@ -123,13 +124,16 @@ def kind_of(path: Path) -> Kind:
         raise CommandError("the file is empty")
     if head.startswith(b"\x93NUMPY"):
         return "npy"
-    if head.startswith(b"PK"):
+    is_table = path.suffix.lower() in _csv_input.SUFFIXES
+    if head.startswith(b"PK\3\4" if is_table else b"PK"):
         return "npz"
     if head[:4] in (b"RIFF", b"RF64") and head[8:] == b"WAVE":
         return "wav"
     if head.startswith(_IMAGE_MARKS) or path.suffix.lower() in _images.SUFFIXES:
         return "image"
-    raise CommandError("its content is not an image, WAV, .npy or .npz")
+    if is_table:
+        return "csv"
+    raise CommandError("its content is not an image, WAV, .npy or .npz, nor is it named .csv")
 
 
 def read_npy(path: Path) -> NDArray[Any]:

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
+
+from tflite_cy._describe import ImageLayout
 
 from ._failures import CommandError, SetupError
 
@@ -23,34 +25,23 @@ _MODES = {1: "L", 3: "RGB", 4: "RGBA"}
 _NEARLY_BLACK = 16
 
 
-class ImageLayout(NamedTuple):
-    """How an input holds an image. A length of -1 is left to the image."""
+def read_image(
+    path: Path, layout: ImageLayout, rank: int, note: Callable[[str], None]
+) -> NDArray[np.uint8]:
+    """Give the image stretched to fit an input of that layout and rank."""
+    image = open_image(path, _MODES[layout.channels], note)
+    from PIL.Image import Resampling
 
-    height: int
-    width: int
-    channels: int
-    channels_first: bool
-
-
-def image_layout(declared: tuple[int, ...]) -> ImageLayout | None:
-    if len(declared) == 4 and declared[0] in (1, -1):
-        declared = declared[1:]
-    elif len(declared) == 3 and declared[0] == -1 and declared[2] not in _MODES:
-        declared = (1, *declared[1:])
-    elif len(declared) == 2 and min(declared) > 1:
-        declared = (*declared, 1)
-    if len(declared) != 3:
-        return None
-    first, middle, last = declared
-    if last in _MODES and 1 not in (first, middle):
-        return ImageLayout(first, middle, last, channels_first=False)
-    if first in _MODES and 1 not in (middle, last):
-        return ImageLayout(middle, last, first, channels_first=True)
-    return None
+    width = image.width if layout.width == -1 else layout.width
+    height = image.height if layout.height == -1 else layout.height
+    resized = image.resize((width, height), Resampling.BILINEAR)
+    pixels = np.asarray(resized).reshape(height, width, layout.channels)
+    ordered = pixels.transpose(2, 0, 1) if layout.channels_first else pixels
+    return ordered.reshape(layout.shape(height, width, rank))
 
 
-def read_image(path: Path, layout: ImageLayout, note: Callable[[str], None]) -> NDArray[np.uint8]:
-    """Give the image as a viewer shows it, stretched to fit, with the layout's three axes."""
+def open_image(path: Path, mode: str, note: Callable[[str], None]) -> Image:
+    """Give the image as a viewer shows it."""
     try:
         from PIL import Image, ImageOps, UnidentifiedImageError
     except ImportError:
@@ -69,7 +60,7 @@ def read_image(path: Path, layout: ImageLayout, note: Callable[[str], None]) -> 
             image = ImageOps.exif_transpose(stored)
             if not has_range:
                 image, is_deep = _with_assumed_range(image, note), False
-            image = _converted(image, _MODES[layout.channels])
+            image = _converted(image, mode)
     except UnidentifiedImageError:
         raise CommandError("the image is damaged, or of a format that is not read") from None
     except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
@@ -79,11 +70,7 @@ def read_image(path: Path, layout: ImageLayout, note: Callable[[str], None]) -> 
             f"{path} is nearly black, since 16-bit pixels run to 65535. "
             "If it holds 8 or 12 bits, save it with 8"
         )
-    width = image.width if layout.width == -1 else layout.width
-    height = image.height if layout.height == -1 else layout.height
-    resized = image.resize((width, height), Image.Resampling.BILINEAR)
-    pixels = np.asarray(resized).reshape(height, width, layout.channels)
-    return pixels.transpose(2, 0, 1) if layout.channels_first else pixels
+    return image
 
 
 def _with_assumed_range(image: Image, note: Callable[[str], None]) -> Image:

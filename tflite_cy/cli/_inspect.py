@@ -1,5 +1,6 @@
 """`tflite-cy inspect`. All but the plan comes from the file, so any model can be inspected."""
 
+import os
 from argparse import Namespace
 from collections import Counter
 from typing import Any
@@ -8,10 +9,12 @@ import numpy as np
 
 from tflite_cy import Interpreter, Library, Model, Quantization
 from tflite_cy._describe import (
+    bundle_members,
     describe_entry_point,
     file_size,
     missing_ops,
     open_model,
+    refused_nodes,
     supplier,
 )
 from tflite_cy.errors import ModelError, TFLiteError, UnresolvedOpError
@@ -30,9 +33,17 @@ _LABELS_SHOWN = 5
 
 def execute(arguments: Namespace, terminal: Terminal) -> bool:
     library = None if arguments.library is None else Library(arguments.library)
-    model = open_model(arguments.model, library)
-    report: Report = {
-        "file": arguments.model,
+    report: Report = {"file": arguments.model, **_bundle(arguments, terminal)}
+    if report["member"] is None and sum(each["is_model"] for each in report["members"] or ()) > 1:
+        report |= {"bytes": os.path.getsize(arguments.model), "notes": terminal.notes}
+        if arguments.json:
+            terminal.json(report)
+        else:
+            _show_members(report, terminal)
+        return True
+
+    model = open_model(arguments.model, arguments.member, library)
+    report |= {
         "bytes": file_size(model),
         **_ports(model, None),
         "signatures": {key: _ports(model, key) for key in model.signatures},
@@ -45,8 +56,28 @@ def execute(arguments: Namespace, terminal: Terminal) -> bool:
     if arguments.json:
         terminal.json(report)
     else:
+        _show_members(report, terminal)
         _show(report, terminal)
     return True
+
+
+def _bundle(arguments: Namespace, terminal: Terminal) -> Report:
+    member = arguments.member
+    try:
+        members = bundle_members(arguments.model)
+    except ModelError as error:
+        if member is None:
+            raise
+        terminal.note(str(error))
+        members = None
+    models = [each.name for each in members or () if each.is_model]
+    return {
+        "member": models[0] if member is None and len(models) == 1 else member,
+        "members": members
+        and [
+            {"name": name, "bytes": size, "is_model": is_model} for name, size, is_model in members
+        ],
+    }
 
 
 def _ports(model: Model, key: str | None) -> Report:
@@ -98,6 +129,7 @@ def _metadata(model: Model, terminal: Terminal) -> Report:
 def _add_plan(report: Report, model: Model, terminal: Terminal, **options: Any) -> None:
     """Ask the runtime who would run each node, and whether it can prepare the graph."""
     report.update(runners={}, optimizations={}, static=None, missing_ops=[], problem=None)
+    refused: tuple[str, ...] = ()
     try:
         with Interpreter(model, **options) as interpreter:
             for step in interpreter.execution_plan:
@@ -117,10 +149,23 @@ def _add_plan(report: Report, model: Model, terminal: Terminal, **options: Any) 
                     output["shape"] = list(tensor.shape)
     except UnresolvedOpError as error:
         report["missing_ops"] = sorted({*report["missing_ops"], *error.ops})
+        refused = refused_nodes(error)
     except (TFLiteError, MemoryError) as error:
         report["problem"] = explain(error)
     if report["missing_ops"]:
-        report["problem"] = explain_missing(report["missing_ops"])
+        report["problem"] = explain_missing(report["missing_ops"], refused)
+
+
+def _show_members(report: Report, terminal: Terminal) -> None:
+    if members := report["members"]:
+        count = sum(each["is_model"] for each in members)
+        advice = ". --member chooses one" if report["member"] is None else ""
+        terminal.heading(report["file"], f"a bundle of {counted(count, 'model')}{advice}")
+        rows = [
+            [each["name"], size_text(each["bytes"]), "model" if each["is_model"] else ""]
+            for each in members
+        ]
+        terminal.table(rows, right=[1])
 
 
 def _show(report: Report, terminal: Terminal) -> None:
@@ -128,7 +173,7 @@ def _show(report: Report, terminal: Terminal) -> None:
     facts.append("stateful" if report["stateful"] else "no state")
     if report["static"] is not None:
         facts.append("static shapes" if report["static"] else "shapes known only at run time")
-    terminal.heading(report["file"], ", ".join(facts))
+    terminal.heading(report["member"] or report["file"], ", ".join(facts))
 
     signatures = report["signatures"]
     main = {side: report[side] for side in ("inputs", "outputs")}

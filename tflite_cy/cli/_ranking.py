@@ -1,33 +1,26 @@
-"""Finds the outputs that score classes, their labels, and the best of them."""
+"""Reads outputs as classes: a classifier's best, a detector's finds and a segmenter's shares."""
 
 from __future__ import annotations
 
 from argparse import Namespace
-from pathlib import Path
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from tflite_cy import Model
-from tflite_cy._describe import (
-    EntryPoint,
-    Labels,
-    TensorMetadata,
-    model_labels,
-    output_labels,
-    read_labels,
-)
+from tflite_cy._describe import EntryPoint, Labels, TensorMetadata
 from tflite_cy.errors import ModelError
 
-from ._failures import CommandError, SetupError
+from ._labels import OutputLabels
+from ._segments import find_class_maps
 from ._summary import number
-from ._terminal import Terminal, counted
+from ._terminal import Terminal
 
-# The ways to read one label file. The number of classes chooses among them.
-Readings = list[Labels]
+# Each entry has an index and a label, and then a score, a score and a box, or a share.
+Ranking = list[dict[str, Any]]
 _DEFAULT_COUNT = 5
-_LARGEST_LABEL_FILE = 64 << 20
 
 
 class Ranker:
@@ -39,108 +32,103 @@ class Ranker:
         arguments: Namespace,
         terminal: Terminal,
     ) -> None:
-        indices = [port.tensor for port in entry.outputs]
-        self._terminal, self._label_file = terminal, arguments.labels
+        ports = entry.outputs
         self._count = arguments.top or _DEFAULT_COUNT
-        self._is_scores = [bool(arguments.top) or port.is_softmax for port in entry.outputs]
+        self._is_scores = [bool(arguments.top) or port.is_softmax for port in ports]
         self._detector = entry.detector.positions if entry.detector else []
         self.is_detector = bool(self._detector)
-        if arguments.labels is not None:
-            self._readings = [_read_labels(arguments.labels)] * len(indices)
-        else:
-            self._readings = _packed_labels(model, [metadata.get(at) for at in indices], terminal)
+        described = [metadata.get(port.tensor) for port in ports]
+        self._labels = OutputLabels(model, described, arguments.labels, self.is_detector, terminal)
+        # Metadata is no proof: that of MediaPipe's hand model puts its labels on the landmarks.
+        self._are_classes = [len(ports) == 1 or port.is_softmax for port in ports]
+        self.class_maps = find_class_maps(entry, _says_it_segments(model))
+        for position, class_map in enumerate(self.class_maps):
+            if class_map:
+                self._are_classes[position] = class_map.is_certain
+                if class_map.is_foreground:
+                    self._labels.allow_unnamed_background(position)
         if entry.detector:
-            labels = self._fitted([entry.detector.class_count] * len(indices))
+            sizes = [entry.detector.class_count] * len(ports)
+            labels = self._labels.fitted(sizes, [True] * len(ports))
             self._detector_labels = labels[self._detector[1]] or max(labels)
 
-    def rank(self, outputs: list[NDArray[Any]]) -> list[list[dict[str, Any]] | None]:
-        """Give each output's best classes, or None where it is not a classifier's."""
+    def rank(self, outputs: list[NDArray[Any]]) -> list[Ranking | None]:
+        """Give each output's classes, best first, or None where it holds none."""
         if self.is_detector:
-            found, scores_at = self._detections(outputs), self._detector[2]
+            found, scores_at = self.detections(outputs)[: self._count], self._detector[2]
             return [found if position == scores_at else None for position in range(len(outputs))]
-        sizes = [values.size if _is_vector(values) else 0 for values in outputs]
-        labels = self._fitted(sizes)
-        return [
-            self._best(values.ravel(), names) if size and (names or is_scores) else None
-            for values, size, names, is_scores in zip(
-                outputs, sizes, labels, self._is_scores, strict=True
-            )
+        sizes = [
+            class_map.class_count if class_map else values.size * _is_vector(values)
+            for values, class_map in zip(outputs, self.class_maps, strict=True)
         ]
+        are_classes = [are and size > 1 for are, size in zip(self._are_classes, sizes, strict=True)]
+        labels = self._labels.fitted(sizes, are_classes)
+        return [self._ranked(at, values, labels[at]) for at, values in enumerate(outputs)]
 
-    def _best(self, scores: NDArray[Any], labels: Labels) -> list[dict[str, Any]]:
-        order = np.argsort(-scores.astype(np.float64), kind="stable")[: self._count]
-        return [_entry(int(index), labels, scores[index]) for index in order]
-
-    def _detections(self, outputs: list[NDArray[Any]]) -> list[dict[str, Any]]:
+    def detections(self, outputs: list[NDArray[Any]]) -> Ranking:
         boxes, classes, scores, count = (outputs[at].ravel() for at in self._detector)
         return [
-            _entry(int(classes[at]), self._detector_labels, scores[at])
-            | {"box": [number(edge) for edge in boxes[4 * at : 4 * at + 4]]}
-            for at in range(min(int(count[0]), self._count))
+            _entry(int(classes[at]), self._detector_labels)
+            | {"score": number(scores[at]), "box": list(map(number, boxes[4 * at : 4 * at + 4]))}
+            for at in range(int(count[0]))
         ]
 
-    def _fitted(self, sizes: list[int]) -> list[Labels]:
-        """Give each output the labels that name just its number of classes, or none."""
-        labels = [
-            next((reading for reading in readings if len(reading) == size), ())
-            for readings, size in zip(self._readings, sizes, strict=True)
-        ]
-        count = max((len(readings[0]) for readings in self._readings), default=0)
-        if count and not any(labels):
-            self._refuse_labels(count, list(dict.fromkeys(filter(None, sizes))))
-        return labels
-
-    def _refuse_labels(self, count: int, sizes: list[int]) -> None:
-        verb = "detects" if self.is_detector else "scores"
-        has = f"{verb} {' or '.join(map(str, sizes))} classes" if sizes else "is no classifier"
-        if self._label_file is None:
-            if sizes:
-                self._terminal.note(f"ignoring the {count} packed labels: the model {has}")
-            return
-        advice = ""
-        if count - 1 in sizes:
-            advice = " If the first line is a header or the background, remove it."
-        elif self.is_detector and count < max(sizes, default=0):
-            advice = " A class that is never used needs a line too, such as ???."
-        elif count + 1 in sizes:
-            advice = " If class 0 is the background, it needs the first label."
-        elif sizes and count > max(sizes):
-            advice = " Remove any title, comment or other line that names no class."
-        raise SetupError(
-            f"{self._label_file} has {counted(count, 'label')}, and the model {has}.{advice}"
+    def may_segment(self) -> bool:
+        """Whether some output can turn out to be a mask, as far as is known before a run."""
+        sizes = [each.class_count if each else 0 for each in self.class_maps]
+        if not any(sizes):
+            return False
+        labels = self._labels.fitted(sizes, self._are_classes)
+        return any(
+            each and (each.is_certain or each.class_count == 2 or names)
+            for each, names in zip(self.class_maps, labels, strict=True)
         )
 
+    def _ranked(self, position: int, values: NDArray[Any], labels: Labels) -> Ranking | None:
+        class_map = self.class_maps[position]
+        if class_map is None:
+            is_ranked = _is_vector(values) and (labels or self._is_scores[position])
+            return self._best(values.ravel(), labels) if is_ranked else None
+        classes = class_map.classes(values)
+        if classes is None:
+            return None
+        if not (class_map.is_certain or labels or class_map.looks_like_a_mask(values)):
+            return None
+        if class_map.is_foreground:
+            labels = labels or ("background", "foreground")
+        indices, counts = np.unique(classes, return_counts=True)
+        return [
+            _entry(int(indices[at]), labels) | {"share": int(counts[at]) / classes.size}
+            for at in np.argsort(-counts, kind="stable")
+        ]
 
-def _entry(index: int, labels: Labels, score: Any) -> dict[str, Any]:
+    def _best(self, scores: NDArray[Any], labels: Labels) -> Ranking:
+        order = np.argsort(-scores.astype(np.float64), kind="stable")[: self._count]
+        return [_entry(int(index), labels) | {"score": number(scores[index])} for index in order]
+
+
+def are_shares(ranking: Ranking | None) -> bool:
+    return bool(ranking and "share" in ranking[0])
+
+
+def label_of(entry: dict[str, Any]) -> str:
+    return str(entry["label"] or f"class {entry['index']}")
+
+
+def share_text(share: float) -> str:
+    return f"{share:.1%}" if share >= 0.0005 else "<0.1%"
+
+
+def _entry(index: int, labels: Labels) -> dict[str, Any]:
     label = labels[index] if 0 <= index < len(labels) else ""
-    return {"index": index, "label": label or None, "score": number(score)}
+    return {"index": index, "label": label or None}
 
 
 def _is_vector(values: NDArray[Any]) -> bool:
     return values.dtype.kind in "iuf" and values.size > 0 and values.size in values.shape
 
 
-def _read_labels(path: str) -> Readings:
-    with Path(path).open("rb") as file:
-        data = file.read(_LARGEST_LABEL_FILE + 1)
-    if len(data) > _LARGEST_LABEL_FILE:
-        raise CommandError(f"{path} is too large to be a list of labels")
-    readings = read_labels(data, path)
-    if not readings[0]:
-        raise CommandError(f"{path} holds no labels")
-    for index, label in enumerate(readings[0]):
-        if "\0" in label:
-            raise CommandError(f"{path} is not UTF-8 text: see label {index}. Save it as UTF-8.")
-    return readings
-
-
-def _packed_labels(
-    model: Model, outputs: list[TensorMetadata | None], terminal: Terminal
-) -> list[Readings]:
-    """Each output's own labels where any declares some, else the model's for all."""
-    try:
-        own = [output_labels(model, output) if output else () for output in outputs]
-        return [[labels] for labels in own] if any(own) else [model_labels(model)] * len(outputs)
-    except ModelError as error:
-        terminal.note(f"ignoring the labels: {error}")
-        return [[()]] * len(outputs)
+def _says_it_segments(model: Model) -> bool:
+    with suppress(ModelError):  # It has been reported.
+        return "segment" in f"{model.metadata.name} {model.metadata.description}".lower()
+    return False

@@ -9,11 +9,14 @@ from numpy.typing import NDArray
 
 from tflite_cy._describe import (
     Port,
+    Scaling,
     TensorMetadata,
+    image_layout,
+    raw_levels,
+    usual_scaling,
 )
 
 from ._failures import CommandError, SetupError
-from ._images import image_layout
 from ._terminal import Terminal
 
 
@@ -45,20 +48,26 @@ class Scaler:
             )
 
     def pixels(self, port: Port, pixels: NDArray[Any]) -> Scaled:
-        if port.takes_reals:
-            if self._has_flags:
-                return _normalized(port, pixels, self._mean, self._std)
-            metadata = self._metadata.get(port.tensor)
-            if metadata and (metadata.mean or metadata.std):
-                stated = _normalized(port, pixels, metadata.mean, metadata.std)
-                return self._by_metadata(port, stated)
-            if port.element.name not in ("uint8", "int8"):
-                raise SetupError(
-                    "the model does not say how to scale pixels. Give --mean 127.5 --std 127.5 "
-                    "for -1 to 1, --mean 0 --std 255 for 0 to 1, or --mean 0 --std 1 for 0 to 255."
-                )
-            self._note_raw_pixels(port, "the model does not say how to scale pixels")
-        return _raw_pixels(port, pixels)
+        if port.takes_reals and self._has_flags:
+            return _normalized(port, pixels, self._mean, self._std)
+        metadata = self._metadata.get(port.tensor) if port.takes_reals else None
+        stated = Scaling(metadata.mean, metadata.std) if metadata else Scaling()
+        # This also refuses metadata that has the wrong number of values.
+        as_stated = _normalized(port, pixels, stated.mean, stated.std)
+        chosen = usual_scaling(port.element, port.quantization, stated)
+        if chosen is None:
+            raise SetupError(
+                "the model does not say how to scale pixels. Give --mean 127.5 --std 127.5 "
+                "for -1 to 1, --mean 0 --std 255 for 0 to 1, or --mean 0 --std 1 for 0 to 255."
+            )
+        if not chosen.is_raw:
+            return as_stated
+        if chosen.doubt:
+            form = "minus 128" if port.element.name == "int8" else "as they are"
+            self._terminal.note(
+                f"{chosen.doubt}, so they go in {form}. --mean and --std change that"
+            )
+        return Scaled(_exactly(port, raw_levels(pixels, port.element)))
 
     def sound(self, port: Port, windows: NDArray[Any]) -> Scaled:
         if port.takes_reals:
@@ -101,36 +110,9 @@ class Scaler:
                 )
         return Scaled(values)
 
-    def _by_metadata(self, port: Port, stated: Scaled) -> Scaled:
-        """An 8-bit model's metadata often only restates that it takes the pixels themselves."""
-        if port.quantization is None or port.element.bits != 8:
-            return stated
-        scale, zero_point, _ = port.quantization
-        darkest, brightest = (
-            np.ravel((pixel - np.asarray(stated.mean)) / stated.std) / np.mean(scale)
-            + np.mean(zero_point)
-            - port.element.limits[0]
-            for pixel in (0, 255)
-        )
-        if (abs(darkest) <= 1).all() and (abs(brightest - 255) <= 1).all():
-            return _raw_pixels(port, stated.values)
-        if 64 <= np.max(brightest - darkest) <= 2 * 255:
-            return stated
-        self._note_raw_pixels(port, "the metadata's mean and std do not fit the quantization")
-        return _raw_pixels(port, stated.values)
-
-    def _note_raw_pixels(self, port: Port, reason: str) -> None:
-        form = "minus 128" if port.element.name == "int8" else "as they are"
-        self._terminal.note(f"{reason}, so they go in {form}. --mean and --std change that")
-
 
 def _listed(numbers: Sequence[float]) -> str:
     return ",".join(f"{number:g}" for number in numbers)
-
-
-def _raw_pixels(port: Port, pixels: NDArray[Any]) -> Scaled:
-    is_signed = port.element.name == "int8"
-    return Scaled((pixels ^ 128).view(np.int8) if is_signed else _exactly(port, pixels))
 
 
 def _normalized(

@@ -6,6 +6,7 @@ from itertools import chain, repeat
 from typing import NamedTuple
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from ._failures import CommandError
@@ -23,6 +24,29 @@ class Sound(NamedTuple):
     length: int
     channels: int
     rate: int
+
+
+class Windows(NamedTuple):
+    """Where windows of `size` frames, which start `hop` apart, lie in `length` frames."""
+
+    size: int
+    hop: int
+    length: int
+    rate: int
+
+    @property
+    def total(self) -> int:
+        """The last is the first to reach the sound's end, or the last to start before it."""
+        to_the_end = 1 + -(-max(self.length - self.size, 0) // self.hop)
+        return min(to_the_end, -(-self.length // self.hop))
+
+    def seconds(self, index: int) -> tuple[float, float]:
+        start = index * self.hop
+        return start / self.rate, min(start + self.size, self.length) / self.rate
+
+    def weight(self, index: int) -> float:
+        """How much of a window is sound, not padding."""
+        return min(self.size, self.length - index * self.hop) / self.size
 
 
 def mixed(sound: Sound, channels: int) -> Sound:
@@ -48,17 +72,25 @@ def resampled(sound: Sound, rate: int) -> Sound:
     return Sound(_first_frames(blocks, length), length, sound.channels, rate)
 
 
-def windows(sound: Sound, window: int) -> Iterator[NDArray[np.float32]]:
+def cut(sound: Sound, windows: Windows) -> Iterator[NDArray[np.float32]]:
     """Give stacks of [window, time, channel]. Silence fills the last window."""
+    size, hop = windows.size, windows.hop
     pending: list[Block] = []
+    # The frames from the next window's start on. It is negative in a gap between windows.
     held = 0
-    for block in _first_frames(_then_silence(sound), sound.length + -sound.length % window):
-        pending.append(block)
+    for block in _first_frames(_then_silence(sound), (windows.total - 1) * hop + size):
         held += len(block)
-        if held >= window:
-            frames, whole = np.concatenate(pending), held - held % window
-            pending, held = [frames[whole:]], held - whole
-            yield frames[:whole].reshape(-1, window, sound.channels)
+        if held > 0:
+            pending.append(block[-held:])
+        if held >= size:
+            frames = np.concatenate(pending)
+            views = sliding_window_view(frames, size, axis=0)[::hop].swapaxes(1, 2)
+            # Windows that overlap take far more memory than their sound, once they are copied.
+            step = max(1, BLOCK_SAMPLES // size)
+            yield from (
+                np.array(views[at : at + step], order="C") for at in range(0, len(views), step)
+            )
+            pending, held = [frames[len(views) * hop :]], held - len(views) * hop
 
 
 def _then_silence(sound: Sound) -> Iterator[Block]:

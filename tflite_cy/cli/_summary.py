@@ -1,5 +1,6 @@
 """Describes an output in a few numbers."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,14 @@ def number(value: Any) -> Any:
     if isinstance(value, np.complexfloating):
         return [number(value.real), number(value.imag)]
     return float(str(value)) if isinstance(value, np.floating) else value.item()
+
+
+def stacked(samples: Sequence[NDArray[Any]], drops_unit_axis: bool) -> NDArray[Any] | None:
+    """One row for each sample, or None if their shapes differ."""
+    if len({sample.shape for sample in samples}) > 1:
+        return None
+    is_row = drops_unit_axis and samples[0].shape[:1] == (1,)
+    return np.concatenate(samples) if is_row else np.stack(samples)
 
 
 def summarize(name: str, values: NDArray[Any]) -> dict[str, Any]:

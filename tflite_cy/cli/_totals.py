@@ -5,11 +5,19 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ._saving import stacked
-from ._summary import MOST_VALUES, number, summarize
+from ._summary import MOST_VALUES, number, stacked, summarize
 
 
-class Timeline:
+def _has_scores(values: NDArray[Any]) -> bool:
+    return values.dtype.kind in "iuf" and values.size > 0 and values.ndim > 0
+
+
+def mean_scores(values: NDArray[Any]) -> NDArray[Any]:
+    """The mean of the last axis's classes over the frames of one window."""
+    return values.reshape(-1, values.shape[-1]).mean(axis=0) if _has_scores(values) else values
+
+
+class Totals:
     def __init__(self, first: NDArray[Any]) -> None:
         """`first` shows the output's type and shape, and is yet to be added."""
         self._first, self._varies = first, False
@@ -32,11 +40,9 @@ class Timeline:
             lowest, highest = self._range or (low, high)
             self._range = [np.minimum(lowest, low), np.maximum(highest, high)]
             self._sum += float(values.sum(dtype=np.float64))
-        self._has_scores &= values.dtype.kind in "iuf" and values.size > 0 and values.ndim > 0
-        self._has_scores &= values.shape[-1:] == self._scores.shape
+        self._has_scores &= _has_scores(values) and values.shape[-1:] == self._scores.shape
         if self._has_scores:
-            frames = values.reshape(-1, values.shape[-1])
-            self._scores += frames.mean(axis=0).astype(np.float64) * weight
+            self._scores += mean_scores(values).astype(np.float64) * weight
             self._weight += weight
 
     def scores(self) -> NDArray[Any]:

@@ -1,0 +1,109 @@
+"""What a job gave, and that as the records which --json prints."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ._ranking import Ranker, Ranking, are_shares
+from ._sound import Windows
+from ._summary import stacked, summarize
+from ._totals import Totals, mean_scores
+
+Sample = list[NDArray[Any]]
+Record = dict[str, Any]
+# By sample, and then by output.
+Rankings = list[list[Ranking | None]]
+
+
+class Outcome(NamedTuple):
+    """What a job gave.
+
+    Attributes
+    ----------
+    samples : list
+        The outputs for each sample. Of a sound that is not being saved, only the first window's.
+    totals : list of Totals
+        For a sound: each output over all its windows.
+    timeline : list
+        With --timeline and --json: a record for each window.
+    drops_unit_axis : list of bool
+        For each output, whether a leading axis of 1 is left out of a stack's rows.
+    """
+
+    name: str
+    length: int
+    is_stack: bool
+    samples: list[Sample]
+    windows: Windows | None
+    totals: list[Totals]
+    timeline: list[Record]
+    drops_unit_axis: list[bool]
+
+    @property
+    def has_rows(self) -> bool:
+        return self.is_stack and not self.windows
+
+    def whole(self) -> Sample:
+        return joined(self.samples, self.drops_unit_axis) if self.is_stack else self.samples[0]
+
+
+def joined(samples: list[Sample], drops_unit_axis: list[bool]) -> Sample:
+    """Each output over all the samples: stacked, or flat if its shape varies."""
+    outputs = []
+    for column, drops in zip(zip(*samples, strict=True), drops_unit_axis, strict=True):
+        rows = stacked(column, drops)
+        outputs.append(np.concatenate(column, axis=None) if rows is None else rows)
+    return outputs
+
+
+class Results:
+    def __init__(self, names: Sequence[str], ranker: Ranker) -> None:
+        self.names, self.ranker = names, ranker
+
+    def overall(self, outcome: Outcome) -> list[Record]:
+        """Sum up each output over the whole job."""
+        if not (outcome.windows and outcome.is_stack):
+            return self._summarized(outcome.whole())
+        each = zip(outcome.totals, self.names, outcome.drops_unit_axis, strict=True)
+        return [totals.summary(name, drops) for totals, name, drops in each]
+
+    def rankings(self, outcome: Outcome) -> Rankings:
+        """One for each sample, but one for all the windows of a sound."""
+        if outcome.windows:
+            return [self.ranker.rank([totals.scores() for totals in outcome.totals])]
+        return [self.ranker.rank(sample) for sample in outcome.samples]
+
+    def records(self, outcome: Outcome, rankings: Rankings) -> Iterator[Record]:
+        has_rows = outcome.has_rows
+        rows = map(self._summarized, outcome.samples) if has_rows else [self.overall(outcome)]
+        for row, pair in enumerate(zip(rows, rankings, strict=True)):
+            yield {
+                "file": outcome.name,
+                "sample": row if has_rows else None,
+                "outputs": _outputs(*pair),
+                "timeline": outcome.timeline or None,
+            }
+
+    def window_rankings(self, sample: Sample) -> list[Ranking | None]:
+        return self.ranker.rank(list(map(mean_scores, sample)))
+
+    def window_record(self, windows: Windows, index: int, sample: Sample) -> Record:
+        start, end = windows.seconds(index)
+        outputs = _outputs(self._summarized(sample), self.window_rankings(sample))
+        return {"start": start, "end": end, "outputs": outputs}
+
+    def _summarized(self, sample: Sample) -> list[Record]:
+        return [summarize(name, values) for name, values in zip(self.names, sample, strict=True)]
+
+
+def _outputs(summaries: list[Record], rankings: list[Ranking | None]) -> list[Record]:
+    return [
+        summary
+        | {"top": None, "shares": None}
+        | {"shares" if are_shares(ranking) else "top": ranking}
+        for summary, ranking in zip(summaries, rankings, strict=True)
+    ]
