@@ -135,6 +135,9 @@ try_on_arm() {
 # test_on_arm [MARKERS [FILE...]]: $ARM_TESTS, and these files too.
 test_on_arm() {
     local files=("${ARM_TESTS[@]}" "${@:2}")
-    CC=$ARM_CC outside "$EMULATED" -m pytest --quiet -n 2 --dist worksteal \
-        -m "$PORTABLE${1:+ and $1}" "${files[@]/#/$SUITE/tests/}"
+    pytest_on_arm -m "$PORTABLE${1:+ and $1}" "${files[@]/#/$SUITE/tests/}"
+}
+
+pytest_on_arm() {
+    CC=$ARM_CC outside "$EMULATED" -m pytest --quiet -n 2 --dist worksteal "$@"
 }

@@ -24,7 +24,7 @@ _REAL_CYCLE = (
 )
 
 
-def _interpreter(name: str, binding: Any = None, **options: Any) -> Any:
+def interpreter(name: str, binding: Any = None, **options: Any) -> Any:
     if binding is None:
         from ai_edge_litert import interpreter as binding
     net = binding.Interpreter(model_path(name), **options)
@@ -51,7 +51,7 @@ def _locals(net: Any) -> dict[str, Any]:
 def cycle(name: str, real: bool = False, binding: Any = None, **options: Any) -> Timer:
     """`set_tensor`, `invoke` and `get_tensor`, on the official binding or on `binding`."""
     source = _REAL_CYCLE.format(y="y") if real else _CYCLE.format(x="x", y="y")
-    net = _interpreter(name, binding, **options)
+    net = interpreter(name, binding, **options)
     return statement(source, x=samples(name, 1, real)[0], **_locals(net))
 
 
@@ -59,7 +59,7 @@ def in_turn(name: str, count: int) -> Timer:
     """An official interpreter for each stream. Fed state is copied between its tensors."""
     calls = []
     for _ in range(count):
-        net = _interpreter(name)
+        net = interpreter(name)
         calls.append((net.set_tensor, net.invoke, net.get_tensor))
     inputs, outputs = net.get_input_details(), net.get_output_details()
     body = _CYCLE.format(x="x", y="y")
@@ -76,7 +76,7 @@ def in_turn(name: str, count: int) -> Timer:
 
 
 def signature_call(name: str, binding: Any = None) -> Timer:
-    net = _interpreter(name, binding)
+    net = interpreter(name, binding)
     runner = net.get_signature_runner()
     (key,) = runner.get_input_details()
     return statement(f"runner({key}=x)", runner=runner, x=samples(name, 1)[0], net=net)
@@ -88,7 +88,7 @@ def _results(net: Any, rows: int, real: bool = False) -> NDArray[Any]:
 
 
 def row_loop(name: str, rows: int, real: bool = False) -> Timer:
-    net = _interpreter(name)
+    net = interpreter(name)
     body = _REAL_CYCLE.format(y="out[row]") if real else _CYCLE.format(x="x", y="out[row]")
     many, out = samples(name, rows, real), _results(net, rows, real)
     source = f"for row, x in enumerate(many): {body}"
@@ -96,7 +96,7 @@ def row_loop(name: str, rows: int, real: bool = False) -> Timer:
 
 
 def resized_batches(name: str, rows: int, size: int) -> Timer:
-    net = _interpreter(name)
+    net = interpreter(name)
     source = net.get_input_details()[0]
     net.resize_tensor_input(source["index"], [size, *source["shape"][1:]])
     net.allocate_tensors()

@@ -9,6 +9,7 @@ import numpy as np
 import tflite_cy as tfl
 
 from . import real_models
+from .frames import camera_frame
 from .table import FLOAT, KWS, MOBILENET
 from .timing import MODELS, feedback_of, model_path, samples
 
@@ -63,6 +64,18 @@ class Quantize:
 
     def time_dequantize(self, size: int) -> None:
         tfl.dequantize(self.stored, 0.05, -3, out=self.real)
+
+
+class CameraFrame:
+    params = (["bilinear", "area"], ["float32", "uint8"])
+    param_names = ("filter", "dtype")
+
+    def setup(self, filter: str, dtype: str) -> None:
+        self.tensor, self.pixels = tfl.Tensor.zeros((1, 256, 256, 3), dtype), camera_frame("1080p")
+        self.std = 255 if dtype == "float32" else None
+
+    def time_1080p_to_256(self, filter: str, dtype: str) -> None:
+        self.tensor.quantize(tfl.Frame(self.pixels, order="bgr", filter=filter, std=self.std))
 
 
 class Batch:

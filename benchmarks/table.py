@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import tflite_cy as tfl
 
-from . import ours, peers
+from . import frames, ours, peers
 from .timing import Timer, model_path, statement
 
 FLOAT, KWS, MOBILENET = "hello_world_float", "kws_ref_model_int8", "mobilenet_v2_1.0_224_quant"
@@ -221,6 +221,38 @@ STREAMS = [
     ),
 ]
 
+
+def _frame_row(peer: str, target: float, size: str, side: int, dtype: str, *filter: str) -> Row:
+    theirs = frames.pillow if peer == "Pillow" else frames.opencv
+    sides = [partial(timer, size, side, dtype, *filter) for timer in (frames.ours, theirs)]
+    work = ", ".join((f"`Frame`, {size} to {side}", dtype, *filter))
+    return Row(work, sides[0], peer, sides[1], target)
+
+
+FRAMES = [
+    *(
+        _frame_row(peer, target, size, side, dtype)
+        for peer, target, dtype in (
+            ("OpenCV + NumPy", 1.5, "float32"),
+            ("Pillow", 10, "float32"),
+            ("OpenCV", 1, "uint8"),
+            ("OpenCV + NumPy", 1, "int8"),
+        )
+        for size, side in (("720p", 128), ("1080p", 256))
+    ),
+    _frame_row("OpenCV", 1, "1080p", 256, "uint8", "area"),
+    *(
+        Row(
+            f"`Frame`, 720p to outputs, {name}",
+            partial(frames.our_loop, name),
+            "official + OpenCV",
+            partial(frames.official_loop, name),
+            1,
+        )
+        for name in ("face_detection_short_range", "selfie_segmentation")
+    ),
+]
+
 COMPAT = [
     Row(
         f"`compat` set, invoke and get, {FLOAT}",
@@ -297,6 +329,7 @@ SECTIONS = {
     "Start-up": START_UP,
     "Throughput": THROUGHPUT,
     "State and streams": STREAMS,
+    "Camera frames": FRAMES,
     "The drop-in": COMPAT,
     "For information": INFORMATION,
     "Python nodes": PYTHON_NODES,
