@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from support import optimizable
 from support import toy_models as toy
+from support.kernel_cases import using_loops
 
 import tflite_cy as tfl
 from tflite_cy._ops.kernels import host
@@ -57,11 +58,8 @@ def test_a_mask_is_not_taken_for_indices():
 def test_a_rewrite_adds_no_tensors_and_fills_every_activation():
     model = optimizable.uint8_network()
     # The rewrite is only for a CPU on which no exact kernel is as quick.
-    host.use_instruction_set(host.instruction_sets()[:2][-1])
-    try:
+    with using_loops(host.instruction_sets()[:2][-1]):
         fast, plain = (tfl.Interpreter(model, keep=True, optimize=how) for how in ("fast", False))
-    finally:
-        host.use_instruction_set(host.instruction_sets()[-1])
     assert "uint8_as_int8" in dict(fast.optimizations)
     assert names_of(fast.tensors) == names_of(plain.tensors)
     x = np.random.default_rng(0).integers(0, 256, (1, 12, 12, 8), np.uint8)

@@ -3,9 +3,10 @@
 
      kernels_check LIBRARY < JOBS
 
-   Each job is a line: MODEL OP NODE XNNPACK SETTING SETTING SETTING SETTING. The inputs are read
-   from MODEL.inputs, and the outputs go to MODEL.theirs and MODEL.ours. For each job it prints the
-   name of the loops if one of our kernels ran, and else "-". */
+   Each job is a line: MODEL OP NODE XNNPACK LANES SETTING SETTING SETTING SETTING. The node is
+   chosen as for vectors of LANES floats. The inputs are read from MODEL.inputs, and the outputs go
+   to MODEL.theirs and MODEL.ours. For each job it prints the name of the loops if one of our
+   kernels ran, and else "-". */
 
 #include <dlfcn.h>
 #include <stdio.h>
@@ -112,16 +113,14 @@ int main(int count, char **arguments)
                       .runtime = tflk_runtime_of(CALL(const char *, Version, (void))())};
     for (int at = 0; tflk_loops_at(at); at++)
         host.loops = tflk_loops_at(at);
-    /* So that it takes every node that the widest vectors would. */
-    host.lanes = 16;
 
     setvbuf(stdout, NULL, _IOLBF, 0);
     char path[1024], op[48];
     int node, xnnpack;
     double s[TFLK_MAX_SETTINGS];
-    while (scanf("%1023s %47s %d %d %lf %lf %lf %lf", path, op, &node, &xnnpack, s, s + 1, s + 2,
-                 s + 3)
-           == 8) {
+    while (scanf("%1023s %47s %d %d %d %lf %lf %lf %lf", path, op, &node, &xnnpack, &host.lanes, s,
+                 s + 1, s + 2, s + 3)
+           == 9) {
         run(path, op, node, xnnpack, s, NULL);
         puts(run(path, op, node, xnnpack, s, &host) ? tflk_loops_name(host.loops) : "-");
     }

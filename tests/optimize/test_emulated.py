@@ -36,7 +36,8 @@ def check(folder, compiler, emulator, library, loops, absent):
             net = tfl.Interpreter(case.model, optimize=False)
             node = net.model._layout.subgraphs[0].operators[-1]
             settings = (*case.settings, 0, 0, 0)[:4]
-            words = name, node.name, node.index, int(family in cases.FROM_XNNPACK), *settings
+            xnnpack, lanes = int(family in cases.FROM_XNNPACK), cases.planned_lanes(family)
+            words = name, node.name, node.index, xnnpack, lanes, *settings
             lines.append(" ".join(map(str, words)))
             jobs.append((family, name, outputs_of(net.run(*case.feeds[0]))))
     command = [*emulator, "./check", library]

@@ -20,9 +20,8 @@ REWRITTEN = tfl.Optimization("uint8_as_int8", (0, 1, 2, 3))
 
 @pytest.fixture(autouse=True)
 def without_exact_convolutions():
-    host.use_instruction_set(host.instruction_sets()[:2][-1])
-    yield
-    host.use_instruction_set(host.instruction_sets()[-1])
+    with cases.using_loops(host.instruction_sets()[:2][-1]):
+        yield
 
 
 def both(model, **options):

@@ -18,9 +18,9 @@ IS_X86 = platform.machine() in ("x86_64", "AMD64")
 
 @pytest.fixture(params=host.instruction_sets())
 def instruction_set(request):
-    host.use_instruction_set(request.param, planned_lanes=16)
-    yield request.param
-    host.use_instruction_set(host.instruction_sets()[-1])
+    family = request.node.callspec.params.get("family")
+    with cases.using_loops(request.param, cases.planned_lanes(family)):
+        yield request.param
 
 
 def applies(family):
@@ -79,7 +79,9 @@ def test_a_quiet_bin_beside_a_loud_tone_keeps_its_precision(instruction_set):
     np.testing.assert_allclose(net.run(tone), np.fft.rfft(tone.astype(float)), rtol=1e-6)
 
 
-@pytest.mark.parametrize("family", [cases.lstm, cases.thin_convolution, cases.fft])
+@pytest.mark.parametrize(
+    "family", [cases.lstm, cases.thin_convolution, cases.direct_convolution, cases.fft]
+)
 def test_a_nan_reaches_the_same_outputs(family, instruction_set):
     for seed in range(10):
         m = Maker(seed)
@@ -91,4 +93,4 @@ def test_a_nan_reaches_the_same_outputs(family, instruction_set):
         # A clamp, or an older runtime's activation, may turn a NaN into a number. Ours never do.
         assert (lost >= expected).all()
         assert family is not cases.fft or (lost == expected).all()
-        assert not lost.all() or family is not cases.thin_convolution
+        assert not lost.all() or family in (cases.lstm, cases.fft)

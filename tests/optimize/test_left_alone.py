@@ -7,7 +7,6 @@ from support.case_maker import Maker
 from support.model_builder import TYPE_CODES
 
 import tflite_cy as tfl
-from tflite_cy._ops.kernels import host
 
 Q = {"scale": 0.05, "zero_point": 3}
 
@@ -65,10 +64,18 @@ LEFT_ALONE = {
     "pieces of different scales": one_node(
         "CONCATENATION", [("uint8", [9], Q), ("uint8", [9], {"scale": 0.1})], ("uint8", [18], Q)
     ),
-    "a padded last axis": one_node(
-        "PAD", [IMAGE, ints([0, 0], [1, 1], [1, 1], [0, 1])], ("float32", [1, 34, 34, 9])
+    "a last axis that is mostly padding": one_node(
+        "PAD", [IMAGE, ints([0, 0], [1, 1], [1, 1], [0, 33])], ("float32", [1, 34, 34, 41])
     ),
-    "many output channels": conv("float32", ones("float32", 32, 3, 3, 8), ones("float32", 32)),
+    "many channels": conv(
+        "float32", ones("float32", 32, 3, 3, 17), ones("float32", 32), (1, 32, 32, 17)
+    ),
+    "a dilated window": conv(
+        "float32", ones("float32", 32, 3, 3, 8), ones("float32", 32), dilation_w=2
+    ),
+    "dilated rows": conv(
+        "float32", ones("float32", 32, 3, 3, 8), ones("float32", 32), dilation_h=2
+    ),
     "a pointwise convolution": conv("float32", ones("float32", 2, 1, 1, 8), ones("float32", 2)),
     "a small image": conv("float32", ones("float32", 1, 3, 3, 8), ones("float32", 1), (1, 4, 4, 8)),
     "weights that vary": conv("float32", ("float32", [1, 3, 3, 8]), ones("float32", 1)),
@@ -98,15 +105,25 @@ LEFT_ALONE = {
 }
 
 
-@pytest.mark.parametrize("xnnpack", [None, False])
+@pytest.mark.parametrize("xnnpack, lanes", [(None, 8), (None, 16), (False, 0)])
 @pytest.mark.parametrize("name", LEFT_ALONE)
-def test_a_node_is_left_alone(name, xnnpack):
+def test_a_node_is_left_alone(name, xnnpack, lanes):
     model, (feed, *_), _ = LEFT_ALONE[name]
-    ours, theirs = (
-        tfl.Interpreter(model, xnnpack=xnnpack, optimize=level) for level in ("exact", False)
-    )
+    with cases.using_loops(lanes=lanes):
+        ours, theirs = (
+            tfl.Interpreter(model, xnnpack=xnnpack, optimize=level) for level in ("exact", False)
+        )
     assert ours.optimizations == () and ours.execution_plan == theirs.execution_plan
     np.testing.assert_array_equal(ours.run(*feed), theirs.run(*feed), strict=True)
+
+
+@pytest.mark.parametrize("family", cases.ONLY_FOR_AVX2)
+@pytest.mark.parametrize("lanes, threads", [(8, 1), (8, 2), (4, 1), (16, 1)])
+def test_some_nodes_are_taken_only_with_avx2_on_one_thread(family, lanes, threads):
+    with cases.using_loops(lanes=lanes):
+        nets = [tfl.Interpreter(family(Maker(n)).model, num_threads=threads) for n in range(5)]
+    names = {found.name for net in nets for found in net.optimizations}
+    assert (cases.FAMILIES[family] in names) == ((lanes, threads) == (8, 1))
 
 
 @pytest.mark.parametrize("options", [{"xnnpack": False}, {"allow_fp16": True}, {"num_threads": 32}])
@@ -120,12 +137,9 @@ def test_xnnpack_is_not_replaced_where_it_would_give_other_results_or_win(family
 
 
 def test_without_vectors_only_kernels_that_need_none_are_used():
-    host.use_instruction_set("portable")
-    try:
+    with cases.using_loops("portable"):
         families = cases.thin_convolution, cases.lstm, cases.arg_max, cases.fft
         nets = [tfl.Interpreter(family(Maker(1)).model) for family in families]
-    finally:
-        host.use_instruction_set(host.instruction_sets()[-1])
     assert [[found.name for found in net.optimizations] for net in nets] == [[], [], [], ["fft"]]
 
 
@@ -160,7 +174,8 @@ def test_a_detector_with_an_inverted_anchor_still_fails():
 def test_odd_shapes_run_or_are_refused_and_leave_the_interpreter_whole(family):
     for seed in range(8):
         case = family(Maker(seed))
-        net = tfl.Interpreter(case.model)
+        with cases.using_loops(lanes=cases.planned_lanes(family)):
+            net = tfl.Interpreter(case.model)
         if not net.optimizations:
             continue
         expected, (_, height, width, channels) = net.run(*case.feeds[0]), net.inputs[0].shape

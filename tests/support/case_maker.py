@@ -72,9 +72,9 @@ class Maker:
         signature = [-1 if axis in free else length for axis, length in enumerate(shape)]
         return self.graph.input("", dtype, shape, fields={7: np.array(signature, i32)}, **options)
 
-    def window(self, size, dilates=True):
+    def window(self, size, dilates=True, kernel=None):
         """Give options and an output size for a convolution of an image of `size`."""
-        kernel = self.pick([3, 3], [1, 1], self.shape(2), self.shape(2))
+        kernel = kernel or self.pick([3, 3], [1, 1], self.shape(2), self.shape(2))
         strides = [self.count(1, min(length, 3)) for length in kernel]
         dilations = self.pick([1, 1], [1, 1], self.shape(2, 2)) if dilates else [1, 1]
         padding = self.pick(SAME, VALID)

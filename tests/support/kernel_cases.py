@@ -1,10 +1,12 @@
 """Seeded one-node models for each kernel of the optimizer, with inputs for them."""
 
 import struct
+from contextlib import contextmanager
 
 import numpy as np
 
 import tflite_cy as tfl
+from tflite_cy._ops.kernels import host
 
 from .case_maker import SAME
 from .model_builder import TYPE_CODES, i8, i32
@@ -147,19 +149,23 @@ def mirror_pad(m):
     return m.case(m.values(dtype, shape), m.values(dtype, [shape[0] + 2, *shape[1:]]))
 
 
-def pad(m):
+def pad(m, channels=(0, 0)):
     dtype, shape = (
         m.pick("float32", "int8", "uint8"),
         [1, m.count(23, 30), m.count(23, 30), m.count(1, 9)],
     )
     pads, affine = (
-        np.array([[m.count(0, 3), m.count(0, 3)] for _ in range(3)] + [[0, 0]], i32),
+        np.array([[m.count(0, 3), m.count(0, 3)] for _ in range(3)] + [channels], i32),
         m.affine(dtype),
     )
     x = m.free_input(dtype, shape, [0, 1, 2], **affine)
     y = m.graph.output("", dtype, list(pads.sum(1) + shape), **affine)
     m.graph.op("PAD", [x, m.graph.constant(pads)], [y])
     return m.case(*m.images(dtype, shape), settings=(0,))
+
+
+def channel_pad(m):
+    return pad(m, (m.count(0, 3), m.count(1, 32)))
 
 
 def _float_weights(m, shape):
@@ -191,7 +197,17 @@ def channelwise(m):
 
 def thin_convolution(m):
     shape = [1, m.count(9, 40), m.pick(m.count(20, 70), 600), m.pick(1, 3, 4, 8, 13)]
-    (kernel, options, size), channels = m.window(shape[1:3]), m.pick(1, 1, 1, 2, 3, 5, 8, 11)
+    return _float_layer(m, shape, *m.window(shape[1:3]), m.pick(1, 1, 1, 2, 3, 5, 8, 11))
+
+
+def direct_convolution(m):
+    shape = [1, m.count(30, 60), m.pick(m.count(30, 70), 300), m.pick(1, 3, 3, 8, 13)]
+    kernel = m.pick([3, 3], [1, 9], [m.count(3, 7), m.count(3, 7)])
+    window = m.window(shape[1:3], dilates=False, kernel=kernel)
+    return _float_layer(m, shape, *window, m.pick(12, 17, 24, 32, 37, 48, 65))
+
+
+def _float_layer(m, shape, kernel, options, size, channels):
     x = m.free_input("float32", shape, [0, 1, 2])
     weights = _float_weights(m, [channels, *kernel, shape[3]]), _float_weights(m, [channels])
     m.graph.op(
@@ -456,7 +472,8 @@ BUILTIN = {
     detection: "detection",
 }
 FROM_XNNPACK = {
-    pad: "movement",
+    **dict.fromkeys((pad, channel_pad), "movement"),
+    direct_convolution: "direct_convolution",
     channelwise: "channelwise",
     **dict.fromkeys((thin_convolution, transposed_convolution), "thin_convolution"),
     **dict.fromkeys(
@@ -465,3 +482,20 @@ FROM_XNNPACK = {
     resize_8bit: "resize_8bit",
 }
 FAMILIES = BUILTIN | FROM_XNNPACK
+ONLY_FOR_AVX2 = channel_pad, direct_convolution
+
+
+def planned_lanes(family):
+    """The width of vector with which the most of a family's nodes are taken."""
+    return 8 if family in ONLY_FOR_AVX2 else 16
+
+
+@contextmanager
+def using_loops(name=None, lanes=0):
+    """New interpreters use these loops, and choose nodes as for vectors of that width."""
+    best = host.instruction_sets()[-1]
+    host.use_instruction_set(name or best, lanes)
+    try:
+        yield
+    finally:
+        host.use_instruction_set(best)

@@ -4,7 +4,7 @@
  * puts neighbouring positions there. It spreads a band of the input over planes, one for each
  * channel and each phase of the stride, so that every weight multiplies one plane at a fixed shift.
  */
-#include "kernel.h"
+#include "float_conv.h"
 
 enum { MAX_CHANNELS = 16, BAND_FLOATS = 32768, MIN_POSITIONS = 128 };
 
@@ -18,10 +18,8 @@ typedef struct {
 } axis;
 
 typedef struct {
+    tflk_float_layer layer;
     axis y, x;
-    int padding;
-    float low, high;
-    ptrdiff_t inputs, outputs; /* Channels. */
     ptrdiff_t band, row, plane;
 } state;
 
@@ -51,32 +49,20 @@ static bool fit(axis *a, int padding, ptrdiff_t input)
     return input > 0 && w->output > 0;
 }
 
-static tflk_tensor *input_of(tflk_site *site)
-{
-    return INPUT(IS_OP("TRANSPOSE_CONV") ? 2 : 0);
-}
-
-static tflk_tensor *bias_of(tflk_site *site)
-{
-    return INPUT(IS_OP("TRANSPOSE_CONV") ? 3 : 2);
-}
-
-static bool set_up(axis *a, tflk_site *site, int number, int stride, int dilation)
+static bool set_up(axis *a, tflk_site *site, int number, tflk_window window)
 {
     const state *self = site->state;
-    a->window =
-        (tflk_window){.size = DIM(INPUT(1), number), .stride = stride, .dilation = dilation};
+    const ptrdiff_t stride = window.stride;
+    a->window = window;
     a->is_transposed = !IS_OP("CONV_2D");
     a->input_step = a->is_transposed ? 1 : stride;
     a->output_step = a->is_transposed ? stride : 1;
-    if (!is_sane(a->window) || stride > a->window.size)
-        return false;
     /* As under XNNPACK, the declared shapes fix a transposed convolution's padding for good. */
-    if (a->is_transposed && self->padding == TFLK_SAME) {
+    if (a->is_transposed && self->layer.padding == TFLK_SAME) {
         a->trim = a->window.size - stride;
         a->crop = a->trim / 2;
     }
-    return fit(a, self->padding, (ptrdiff_t)site->settings[number])
+    return fit(a, self->layer.padding, (ptrdiff_t)site->settings[number])
                ? !a->is_transposed || a->window.output == DIM(OUTPUT(0), number)
                : !a->is_transposed && is_free(input_of(site), number);
 }
@@ -85,16 +71,16 @@ static bool set_up(axis *a, tflk_site *site, int number, int stride, int dilatio
 static bool pays(tflk_site *site)
 {
     const state *self = site->state;
-    const double lanes = site->host->lanes, outputs = (double)self->outputs;
-    const double taps = (double)(self->y.window.size * self->x.window.size * self->inputs);
-    const double moved = (double)(self->y.input_step * self->x.input_step * self->inputs)
+    const double lanes = site->host->lanes, outputs = (double)self->layer.outputs;
+    const double taps = (double)(self->y.window.size * self->x.window.size * self->layer.inputs);
+    const double moved = (double)(self->y.input_step * self->x.input_step * self->layer.inputs)
                          + (double)(self->y.output_step * self->x.output_step) * outputs;
     double waste = 1, setup = 0;
     if (!is_free(input_of(site), 2)) {
         if (self->x.cells * self->y.cells < MIN_POSITIONS && !is_free(input_of(site), 1))
             return false;
         waste += (double)(self->x.reach + 2) / (double)self->x.cells;
-        setup = (double)(self->y.input_step * self->x.input_step * (30 + 8 * self->inputs))
+        setup = (double)(self->y.input_step * self->x.input_step * (30 + 8 * self->layer.inputs))
                 / (double)self->x.cells;
     }
     /* Rows above and below a band are copied again for the next. */
@@ -105,58 +91,38 @@ static bool pays(tflk_site *site)
     return lanes > 1 && theirs > 1.25 * ours * site->host->threads;
 }
 
-/* settings[0] says whether the weights and the bias are constants, or widened from them. The next
- * three are the input's declared height, width and channels, since it may have been resized
- * already. */
 static bool matches(tflk_site *site)
 {
     state *self = site->state;
-    const tflk_tensor *input = input_of(site), *weights = INPUT(1), *bias = bias_of(site);
-    tflk_conv_options options = {.dilation_x = 1, .dilation_y = 1};
-    /* The transposed ops' options are the first few of CONV_2D's. */
-    if (site->node->options)
-        memcpy(&options, site->node->options, (IS_OP("CONV_2D") ? 6 : 4) * sizeof(int));
-    else if (site->node->custom_options_size == 3 * sizeof(int))
-        memcpy(&options, site->node->custom_options, 3 * sizeof(int));
-    if (!site->settings[0] || site->node->outputs->size != 1 || !is_plain(input, TFCY_FLOAT32)
-        || !is_plain(weights, TFCY_FLOAT32) || !is_plain(OUTPUT(0), TFCY_FLOAT32)
-        || RANK(weights) != 4 || RANK(OUTPUT(0)) != 4 || is_constant(input))
+    if (!read_float_layer(site, &self->layer) || self->layer.outputs > MAX_CHANNELS)
         return false;
-    self->padding = options.padding;
-    self->outputs = DIM(weights, 0);
-    self->inputs = DIM(weights, 3);
     if (IS_OP("TRANSPOSE_CONV")
         && !(is_constant(INPUT(0)) && INPUT(0)->type == TFCY_INT32 && count_of(INPUT(0)) == 4
              && !memcmp(INPUT(0)->data, OUTPUT(0)->dims->at, 4 * sizeof(int))))
         return false;
-    return (bias ? is_plain(bias, TFCY_FLOAT32) && count_of(bias) == self->outputs
-                 : IS_OP("TRANSPOSE_CONV"))
-           && self->outputs > 0 && self->outputs <= MAX_CHANNELS && self->inputs > 0
-           && self->inputs == site->settings[3] && count_of(weights) < 1 << 22
-           && (options.padding == TFLK_SAME || options.padding == TFLK_VALID)
-           && activation_range(options.activation, &self->low, &self->high)
-           && set_up(&self->y, site, 1, options.stride_y, options.dilation_y)
-           && set_up(&self->x, site, 2, options.stride_x, options.dilation_x) && pays(site);
+    return set_up(&self->y, site, 1, self->layer.y) && set_up(&self->x, site, 2, self->layer.x)
+           && pays(site);
 }
 
 static ptrdiff_t plane_count(const state *self)
 {
-    return self->y.input_step * self->x.input_step * self->inputs;
+    return self->y.input_step * self->x.input_step * self->layer.inputs;
 }
 
 /* The taps of each output phase, each list followed by an end mark. */
 static void list_taps(const state *self, tflk_tap *tap)
 {
     const axis *y = &self->y, *x = &self->x;
+    const ptrdiff_t inputs = self->layer.inputs;
     for (ptrdiff_t phase = 0; phase < y->output_step * x->output_step; phase++) {
         for (ptrdiff_t k = 0; k < y->window.size * x->window.size; k++) {
             ptrdiff_t down = offset_of(y, phase / x->output_step, k / x->window.size);
             ptrdiff_t across = offset_of(x, phase % x->output_step, k % x->window.size);
             ptrdiff_t first = (down % y->input_step * x->input_step + across % x->input_step);
             ptrdiff_t shift = down / y->input_step * self->row + across / x->input_step;
-            for (ptrdiff_t c = 0; down >= 0 && across >= 0 && c < self->inputs; c++)
-                *tap++ = (tflk_tap){(int32_t)((first * self->inputs + c) * self->plane + shift),
-                                    (int32_t)(k * self->inputs + c)};
+            for (ptrdiff_t c = 0; down >= 0 && across >= 0 && c < inputs; c++)
+                *tap++ = (tflk_tap){(int32_t)((first * inputs + c) * self->plane + shift),
+                                    (int32_t)(k * inputs + c)};
         }
         *tap++ = (tflk_tap){-1, -1};
     }
@@ -166,15 +132,12 @@ static int prepare(tflk_site *site)
 {
     state *self = site->state;
     const tflk_tensor *input = input_of(site);
-    const ptrdiff_t form[] = {self->outputs, self->y.window.size, self->x.window.size,
-                              self->inputs};
-    if (!has_shape(INPUT(1), 4, form)
-        || (bias_of(site) && count_of(bias_of(site)) != self->outputs))
-        return tflk_fail(site, "the weights do not have the shape that the model declares");
-    if (RANK(input) != 4 || DIM(input, 3) != self->inputs)
-        return tflk_fail(site, "the input has the wrong rank or number of channels");
-    if (!fit(&self->y, self->padding, DIM(input, 1))
-        || !fit(&self->x, self->padding, DIM(input, 2)))
+    const ptrdiff_t outputs = self->layer.outputs;
+    const char *fault = check_float_layer(site, &self->layer);
+    if (fault)
+        return tflk_fail(site, fault);
+    if (!fit(&self->y, self->layer.padding, DIM(input, 1))
+        || !fit(&self->x, self->layer.padding, DIM(input, 2)))
         return tflk_fail(site, "the input is smaller than the filter");
     self->row = self->x.cells + self->x.reach;
     self->band = larger(BAND_FLOATS / plane_count(self) / self->row, 8 * self->y.reach + 1);
@@ -182,19 +145,19 @@ static int prepare(tflk_site *site)
     /* Tiles read past the end. An odd count of cache lines spreads the planes over the cache. */
     self->plane =
         round_up((self->band + self->y.reach + 1) * self->row + 8 * TFLK_MAX_LANES, 32) + 16;
-    ptrdiff_t taps = count_of(INPUT(1)) / self->outputs + self->y.output_step * self->x.output_step;
+    ptrdiff_t taps = count_of(INPUT(1)) / outputs + self->y.output_step * self->x.output_step;
     double floats = (double)plane_count(self) * (double)self->plane + MAX_CHANNELS * TFLK_CHUNK;
     if (floats > TFLK_MAX_COUNT || !tflk_need_scratch(site, 4 * (size_t)floats)
         || !tflk_need_memory(site, (size_t)taps * sizeof(tflk_tap)))
         return tflk_fail(site, "the input is too large");
     list_taps(self, site->memory);
-    ptrdiff_t dims[] = {DIM(input, 0), self->y.window.output, self->x.window.output, self->outputs};
+    ptrdiff_t dims[] = {DIM(input, 0), self->y.window.output, self->x.window.output, outputs};
     return tflk_resize_output(site, 4, dims);
 }
 
 static void zero_columns(const state *self, float *planes, ptrdiff_t start, ptrdiff_t end)
 {
-    for (ptrdiff_t c = 0; start < end && c < self->inputs; c++)
+    for (ptrdiff_t c = 0; start < end && c < self->layer.inputs; c++)
         memset(planes + c * self->plane + start, 0, 4 * (size_t)(end - start));
 }
 
@@ -204,9 +167,10 @@ static void fill_planes(tflk_site *site, const float *image, ptrdiff_t top, ptrd
     const state *self = site->state;
     const tflk_window *y = &self->y.window, *x = &self->x.window;
     const ptrdiff_t y_step = self->y.input_step, x_step = self->x.input_step;
+    const ptrdiff_t inputs = self->layer.inputs;
     for (ptrdiff_t line = 0; line < rows * y_step; line++)
         for (ptrdiff_t phase = 0; phase < x_step; phase++) {
-            float *target = planes + (line % y_step * x_step + phase) * self->inputs * self->plane
+            float *target = planes + (line % y_step * x_step + phase) * inputs * self->plane
                             + line / y_step * self->row;
             ptrdiff_t source_y = top * y_step + line - y->before;
             ptrdiff_t start = smaller(divide_up(x->before - phase, x_step), self->row);
@@ -217,9 +181,8 @@ static void fill_planes(tflk_site *site, const float *image, ptrdiff_t top, ptrd
             zero_columns(self, target, end, self->row);
             ptrdiff_t pixel = source_y * x->input + start * x_step + phase - x->before;
             if (start < end)
-                site->host->loops->transpose(image + pixel * self->inputs, x_step * self->inputs,
-                                             end - start, self->inputs, target + start,
-                                             self->plane);
+                site->host->loops->transpose(image + pixel * inputs, x_step * inputs, end - start,
+                                             inputs, target + start, self->plane);
         }
 }
 
@@ -231,6 +194,7 @@ static void write_strip(tflk_site *site, const tflk_strip *strip, ptrdiff_t firs
     const axis *y = &self->y, *x = &self->x;
     const ptrdiff_t left = phase % x->output_step, last = first + strip->positions;
     const ptrdiff_t width = divide_up(x->window.output - left, x->output_step);
+    const ptrdiff_t outputs = self->layer.outputs;
     for (ptrdiff_t row = first / self->row; row * self->row < last; row++) {
         ptrdiff_t start = larger(first - row * self->row, 0),
                   end = smaller(last - row * self->row, width);
@@ -238,8 +202,8 @@ static void write_strip(tflk_site *site, const tflk_strip *strip, ptrdiff_t firs
         ptrdiff_t pixel = line * x->window.output + start * x->output_step + left;
         if (start < end && line < y->window.output)
             site->host->loops->transpose(
-                strip->output + (row * self->row + start - first), TFLK_CHUNK, self->outputs,
-                end - start, image + pixel * self->outputs, x->output_step * self->outputs);
+                strip->output + (row * self->row + start - first), TFLK_CHUNK, outputs,
+                end - start, image + pixel * outputs, x->output_step * outputs);
     }
 }
 
@@ -249,10 +213,10 @@ static void convolve_image(tflk_site *site, const float *input, float *output)
     float *planes = (float *)site->host->scratch + MAX_CHANNELS * TFLK_CHUNK;
     tflk_strip strip = {.weights = INPUT(1)->data,
                         .bias = bias_of(site) ? bias_of(site)->data : NULL,
-                        .weights_per_channel = count_of(INPUT(1)) / self->outputs,
-                        .channels = self->outputs,
-                        .low = self->low,
-                        .high = self->high,
+                        .weights_per_channel = count_of(INPUT(1)) / self->layer.outputs,
+                        .channels = self->layer.outputs,
+                        .low = self->layer.low,
+                        .high = self->layer.high,
                         .output = site->host->scratch};
     for (ptrdiff_t top = 0; top < self->y.cells; top += self->band) {
         const ptrdiff_t rows = smaller(self->band, self->y.cells - top);
