@@ -170,12 +170,18 @@ def test_a_detector_with_an_inverted_anchor_still_fails():
         tfl.Interpreter(m.model.build()).invoke()
 
 
+@pytest.fixture
+def planned(family):
+    """For the whole test, since a refused resize builds the interpreter again."""
+    with cases.using_loops(lanes=cases.planned_lanes(family)):
+        yield
+
+
 @pytest.mark.parametrize("family", cases.FROM_XNNPACK, ids=lambda family: family.__name__)
-def test_odd_shapes_run_or_are_refused_and_leave_the_interpreter_whole(family):
+def test_odd_shapes_run_or_are_refused_and_leave_the_interpreter_whole(family, planned):
     for seed in range(8):
         case = family(Maker(seed))
-        with cases.using_loops(lanes=cases.planned_lanes(family)):
-            net = tfl.Interpreter(case.model)
+        net = tfl.Interpreter(case.model)
         if not net.optimizations:
             continue
         expected, (_, height, width, channels) = net.run(*case.feeds[0]), net.inputs[0].shape
