@@ -74,11 +74,6 @@ bool tflk_describe_layer(tflk_site *site, tflk_layer *layer)
            && (layer->padding == TFLK_SAME || layer->padding == TFLK_VALID);
 }
 
-static ptrdiff_t span_of(tflk_window window, ptrdiff_t outputs)
-{
-    return (outputs - 1) * window.stride + extent_of(window);
-}
-
 int tflk_fit_layer(tflk_site *site, tflk_layer *layer, ptrdiff_t phases)
 {
     const tflk_tensor *input = INPUT(0);

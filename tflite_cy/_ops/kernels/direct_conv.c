@@ -30,12 +30,6 @@ static bool matches(tflk_site *site)
            && y->stride * x->stride * layer->inputs <= 256;
 }
 
-/* How much of the padded input so many outputs read. */
-static ptrdiff_t span_of(const tflk_window *window, ptrdiff_t outputs)
-{
-    return (outputs - 1) * window->stride + window->size;
-}
-
 static ptrdiff_t depth_of(const tflk_float_layer *layer)
 {
     return layer->y.size * layer->x.size * layer->inputs;
@@ -57,9 +51,9 @@ static int prepare(tflk_site *site)
         return tflk_fail(site, fault);
     if (!slide(y, layer->padding, DIM(input, 1)) || !slide(x, layer->padding, DIM(input, 2)))
         return tflk_fail(site, "the input is smaller than the filter");
-    self->row = span_of(x, x->output) * layer->inputs;
+    self->row = span_of(*x, x->output) * layer->inputs;
     self->band = smaller(larger(BAND_FLOATS / self->row / y->stride, y->size), y->output);
-    double floats = (double)span_of(y, self->band) * (double)self->row;
+    double floats = (double)span_of(*y, self->band) * (double)self->row;
     floats += (double)packed_floats(layer);
     if (floats > TFLK_MAX_COUNT || !tflk_need_scratch(site, 4 * (size_t)floats)
         || !tflk_need_memory(site, (size_t)(self->band * x->output) * sizeof(int32_t)))
@@ -122,7 +116,7 @@ static int invoke(tflk_site *site)
         for (ptrdiff_t top = 0; top < layer->y.output; top += self->band) {
             const ptrdiff_t rows = smaller(self->band, layer->y.output - top);
             copy_band(self, (const float *)input->data + image * product(input, 1, 4), top,
-                      span_of(&layer->y, rows), band);
+                      span_of(layer->y, rows), band);
             job.positions = rows * layer->x.output;
             site->host->loops->convolve_windows(&job);
             job.output += job.positions * layer->outputs;

@@ -245,6 +245,12 @@ static inline ptrdiff_t extent_of(tflk_window window)
     return (window.size - 1) * window.dilation + 1;
 }
 
+/* How much of the padded input so many outputs read. */
+static inline ptrdiff_t span_of(tflk_window window, ptrdiff_t outputs)
+{
+    return (outputs - 1) * window.stride + extent_of(window);
+}
+
 /* Fill in the second row of members. False if the window does not fit. */
 static inline bool slide(tflk_window *window, int padding, ptrdiff_t input)
 {
@@ -252,7 +258,7 @@ static inline bool slide(tflk_window *window, int padding, ptrdiff_t input)
               starts = padding == TFLK_SAME ? input : input - extent + 1;
     window->input = input;
     window->output = divide_up(starts, window->stride);
-    window->before = larger((window->output - 1) * window->stride + extent - input, 0) / 2;
+    window->before = larger(span_of(*window, window->output) - input, 0) / 2;
     return starts > 0;
 }
 
