@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from support import optimizable
 from support import toy_models as toy
-from support.kernel_cases import using_loops
+from support.instruction_sets import using_loops
 
 import tflite_cy as tfl
 from tflite_cy._ops.kernels import host

@@ -8,6 +8,7 @@ import pytest
 from support import kernel_cases as cases
 from support import optimizable
 from support.case_maker import Maker
+from support.instruction_sets import using_loops
 
 import tflite_cy as tfl
 from tflite_cy._ops.kernels import host
@@ -20,7 +21,7 @@ REWRITTEN = tfl.Optimization("uint8_as_int8", (0, 1, 2, 3))
 
 @pytest.fixture(autouse=True)
 def without_exact_convolutions():
-    with cases.using_loops(host.instruction_sets()[:2][-1]):
+    with using_loops(host.instruction_sets()[:2][-1]):
         yield
 
 

@@ -7,6 +7,7 @@ import pytest
 from support import kernel_cases as cases
 from support.case_maker import Maker
 from support.comparing import assert_same_results, kernels_have_run
+from support.instruction_sets import using_loops
 from support.processes import LONG
 
 import tflite_cy as tfl
@@ -19,7 +20,7 @@ IS_X86 = platform.machine() in ("x86_64", "AMD64")
 @pytest.fixture(params=host.instruction_sets())
 def instruction_set(request):
     family = request.node.callspec.params.get("family")
-    with cases.using_loops(request.param, cases.planned_lanes(family)):
+    with using_loops(request.param, cases.planned_lanes(family)):
         yield request.param
 
 

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from support import kernel_cases as cases
 from support.case_maker import Maker
+from support.instruction_sets import using_loops
 from support.model_builder import TYPE_CODES
 
 import tflite_cy as tfl
@@ -105,11 +106,11 @@ LEFT_ALONE = {
 }
 
 
-@pytest.mark.parametrize("xnnpack, lanes", [(None, 8), (None, 16), (False, 0)])
+@pytest.mark.parametrize("xnnpack, lanes", [(None, 4), (None, 8), (None, 16), (False, 0)])
 @pytest.mark.parametrize("name", LEFT_ALONE)
 def test_a_node_is_left_alone(name, xnnpack, lanes):
     model, (feed, *_), _ = LEFT_ALONE[name]
-    with cases.using_loops(lanes=lanes):
+    with using_loops(lanes=lanes):
         ours, theirs = (
             tfl.Interpreter(model, xnnpack=xnnpack, optimize=level) for level in ("exact", False)
         )
@@ -120,7 +121,7 @@ def test_a_node_is_left_alone(name, xnnpack, lanes):
 @pytest.mark.parametrize("family", cases.ONLY_FOR_AVX2)
 @pytest.mark.parametrize("lanes, threads", [(8, 1), (8, 2), (4, 1), (16, 1)])
 def test_some_nodes_are_taken_only_with_avx2_on_one_thread(family, lanes, threads):
-    with cases.using_loops(lanes=lanes):
+    with using_loops(lanes=lanes):
         nets = [tfl.Interpreter(family(Maker(n)).model, num_threads=threads) for n in range(5)]
     names = {found.name for net in nets for found in net.optimizations}
     assert (cases.FAMILIES[family] in names) == ((lanes, threads) == (8, 1))
@@ -137,7 +138,7 @@ def test_xnnpack_is_not_replaced_where_it_would_give_other_results_or_win(family
 
 
 def test_without_vectors_only_kernels_that_need_none_are_used():
-    with cases.using_loops("portable"):
+    with using_loops("portable"):
         families = cases.thin_convolution, cases.lstm, cases.arg_max, cases.fft
         nets = [tfl.Interpreter(family(Maker(1)).model) for family in families]
     assert [[found.name for found in net.optimizations] for net in nets] == [[], [], [], ["fft"]]
@@ -173,7 +174,7 @@ def test_a_detector_with_an_inverted_anchor_still_fails():
 @pytest.fixture
 def planned(family):
     """For the whole test, since a refused resize builds the interpreter again."""
-    with cases.using_loops(lanes=cases.planned_lanes(family)):
+    with using_loops(lanes=cases.planned_lanes(family)):
         yield
 
 

@@ -1,12 +1,10 @@
 """Seeded one-node models for each kernel of the optimizer, with inputs for them."""
 
 import struct
-from contextlib import contextmanager
 
 import numpy as np
 
 import tflite_cy as tfl
-from tflite_cy._ops.kernels import host
 
 from .case_maker import SAME
 from .model_builder import TYPE_CODES, i8, i32
@@ -488,14 +486,3 @@ ONLY_FOR_AVX2 = channel_pad, direct_convolution
 def planned_lanes(family):
     """The width of vector with which the most of a family's nodes are taken."""
     return 8 if family in ONLY_FOR_AVX2 else 16
-
-
-@contextmanager
-def using_loops(name=None, lanes=0):
-    """New interpreters use these loops, and choose nodes as for vectors of that width."""
-    best = host.instruction_sets()[-1]
-    host.use_instruction_set(name or best, lanes)
-    try:
-        yield
-    finally:
-        host.use_instruction_set(best)
