@@ -13,8 +13,8 @@ from setuptools.command.build_ext import build_ext
 PACKAGE = Path("tflite_cy")
 GENERATED = Path("build/cython")
 # Each of these extensions is linked with the C files in its folder.
-KERNELS = PACKAGE / "_ops/kernels/host.pyx"
-GUARD = PACKAGE / "_ops/guard/sites.pyx"
+KERNELS = PACKAGE / "_optimize/nodes/host.pyx"
+GUARD = PACKAGE / "_guard/sites.pyx"
 # Only plugins need it, so the build goes on without a C++ compiler.
 CATCHING = PACKAGE / "_runtime/catching.pyx"
 C_OWNERS = {
@@ -73,7 +73,7 @@ def extension(source: Path) -> Extension:
     headers = [
         path
         for path in PACKAGE.rglob("*.h")
-        if source in (KERNELS, GUARD) or PACKAGE / "_ops" not in path.parents
+        if source in (KERNELS, GUARD) or {KERNELS.parent, GUARD.parent}.isdisjoint(path.parents)
     ]
     return Extension(
         ".".join(source.with_suffix("").parts),

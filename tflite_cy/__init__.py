@@ -23,6 +23,8 @@ from .errors import (
 
 if TYPE_CHECKING:
     from ._arrays.quantization import Quantization
+    from ._custom_ops.base import CustomOp, Delegate, Node, Partition, TensorSpec
+    from ._custom_ops.plugin import Plugin, load_delegate
     from ._frames.frame import Frame
     from ._frames.placement import Placement
     from ._interpreter.interpreter import Interpreter, Signature
@@ -32,8 +34,6 @@ if TYPE_CHECKING:
     from ._library.library import Library
     from ._model.io_names import Outputs
     from ._model.model import Model
-    from ._ops.base import CustomOp, Delegate, Node, Partition, TensorSpec
-    from ._ops.plugin import Plugin, load_delegate
     from ._quantize.functions import dequantize, quantize
     from ._tensor.tensor import Tensor
     from .pool import Pool, PoolFull
@@ -96,8 +96,8 @@ _HOMES = {
     "_library.library": "Library",
     "_model.io_names": "Outputs",
     "_model.model": "Model",
-    "_ops.base": "CustomOp Delegate Node Partition TensorSpec",
-    "_ops.plugin": "Plugin load_delegate",
+    "_custom_ops.base": "CustomOp Delegate Node Partition TensorSpec",
+    "_custom_ops.plugin": "Plugin load_delegate",
     "_quantize.functions": "dequantize quantize",
     "_tensor.tensor": "Tensor",
     "pool": "Pool PoolFull",

@@ -10,7 +10,7 @@ from support import toy_models as toy
 from support.instruction_sets import using_loops
 
 import tflite_cy as tfl
-from tflite_cy._ops.kernels import host
+from tflite_cy._optimize.nodes import host
 
 
 def names_of(tensors):

@@ -154,7 +154,8 @@ def test_nothing_needs_the_functions_that_the_windows_dlls_lack(real_path, tmp_p
     reduced = copy_without(real_path, tmp_path, *absent)
     assert not any(hasattr(ctypes.CDLL(reduced), f"TfLite{name}") for name in absent)
     assert not any(tfl.Library(reduced)._missing.values())
-    files = "ops/test_custom_ops", "ops/test_python_delegate", "tensor/test_tensor_types"
+    files = "custom_ops/test_custom_ops", "custom_ops/test_python_delegate"
+    files += ("tensor/test_tensor_types",)
     done = python(
         *("-m", "pytest", "-q", "-p", "no:cacheprovider", "-m", "not (default_runtime or memory)"),
         *(TESTS / f"{name}.py" for name in (*files, "interpreter/test_signature")),

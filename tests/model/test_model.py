@@ -370,7 +370,7 @@ def test_a_first_result_imports_only_what_it_needs():
         "tflite_cy._session.resize",
     }
     assert "tflite_cy._schema.reader" in first and done.stderr == ""
-    assert not first & (slow | {"flatbuffers", "hashlib", "logging", "tflite_cy._ops.base"})
+    assert not first & (slow | {"flatbuffers", "hashlib", "logging", "tflite_cy._custom_ops.base"})
     # This shows that the names are right. NumPy or Python may have imported a library's.
     assert {name for name in slow if name.startswith("tflite_cy")} <= later
 

@@ -15,7 +15,7 @@ import tflite_cy as tfl
 
 pytestmark = pytest.mark.arm_runtime
 
-KERNELS = ROOT / "tflite_cy" / "_ops" / "kernels"
+KERNELS = ROOT / "tflite_cy" / "_optimize" / "nodes"
 FLAGS = ["-std=c11", "-O3", "-ffp-contract=off", "-fno-math-errno", "-fno-trapping-math"]
 SEEDS = 100 if LONG else 10
 NEEDS_VNNI = {family for family, name in cases.FAMILIES.items() if name == "convolution_8bit"}

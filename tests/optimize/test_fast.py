@@ -11,7 +11,7 @@ from support.case_maker import Maker
 from support.instruction_sets import using_loops
 
 import tflite_cy as tfl
-from tflite_cy._ops.kernels import host
+from tflite_cy._optimize.nodes import host
 
 X = Maker(1).values("uint8", [3, 12, 12, 8])
 # On Arm, XNNPACK rounds its uint8 and int8 sums by different rules.

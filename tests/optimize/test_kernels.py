@@ -11,7 +11,7 @@ from support.instruction_sets import using_loops
 from support.processes import LONG
 
 import tflite_cy as tfl
-from tflite_cy._ops.kernels import host
+from tflite_cy._optimize.nodes import host
 
 SEEDS = 1000 if LONG else 40
 IS_X86 = platform.machine() in ("x86_64", "AMD64")

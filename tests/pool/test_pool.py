@@ -271,7 +271,7 @@ def test_default_workers_follow_affinity_and_threads():
     script = """
         import math, os, tflite_cy as tfl
         from support import toy_models as toy
-        from tflite_cy._cgroup import cpu_quota
+        from tflite_cy._system.cgroup import cpu_quota
         cores = os.cpu_count()
         if hasattr(os, "sched_setaffinity"):
             cores = len(os.sched_getaffinity(0))

@@ -9,7 +9,7 @@ from support.processes import LONG
 from support.sweep_cases import CASES
 
 import tflite_cy as tfl
-from tflite_cy._ops.guard import plans, rules
+from tflite_cy._guard import plans, rules
 
 pytestmark = [
     pytest.mark.sweep,

@@ -2,7 +2,7 @@
 
 from contextlib import contextmanager
 
-from tflite_cy._ops.kernels import host
+from tflite_cy._optimize.nodes import host
 
 
 @contextmanager

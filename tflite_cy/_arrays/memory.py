@@ -31,7 +31,7 @@ def usable_memory() -> int:
 
 @cache
 def _machine_memory() -> int:
-    from tflite_cy._cgroup import memory_limit
+    from tflite_cy._system.cgroup import memory_limit
 
     # A 32-bit process cannot address all of a large machine's.
     size = min(os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"), sys.maxsize)

@@ -21,10 +21,10 @@ from .runner import Runner
 if TYPE_CHECKING:
     from typing_extensions import Self
 
+    from tflite_cy._custom_ops.base import CustomOp, Delegate
+    from tflite_cy._custom_ops.plugin import Plugin
     from tflite_cy._library.library import Library
     from tflite_cy._model.model import Model, ModelSource
-    from tflite_cy._ops.base import CustomOp, Delegate
-    from tflite_cy._ops.plugin import Plugin
     from tflite_cy._schema.description import Layout, SignatureDef
     from tflite_cy._tensor.tensor import Tensor
 
@@ -379,7 +379,7 @@ class Interpreter(_EntryPoint):
 
     def _missing_ops(self) -> list[str]:
         """The ops that nothing supplies, in any subgraph."""
-        from tflite_cy._ops.missing import unresolved_ops
+        from tflite_cy._custom_ops.missing import unresolved_ops
 
         everywhere = range(len(self.model._layout.subgraphs))
         return self._live_session().locked(lambda held: unresolved_ops(held.native, everywhere))

@@ -2,7 +2,7 @@
 
 cimport cython
 
-from tflite_cy._library.sync cimport tfcy_load
+from tflite_cy._system.sync cimport tfcy_load
 from tflite_cy._tensor.tensor cimport Tensor, form_of, handle_for
 
 from collections.abc import Sequence

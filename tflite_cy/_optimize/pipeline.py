@@ -13,7 +13,7 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 from tflite_cy._library.messages import log
-from tflite_cy._ops.kernels.host import KernelHost
+from tflite_cy._optimize.nodes.host import KernelHost
 
 from .kernel_settings import settings_of, widened_constants
 

@@ -7,7 +7,7 @@ from libc.string cimport strncpy
 
 from tflite_cy._library.capi cimport DELEGATE_ALLOWS_DYNAMIC_TENSORS, DelegateStruct, XnnpackOptions
 from tflite_cy._library.library cimport Library, find_symbol, open_shared, take_text
-from tflite_cy._library.sync cimport tfcy_atomic, tfcy_load, tfcy_swap, tfcy_thread
+from tflite_cy._system.sync cimport tfcy_atomic, tfcy_load, tfcy_swap, tfcy_thread
 
 import os
 

@@ -33,7 +33,7 @@ from tflite_cy._library.capi cimport (
 from tflite_cy._library.library cimport reporter, take_text
 
 from .delegates cimport handle_of, is_opaque_delegate
-from .structs cimport members, tflk_context, tflk_ints, tflk_new_dims, tflk_reserve, tflk_tensor_at
+from tflite_cy._library.structs cimport members, tflk_context, tflk_ints, tflk_new_dims, tflk_reserve, tflk_tensor_at
 
 import os
 

@@ -14,7 +14,7 @@
 #include <sys/mman.h>
 #endif
 
-#include "../_library/sync.h"
+#include "../_system/sync.h"
 
 /* The kernels read a little past the end. */
 enum { TFCY_BLOCK_ALIGNMENT = 128, TFCY_BLOCK_PADDING = 128 };

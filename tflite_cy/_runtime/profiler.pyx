@@ -5,7 +5,7 @@ from libc.stdint cimport uint32_t, uint64_t
 from libc.stdlib cimport free, realloc
 from libc.string cimport memset, strncmp, strncpy
 
-from tflite_cy._library.sync cimport tfcy_nanoseconds
+from tflite_cy._system.sync cimport tfcy_nanoseconds
 
 
 cdef int find_tally(

@@ -3,7 +3,7 @@ from libc.string cimport memmove
 
 from tflite_cy._arrays.shapes cimport MAX_RANK
 from tflite_cy._library.capi cimport Api, TfLiteTensor
-from tflite_cy._library.sync cimport tfcy_atomic, tfcy_load
+from tflite_cy._system.sync cimport tfcy_atomic, tfcy_load
 from tflite_cy._quantize.functions cimport Affine, Normalization, dequantize_into, quantize_into
 
 

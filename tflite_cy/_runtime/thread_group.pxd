@@ -1,4 +1,4 @@
-from tflite_cy._library.sync cimport tfcy_atomic
+from tflite_cy._system.sync cimport tfcy_atomic
 
 
 cdef class Latch:

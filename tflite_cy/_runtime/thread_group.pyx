@@ -7,7 +7,7 @@ A signal's exception can come between any two bytecodes of the main thread, even
 cimport cython
 from cpython.exc cimport PyErr_CheckSignals
 
-from tflite_cy._library.sync cimport tfcy_load, tfcy_swap
+from tflite_cy._system.sync cimport tfcy_load, tfcy_swap
 
 from .interpreter cimport fork_count
 

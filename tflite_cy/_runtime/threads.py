@@ -10,7 +10,7 @@ MAX_THREADS = 256
 
 def core_count() -> int:
     """The CPUs that this process may use, and that its container's quota can keep busy."""
-    from tflite_cy._cgroup import cpu_quota
+    from tflite_cy._system.cgroup import cpu_quota
 
     count = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     return min(count or 1, math.ceil(cpu_quota() or sys.maxsize))

@@ -6,7 +6,7 @@
 #ifndef TFCY_VARIABLES_H
 #define TFCY_VARIABLES_H
 
-#include "structs.h"
+#include "../_library/structs.h"
 
 enum { TFCY_VARIABLE_RANK = 64 };
 

@@ -27,9 +27,9 @@ from tflite_cy.errors import DelegateError, ModelError, ShapeError, TFLiteError
 from .options import Options
 
 if TYPE_CHECKING:
+    from tflite_cy._custom_ops.python_kernels import Callbacks
     from tflite_cy._model.model import ModelSource
     from tflite_cy._model.program import Program
-    from tflite_cy._ops.python_kernels import Callbacks
     from tflite_cy._runtime.profiler import Profiler
 
     Built = tuple[NativeInterpreter, Callbacks | None]
@@ -129,7 +129,7 @@ class InterpreterBuilder(NamedTuple):
         """Whether a delegate may fix the shapes that it first sees, before there is a guard."""
         if not self.options.delegates:
             return self.options.use_nnapi
-        from tflite_cy._ops.plugin import Plugin
+        from tflite_cy._custom_ops.plugin import Plugin
 
         return self.options.use_nnapi or any(isinstance(d, Plugin) for d in self.options.delegates)
 
@@ -214,7 +214,7 @@ class InterpreterBuilder(NamedTuple):
     def _hiding_unfit_nodes(self, native: NativeInterpreter) -> AbstractContextManager[None]:
         if native.custom_kernels is None:
             return nullcontext()
-        from tflite_cy._ops.mediapipe.xnnpack import unfit_nodes_hidden
+        from tflite_cy._custom_ops.mediapipe.xnnpack import unfit_nodes_hidden
 
         if self.options.delegates:
             native.read_plans()
@@ -233,7 +233,7 @@ class InterpreterBuilder(NamedTuple):
         options, native = self.options, NativeInterpreter(self.library, self.program)
         callbacks = None
         if options.custom_ops or options.delegates:
-            from tflite_cy._ops.python_kernels import Callbacks
+            from tflite_cy._custom_ops.python_kernels import Callbacks
 
             callbacks = Callbacks(native, options.custom_ops or {})
         native.create(
@@ -244,7 +244,7 @@ class InterpreterBuilder(NamedTuple):
             profiler,
         )
         if not MEDIAPIPE_OPS.isdisjoint(native.layout.custom_op_versions):
-            from tflite_cy._ops.mediapipe.supply import supply_kernels
+            from tflite_cy._custom_ops.mediapipe.supply import supply_kernels
 
             supply_kernels(native)
         if self.prepares_at_once:
@@ -255,7 +255,7 @@ class InterpreterBuilder(NamedTuple):
         return native, callbacks if callbacks.is_used else None
 
     def _apply_delegates(self, native: NativeInterpreter, callbacks: Callbacks) -> None:
-        from tflite_cy._ops.plugin import Plugin
+        from tflite_cy._custom_ops.plugin import Plugin
 
         for delegate in self.options.delegates:
             try:

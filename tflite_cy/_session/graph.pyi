@@ -1,6 +1,6 @@
 from typing import final
 
-from tflite_cy._ops.python_kernels import Callbacks
+from tflite_cy._custom_ops.python_kernels import Callbacks
 from tflite_cy._runtime.interpreter import NativeInterpreter
 from tflite_cy._runtime.tensor_memory import TensorMemory
 from tflite_cy._schema.description import Subgraph

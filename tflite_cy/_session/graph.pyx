@@ -20,7 +20,7 @@ from tflite_cy._library.capi cimport (
     STATUS_UNRESOLVED_OPS,
     TfLiteTensor,
 )
-from tflite_cy._library.sync cimport tfcy_load
+from tflite_cy._system.sync cimport tfcy_load
 from tflite_cy._runtime.tensor_memory cimport (
     CONSTANT,
     INNER,
@@ -49,7 +49,7 @@ cdef enum:
 
 
 cdef int refuse_unresolved(NativeInterpreter native, subgraphs) except -1:
-    from tflite_cy._ops.missing import unresolved_error, unresolved_ops
+    from tflite_cy._custom_ops.missing import unresolved_error, unresolved_ops
 
     if ops := unresolved_ops(native, subgraphs):
         raise unresolved_error(ops, native)
@@ -59,7 +59,7 @@ cdef int refuse_unresolved(NativeInterpreter native, subgraphs) except -1:
 cdef int guard(NativeInterpreter native) except -1:
     """A graph that runs only on the shapes that it declares is spared the time that this takes."""
     if native.guard is None:
-        from tflite_cy._ops.guard.plans import install_guard
+        from tflite_cy._guard.plans import install_guard
 
         install_guard(native)
     return 0

@@ -15,8 +15,8 @@ from tflite_cy._runtime.threads import MAX_THREADS, checked_count
 from tflite_cy.errors import DelegateError
 
 if TYPE_CHECKING:
-    from tflite_cy._ops.base import CustomOp, Delegate
-    from tflite_cy._ops.plugin import Plugin
+    from tflite_cy._custom_ops.base import CustomOp, Delegate
+    from tflite_cy._custom_ops.plugin import Plugin
     from tflite_cy._schema.description import Layout
 
 Optimize = Literal["exact", "fast", False] | None
@@ -106,8 +106,8 @@ def checked_delegate(delegate: object) -> Delegate | Plugin:
 
 
 def _delegate_types() -> tuple[type[Delegate], type[Plugin]]:
-    from tflite_cy._ops.base import Delegate
-    from tflite_cy._ops.plugin import Plugin
+    from tflite_cy._custom_ops.base import Delegate
+    from tflite_cy._custom_ops.plugin import Plugin
 
     return Delegate, Plugin
 
@@ -118,7 +118,7 @@ def _checked_delegates(given: Any) -> tuple[Delegate | Plugin, ...]:
 
 
 def _checked_op(item: tuple[str, Any]) -> tuple[str, Callable[..., Any] | CustomOp]:
-    from tflite_cy._ops.base import CustomOp
+    from tflite_cy._custom_ops.base import CustomOp
 
     name, op = item
     if isinstance(op, type) and issubclass(op, CustomOp):

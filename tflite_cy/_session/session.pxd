@@ -1,5 +1,5 @@
 from tflite_cy._library.capi cimport STATUS_OK
-from tflite_cy._library.sync cimport (
+from tflite_cy._system.sync cimport (
     tfcy_atomic,
     tfcy_load,
     tfcy_lock,

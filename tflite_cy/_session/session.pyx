@@ -7,7 +7,7 @@ methods need the lock but for `close`, `cancel`, those that stop a loop and thos
 cimport cython
 from cpython.exc cimport PyErr_CheckSignals
 
-from tflite_cy._library.sync cimport (
+from tflite_cy._system.sync cimport (
     tfcy_add,
     tfcy_claim,
     tfcy_load,

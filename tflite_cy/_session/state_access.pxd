@@ -1,5 +1,5 @@
 from tflite_cy._runtime.interpreter cimport NativeInterpreter
-from tflite_cy._runtime.structs cimport tflk_context
+from tflite_cy._library.structs cimport tflk_context
 from tflite_cy._runtime.tensor_memory cimport Place
 
 from .feedback cimport Feedback

@@ -5,7 +5,7 @@ from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_FromStringAndSize
 from cpython.mem cimport PyMem_Calloc, PyMem_Free
 from libc.string cimport memcpy
 
-from tflite_cy._runtime.structs cimport members, tflk_tensor
+from tflite_cy._library.structs cimport members, tflk_tensor
 
 from .graph cimport Graph
 

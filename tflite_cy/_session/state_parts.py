@@ -90,7 +90,7 @@ def refuse_python_state(native: NativeInterpreter, options: Options) -> None:
 
 def refuse_compiled_state(native: NativeInterpreter, options: Options) -> None:
     """A clone gets the ops and delegates, but not the functions that their `compile` gave."""
-    from tflite_cy._ops.base import Delegate
+    from tflite_cy._custom_ops.base import Delegate
 
     _refuse_any_that_keeps_state(
         (label, delegate)

@@ -23,7 +23,7 @@ from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO
 
-from tflite_cy._ops.base import Delegate, Node
+from tflite_cy._custom_ops.base import Delegate, Node
 from tflite_cy._schema.op_traits import PACKS_WEIGHTS
 from tflite_cy.errors import DelegateError, LibraryError
 

@@ -6,8 +6,8 @@ import os
 from collections.abc import Mapping
 from typing import Any
 
+from tflite_cy._custom_ops.plugin import Plugin
 from tflite_cy._library.discovery import loadable_path
-from tflite_cy._ops.plugin import Plugin
 from tflite_cy.errors import DelegateError
 
 

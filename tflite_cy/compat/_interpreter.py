@@ -30,8 +30,8 @@ if TYPE_CHECKING:
     from numpy.typing import ArrayLike
     from typing_extensions import Buffer
 
-    from tflite_cy._ops.base import Delegate
-    from tflite_cy._ops.plugin import Plugin
+    from tflite_cy._custom_ops.base import Delegate
+    from tflite_cy._custom_ops.plugin import Plugin
 
 Details = dict[str, Any]
 

@@ -1,6 +1,6 @@
 from libc.stdint cimport int64_t, uint64_t
 
-from tflite_cy._library.sync cimport tfcy_atomic, tfcy_load
+from tflite_cy._system.sync cimport tfcy_atomic, tfcy_load
 from tflite_cy._runtime.tensor_memory cimport TensorMemory
 from tflite_cy._session.graph cimport Graph
 

@@ -8,7 +8,7 @@ A round is an invoke on new inputs, with any repeats of it.
 cimport cython
 from cpython.mem cimport PyMem_Calloc, PyMem_Free
 
-from tflite_cy._library.sync cimport tfcy_add
+from tflite_cy._system.sync cimport tfcy_add
 from tflite_cy._runtime.tensor_memory cimport CONSTANT, INPUT
 from tflite_cy._tensor.tensor cimport pin
 

@@ -6,7 +6,7 @@ from libc.string cimport memmove
 
 from tflite_cy._arrays.type_codes cimport STRING
 from tflite_cy._library.capi cimport MEMORY_ARENA, MEMORY_DYNAMIC, MEMORY_PERSISTENT, TfLiteTensor
-from tflite_cy._library.sync cimport tfcy_load
+from tflite_cy._system.sync cimport tfcy_load
 from tflite_cy._runtime.interpreter cimport NativeInterpreter
 from tflite_cy._runtime.tensor_memory cimport CONSTANT, INNER, INPUT, LARGE_COPY
 

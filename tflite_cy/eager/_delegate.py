@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from tflite_cy._ops.base import Delegate
+from tflite_cy._custom_ops.base import Delegate
 from tflite_cy._schema.op_traits import FLEX_PREFIX
 
 if TYPE_CHECKING:
     from collections.abc import Callable
 
-    from tflite_cy._ops.base import Node, Partition
+    from tflite_cy._custom_ops.base import Node, Partition
 
 
 class EagerDelegate(Delegate):

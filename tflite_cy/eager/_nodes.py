@@ -13,7 +13,7 @@ from tflite_cy.errors import DelegateError, ModelError
 from ._tensorflow import find_op
 
 if TYPE_CHECKING:
-    from tflite_cy._ops.base import Node
+    from tflite_cy._custom_ops.base import Node
 
     from ._state import State
 

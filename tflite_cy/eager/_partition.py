@@ -15,7 +15,7 @@ from ._state import State, destroy_in_owner
 from ._tensorflow import CPU, FAILURES, bitcast, eager_context, execute, new_tensor, public_error
 
 if TYPE_CHECKING:
-    from tflite_cy._ops.base import Node, Partition, TensorSpec
+    from tflite_cy._custom_ops.base import Node, Partition, TensorSpec
 
 _OPAQUE = ("variant", "resource")
 

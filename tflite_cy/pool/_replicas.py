@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from tflite_cy._custom_ops.missing import unresolved_ops
 from tflite_cy._interpreter.interpreter import Interpreter
 from tflite_cy._interpreter.stream import initial_state
-from tflite_cy._ops.missing import unresolved_ops
 from tflite_cy._runtime.threads import MAX_THREADS, core_count
 from tflite_cy._session.session import Session
 

@@ -8,7 +8,7 @@ cimport cython
 
 from tflite_cy._interpreter.runner cimport ABSENT, Runner
 from tflite_cy._interpreter.stream cimport Host, Stream
-from tflite_cy._library.sync cimport tfcy_nanoseconds
+from tflite_cy._system.sync cimport tfcy_nanoseconds
 from tflite_cy._runtime.thread_group cimport Latch, ThreadGroup
 
 from ._futures cimport Receipt, Turns

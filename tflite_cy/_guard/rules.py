@@ -94,7 +94,7 @@ def _lstm(node: Operator, graph: Subgraph) -> str:
 
 def _xnnpack_argmax(node: Operator, graph: Subgraph) -> str:
     """At another size, an index could point into the padding."""
-    from tflite_cy._ops.mediapipe.settings import window_of
+    from tflite_cy._custom_ops.mediapipe.settings import window_of
 
     _, height, width, _ = graph.tensors[node.inputs[0]].shape
     return f"_<{height}><{width}>_" if window_of(node).may_pad_before else "*"

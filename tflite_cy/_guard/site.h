@@ -2,7 +2,7 @@
 #ifndef TFLG_SITE_H
 #define TFLG_SITE_H
 
-#include "../../_runtime/structs.h"
+#include "../_library/structs.h"
 
 /* As `Kind` and `Check` in checks.py. A negative axis counts from the end. */
 enum { MIN_RANK, MAX_RANK, BROADCAST_RANK, LENGTH, MIN_LENGTH, SAME_LENGTH, RANK_LENGTH,

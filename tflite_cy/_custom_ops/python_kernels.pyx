@@ -29,7 +29,7 @@ from tflite_cy._library.capi cimport (
 )
 from tflite_cy._runtime.delegates cimport handle_of
 from tflite_cy._runtime.interpreter cimport NativeInterpreter, fork_count
-from tflite_cy._runtime.structs cimport members, tflk_make_dynamic
+from tflite_cy._library.structs cimport members, tflk_make_dynamic
 from tflite_cy._runtime.tensor_memory cimport (
     INNER,
     TensorMemory,

@@ -2,7 +2,7 @@
 #ifndef TFLK_INSTALL_H
 #define TFLK_INSTALL_H
 
-#include "../../_runtime/structs.h"
+#include "../../_library/structs.h"
 
 typedef struct tflk_site tflk_site;
 typedef struct tflk_loops tflk_loops;

@@ -45,7 +45,7 @@ def install_guard(native: NativeInterpreter) -> None:
         shadow = NativeInterpreter(native.library, program)
         shadow.create("the model", 1, False, False, None)
         if native.custom_kernels is not None:
-            from tflite_cy._ops.mediapipe.supply import supply_kernels
+            from tflite_cy._custom_ops.mediapipe.supply import supply_kernels
 
             supply_kernels(shadow)
     planner = _Planner(native)

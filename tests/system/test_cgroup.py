@@ -6,8 +6,8 @@ import pytest
 from support import toy_models as toy
 
 import tflite_cy as tfl
-from tflite_cy import _cgroup
 from tflite_cy._arrays import memory
+from tflite_cy._system import cgroup
 
 GIB = 1 << 30
 V2 = "30 24 0:26 {root} {at}/v2 rw,nosuid shared:4 - cgroup2 cgroup2 rw,nsdelegate\n"
@@ -72,7 +72,7 @@ def enter(tmp_path, monkeypatch):
         for name, text in {**texts, "cgroup": groups, "mountinfo": listing}.items():
             (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
             (tmp_path / name).write_text(text)
-        monkeypatch.setattr(_cgroup, "_OWN", tmp_path)
+        monkeypatch.setattr(cgroup, "_OWN", tmp_path)
         memory._machine_memory.cache_clear()
         return limits or (None, None)
 
@@ -83,7 +83,7 @@ def enter(tmp_path, monkeypatch):
 @pytest.mark.parametrize("name", TREES)
 def test_limits(enter, name):
     expected = enter(*TREES[name])
-    assert (_cgroup.cpu_quota(), _cgroup.memory_limit()) == expected
+    assert (cgroup.cpu_quota(), cgroup.memory_limit()) == expected
 
 
 @pytest.mark.parametrize(

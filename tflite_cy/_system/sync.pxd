@@ -1,7 +1,7 @@
 from libc.stdint cimport int64_t
 
 
-cdef extern from "_library/sync.h" nogil:
+cdef extern from "_system/sync.h" nogil:
     ctypedef Py_ssize_t tfcy_atomic
     tfcy_atomic tfcy_load(tfcy_atomic *)
     tfcy_atomic tfcy_swap(tfcy_atomic *, tfcy_atomic)

@@ -1,7 +1,7 @@
 from tflite_cy._library.capi cimport TfLiteTensor
 
 
-cdef extern from "_runtime/structs.h" nogil:
+cdef extern from "_library/structs.h" nogil:
     enum: TFLK_AFFINE
 
     ctypedef struct tflk_ints:

@@ -7,7 +7,7 @@ from tflite_cy._library.capi cimport Node, Registration, c_bool, ints
 from tflite_cy._runtime.interpreter cimport NativeInterpreter
 
 
-cdef extern from "_ops/guard/site.h" nogil:
+cdef extern from "_guard/site.h" nogil:
     ctypedef struct tflk_context
     ctypedef struct tflk_node
     ctypedef struct tflk_ints

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
-from tflite_cy._ops.kernels.host import KernelHost
+from tflite_cy._optimize.nodes.host import KernelHost
 from tflite_cy._schema.op_traits import MEDIAPIPE_OPS
 from tflite_cy.errors import ModelError
 

@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
-from tflite_cy._ops.kernels.host import Disguise
+from tflite_cy._optimize.nodes.host import Disguise
 from tflite_cy._schema.op_traits import (
     MEDIAPIPE_POOL,
     MEDIAPIPE_TRANSPOSE_CONV,

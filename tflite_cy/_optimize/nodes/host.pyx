@@ -11,7 +11,7 @@ from tflite_cy._library.library cimport Library
 from tflite_cy._runtime.interpreter cimport NativeInterpreter
 
 
-cdef extern from "_ops/kernels/install.h" nogil:
+cdef extern from "_optimize/nodes/install.h" nogil:
     ctypedef struct tflk_site
     ctypedef struct tflk_loops
     ctypedef struct tflk_context

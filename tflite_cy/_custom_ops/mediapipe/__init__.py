@@ -1,0 +1,1 @@
+"""MediaPipe's custom ops. Their kernels are the `mediapipe_*.c` files in `_optimize/nodes/`."""

@@ -1,1 +1,0 @@
-"""Ops that the runtime does not have, or cannot be trusted with."""

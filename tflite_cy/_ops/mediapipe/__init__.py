@@ -1,1 +1,0 @@
-"""MediaPipe's custom ops. Their kernels are the `mediapipe_*.c` files in `kernels/`."""

@@ -1,0 +1,1 @@
+"""What the machine supplies: the CPU's features and caches, cgroups, locks and clocks."""
