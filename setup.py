@@ -18,6 +18,7 @@ GUARD = PACKAGE / "_guard/sites.pyx"
 # Only plugins need it, so the build goes on without a C++ compiler.
 CATCHING = PACKAGE / "_runtime/catching.pyx"
 C_OWNERS = {
+    PACKAGE / "_system/cpu.pyx",
     PACKAGE / "_library/library.pyx",
     PACKAGE / "_quantize/functions.pyx",
     PACKAGE / "_frames/resampler.pyx",

@@ -2,6 +2,7 @@ import os
 from importlib.util import find_spec
 
 import pytest
+from support.instruction_sets import NOT_RUN_HERE
 from support.processes import PACKAGED_MODELS, SHARED
 
 # What each marker needs. CI deselects the markers that a run was not set up for.
@@ -30,7 +31,9 @@ def pytest_collection_modifyitems(items):
 
 def pytest_sessionfinish(session):
     reporter = session.config.pluginmanager.get_plugin("terminalreporter")
-    if os.environ.get("TFLITE_CY_NO_SKIPS") and reporter and reporter.stats.get("skipped"):
+    if not (os.environ.get("TFLITE_CY_NO_SKIPS") and reporter):
+        return
+    if any(NOT_RUN_HERE not in str(skip.longrepr) for skip in reporter.stats.get("skipped", ())):
         reporter.write_line("\nTFLITE_CY_NO_SKIPS is set, and a test was skipped", red=True)
         session.exitstatus = pytest.ExitCode.TESTS_FAILED
 

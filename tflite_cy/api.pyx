@@ -5,7 +5,7 @@ from cpython.exc cimport PyErr_CheckSignals
 from libc.stdint cimport int64_t
 
 from tflite_cy._interpreter.runner cimport Runner
-from tflite_cy._library.capi cimport STATUS_OK
+from tflite_cy._library.structs cimport STATUS_OK
 from tflite_cy._system.sync cimport tfcy_atomic, tfcy_coarse_nanoseconds, tfcy_thread
 from tflite_cy._runtime.tensor_memory cimport INPUT, TensorMemory
 from tflite_cy._session.graph cimport Graph

@@ -165,7 +165,7 @@ def test_a_resized_pair_is_right_or_refused(xnnpack, padding, size):
             net.resize_input(0, shape)
         except tfl.ShapeError as error:
             assert "under XNNPACK" in str(error)
-            assert size == (3, 4) or tfl.Library.default()._is_older
+            assert size == (3, 4) or not tfl.Library.default()._capabilities.xnnpack_checks_shapes
         else:
             check(net.run(x), reference(x))
 

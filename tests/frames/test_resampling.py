@@ -5,22 +5,19 @@ from functools import partial
 import numpy as np
 import pytest
 from support.frame_cases import FITS, Case, cases, exact_resize, levels, photo
+from support.instruction_sets import CONVERSIONS, using_conversions
 
 import tflite_cy as tfl
-from tflite_cy._quantize import functions
 
 each_filter = pytest.mark.parametrize("filter", ["bilinear", "area"])
 each_fit = pytest.mark.parametrize("fit", FITS)
 
 
 def on_every_kernel(case):
-    before, results = functions.kernel_in_use(), []
-    try:
-        for kernel in functions.kernels():
-            functions.use_kernel(kernel)
+    results = []
+    for kernel in CONVERSIONS:
+        with using_conversions(kernel):
             results.append(case.stored())
-    finally:
-        functions.use_kernel(before)
     assert all((result == results[0]).all() for result in results), case[1:]
     return results[0]
 

@@ -3,6 +3,8 @@
 
      kernels_check LIBRARY < JOBS
 
+   The library must have the capabilities of the default runtime.
+
    Each job is a line: MODEL OP NODE XNNPACK LANES SETTING SETTING SETTING SETTING. The node is
    chosen as for vectors of LANES floats. The inputs are read from MODEL.inputs, and the outputs go
    to MODEL.theirs and MODEL.ours. For each job it prints the name of the loops if one of our
@@ -15,24 +17,15 @@
 
 #include "install.h"
 
-typedef struct { void *words[32]; } xnnpack_options;
-typedef struct {
-    void *data;
-    int (*prepare)(tflk_context *, void *);
-    void *buffer_functions[3];
-    int64_t flags;
-    void *builder;
-} delegate;
-
 static void *library;
 static tflk_context *context;
-static int (*get_node)(tflk_context *, int, tflk_node **, tflk_registration **);
+static tflk_node_getter get_node;
 
 #define CALL(result, name, parameters) ((result(*) parameters)dlsym(library, "TfLite" #name))
 #define REQUIRE(condition) \
     ((condition) ? (void)0 : (fprintf(stderr, "failed: %s\n", #condition), exit(1)))
 
-static int remember_context(tflk_context *given, void *probe)
+static int remember_context(tflk_context *given, tflk_delegate *probe)
 {
     (void)probe;
     context = given;
@@ -70,7 +63,7 @@ static bool run(const char *path, const char *op, int index, bool xnnpack, const
 {
     void *model = CALL(void *, ModelCreateFromFile, (const char *))(path);
     void *interpreter = CALL(void *, InterpreterCreate, (void *, void *))(model, NULL);
-    static delegate probe = {.prepare = remember_context, .flags = 1};
+    static tflk_delegate probe = {.prepare = remember_context, .flags = TFLK_ALLOWS_DYNAMIC_TENSORS};
     REQUIRE(interpreter);
     apply(interpreter, &probe);
 
@@ -91,7 +84,8 @@ static bool run(const char *path, const char *op, int index, bool xnnpack, const
     if (site)
         tflk_hide(site, registration);
     if (xnnpack) {
-        xnnpack_options options = CALL(xnnpack_options, XNNPackDelegateOptionsDefault, (void))();
+        tflk_xnnpack_options options =
+            CALL(tflk_xnnpack_options, XNNPackDelegateOptionsDefault, (void))();
         apply(interpreter, CALL(void *, XNNPackDelegateCreate, (void *))(&options));
     }
     get_node(context, index, &node, &registration);
@@ -109,10 +103,9 @@ static bool run(const char *path, const char *op, int index, bool xnnpack, const
 int main(int count, char **arguments)
 {
     REQUIRE(count == 2 && (library = dlopen(arguments[1], RTLD_NOW)));
-    tflk_host host = {.threads = 1,
-                      .runtime = tflk_runtime_of(CALL(const char *, Version, (void))())};
-    for (int at = 0; tflk_loops_at(at); at++)
-        host.loops = tflk_loops_at(at);
+    const tfcy_features features = tfcy_detect_features();
+    tflk_host host = {.features = features, .loops = tflk_loops_for(features), .threads = 1,
+                      .has_known_rounding = true, .scales_int16_dense_as_reals = true};
 
     setvbuf(stdout, NULL, _IOLBF, 0);
     char path[1024], op[48];

@@ -15,7 +15,7 @@
 #define LENGTH(array) (sizeof(array) / sizeof((array)[0]))
 #define PICK(array) ((array)[random_bits() % LENGTH(array)])
 
-enum { ARENA_SIZE = 1 << 16, MARGIN = 32, FILLER = 0xA5, MOST_KERNELS = 4 };
+enum { ARENA_SIZE = 1 << 16, MARGIN = 32, FILLER = 0xA5, MOST_KERNELS = 2 };
 enum { SOURCE, TARGET, SCALES, ZERO_POINTS, STDS, MEANS, ARENA_COUNT };
 enum placement { AT_START, AT_END, UNALIGNED };
 
@@ -27,6 +27,7 @@ static const layout layouts[] = {{1, 1}, {3, 1}, {5, 7}, {67, 1}, {3, 70}, {300,
 static char *arenas[ARENA_COUNT];
 static uint64_t digests[MOST_KERNELS];
 static int kernel_count, cases;
+static tfcy_features kernel_features[MOST_KERNELS]; /* None, and all that this CPU has. */
 
 /* Never call this twice in one expression: compilers may order the calls differently. */
 static uint32_t random_bits(void)
@@ -145,7 +146,7 @@ static void check(bool dequantizing, int from, int to, ptrdiff_t count, layout s
     fill_source(source, from, count);
     cases++;
     for (int kernel = 0; kernel < kernel_count; kernel++) {
-        tflq_use_kernel(kernel);
+        tflq_follow(&kernel_features[kernel]);
         memset(target - margin, FILLER, size + 2 * margin);
         if (dequantizing)
             tflq_dequantize(source, from, target, count, &affine);
@@ -180,7 +181,9 @@ static void check_every_conversion(ptrdiff_t count, layout shape)
 
 int main(void)
 {
-    kernel_count = tflq_kernel_count();
+    kernel_features[1] = tfcy_detect_features();
+    tflq_follow(&kernel_features[1]);
+    kernel_count = strcmp(tflq_kernel_in_use(), "scalar") ? 2 : 1;
     for (int i = 0; i < ARENA_COUNT; i++)
         arenas[i] = guarded_arena();
     for (size_t i = 0; i < LENGTH(layouts); i++) {
@@ -189,7 +192,9 @@ int main(void)
         check_every_conversion(1537, layouts[i]);
         check_every_conversion(4000, layouts[i]);
     }
-    for (int kernel = 0; kernel < kernel_count; kernel++)
-        printf("%s %d %016" PRIx64 "\n", tflq_kernel_name(kernel), cases, digests[kernel]);
+    for (int kernel = 0; kernel < kernel_count; kernel++) {
+        tflq_follow(&kernel_features[kernel]);
+        printf("%s %d %016" PRIx64 "\n", tflq_kernel_in_use(), cases, digests[kernel]);
+    }
     return 0;
 }

@@ -16,14 +16,13 @@ import tflite_cy as tfl
 pytestmark = pytest.mark.arm_runtime
 
 KERNELS = ROOT / "tflite_cy" / "_optimize" / "nodes"
+DETECTOR = ROOT / "tflite_cy" / "_system" / "detect.c"
 FLAGS = ["-std=c11", "-O3", "-ffp-contract=off", "-fno-math-errno", "-fno-trapping-math"]
 SEEDS = 100 if LONG else 10
-NEEDS_VNNI = {family for family, name in cases.FAMILIES.items() if name == "convolution_8bit"}
-NEEDS_X86 = {cases.lstm_int8, cases.resize_8bit}
 
 
 def check(folder, compiler, emulator, library, loops, absent):
-    sources = [TESTS / "native" / "kernels_check.c", *sorted(KERNELS.glob("*.c"))]
+    sources = [TESTS / "native" / "kernels_check.c", DETECTOR, *sorted(KERNELS.glob("*.c"))]
     flags = [*FLAGS, "-Wall", "-Wextra", "-Werror", f"-I{KERNELS}", "-o", folder / "check"]
     subprocess.run([compiler, *sources, *flags, "-lm", "-ldl"], check=True)
 
@@ -59,7 +58,7 @@ def check(folder, compiler, emulator, library, loops, absent):
                 assert_same_results(*sides, family is cases.detection)
         except AssertionError as error:
             raise AssertionError(name) from error
-    assert {family for family in cases.FAMILIES if not ran[family]} == absent
+    assert {family for family in cases.FAMILIES if not ran[family]} == set(absent)
 
 
 def test_neon(tmp_path):
@@ -72,9 +71,16 @@ def test_neon(tmp_path):
     (root / "proc" / "cpuinfo").write_text("".join(cores))
     emulator = ["qemu-aarch64", "-cpu", "cortex-a76", "-L", root]
     library = os.environ["TFLITE_CY_ARM_LIBRARY"]
-    check(tmp_path, "aarch64-linux-gnu-gcc", emulator, library, "neon", NEEDS_VNNI | NEEDS_X86)
+    check(
+        tmp_path,
+        "aarch64-linux-gnu-gcc",
+        emulator,
+        library,
+        "neon",
+        cases.NEEDS_VNNI + cases.NEEDS_X86,
+    )
 
 
 def test_an_x86_cpu_without_avx512_runs_none_of_it(tmp_path):
     emulator = ["qemu-x86_64", "-cpu", "Haswell"]
-    check(tmp_path, "cc", emulator, tfl.Library.default().path, "avx2", NEEDS_VNNI)
+    check(tmp_path, "cc", emulator, tfl.Library.default().path, "avx2", cases.NEEDS_VNNI)

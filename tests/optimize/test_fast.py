@@ -8,10 +8,9 @@ import pytest
 from support import kernel_cases as cases
 from support import optimizable
 from support.case_maker import Maker
-from support.instruction_sets import using_loops
+from support.instruction_sets import without
 
 import tflite_cy as tfl
-from tflite_cy._optimize.nodes import host
 
 X = Maker(1).values("uint8", [3, 12, 12, 8])
 # On Arm, XNNPACK rounds its uint8 and int8 sums by different rules.
@@ -21,7 +20,7 @@ REWRITTEN = tfl.Optimization("uint8_as_int8", (0, 1, 2, 3))
 
 @pytest.fixture(autouse=True)
 def without_exact_convolutions():
-    with using_loops(host.instruction_sets()[:2][-1]):
+    with without("AVX-512"):
         yield
 
 

@@ -10,7 +10,7 @@ from support import kernel_cases as cases
 from support import optimizable
 from support import toy_models as toy
 from support.case_maker import Maker
-from support.comparing import assert_same_results, kernels_have_run
+from support.comparing import assert_same_results, kernels_have_run, optimized_steps
 from support.processes import TESTS, compile_shared, python
 
 import tflite_cy as tfl
@@ -116,7 +116,7 @@ def test_signatures():
         for batch in (X, X[:1]):
             same(ours.signature(key).run(batch), theirs.signature(key).run(batch))
     ours.signature("number_1").run(X[:1])
-    assert kernels_have_run(ours) and len(ours._session.native.kernels.claims) == 6
+    assert kernels_have_run(ours) and len(optimized_steps(ours._session)) == 6
 
 
 def test_the_body_of_a_loop():
@@ -134,11 +134,13 @@ def test_feedback():
 
 @pytest.mark.parametrize("family", [cases.lstm, cases.lstm_int8])
 def test_an_lstm_keeps_its_state_until_a_reset(family):
+    cases.require_kernel(family)
     case = family(Maker(2))
     net, feed = tfl.Interpreter(case.model), case.feeds[0]
     first, second = net.run(*feed), net.run(*feed)
     net.reset()
     assert np.array_equal(net.run(*feed), first) and not np.array_equal(first, second)
+    assert kernels_have_run(net)
 
 
 @pytest.mark.parametrize("options", [{}, {"workers": 2}, {"batch_size": 2}])
@@ -218,7 +220,7 @@ def test_compat_gets_it_and_shows_the_official_plan(monkeypatch, expected):
         net.set_tensor(0, X[:1])
         net.invoke()
         same(net.get_tensor(net.get_output_details()[0]["index"]), expected[:1])
-        return net, net._Interpreter__session.native.kernels is not None
+        return net, bool(optimized_steps(net._Interpreter__session))
 
     def readable(net):
         for details in net.get_tensor_details():
@@ -253,7 +255,7 @@ def test_compat_never_shows_how_the_optimizer_reuses_memory(monkeypatch):
     net.set_tensor(0, x)
     with pytest.raises(ValueError, match="preserve_all_tensors"):
         net.get_tensor(chain[1])
-    assert net._Interpreter__session.native.kernels is not None
+    assert optimized_steps(net._Interpreter__session)
 
     monkeypatch.setenv("TFLITE_CY_OPTIMIZE", "off")
     plain = compat.Interpreter(model_content=model)

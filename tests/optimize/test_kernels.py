@@ -1,42 +1,38 @@
 """Each kernel against the runtime's own, on seeded random nodes and with each instruction set."""
 
-import platform
-
 import numpy as np
 import pytest
 from support import kernel_cases as cases
 from support.case_maker import Maker
 from support.comparing import assert_same_results, kernels_have_run
-from support.instruction_sets import using_loops
+from support.instruction_sets import IS_X86, LOOPS, planning_for, using_loops, without
 from support.processes import LONG
 
 import tflite_cy as tfl
-from tflite_cy._optimize.nodes import host
 
 SEEDS = 1000 if LONG else 40
-IS_X86 = platform.machine() in ("x86_64", "AMD64")
+each_set = pytest.mark.parametrize("instruction_set", LOOPS, indirect=True)
 
 
-@pytest.fixture(params=host.instruction_sets())
+def sets_of(family):
+    return ["avx512"] if family in cases.NEEDS_VNNI and IS_X86 else LOOPS
+
+
+@pytest.fixture
 def instruction_set(request):
     family = request.node.callspec.params.get("family")
-    with using_loops(request.param, cases.planned_lanes(family)):
+    cases.require_kernel(family)
+    with using_loops(request.param), planning_for(cases.planned_lanes(family)):
         yield request.param
 
 
-def applies(family):
-    library = tfl.Library.default()
-    if cases.FAMILIES[family] == "convolution_8bit":
-        return host.KernelHost(library, 1).takes_8bit_convolutions
-    return IS_X86 or family not in (cases.lstm_int8, cases.resize_8bit)
-
-
-@pytest.mark.parametrize("family", cases.FAMILIES, ids=lambda family: family.__name__)
+@pytest.mark.parametrize(
+    ("family", "instruction_set"),
+    [(family, name) for family in cases.FAMILIES for name in sets_of(family)],
+    indirect=["instruction_set"],
+    ids=lambda value: getattr(value, "__name__", value),
+)
 def test_a_kernel_gives_what_the_runtime_gives(family, instruction_set):
-    if family is cases.int16_by_int8_matmul and cases.IS_OLD_RUNTIME:
-        with pytest.raises(tfl.AllocationError, match="BATCH_MATMUL"):
-            tfl.Interpreter(family(Maker(0)).model).invoke()
-        return
     xnnpack, taken = family in cases.FROM_XNNPACK, 0
     for seed in range(SEEDS):
         case = family(Maker(seed))
@@ -56,19 +52,36 @@ def test_a_kernel_gives_what_the_runtime_gives(family, instruction_set):
             except Exception as error:
                 raise AssertionError(f"seed {seed}, call {call}") from error
         taken += kernels_have_run(ours)
-    assert taken >= SEEDS // 4 if applies(family) else taken == 0
+    assert taken >= SEEDS // 4
 
 
+@pytest.mark.parametrize("family", cases.NEEDS_VNNI + ([] if IS_X86 else cases.NEEDS_X86))
+def test_a_kernel_is_left_out_without_its_instructions(family):
+    with without("AVX-512 VNNI"), planning_for(cases.planned_lanes(family)):
+        for seed in range(SEEDS):
+            assert tfl.Interpreter(family(Maker(seed)).model).optimizations == ()
+
+
+@pytest.mark.second_runtime
+def test_a_node_that_the_runtime_refuses_stays_refused(second_library):
+    model = cases.int16_by_int8_matmul(Maker(0)).model
+    with pytest.raises(tfl.AllocationError, match="BATCH_MATMUL"):
+        tfl.Interpreter(model, library=second_library).invoke()
+
+
+@each_set
 def test_powers_are_right_to_the_last_place_at_every_size(instruction_set):
+    taken = 0
     for seed in range(SEEDS):
         case = cases.power(Maker(seed))
-        ours, theirs = (
-            tfl.Interpreter(case.model, optimize=level).run(*case.feeds[1])
-            for level in (None, False)
-        )
+        nets = [tfl.Interpreter(case.model, optimize=level) for level in (None, False)]
+        ours, theirs = (net.run(*case.feeds[1]) for net in nets)
         np.testing.assert_allclose(ours, theirs, rtol=2e-7, atol=2e-38)
+        taken += kernels_have_run(nets[0])
+    assert taken >= SEEDS // 4
 
 
+@each_set
 def test_a_quiet_bin_beside_a_loud_tone_keeps_its_precision(instruction_set):
     m = Maker(0)
     operands = [m.graph.input("", shape=[1, 1024]), m.graph.constant([1, 1024])]
@@ -78,12 +91,15 @@ def test_a_quiet_bin_beside_a_loud_tone_keeps_its_precision(instruction_set):
     net = tfl.Interpreter(m.model.build())
     assert net.optimizations == (tfl.Optimization("fft", (0,)),)
     np.testing.assert_allclose(net.run(tone), np.fft.rfft(tone.astype(float)), rtol=1e-6)
+    assert kernels_have_run(net)
 
 
+@each_set
 @pytest.mark.parametrize(
     "family", [cases.lstm, cases.thin_convolution, cases.direct_convolution, cases.fft]
 )
 def test_a_nan_reaches_the_same_outputs(family, instruction_set):
+    taken = 0
     for seed in range(10):
         m = Maker(seed)
         case = family(m)
@@ -95,3 +111,5 @@ def test_a_nan_reaches_the_same_outputs(family, instruction_set):
         assert (lost >= expected).all()
         assert family is not cases.fft or (lost == expected).all()
         assert not lost.all() or family in (cases.lstm, cases.fft)
+        taken += kernels_have_run(ours)
+    assert taken

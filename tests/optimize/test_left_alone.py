@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 from support import kernel_cases as cases
 from support.case_maker import Maker
-from support.instruction_sets import using_loops
+from support.comparing import kernels_have_run
+from support.instruction_sets import planning_for, using_loops
 from support.model_builder import TYPE_CODES
 
 import tflite_cy as tfl
@@ -110,7 +111,7 @@ LEFT_ALONE = {
 @pytest.mark.parametrize("name", LEFT_ALONE)
 def test_a_node_is_left_alone(name, xnnpack, lanes):
     model, (feed, *_), _ = LEFT_ALONE[name]
-    with using_loops(lanes=lanes):
+    with planning_for(lanes):
         ours, theirs = (
             tfl.Interpreter(model, xnnpack=xnnpack, optimize=level) for level in ("exact", False)
         )
@@ -121,7 +122,7 @@ def test_a_node_is_left_alone(name, xnnpack, lanes):
 @pytest.mark.parametrize("family", cases.ONLY_FOR_AVX2)
 @pytest.mark.parametrize("lanes, threads", [(8, 1), (8, 2), (4, 1), (16, 1)])
 def test_some_nodes_are_taken_only_with_avx2_on_one_thread(family, lanes, threads):
-    with using_loops(lanes=lanes):
+    with planning_for(lanes):
         nets = [tfl.Interpreter(family(Maker(n)).model, num_threads=threads) for n in range(5)]
     names = {found.name for net in nets for found in net.optimizations}
     assert (cases.FAMILIES[family] in names) == ((lanes, threads) == (8, 1))
@@ -174,12 +175,14 @@ def test_a_detector_with_an_inverted_anchor_still_fails():
 @pytest.fixture
 def planned(family):
     """For the whole test, since a refused resize builds the interpreter again."""
-    with using_loops(lanes=cases.planned_lanes(family)):
+    with planning_for(cases.planned_lanes(family)):
         yield
 
 
 @pytest.mark.parametrize("family", cases.FROM_XNNPACK, ids=lambda family: family.__name__)
 def test_odd_shapes_run_or_are_refused_and_leave_the_interpreter_whole(family, planned):
+    cases.require_kernel(family)
+    taken = 0
     for seed in range(8):
         case = family(Maker(seed))
         net = tfl.Interpreter(case.model)
@@ -197,6 +200,8 @@ def test_odd_shapes_run_or_are_refused_and_leave_the_interpreter_whole(family, p
             assert net.outputs[0].shape[0] >= 1
         net.resize_input(0, case.feeds[0][0].shape)
         np.testing.assert_array_equal(net.run(*case.feeds[0]), expected)
+        taken += kernels_have_run(net)
+    assert taken
 
 
 def test_weights_that_are_widened_to_another_shape_than_declared():

@@ -4,10 +4,12 @@ import math
 
 import numpy as np
 import pytest
+from support.instruction_sets import CONVERSIONS, SIMD, using_conversions
 
 from tflite_cy import Tensor
 from tflite_cy._quantize import functions as _quantize
 from tflite_cy._quantize.functions import dequantize, quantize
+from tflite_cy._system import cpu
 
 INTEGER_TYPES = [np.int8, np.uint8, np.int16, np.int32]
 SOURCE_TYPES = [np.float32, np.float64, np.uint8]
@@ -32,12 +34,10 @@ PER_CHANNEL = [
 LAYOUTS = PER_TENSOR + PER_CHANNEL
 
 
-@pytest.fixture(params=_quantize.kernels())
+@pytest.fixture(params=CONVERSIONS)
 def kernel(request):
-    before = _quantize.kernel_in_use()
-    _quantize.use_kernel(request.param)
-    yield request.param
-    _quantize.use_kernel(before)
+    with using_conversions(request.param):
+        yield request.param
 
 
 @pytest.fixture
@@ -188,11 +188,10 @@ def test_a_scale_of_zero_dequantizes_to_positive_zeros(kernel):
 
 
 def test_the_fastest_kernel_is_the_default():
-    assert _quantize.kernels()[0] == "scalar"
-    assert _quantize.kernel_in_use() == _quantize.kernels()[-1]
+    assert _quantize.kernel_in_use() == (SIMD if SIMD.upper() in cpu.features() else "scalar")
 
 
 def test_switching_kernels(kernel):
-    with pytest.raises(ValueError, match=r"scalar.*not 'mmx'"):
-        _quantize.use_kernel("mmx")
+    with pytest.raises(ValueError, match=r"AVX2.*not 'MMX'"):
+        cpu.mask(["MMX"])
     assert _quantize.kernel_in_use() == kernel

@@ -6,10 +6,12 @@ import subprocess
 import sys
 
 import pytest
+from support import instruction_sets
 from support.processes import ROOT, TESTS
 
 KERNELS = ROOT / "tflite_cy" / "_quantize"
-SOURCES = [TESTS / "native" / "quantize_check.c", *sorted(KERNELS.glob("quantize*.c"))]
+DETECTOR = ROOT / "tflite_cy" / "_system" / "detect.c"
+SOURCES = [TESTS / "native" / "quantize_check.c", DETECTOR, *sorted(KERNELS.glob("quantize*.c"))]
 FLAGS = ["-std=c11", "-O2", "-ffp-contract=off", "-Wall", "-Wextra", "-Werror", f"-I{KERNELS}"]
 TRAP_UNDEFINED = ["-fsanitize=undefined,float-cast-overflow", "-fsanitize-undefined-trap-on-error"]
 
@@ -51,7 +53,8 @@ def host_digests(host_program):
 
 
 def test_kernels_agree_in_bounds_and_without_undefined_behaviour(host_digests):
-    assert set(host_digests.values()) == {host_digests["scalar"]}
+    instruction_sets.require(instruction_sets.SIMD.upper())
+    assert host_digests == dict.fromkeys(instruction_sets.CONVERSIONS, host_digests["scalar"])
 
 
 def test_arm_gives_the_same_bits_as_this_cpu(host_digests, tmp_path):

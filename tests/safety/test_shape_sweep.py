@@ -5,10 +5,10 @@ import platform
 import pytest
 from support import sweep
 from support.isolation import outcome_of
+from support.kernel_cases import IS_OLD_RUNTIME
 from support.processes import LONG
 from support.sweep_cases import CASES
 
-import tflite_cy as tfl
 from tflite_cy._guard import plans, rules
 
 pytestmark = [
@@ -28,7 +28,7 @@ def test_every_trial_is_refused_or_has_one_result(part):
     assert list(sweep.faults(first, second)) == []
 
     unbuilt = {CASES[name].op for name in set(names) - {name for name, *_ in first}}
-    assert unbuilt <= (NEWER_OPS if tfl.Library.default()._is_older else set())
+    assert unbuilt <= (NEWER_OPS if IS_OLD_RUNTIME else set())
     for key, outcomes in first.items():
         as_declared = list(outcomes.values())[:2]
         assert any(isinstance(outcome, list) for outcome in as_declared), (key, as_declared)
@@ -37,7 +37,7 @@ def test_every_trial_is_refused_or_has_one_result(part):
 def test_no_rule_lacks_a_case():
     # The operand of each is a constant or a handle, which no caller can reshape.
     exempt = {"DENSIFY", "HASHTABLE_SIZE", "READ_VARIABLE"}
-    ruled = {*rules.BUILTIN, *rules.OLDER, *rules.XNNPACK, *rules.OLDER_XNNPACK}
+    ruled = {*rules.BUILTIN, *rules.STRICT, *rules.XNNPACK, *rules.STRICT_XNNPACK}
     assert ruled - {case.op for case in CASES.values()} == exempt
 
 

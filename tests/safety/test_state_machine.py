@@ -29,7 +29,7 @@ SETTINGS = settings(
     suppress_health_check=list(HealthCheck),
 )
 # An older runtime crashes if a live arena cannot grow, so there a large resize builds a new one.
-GROWS_BY_REBUILDING = tuple(map(int, tfl.Library.default().version.split(".")[:2])) < (2, 23)
+GROWS_BY_REBUILDING = not tfl.Library.default()._capabilities.survives_failed_allocation
 numbers = st.integers(0, 11)
 VIEWERS = [
     np.asarray,

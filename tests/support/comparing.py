@@ -2,10 +2,19 @@
 
 import numpy as np
 
+from tflite_cy._optimize.nodes.host import KernelHost
+from tflite_cy._runtime.plan import Runner
+
+
+def optimized_steps(session):
+    return session.native.plan.run_by(Runner.OPTIMIZER)
+
 
 def kernels_have_run(net):
-    claims = net._session.native.kernels.claims.values()
-    return bool(claims) and all(claim.has_run for claim in claims)
+    """Whether the optimizer took nodes, and its kernels have computed every one of them."""
+    hosts = [held for held in net._session.native.held if isinstance(held, KernelHost)]
+    # The optimizer's comes after the one for MediaPipe's ops.
+    return bool(optimized_steps(net._session)) and hosts[-1].all_have_run
 
 
 def outputs_of(result):

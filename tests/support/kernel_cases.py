@@ -7,9 +7,10 @@ import numpy as np
 import tflite_cy as tfl
 
 from .case_maker import SAME
+from .instruction_sets import IS_X86, require, skip_for_lack_of
 from .model_builder import TYPE_CODES, i8, i32
 
-IS_OLD_RUNTIME = tfl.Library.default()._release < (2, 23)
+IS_OLD_RUNTIME = not tfl.Library.default()._capabilities.checks_operands
 
 
 def unary_table(m):
@@ -481,6 +482,18 @@ FROM_XNNPACK = {
 }
 FAMILIES = BUILTIN | FROM_XNNPACK
 ONLY_FOR_AVX2 = channel_pad, direct_convolution
+NEEDS_VNNI = [family for family, name in FAMILIES.items() if name == "convolution_8bit"]
+NEEDS_X86 = [lstm_int8, resize_8bit]
+
+
+def require_kernel(family):
+    """Skip the test, by the name of what is missing, if this family's kernel cannot run here."""
+    if family in NEEDS_VNNI:
+        require("AVX-512 VNNI")
+    if family in NEEDS_X86 and not IS_X86:
+        skip_for_lack_of("x86-64")
+    if family is int16_by_int8_matmul and IS_OLD_RUNTIME:
+        skip_for_lack_of("a runtime with BATCH_MATMUL of int16 by int8")
 
 
 def planned_lanes(family):

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 from tflite_cy._runtime.interpreter import NativeInterpreter
+from tflite_cy._runtime.plan import RUNTIME_LACKS_OP, Runner
 from tflite_cy._schema.op_traits import MEDIAPIPE_OPS, supplier
 from tflite_cy.errors import UnresolvedOpError
 
@@ -26,10 +27,10 @@ def unresolved_ops(native: NativeInterpreter, subgraphs: Iterable[int]) -> list[
     for index in reached:
         reached.extend(set(graphs[index].callees).difference(reached))
     return [
-        graphs[index].operators[nodes[0]].name
+        graphs[index].operators[step.index].name
         for index in reached
-        for nodes, _, is_unresolved in native.plans[index]
-        if is_unresolved
+        for step in native.plan.subgraphs[index]
+        if step.runner is Runner.NOBODY
     ]
 
 
@@ -38,11 +39,18 @@ def unresolved_error(names: Iterable[str], native: NativeInterpreter) -> Unresol
     advice = [text for kind, text in _ADVICE.items() if kind in map(supplier, ops)]
     refused: tuple[str, ...] = ()
     if MEDIAPIPE_OPS.intersection(ops):
-        from .mediapipe.supply import refusals
-
-        reasons = sorted(refusals(native).items())
+        reasons = sorted(_refusals(native).items())
         refused = tuple(f"The built-in {op} refuses a node: {reason}." for op, reason in reasons)
     sentences = [f"nothing supplies {', '.join(ops)}.", *refused, *(f"{text}." for text in advice)]
     error = UnresolvedOpError(" ".join(sentences), ops)
     error._refusals = refused
     return error
+
+
+def _refusals(native: NativeInterpreter) -> dict[str, str]:
+    """By op, why our kernel for it does not take a node."""
+    return {
+        native.layout.subgraphs[step.subgraph].operators[step.index].name: step.reason
+        for step in native.plan.run_by(Runner.NOBODY)
+        if step.reason != RUNTIME_LACKS_OP
+    }

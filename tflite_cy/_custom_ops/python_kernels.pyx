@@ -8,7 +8,8 @@ cimport cython
 cimport numpy as cnp
 from libc.stdlib cimport calloc, free
 
-from tflite_cy._library.capi cimport (
+from tflite_cy._library.capi cimport TfLiteOperator, TfLiteTensor, members
+from tflite_cy._library.structs cimport (
     DELEGATE_ALLOWS_DYNAMIC_TENSORS,
     MEMORY_CONSTANT,
     MEMORY_DYNAMIC,
@@ -16,20 +17,18 @@ from tflite_cy._library.capi cimport (
     OP_DELEGATE,
     STATUS_ERROR,
     STATUS_OK,
-    Context,
-    DelegateBuilder,
-    DelegateStruct,
-    IntArray,
-    Node,
-    OpaquePartitionParameters,
-    Registration,
-    TfLiteOperator,
-    TfLiteTensor,
-    ints,
+    listed,
+    tflk_context,
+    tflk_delegate,
+    tflk_delegate_builder,
+    tflk_ints,
+    tflk_make_dynamic,
+    tflk_node,
+    tflk_opaque_partition,
+    tflk_registration,
 )
 from tflite_cy._runtime.delegates cimport handle_of
 from tflite_cy._runtime.interpreter cimport NativeInterpreter, fork_count
-from tflite_cy._library.structs cimport members, tflk_make_dynamic
 from tflite_cy._runtime.tensor_memory cimport (
     INNER,
     TensorMemory,
@@ -59,25 +58,13 @@ cdef enum:
     FIRST_SWEEP = 64
 
 
-cdef struct WholeNode:
-    Node head
-    const void *custom_options
-    int custom_options_size
-    void *delegate
-    unsigned char might_have_side_effect
-
-
-# The runtime takes a delegate with a builder and no Prepare for an opaque one.
+# The runtime takes a delegate with a builder and no `prepare` for an opaque one.
 cdef struct OpaqueDelegate:
-    DelegateStruct head
-    DelegateBuilder builder
+    tflk_delegate head
+    tflk_delegate_builder builder
 
 
-cdef list listed(IntArray *array):
-    return [ints(array)[i] for i in range(array.size)]
-
-
-cdef int subgraph_of(NativeInterpreter native, Context *context) noexcept:
+cdef int subgraph_of(NativeInterpreter native, tflk_context *context) noexcept:
     cdef int subgraph
     for subgraph in range(native.subgraph_count):
         if native.contexts[subgraph] == context:
@@ -85,20 +72,20 @@ cdef int subgraph_of(NativeInterpreter native, Context *context) noexcept:
     return 0
 
 
-cdef int inherit_side_effects(Context *context, void *delegate) except -1:
+cdef int inherit_side_effects(tflk_context *context, void *delegate) except -1:
     """Stop the next delegate from reordering a partition that hides a resource within it."""
-    cdef IntArray *plan
-    cdef Node *node
-    cdef Node *inner
-    cdef Registration *kernel
-    context.GetExecutionPlan(context, &plan)
+    cdef tflk_ints *plan
+    cdef tflk_node *node
+    cdef tflk_node *inner
+    cdef tflk_registration *kernel
+    context.get_plan(context, &plan)
     for index in listed(plan):
-        context.GetNodeAndRegistration(context, index, &node, &kernel)
-        if kernel.builtin_code == OP_DELEGATE and (<WholeNode *>node).delegate == delegate:
-            for replaced in listed((<OpaquePartitionParameters *>node.builtin_data).nodes):
-                context.GetNodeAndRegistration(context, replaced, &inner, &kernel)
-                if (<WholeNode *>inner).might_have_side_effect:
-                    (<WholeNode *>node).might_have_side_effect = True
+        context.get_node(context, index, &node, &kernel)
+        if kernel.code == OP_DELEGATE and node.delegate == delegate:
+            for replaced in listed((<tflk_opaque_partition *>node.options).nodes):
+                context.get_node(context, replaced, &inner, &kernel)
+                if inner.may_have_side_effect:
+                    node.may_have_side_effect = True
     return 0
 
 
@@ -140,7 +127,7 @@ cdef class Provider:
         native.api.OperatorSetInvokeWithData(op, invoke_kernel)
         return op
 
-    cdef Kernel new_kernel(self, Context *context, list nodes):
+    cdef Kernel new_kernel(self, tflk_context *context, tuple nodes):
         cdef Kernel kernel = Kernel.__new__(Kernel)
         kernel.provider = self
         kernel.native = self.callbacks().native
@@ -151,7 +138,7 @@ cdef class Provider:
         self.callbacks().owned.append(kernel)
         return kernel
 
-    cdef int match_node(self, int subgraph, list inputs, list outputs) except -1:
+    cdef int match_node(self, int subgraph, tuple inputs, tuple outputs) except -1:
         """The runtime does not say which node it prepares. Twins come in the model's order."""
         if self.unmatched is None:
             unmatched = {}
@@ -162,19 +149,19 @@ cdef class Provider:
                         wiring = graph.index, entry.inputs, entry.outputs
                         unmatched.setdefault(wiring, []).append(entry.index)
             self.unmatched = unmatched
-        return self.unmatched[subgraph, tuple(inputs), tuple(outputs)].pop(0)
+        return self.unmatched[subgraph, inputs, outputs].pop(0)
 
-    cdef int claim(self, Context *context, void *delegate) except -1:
+    cdef int claim(self, tflk_context *context, void *delegate) except -1:
         cdef NativeInterpreter native = self.callbacks().native
-        cdef IntArray *plan
-        cdef Node *node
-        cdef Registration *kernel
+        cdef tflk_ints *plan
+        cdef tflk_node *node
+        cdef tflk_registration *kernel
         graph = native.layout.subgraphs[subgraph_of(native, context)]
-        context.GetExecutionPlan(context, &plan)
+        context.get_plan(context, &plan)
         claimed = []
         for index in listed(plan):
-            context.GetNodeAndRegistration(context, index, &node, &kernel)
-            if kernel.builtin_code != OP_DELEGATE and self.implementation.claims(
+            context.get_node(context, index, &node, &kernel)
+            if kernel.code != OP_DELEGATE and self.implementation.claims(
                 base.Node(graph, index, self.scope)
             ):
                 claimed.append(index)
@@ -184,7 +171,7 @@ cdef class Provider:
         cdef TfLiteOperator *op = self.new_operator(OP_DELEGATE, len(native.delegates))
         cdef bytes nodes = struct.pack(f"{len(claimed) + 1}i", len(claimed), *claimed)
         cdef int status = native.api.OpaqueContextReplaceNodeSubsetsWithDelegateKernels(
-            context, op, <IntArray *><char *>nodes, delegate
+            context, op, <tflk_ints *><char *>nodes, delegate
         )
         if status == STATUS_OK:
             inherit_side_effects(context, delegate)
@@ -198,7 +185,7 @@ cdef class Kernel:
     cdef Provider provider
     cdef NativeInterpreter native
     cdef int subgraph
-    cdef list nodes         # a partition's; None for a custom node
+    cdef tuple nodes        # a partition's; None for a custom node
     cdef int index          # a custom node's, once it is matched
     cdef str label
     cdef list inputs        # a TensorMemory each, or None if omitted
@@ -218,7 +205,7 @@ cdef class Kernel:
         locate(&memory.place, self.native.api, tensor)
         return tensor
 
-    cdef int bind(self, Node *native_node) except -1:
+    cdef int bind(self, tflk_node *native_node) except -1:
         graph = self.native.layout.subgraphs[self.subgraph]
         implementation = self.provider.implementation
         inputs, outputs = listed(native_node.inputs), listed(native_node.outputs)
@@ -233,7 +220,7 @@ cdef class Kernel:
             else:
                 function = implementation
         else:
-            inputs = [index for index in inputs if index >= 0]
+            inputs = tuple([index for index in inputs if index >= 0])
             partition = base.make_partition(
                 graph, self.nodes, inputs, outputs, self.provider.scope
             )
@@ -250,7 +237,7 @@ cdef class Kernel:
         self.function = function
         return 0
 
-    cdef int prepare(self, Node *node) except -1:
+    cdef int prepare(self, tflk_node *node) except -1:
         cdef TensorMemory memory
         if self.function is None:
             self.bind(node)
@@ -276,7 +263,7 @@ cdef class Kernel:
 
     cdef int resize(self, TensorMemory memory, object shape) except -1:
         shape = checked_shape(shape, memory.place.bits, memory.label, self.native.uses_xnnpack)
-        cdef Context *context = self.native.contexts[self.subgraph]
+        cdef tflk_context *context = self.native.contexts[self.subgraph]
         if self.native.set_dims(context, self.look_up(memory), shape) != STATUS_OK:
             raise ShapeError(f"{memory.label} cannot take shape {shape}: {self.native.take_log()}")
         self.look_up(memory)
@@ -302,7 +289,7 @@ cdef class Kernel:
     cdef int announce_shapes(self) except -1:
         """Make the runtime prepare later nodes again. It forgets the resizes of a failed invoke."""
         cdef TensorMemory memory
-        cdef Context *context = self.native.contexts[self.subgraph]
+        cdef tflk_context *context = self.native.contexts[self.subgraph]
         for memory in self.outputs:
             if not memory.element.is_opaque:
                 self.look_up(memory)
@@ -365,25 +352,25 @@ cdef class Kernel:
         return 0
 
 
-cdef void *init_node(void *data, Context *context, const char *options, size_t n) noexcept with gil:
+cdef void *init_node(void *data, tflk_context *context, const char *options, size_t n) noexcept with gil:
     # Its subgraph is not known until it is prepared.
     kernel = (<Provider>data).new_kernel(context, None)
     return <void *>kernel
 
 
 cdef void *init_partition(
-    void *data, Context *context, const char *parameters, size_t n
+    void *data, tflk_context *context, const char *parameters, size_t n
 ) noexcept with gil:
     kernel = (<Provider>data).new_kernel(
-        context, listed((<OpaquePartitionParameters *>parameters).nodes)
+        context, listed((<tflk_opaque_partition *>parameters).nodes)
     )
     return <void *>kernel
 
 
-cdef int run_kernel(Context *context, Node *node, bint prepares) noexcept:
-    if node.user_data == NULL:
+cdef int run_kernel(tflk_context *context, tflk_node *node, bint prepares) noexcept:
+    if node.state == NULL:
         return STATUS_ERROR
-    cdef Kernel kernel = <Kernel>node.user_data
+    cdef Kernel kernel = <Kernel>node.state
     try:
         if prepares:
             kernel.subgraph = subgraph_of(kernel.native, context)
@@ -398,15 +385,15 @@ cdef int run_kernel(Context *context, Node *node, bint prepares) noexcept:
     return STATUS_OK
 
 
-cdef int prepare_kernel(void *data, Context *context, Node *node) noexcept with gil:
+cdef int prepare_kernel(void *data, tflk_context *context, tflk_node *node) noexcept with gil:
     return run_kernel(context, node, True)
 
 
-cdef int invoke_kernel(void *data, Context *context, Node *node) noexcept with gil:
+cdef int invoke_kernel(void *data, tflk_context *context, tflk_node *node) noexcept with gil:
     return run_kernel(context, node, False)
 
 
-cdef int prepare_delegate(Context *context, void *delegate, void *data) noexcept with gil:
+cdef int prepare_delegate(tflk_context *context, void *delegate, void *data) noexcept with gil:
     cdef Provider provider = <Provider>data
     try:
         return provider.claim(context, delegate)
@@ -463,7 +450,7 @@ cdef class Callbacks:
         if delegate == NULL:
             raise MemoryError()
         delegate.head.builder = &delegate.builder
-        delegate.builder.data, delegate.builder.Prepare = <void *>provider, prepare_delegate
+        delegate.builder.data, delegate.builder.prepare = <void *>provider, prepare_delegate
         delegate.builder.flags = DELEGATE_ALLOWS_DYNAMIC_TENSORS
         return handle_of(delegate, free, provider.name, name)
 

@@ -8,8 +8,7 @@ from libc.stdint cimport uint8_t, uint64_t
 
 from tflite_cy._arrays.shapes cimport span_of
 from tflite_cy._runtime.tensor_memory cimport COMPUTED, FrameSource, Transfer
-
-from tflite_cy._quantize.functions import kernel_in_use
+from tflite_cy._system.cpu cimport TFCY_AVX2, TFCY_NEON, usable_features
 
 cnp.import_array()
 
@@ -83,7 +82,7 @@ cdef class Resampler(FrameSource):
         set_axis(&job.y, pixels, 0, rows)
         set_axis(&job.x, pixels, 1, columns)
         job.fill, job.averages_areas = fill, averages_areas
-        job.uses_simd = kernel_in_use() != "scalar"
+        job.uses_simd = usable_features & (TFCY_AVX2 | TFCY_NEON) != 0
         job.channels, job.channels_first = layout.channels, layout.channels_first
         items, normalization = <tuple>table
         job.table, job.item_size = <bytes?>items, len(items) // (256 * job.channels)

@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from tflite_cy._arrays.shapes import MAX_XNNPACK_RANK
 from tflite_cy._runtime.interpreter import NativeInterpreter
-from tflite_cy._schema.op_traits import VARIABLE_OPS, variables_read
+from tflite_cy._runtime.plan import Runner
+from tflite_cy._schema.op_traits import VARIABLE_OPS, uses_mediapipe_ops, variables_read
 
 from . import rules
 from .checks import Check, Empties, Kind, checks_of, checks_of_word, empties_of, exactly
@@ -23,7 +24,7 @@ if TYPE_CHECKING:
 _AMPLE_LENGTH = 64
 
 
-class Plan(NamedTuple):
+class SitePlan(NamedTuple):
     """The members of a `tflg_site`, in site.h. With `keeps_results` the shadow passes over it."""
 
     label: bytes
@@ -41,20 +42,21 @@ class Plan(NamedTuple):
 def install_guard(native: NativeInterpreter) -> None:
     """Guard each node that a builtin kernel, one of ours or XNNPACK runs."""
     program, shadow = native.program, None
-    if native.partitions:
+    partitions = native.plan.run_by(Runner.XNNPACK)
+    if partitions:
         shadow = NativeInterpreter(native.library, program)
         shadow.create("the model", 1, False, False, None)
-        if native.custom_kernels is not None:
+        if uses_mediapipe_ops(program.layout):
             from tflite_cy._custom_ops.mediapipe.supply import supply_kernels
 
             supply_kernels(shadow)
     planner = _Planner(native)
-    sites: list[tuple[int, int, Plan, list[tuple[int, Plan]]]] = []
+    sites: list[tuple[int, int, SitePlan, list[tuple[int, SitePlan]]]] = []
     for graph in program.layout.subgraphs:
-        for (index, *_), delegate, _ in native.plans[graph.index]:
-            if delegate is None and index < len(graph.operators):
-                sites.append((graph.index, index, planner.node(graph, index, False), []))
-    for subgraph, index, nodes in native.partitions:
+        for step in native.plan.subgraphs[graph.index]:
+            if step.delegate is None and step.index < len(graph.operators):
+                sites.append((graph.index, step.index, planner.node(graph, step.index, False), []))
+    for subgraph, index, nodes, *_ in partitions:
         graph = program.layout.subgraphs[subgraph]
         inner = [(number, planner.node(graph, number, True)) for number in nodes]
         plan = planner.partition(graph, operands_of(native, subgraph, index), nodes)
@@ -65,32 +67,35 @@ def install_guard(native: NativeInterpreter) -> None:
 class _Planner:
     def __init__(self, native: NativeInterpreter) -> None:
         self.program: Program = native.program
-        self.is_older = native.library._is_older
-        self.rules = rules.OLDER if self.is_older else rules.BUILTIN
-        self.in_xnnpack = native.xnnpack_nodes()
+        self.capabilities = able = native.library._capabilities
+        self.rules = rules.BUILTIN if able.checks_operands else rules.STRICT
+        self.xnnpack_rules = rules.XNNPACK if able.xnnpack_checks_shapes else rules.STRICT_XNNPACK
+        self.in_xnnpack = native.plan.nodes_run_by(Runner.XNNPACK)
 
-    def node(self, graph: Subgraph, index: int, is_inner: bool) -> Plan:
+    def node(self, graph: Subgraph, index: int, is_inner: bool) -> SitePlan:
         """Interpreters of one program share the plans, but for those that depend on XNNPACK."""
-        node, key = graph.operators[index], (graph.index, index, is_inner, self.is_older)
+        node, key = graph.operators[index], (graph.index, index, is_inner, self.capabilities)
         plan = self.program.guard_plans.get(key)
         if plan is None or node.name == "ASSIGN_VARIABLE":
             plan = self.program.guard_plans[key] = self._node(graph, node, is_inner)
         return plan
 
-    def _node(self, graph: Subgraph, node: Operator, is_inner: bool) -> Plan:
+    def _node(self, graph: Subgraph, node: Operator, is_inner: bool) -> SitePlan:
         operands = _operands(graph, node.inputs)
         rule = rules.rule_for(self.rules, node, graph)
-        checks = checks_of(rule, operands, 0 if self.is_older else 8)
+        checks = checks_of(rule, operands, 8 if self.capabilities.broadcasts_to_rank_8 else 0)
         if node.name == "ASSIGN_VARIABLE":
             checks += self._fixed_by_readers(graph, node)
         number = self.program.model_node(graph.index, node.index)
         label = f"node {number} ({node.name})" if number is not None else f"a {node.name}"
         label += f" of subgraph {graph.index}" if graph.index else ""
         usual = _usual_shapes(operands)
-        plan = Plan(label.encode(), *usual, _packed(checks), empties_of(rule), node.name.encode())
+        plan = SitePlan(
+            label.encode(), *usual, _packed(checks), empties_of(rule), node.name.encode()
+        )
         if not is_inner:
             return plan
-        rule = rules.rule_for(rules.OLDER_XNNPACK if self.is_older else rules.XNNPACK, node, graph)
+        rule = rules.rule_for(self.xnnpack_rules, node, graph)
         present = [at for at, info in enumerate(operands) if info]
         ranks = [Check(Kind.MAX_RANK, at, value=MAX_XNNPACK_RANK) for at in present]
         return plan._replace(
@@ -108,7 +113,9 @@ class _Planner:
                 return exactly(1, shape)
         return []
 
-    def partition(self, graph: Subgraph, inputs: tuple[int, ...], nodes: tuple[int, ...]) -> Plan:
+    def partition(
+        self, graph: Subgraph, inputs: tuple[int, ...], nodes: tuple[int, ...]
+    ) -> SitePlan:
         """Its own checks hold where the shadow cannot follow: the inputs must keep their form."""
         operands, checks = _operands(graph, inputs), []
         inner = [graph.operators[at] for at in nodes]
@@ -124,7 +131,7 @@ class _Planner:
                 checks += checks_of_word(at, word + "!", {})
         has_effects = any(node.name == "ASSIGN_VARIABLE" for node in inner)
         empties = Empties.RUN if has_effects else Empties.SKIP_OR_RUN
-        return Plan(b"XNNPACK", *_usual_shapes(operands), _packed(checks), empties)
+        return SitePlan(b"XNNPACK", *_usual_shapes(operands), _packed(checks), empties)
 
 
 def _operands(graph: Subgraph, inputs: Sequence[int]) -> list[TensorInfo | None]:

@@ -81,7 +81,7 @@ def _batch_matmul(node: Operator, graph: Subgraph) -> str:
     return f"{_declared_rank(node, graph)} *__" if _is_hybrid(node, graph) else "*__ *__"
 
 
-def _older_reduction(node: Operator, graph: Subgraph) -> str:
+def _strict_reduction(node: Operator, graph: Subgraph) -> str:
     if not _is_quantized(node, graph):
         return f"{_declared_rank(node, graph)} = empty"
     return "= =" if node.name == "REDUCE_PROD" else f"{_declared_rank(node, graph)} ="
@@ -185,10 +185,10 @@ BUILTIN = _by_op(
     ]
 )
 
-# Before 2.23, these take the place of the rules above. They were found on 2.17.1.
-OLDER = BUILTIN | _by_op(
+# For a library without the capability `checks_operands`. They were found on 2.17.1.
+STRICT = BUILTIN | _by_op(
     [
-        (_older_reduction, _REDUCTIONS),
+        (_strict_reduction, _REDUCTIONS),
         (lambda node, graph: f"{_declared_rank(node, graph)}! .", "STABLEHLO_PAD"),
     ]
 )
@@ -210,7 +210,8 @@ XNNPACK = _by_op(
         (". =", "ASSIGN_VARIABLE READ_VARIABLE"),
     ]
 )
-OLDER_XNNPACK = XNNPACK | _by_op(
+# For one without `xnnpack_checks_shapes`.
+STRICT_XNNPACK = XNNPACK | _by_op(
     [
         ("* +", "BATCH_MATMUL"),
         ("=", "MaxPoolingWithArgmax2D MaxUnpooling2D"),

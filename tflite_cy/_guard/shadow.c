@@ -118,7 +118,8 @@ static int settle_results(tflg_site *partition, tflk_context *shadow)
                                "a result would not have the size that the builtin kernels give.");
         size_t size = sizeof(int) * (size_t)(dims->size + 1);
         if (dims->size != result->dims->size || memcmp(dims, result->dims, size)) {
-            tflk_ints *owned = tflk_copy_dims(partition->context, partition->host->is_older, dims);
+            tflk_ints *owned =
+                tflk_copy_dims(partition->context, partition->host->allocates_dims, dims);
             if (!owned || partition->context->resize(partition->context, result, owned) != TFLK_OK)
                 return TFLK_ERROR;
         }

@@ -128,7 +128,7 @@ int tflg_refuse(const tflg_site *site, tflk_context *context, const char *prefix
     return TFLK_ERROR;
 }
 
-int tflg_call(tflg_site *site, tflg_step step)
+int tflg_call(tflg_site *site, tflk_step step)
 {
     site->node->custom_options = site->custom_options;
     int status = step(site->context, site->node);

@@ -15,24 +15,22 @@ enum { SKIP_OR_REFUSE, SKIP_OR_RUN, RUN };
 
 /* What the sites of one interpreter share. */
 typedef struct {
-    bool is_older;
+    bool allocates_dims; /* The library's capability. */
     bool *has_refused;
     size_t *shadow_log_length;
     const char *shadow_log;
 } tflg_host;
 
-typedef int (*tflg_step)(tflk_context *, tflk_node *);
-
 struct tflg_site;
 /* Gives the reason for a refusal, or NULL. */
 typedef const char *(*tflg_value_checker)(const struct tflg_site *, bool is_running);
-tflg_value_checker tflg_value_check(const char *op, bool is_older);
+tflg_value_checker tflg_value_check(const char *op, bool runtime_checks_operands);
 
 typedef struct tflg_site {
     tflg_host *host;
     tflk_context *context;
     tflk_node *node;
-    tflg_step prepare, invoke;
+    tflk_step prepare, invoke;
     const void *custom_options; /* The node's own. Their place holds the site. */
     const char *label;
     tflg_checks checks, xnnpack_checks;
@@ -72,7 +70,7 @@ bool tflg_passes(const tflg_site *, tflg_checks, char reason[TFLG_TEXT_SIZE]);
 /* Report the node and its shapes to `context`'s log, and give the status for a failure. */
 int tflg_refuse(const tflg_site *, tflk_context *, const char *prefix, const char *reason);
 
-int tflg_call(tflg_site *, tflg_step);
+int tflg_call(tflg_site *, tflk_step);
 int tflg_prepare_partition(tflg_site *);
 /* The site must outlive the interpreter. */
 void tflg_install(tflg_site *, tflk_registration *);

@@ -3,25 +3,27 @@
 cimport cython
 from cpython.mem cimport PyMem_Calloc, PyMem_Free
 
-from tflite_cy._library.capi cimport Node, Registration, c_bool, ints
+from tflite_cy._library.capi cimport c_bool
+from tflite_cy._library.structs cimport (
+    listed,
+    tflk_context,
+    tflk_ints,
+    tflk_node,
+    tflk_registration,
+    tflk_step,
+)
 from tflite_cy._runtime.interpreter cimport NativeInterpreter
 
 
 cdef extern from "_guard/site.h" nogil:
-    ctypedef struct tflk_context
-    ctypedef struct tflk_node
-    ctypedef struct tflk_ints
-    ctypedef struct tflk_tensor
-    ctypedef struct tflk_registration
     ctypedef struct tflg_check
-    ctypedef int (*tflg_step)(tflk_context *, tflk_node *) noexcept
 
     ctypedef struct tflg_checks:
         const tflg_check *at
         int count
 
     ctypedef struct tflg_host:
-        bint is_older
+        bint allocates_dims
         c_bool *has_refused
         size_t *shadow_log_length
         const char *shadow_log
@@ -30,7 +32,7 @@ cdef extern from "_guard/site.h" nogil:
         tflg_host *host
         tflk_context *context
         tflk_node *node
-        tflg_step prepare
+        tflk_step prepare
         const char *label
         tflg_checks checks
         tflg_checks xnnpack_checks
@@ -44,7 +46,7 @@ cdef extern from "_guard/site.h" nogil:
         size_t *shadow_capacity
         void *check_values
 
-    void *tflg_value_check(const char *op, bint is_older)
+    void *tflg_value_check(const char *op, bint runtime_checks_operands)
     void tflg_install(tflg_site *, tflk_registration *)
 
 
@@ -56,7 +58,7 @@ cdef tflg_checks checks_in(bytes packed):
 @cython.no_gc
 cdef class Site:
     cdef tflg_site site
-    cdef Registration *registration
+    cdef tflk_registration *registration
     cdef object plan            # owns what the site points to
 
     def __dealloc__(self):
@@ -69,10 +71,12 @@ cdef class Guard:
     cdef tflg_host host
     cdef NativeInterpreter shadow
     cdef list sites
+    cdef bint runtime_checks_operands
     cdef size_t *shadow_capacities      # by subgraph
 
     def __init__(self, NativeInterpreter native not None, NativeInterpreter shadow):
-        self.host.is_older = native.library._is_older
+        self.host.allocates_dims = native.allocates_dims
+        self.runtime_checks_operands = native.library._capabilities.checks_operands
         self.host.has_refused = &native.guard_has_refused
         self.shadow = shadow
         self.sites = []
@@ -87,7 +91,8 @@ cdef class Guard:
 
     def install(self, NativeInterpreter native not None, list sites):
         """Each site is (subgraph, node, plan, inner). No Ctrl-C can come between two of them."""
-        native.guard = self
+        native.held.append(self)
+        native.is_guarded = True
         for subgraph, index, plan, inner in sites:
             self.watch(native, subgraph, index, plan, inner)
 
@@ -105,24 +110,24 @@ cdef class Guard:
             last = last.next
             if inner_plan.keeps_results:
                 last.prepare = NULL
-        tflg_install(&outer.site, <tflk_registration *>outer.registration)
+        tflg_install(&outer.site, outer.registration)
         return 0
 
     cdef Site new_site(self, NativeInterpreter native, int subgraph, int index, plan):
         cdef Site made = Site.__new__(Site)
         cdef tflg_site *site = &made.site
-        cdef Node *node
+        cdef tflk_node *node
         native.get_node(native.contexts[subgraph], index, &node, &made.registration)
         site.spare_dims = <tflk_ints **>PyMem_Calloc(node.inputs.size + 1, sizeof(void *))
         if site.spare_dims == NULL:
             raise MemoryError()
         made.plan = plan
         site.shadow_capacity = &self.shadow_capacities[subgraph]
-        site.host, site.context = &self.host, <tflk_context *>native.contexts[subgraph]
-        site.node, site.prepare = <tflk_node *>node, <tflg_step>made.registration.prepare
+        site.host, site.context = &self.host, native.contexts[subgraph]
+        site.node, site.prepare = node, made.registration.prepare
         label, usual_shapes = plan.label, plan.usual_shapes
         site.label = <bytes>label
-        site.check_values = tflg_value_check(plan.op, native.library._is_older)
+        site.check_values = tflg_value_check(plan.op, self.runtime_checks_operands)
         site.checks, site.xnnpack_checks = checks_in(plan.checks), checks_in(plan.xnnpack_checks)
         site.usual_shapes = <const int *><const char *><bytes>usual_shapes
         site.usual_count, site.is_fixed = plan.usual_count, plan.is_fixed
@@ -133,7 +138,7 @@ cdef class Guard:
 
 def operands_of(NativeInterpreter native not None, int subgraph, int index):
     """Give the inputs of a node that the model lacks, such as a partition."""
-    cdef Node *node
-    cdef Registration *registration
+    cdef tflk_node *node
+    cdef tflk_registration *registration
     native.get_node(native.contexts[subgraph], index, &node, &registration)
-    return tuple([ints(node.inputs)[at] for at in range(node.inputs.size)])
+    return listed(node.inputs)

@@ -200,9 +200,10 @@ static const char *indices_second(const tflg_site *site, bool is_running)
     return has_item_below(integers(site, 1, is_running), 0) ? "an index is negative." : NULL;
 }
 
-tflg_value_checker tflg_value_check(const char *op, bool is_older)
+tflg_value_checker tflg_value_check(const char *op, bool runtime_checks_operands)
 {
-    static const struct { const char *op; tflg_value_checker check; bool only_older; } checks[] = {
+    /* With `is_strict`, a runtime that checks its operands makes this check itself. */
+    static const struct { const char *op; tflg_value_checker check; bool is_strict; } checks[] = {
         {"BROADCAST_ARGS", broadcast_args, false},
         {"STRIDED_SLICE", strided_slice, false},
         {"MIRROR_PAD", mirror_pad, false},
@@ -222,7 +223,7 @@ tflg_value_checker tflg_value_check(const char *op, bool is_older)
         {"STABLEHLO_SCATTER", indices_second, true},
     };
     for (size_t at = 0; at < sizeof checks / sizeof *checks; at++)
-        if (!strcmp(op, checks[at].op) && (is_older || !checks[at].only_older))
+        if (!strcmp(op, checks[at].op) && !(checks[at].is_strict && runtime_checks_operands))
             return checks[at].check;
     return NULL;
 }

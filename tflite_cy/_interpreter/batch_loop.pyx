@@ -6,7 +6,7 @@ from cpython.mem cimport PyMem_Calloc, PyMem_Free
 from libc.stdint cimport int64_t
 
 from tflite_cy._arrays.shapes cimport MAX_RANK, same_shape
-from tflite_cy._library.capi cimport STATUS_OK
+from tflite_cy._library.structs cimport STATUS_OK
 from tflite_cy._system.sync cimport tfcy_coarse_nanoseconds
 from tflite_cy._runtime.tensor_memory cimport Place, TensorMemory, Transfer, move_in, move_out
 from tflite_cy._session.graph cimport Graph

@@ -5,7 +5,10 @@ Each function needs the session's lock.
 
 from typing import NamedTuple
 
+from tflite_cy._runtime.plan import Runner
 from tflite_cy._session.session import Session
+
+_RUNNER_NAMES = {Runner.OPTIMIZER: "tflite_cy", Runner.NOBODY: "unresolved"}
 
 
 class PlanStep(NamedTuple):
@@ -73,24 +76,22 @@ PlanStep.__module__ = Optimization.__module__ = OpTime.__module__ = "tflite_cy"
 
 def _kernel_names(session: Session) -> dict[tuple[int, int | None], str]:
     """The optimization that runs each of our nodes, by the program's subgraph and node."""
-    claims = session.native.kernels.claims if session.native.kernels else {}
-    return {place: claims[place].name for place in sorted(claims)}
+    ours = sorted(session.native.plan.run_by(Runner.OPTIMIZER))
+    return {(step.subgraph, step.index): step.name for step in ours}
 
 
 def plan_of(session: Session) -> tuple[PlanStep, ...]:
-    program, taken = session.builder.program, _kernel_names(session)
+    program = session.builder.program
     operators = session.builder.model._layout.subgraphs[0].operators
     steps: list[PlanStep] = []
     partition = 0
-    for nodes, delegate, is_unresolved in session.native.plans[0]:
-        own = [operators[at] for node in nodes if (at := program.model_node(0, node)) is not None]
-        if delegate is not None:
-            steps += [PlanStep(node.index, node.name, delegate, partition) for node in own]
+    for step in session.native.plan.subgraphs[0]:
+        own = [operators[at] for n in step.nodes if (at := program.model_node(0, n)) is not None]
+        if step.delegate is not None:
+            steps += [PlanStep(node.index, node.name, step.delegate, partition) for node in own]
             partition += bool(own)
         elif own:
-            kind = "custom" if own[0].is_custom else "builtin"
-            runner = "tflite_cy" if (0, nodes[0]) in taken else kind
-            runner = "unresolved" if is_unresolved else runner
+            runner = _RUNNER_NAMES.get(step.runner, "custom" if own[0].is_custom else "builtin")
             steps.append(PlanStep(own[0].index, own[0].name, runner, None))
     return tuple(steps)
 

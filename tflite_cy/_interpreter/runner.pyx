@@ -5,7 +5,7 @@ cimport numpy as cnp
 from cpython.mem cimport PyMem_Calloc, PyMem_Free
 
 from tflite_cy._arrays.type_codes cimport STRING
-from tflite_cy._library.capi cimport STATUS_OK
+from tflite_cy._library.structs cimport STATUS_OK
 from tflite_cy._runtime.tensor_memory cimport (
     CONSTANT,
     INPUT,

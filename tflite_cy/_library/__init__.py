@@ -1,4 +1,4 @@
-"""Finding and opening the TFLite C library, and what else the operating system supplies."""
+"""Finding and opening the TFLite C library, and what is known of its structs and its abilities."""
 
 from tflite_cy._pickling import moved_names
 

@@ -1,6 +1,16 @@
 # The part of the TFLite C API that this package calls. Nothing is linked: `Library` fills an `Api`
 # table at run time.
-from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
+from libc.stdint cimport int32_t, int64_t
+
+from .structs cimport (
+    tflk_context,
+    tflk_custom_allocation,
+    tflk_ints,
+    tflk_node,
+    tflk_profiler,
+    tflk_tensor,
+    tflk_xnnpack_options,
+)
 
 
 cdef extern from *:
@@ -26,115 +36,13 @@ cdef extern from "_library/loader.h" nogil:
         size_t length
         char text[4096]
 
-cdef enum:
-    STATUS_OK = 0
-    STATUS_ERROR = 1
-    STATUS_NEEDS_STATIC_GRAPH = 3
-    STATUS_UNRESOLVED_OPS = 7
-    STATUS_CANCELLED = 8
 
-cdef enum:
-    MEMORY_CONSTANT = 1
-    MEMORY_ARENA = 2
-    MEMORY_PERSISTENT = 3
-    MEMORY_DYNAMIC = 4
-    MEMORY_PREPARED = 5     # computed once, while the graph is prepared
-    MEMORY_CUSTOM = 6
-    MEMORY_VARIANT = 7
+cdef inline tflk_tensor *members(TfLiteTensor *tensor) noexcept nogil:
+    return <tflk_tensor *>tensor
 
-cdef enum:
-    OP_CUSTOM = 32
-    OP_DELEGATE = 51
-    DELEGATE_ALLOWS_DYNAMIC_TENSORS = 1
 
-# A length, followed by that many values.
-cdef struct IntArray:
-    int size
-
-cdef inline int *ints(IntArray *array) noexcept nogil:
-    return <int *>array + 1
-
-cdef struct CustomAllocation:
-    void *data
-    size_t nbytes
-
-# Its size and layout differ between versions. A struct this large is returned through a hidden
-# pointer, as the real one is, so the runtime fills in its start.
-cdef union XnnpackFields:
-    uint32_t words[64]
-    const char *pointers[32]
-
-cdef struct XnnpackOptions:
-    XnnpackFields at
-
-# The leading members of the structs that every delegate plugin is compiled against. The opaque
-# API takes the same pointers.
-cdef struct Node:
-    IntArray *inputs
-    IntArray *outputs
-    IntArray *intermediates
-    IntArray *temporaries
-    void *user_data
-    void *builtin_data
-
-cdef struct Registration:
-    void *init
-    void *free
-    void *prepare
-    void *invoke
-    void *profiling_string
-    int32_t builtin_code
-    const char *custom_name
-    int version
-    TfLiteOperator *external
-
-cdef struct Context
-
-ctypedef int (*NodeGetter)(Context *, int, Node **, Registration **) noexcept nogil
-
-cdef struct Context:
-    size_t tensor_count
-    int (*GetExecutionPlan)(Context *, IntArray **) noexcept nogil
-    void *tensors
-    void *subgraph
-    void *ResizeTensor
-    void *ReportError
-    void *AddTensors
-    NodeGetter GetNodeAndRegistration
-
-cdef struct DelegateBuilder:
-    void *data
-    int (*Prepare)(Context *, void *delegate, void *data) noexcept nogil
-    void *buffer_handle_functions[3]
-    int64_t flags
-
-cdef struct DelegateStruct:
-    void *data
-    int (*Prepare)(Context *, DelegateStruct *) noexcept nogil
-    void *buffer_handle_functions[3]
-    int64_t flags
-    DelegateBuilder *builder
-
-cdef struct PartitionParameters:
-    void *delegate
-    IntArray *nodes
-
-cdef struct OpaquePartitionParameters:
-    void *delegate
-    void *data
-    IntArray *nodes
-
-cdef struct ProfilerStruct:
-    void *data
-    void (*event)(ProfilerStruct *, const char *, uint64_t) noexcept nogil
-    void (*op_event)(ProfilerStruct *, const char *, int64_t, int64_t, uint64_t) noexcept nogil
-    void (*settings)(ProfilerStruct *, const char *, const void *) noexcept nogil
-    uint32_t (*begin_op)(ProfilerStruct *, const char *, int64_t, int64_t) noexcept nogil
-    void (*end_op)(ProfilerStruct *, uint32_t) noexcept nogil
-    void (*finished_op)(ProfilerStruct *, const char *, uint64_t, int64_t, int64_t) noexcept nogil
-
-ctypedef void *(*InitFunction)(void *, Context *, const char *, size_t) noexcept nogil
-ctypedef int (*NodeFunction)(void *, Context *, Node *) noexcept nogil
+ctypedef void *(*InitFunction)(void *, tflk_context *, const char *, size_t) noexcept nogil
+ctypedef int (*NodeFunction)(void *, tflk_context *, tflk_node *) noexcept nogil
 
 # The one list of C functions. Each member is the export of that name, less its "TfLite" prefix.
 # setup.py reads the names and the features from here, so keep to this form. Outside "core" any
@@ -169,8 +77,8 @@ cdef struct Api:
     void *(*TensorData)(TfLiteTensor *) noexcept nogil
 
     # feature: XNNPACK
-    XnnpackOptions (*XNNPackDelegateOptionsDefault)() noexcept nogil
-    void *(*XNNPackDelegateCreate)(XnnpackOptions *) noexcept nogil
+    tflk_xnnpack_options (*XNNPackDelegateOptionsDefault)() noexcept nogil
+    void *(*XNNPackDelegateCreate)(tflk_xnnpack_options *) noexcept nogil
     void (*XNNPackDelegateDelete)(void *) noexcept nogil
 
     # feature: XNNPACK options
@@ -194,7 +102,7 @@ cdef struct Api:
 
     # feature: binding
     int (*InterpreterSetCustomAllocationForTensor)(
-        TfLiteInterpreter *, int, const CustomAllocation *, int64_t) noexcept nogil
+        TfLiteInterpreter *, int, const tflk_custom_allocation *, int64_t) noexcept nogil
 
     # feature: NNAPI
     void (*InterpreterOptionsSetUseNNAPI)(TfLiteInterpreterOptions *, c_bool) noexcept nogil
@@ -205,7 +113,7 @@ cdef struct Api:
 
     # feature: profiling
     void (*InterpreterOptionsSetTelemetryProfiler)(
-        TfLiteInterpreterOptions *, ProfilerStruct *) noexcept nogil
+        TfLiteInterpreterOptions *, tflk_profiler *) noexcept nogil
 
     # feature: custom ops
     TfLiteOperator *(*OperatorCreate)(int, const char *, int, void *) noexcept nogil
@@ -218,4 +126,4 @@ cdef struct Api:
 
     # feature: Python delegates
     int (*OpaqueContextReplaceNodeSubsetsWithDelegateKernels)(
-        Context *, TfLiteOperator *, IntArray *, void *) noexcept nogil
+        tflk_context *, TfLiteOperator *, tflk_ints *, void *) noexcept nogil

@@ -5,8 +5,7 @@ cdef class Library:
     cdef Api api
     cdef readonly str path
     cdef readonly str version
-    cdef readonly tuple _release    # the version's first two numbers
-    cdef readonly bint _is_older    # from before 2.23, and so with fewer checks of its own
+    cdef readonly object _capabilities
     cdef readonly dict _missing     # feature -> the functions that it lacks
     cdef bint _is_quiet             # whether its logger could be turned off
     cdef void *handle

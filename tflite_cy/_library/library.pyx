@@ -5,9 +5,11 @@ from contextlib import nullcontext
 
 from cpython.buffer cimport PyBUF_SIMPLE, PyBuffer_Release, PyObject_GetBuffer
 
+from tflite_cy._system.cpu import lacking_for_default_runtime
 from tflite_cy.errors import LibraryError
 
 from . import discovery
+from .capabilities import capabilities_of
 
 
 cdef extern from "_library/loader.h" nogil:
@@ -15,13 +17,6 @@ cdef extern from "_library/loader.h" nogil:
     void *tfcy_open(const char *path, tfcy_log *log)
     void *tfcy_symbol(void *library, const char *name)
     bint tfcy_opens_safely(void *library, const char *name)
-
-cdef extern from "_library/cpu.h":
-    ctypedef struct tfcy_cpu_feature:
-        const char *name
-        unsigned long bits
-    const tfcy_cpu_feature tfcy_cpu_needs[]
-    unsigned long tfcy_cpu_bits()
 
 # setup.py writes this header: an entry for each member of `Api`, in order.
 cdef extern from "api_functions.h":
@@ -76,18 +71,6 @@ cdef str take_text(tfcy_log *log):
     return " ".join(dict.fromkeys([line.strip() for line in text.splitlines() if line.strip()]))
 
 
-cdef list lacking_cpu_features():
-    """Those that the default runtime needs."""
-    cdef unsigned long present = tfcy_cpu_bits()
-    cdef const tfcy_cpu_feature *feature = tfcy_cpu_needs
-    names = []
-    while feature.name != NULL:
-        if feature.bits & ~present:
-            names.append(feature.name.decode())
-        feature += 1
-    return names
-
-
 def has_default():
     return bool(defaults)
 
@@ -135,7 +118,7 @@ cdef class Library:
     def _open(self, str path):
         if self.handle != NULL:
             raise LibraryError("a Library cannot be opened twice")
-        lacking = lacking_cpu_features()
+        lacking = lacking_for_default_runtime()
         if lacking and "\0" not in path and discovery.is_default_runtime(path):
             raise LibraryError(f"{path!r} needs a CPU with {', '.join(lacking)}")
         self.handle = open_shared(path, "the TFLite library", LibraryError, False)
@@ -151,11 +134,9 @@ cdef class Library:
             )
         self.path = path
         self.version = self.api.Version().decode("utf-8", "replace")
-        parts = self.version.split(".")[:2]
-        self._release = tuple([int(part) for part in parts if part.isdecimal()])
-        self._is_older = self._release < (2, 23)
+        self._capabilities = capabilities_of(self.version)
         # An earlier context lacks members that structs.h relies on, unless this export shows them.
-        if self._release < (2, 17) and not tfcy_symbol(
+        if not self._capabilities.has_known_structs and not tfcy_symbol(
             self.handle, b"TfLiteOpaqueContextAcquireSubgraphContext"
         ):
             self._missing = None

@@ -39,15 +39,17 @@ typedef struct {
     void *state;
     const void *options, *custom_options;
     int custom_options_size;
+    void *delegate; /* Set for a partition. */
+    bool may_have_side_effect;
 } tflk_node;
 
 typedef struct tflk_context tflk_context;
+typedef int (*tflk_step)(tflk_context *, tflk_node *);
 
 typedef struct {
     void *init;
     void (*free)(tflk_context *, void *state);
-    int (*prepare)(tflk_context *, tflk_node *);
-    int (*invoke)(tflk_context *, tflk_node *);
+    tflk_step prepare, invoke;
     void *profiling_string;
     int32_t code;
     const char *custom_name;
@@ -55,16 +57,18 @@ typedef struct {
     void *external; /* Set for an op that the user supplied. */
 } tflk_registration;
 
+typedef int (*tflk_node_getter)(tflk_context *, int index, tflk_node **, tflk_registration **);
+
 struct tflk_context {
     size_t tensor_count;
-    void *get_plan;
+    int (*get_plan)(tflk_context *, tflk_ints **node_indices);
     tflk_tensor *tensors;
     void *subgraph;
     int (*resize)(tflk_context *, tflk_tensor *, tflk_ints *owned_dims);
     void (*report)(tflk_context *, const char *format, ...);
     int (*add_tensors)(tflk_context *, int count, int *first);
     /* It answers only while a delegate is being applied. */
-    int (*get_node)(tflk_context *, int index, tflk_node **, tflk_registration **);
+    tflk_node_getter get_node;
     void *replace_nodes;
     int threads;
     void *external_contexts[2];
@@ -73,15 +77,57 @@ struct tflk_context {
     int (*acquire_subgraph)(tflk_context *, int index, tflk_context **);
     int (*release_subgraph)(tflk_context *, int index);
 #ifdef _WIN32
-    /* These are not in an older runtime. */
+    /* Only in a library with the capability `allocates_dims`. */
     tflk_ints *(*create_ints)(int size);
     void (*free_ints)(tflk_ints *);
 #endif
 };
 
-enum { TFLK_OK, TFLK_ERROR };
-enum { TFLK_CONSTANT = 1, TFLK_DYNAMIC = 4, TFLK_FOLDED = 5, TFLK_VARIANT = 7 };
-enum { TFLK_CUSTOM_OP = 32, TFLK_AFFINE = 1 };
+typedef struct {
+    void *data;
+    int (*prepare)(tflk_context *, void *delegate, void *data);
+    void *buffer_handle_functions[3];
+    int64_t flags;
+} tflk_delegate_builder;
+
+/* One with a builder and no `prepare` is what the runtime calls opaque. */
+typedef struct tflk_delegate {
+    void *data;
+    int (*prepare)(tflk_context *, struct tflk_delegate *);
+    void *buffer_handle_functions[3];
+    int64_t flags;
+    tflk_delegate_builder *builder;
+} tflk_delegate;
+
+/* The `options` of a node that stands for a partition, by the kind of its delegate. */
+typedef struct { void *delegate; tflk_ints *nodes; } tflk_partition;
+typedef struct { void *delegate, *data; tflk_ints *nodes; } tflk_opaque_partition;
+
+typedef struct { void *data; size_t bytes; } tflk_custom_allocation;
+
+typedef struct tflk_profiler {
+    void *data;
+    void (*event)(struct tflk_profiler *, const char *, uint64_t);
+    void (*op_event)(struct tflk_profiler *, const char *, int64_t, int64_t, uint64_t);
+    void (*settings)(struct tflk_profiler *, const char *, const void *);
+    uint32_t (*begin_op)(struct tflk_profiler *, const char *, int64_t, int64_t);
+    void (*end_op)(struct tflk_profiler *, uint32_t);
+    void (*finished_op)(struct tflk_profiler *, const char *, uint64_t, int64_t, int64_t);
+} tflk_profiler;
+
+/* Its size and layout differ between versions. A struct this large is returned through a hidden
+ * pointer, as the real one is, so the runtime fills in its start. */
+typedef struct {
+    union { uint32_t words[64]; const char *pointers[32]; } at;
+} tflk_xnnpack_options;
+
+enum { TFLK_OK, TFLK_ERROR, TFLK_NEEDS_STATIC_GRAPH = 3, TFLK_UNRESOLVED_OPS = 7, TFLK_CANCELLED };
+/* A tensor's `memory`. A folded one is computed once, while the graph is prepared. */
+enum { TFLK_CONSTANT = 1, TFLK_ARENA, TFLK_PERSISTENT, TFLK_DYNAMIC, TFLK_FOLDED, TFLK_CUSTOM_MEMORY,
+       TFLK_VARIANT };
+enum { TFLK_CUSTOM_OP = 32, TFLK_DELEGATE_OP = 51 };
+enum { TFLK_ALLOWS_DYNAMIC_TENSORS = 1 }; /* Among a delegate's flags. */
+enum { TFLK_AFFINE = 1 };
 enum { TFLK_SAME = 1, TFLK_VALID = 2 };
 enum { TFLK_LINEAR, TFLK_RELU, TFLK_RELU_N1_TO_1, TFLK_RELU6, TFLK_TANH };
 
@@ -105,35 +151,36 @@ static inline tflk_tensor *tflk_tensor_at(const tflk_context *context, int index
     return &context->tensors[index];
 }
 
-/* Give dims that the runtime can free, or NULL. A newer Windows DLL may have a heap of its own. */
-static inline tflk_ints *tflk_new_dims(tflk_context *context, bool is_older, int rank)
+/* Give dims that the runtime can free, or NULL. `allocates_dims` is the library's capability. */
+static inline tflk_ints *tflk_new_dims(tflk_context *context, bool allocates_dims, int rank)
 {
     tflk_ints *dims;
 #ifdef _WIN32
-    if (!is_older)
+    if (allocates_dims)
         return context->create_ints(rank);
 #endif
-    (void)context, (void)is_older;
+    (void)context, (void)allocates_dims;
     if ((dims = malloc(sizeof(int) * (size_t)(rank + 1))))
         dims->size = rank;
     return dims;
 }
 
-static inline void tflk_free_dims(tflk_context *context, bool is_older, tflk_ints *dims)
+static inline void tflk_free_dims(tflk_context *context, bool allocates_dims, tflk_ints *dims)
 {
 #ifdef _WIN32
-    if (!is_older) {
+    if (allocates_dims) {
         context->free_ints(dims);
         return;
     }
 #endif
-    (void)context, (void)is_older;
+    (void)context, (void)allocates_dims;
     free(dims);
 }
 
-static inline tflk_ints *tflk_copy_dims(tflk_context *context, bool is_older, const tflk_ints *dims)
+static inline tflk_ints *tflk_copy_dims(tflk_context *context, bool allocates_dims,
+                                        const tflk_ints *dims)
 {
-    tflk_ints *copy = tflk_new_dims(context, is_older, dims->size);
+    tflk_ints *copy = tflk_new_dims(context, allocates_dims, dims->size);
     return copy ? memcpy(copy, dims, sizeof(int) * (size_t)(dims->size + 1)) : NULL;
 }
 
@@ -148,7 +195,7 @@ static inline void tflk_make_dynamic(tflk_tensor *tensor)
 
 /* Give a dynamic string, resource or variant tensor room for `bytes`, and say whether it has it.
  * A resize leaves such a tensor's memory alone, so it poses as uint8 for one. */
-static inline bool tflk_reserve(tflk_context *context, bool is_older, tflk_tensor *tensor,
+static inline bool tflk_reserve(tflk_context *context, bool allocates_dims, tflk_tensor *tensor,
                                 size_t bytes)
 {
     if (tensor->memory != TFLK_DYNAMIC || bytes > INT32_MAX)
@@ -157,8 +204,8 @@ static inline bool tflk_reserve(tflk_context *context, bool is_older, tflk_tenso
         tensor->bytes = bytes;
         return true;
     }
-    tflk_ints *own = tflk_copy_dims(context, is_older, tensor->dims);
-    tflk_ints *flat = own ? tflk_new_dims(context, is_older, 1) : NULL;
+    tflk_ints *own = tflk_copy_dims(context, allocates_dims, tensor->dims);
+    tflk_ints *flat = own ? tflk_new_dims(context, allocates_dims, 1) : NULL;
     int type = tensor->type;
     if (flat) {
         flat->at[0] = (int)bytes;

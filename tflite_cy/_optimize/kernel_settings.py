@@ -31,11 +31,11 @@ def widened_constants(graph: Subgraph) -> set[int]:
 
 
 def settings_of(
-    graph: Subgraph, node: Operator, unpacked: Container[int], claimed: Container[tuple[int, int]]
+    graph: Subgraph, node: Operator, unpacked: Container[int], taken: Container[tuple[int, int]]
 ) -> tuple[float, ...] | None:
     """Give the kernel's `settings`, or None to leave the node alone.
 
-    `unpacked` is the graph's `widened_constants`, and `claimed` the subgraph and
+    `unpacked` is the graph's `widened_constants`, and `taken` the subgraph and
     number of each later node that one of our kernels has.
     """
     if node.is_custom != (node.name in (DETECTION_POSTPROCESS, MEDIAPIPE_TRANSPOSE_CONV)):
@@ -52,7 +52,7 @@ def settings_of(
         return (
             len(readers) == 1
             and readers[0].name in ("CONV_2D", "DEPTHWISE_CONV_2D")
-            and (graph.index, readers[0].index) not in claimed,
+            and (graph.index, readers[0].index) not in taken,
         )
     return ()
 

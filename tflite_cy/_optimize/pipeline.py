@@ -2,9 +2,9 @@
 
 1. `rewrite` gives a changed copy of the model, for ``"fast"``.
 2. The user's delegates take what they want.
-3. `take_from_xnnpack` claims the nodes on which our kernels beat XNNPACK.
+3. `Optimizer.take_from_xnnpack` takes the nodes on which our kernels beat XNNPACK.
 4. XNNPACK takes what it can of the rest.
-5. `take_builtin_nodes` claims what it can of the nodes that are left.
+5. `Optimizer.take_builtin_nodes` takes what it can of the nodes that are left.
 """
 
 from __future__ import annotations
@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING
 
 from tflite_cy._library.messages import log
 from tflite_cy._optimize.nodes.host import KernelHost
+from tflite_cy._runtime.plan import BEATS_BUILTIN, BEATS_XNNPACK, NO_KERNEL_FITS, Runner, Step
 
 from .kernel_settings import settings_of, widened_constants
 
@@ -22,11 +23,6 @@ if TYPE_CHECKING:
     from tflite_cy._model.program import Program
     from tflite_cy._runtime.interpreter import NativeInterpreter
     from tflite_cy._schema.description import Subgraph
-
-
-def is_supported(library: Library) -> bool:
-    """Kernels read members of the runtime's structs that an older library may lack."""
-    return library._release >= (2, 17)
 
 
 def rewrite(program: Program, library: Library, threads: int) -> Program:
@@ -42,14 +38,60 @@ def rewrite(program: Program, library: Library, threads: int) -> Program:
         return program
 
 
-def take_from_xnnpack(native: NativeInterpreter, program: Program, threads: int) -> None:
-    """Hide nodes from XNNPACK. Once it is applied, call ``native.kernels.install``."""
-    graphs = program.layout.subgraphs
-    # XNNPACK may pass over any other graph, or copy its nodes.
-    entry_points = {0, *[entry.subgraph for entry in program.layout.signatures]}
-    entry_points -= {callee for graph in graphs for callee in graph.callees}
-    free = [graphs[index] for index in sorted(entry_points) if _may_be_split(graphs[index])]
-    _offer_nodes(native, program, threads, free, precedes_xnnpack=True)
+class Optimizer:
+    """Gives nodes of one interpreter to our kernels, and records that in its plan."""
+
+    def __init__(self, native: NativeInterpreter, threads: int) -> None:
+        self.native = native
+        self.host = KernelHost(native.library, threads)
+        native.hold(self.host)
+
+    def take_from_xnnpack(self) -> None:
+        """Hide nodes from XNNPACK. They get our kernels only in `take_builtin_nodes`."""
+        layout = self.native.layout
+        # XNNPACK may pass over any other graph, or copy its nodes.
+        entry_points = {0, *[entry.subgraph for entry in layout.signatures]}
+        entry_points -= {callee for graph in layout.subgraphs for callee in graph.callees}
+        graphs = [layout.subgraphs[index] for index in sorted(entry_points)]
+        self._offer_nodes(filter(_may_be_split, graphs), precedes_xnnpack=True)
+
+    def take_builtin_nodes(self) -> None:
+        """Call this last. No delegate may follow."""
+        self._offer_nodes(self.native.layout.subgraphs, precedes_xnnpack=False)
+        self.host.install(self.native)
+        self.native.prepare_changed_nodes()
+
+    def _offer_nodes(self, graphs: Iterable[Subgraph], precedes_xnnpack: bool) -> None:
+        native, host = self.native, self.host
+        free = Runner.RUNTIME, Runner.SUPPLIED
+        gain = BEATS_XNNPACK if precedes_xnnpack else BEATS_BUILTIN
+        taken = native.plan.nodes_run_by(Runner.OPTIMIZER)
+        decided: list[Step] = []
+        for graph in graphs:
+            unpacked = widened_constants(graph) if precedes_xnnpack else ()
+            # Backwards, so that a node's readers are settled before it.
+            for step in reversed(native.plan.subgraphs[graph.index]):
+                if step.runner not in free or step.index >= len(graph.operators):
+                    continue
+                node = graph.operators[step.index]
+                if not host.knows(node.name, precedes_xnnpack):
+                    continue
+                name, refusal = None, NO_KERNEL_FITS
+                try:
+                    if (settings := settings_of(graph, node, unpacked, taken)) is not None:
+                        shared = native.program.packed
+                        name = host.offer(
+                            native, graph.index, node, precedes_xnnpack, settings, shared
+                        )
+                except Exception as error:
+                    log(f"leaving node {node.index} ({node.name}) unoptimized: {error!r}")
+                    refusal = f"our kernel failed: {error!r}"
+                if name is not None:
+                    taken.add((graph.index, node.index))
+                    decided.append(step.given_to(Runner.OPTIMIZER, gain, name))
+                elif not precedes_xnnpack:
+                    decided.append(step.given_to(step.runner, refusal))
+        native.record(decided)
 
 
 def _may_be_split(graph: Subgraph) -> bool:
@@ -60,39 +102,3 @@ def _may_be_split(graph: Subgraph) -> bool:
     variables = {info.index for info in graph.tensors if info.is_variable}
     uses = [index for node in graph.operators for index in variables.intersection(node.inputs)]
     return len(uses) == len(set(uses)) and "DENSIFY" not in {node.name for node in graph.operators}
-
-
-def take_builtin_nodes(native: NativeInterpreter, program: Program, threads: int) -> None:
-    host = _offer_nodes(native, program, threads, program.layout.subgraphs, precedes_xnnpack=False)
-    host.install(native)
-    if native.has_static_only_delegate:
-        # Such a graph is prepared already, and only another delegate has it prepared again.
-        native.read_plans()
-
-
-def _offer_nodes(
-    native: NativeInterpreter,
-    program: Program,
-    threads: int,
-    graphs: Iterable[Subgraph],
-    precedes_xnnpack: bool,
-) -> KernelHost:
-    host: KernelHost = native.kernels or KernelHost(native.library, threads)
-    native.kernels = host
-    for graph in graphs:
-        unpacked = widened_constants(graph) if precedes_xnnpack else ()
-        # Backwards, so that a node's readers are settled before it.
-        for (index, *_), delegate, is_unresolved in reversed(native.plans[graph.index]):
-            is_taken = delegate or (graph.index, index) in host.claims
-            if is_taken or is_unresolved or index >= len(graph.operators):
-                continue
-            node = graph.operators[index]
-            if host.knows(node.name, precedes_xnnpack):
-                try:
-                    if (settings := settings_of(graph, node, unpacked, host.claims)) is not None:
-                        host.offer(
-                            native, graph.index, node, precedes_xnnpack, settings, program.packed
-                        )
-                except Exception as error:
-                    log(f"leaving node {index} ({node.name}) unoptimized: {error!r}")
-    return host

@@ -7,6 +7,7 @@ from libc.float cimport FLT_MAX
 from libc.stdint cimport INT32_MAX, INT32_MIN, int32_t, uintptr_t
 
 from tflite_cy._arrays.type_codes cimport FLOAT32, FLOAT64, INT8, INT16, INT32, UINT8
+from tflite_cy._system.cpu cimport tfcy_features, usable_features
 
 import numpy as np
 
@@ -29,10 +30,8 @@ cdef extern from "_quantize/quantize.h" nogil:
         const void *source, int source_type, void *target, Py_ssize_t count,
         const tflq_parameters *affine,
     )
-    int tflq_kernel_count()
-    const char *tflq_kernel_name(int index)
+    void tflq_follow(const tfcy_features *usable)
     const char *tflq_kernel_in_use()
-    void tflq_use_kernel(int index)
 
 
 cdef enum:
@@ -47,7 +46,7 @@ cdef struct StoredAffine:
     int32_t zero_point
 
 cnp.import_array()
-tflq_use_kernel(tflq_kernel_count() - 1)
+tflq_follow(&usable_features)
 
 cdef cnp.dtype FLOAT32_DTYPE = np.dtype(np.float32)
 cdef object float32_scalar = np.float32
@@ -369,16 +368,3 @@ cdef inline void run_kernel(
 def kernel_in_use():
     """Return the name of the kernel in use."""
     return tflq_kernel_in_use().decode("ascii")
-
-
-def kernels():
-    """Return the names of the kernels that this CPU runs, slowest first."""
-    return tuple([tflq_kernel_name(i).decode("ascii") for i in range(tflq_kernel_count())])
-
-
-def use_kernel(name):
-    """Switch the whole process to a kernel, for tests. No conversion may be running."""
-    names = kernels()
-    if name not in names:
-        raise ValueError(f"this CPU runs the kernels {names}, not {name!r}")
-    tflq_use_kernel(names.index(name))

@@ -13,39 +13,29 @@ enum {
     LONG_RUN = 64,       /* From this length, a call for each run costs little. */
 };
 
-static const tflq_kernel *const kernels[] = {
-    &tflq_scalar,
-#if defined(TFLQ_HAS_AVX2)
-    &tflq_avx2,
-#elif defined(TFLQ_HAS_NEON)
-    &tflq_neon,
-#endif
-};
+static const tfcy_features no_features = 0;
+static const tfcy_features *features = &no_features;
 
-static const tflq_kernel *kernel = &tflq_scalar;
-
-int tflq_kernel_count(void)
+void tflq_follow(const tfcy_features *usable)
 {
-#ifdef TFLQ_HAS_AVX2
-    if (!tflq_cpu_runs_avx2())
-        return 1;
-#endif
-    return (int)(sizeof kernels / sizeof kernels[0]);
+    features = usable;
 }
 
-const char *tflq_kernel_name(int index)
+static const tflq_kernel *kernel(void)
 {
-    return kernels[index]->name;
+#if defined(TFLQ_HAS_AVX2)
+    if (*features & TFCY_AVX2)
+        return &tflq_avx2;
+#elif defined(TFLQ_HAS_NEON)
+    if (*features & TFCY_NEON)
+        return &tflq_neon;
+#endif
+    return &tflq_scalar;
 }
 
 const char *tflq_kernel_in_use(void)
 {
-    return kernel->name;
-}
-
-void tflq_use_kernel(int index)
-{
-    kernel = kernels[index];
+    return kernel()->name;
 }
 
 /* One operation's way through an array. It can stop and resume anywhere. */
@@ -82,7 +72,7 @@ static void start_stage(stage *self, int operation, int type, const tflq_paramet
 {
     const ptrdiff_t channels = parameters->channels, inner = parameters->inner;
 
-    self->loop = kernel->loops[operation][type];
+    self->loop = kernel()->loops[operation][type];
     self->source_item_size = source_item_size(operation, type);
     self->target_item_size = target_item_size(operation, type);
     self->factors = parameters->factors;
@@ -141,7 +131,7 @@ TFLQ_INLINE void convert(int operation, int type, const char *source, char *targ
     if (parameters->channels > 1)
         convert_per_channel(operation, type, source, target, count, parameters);
     else
-        kernel->loops[operation][type](source, target, count, parameters->factors,
+        kernel()->loops[operation][type](source, target, count, parameters->factors,
                                        parameters->offsets, false);
 }
 

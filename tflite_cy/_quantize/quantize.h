@@ -5,6 +5,7 @@
 #include <stddef.h>
 
 #include "../_arrays/type_codes.h"
+#include "../_system/cpu.h"
 
 /* Element i belongs to channel (i / inner) % channels. A channel has a four-byte factor and a
  * four-byte offset: a scale and an int32 zero point, or a standard deviation and a float mean. */
@@ -24,10 +25,9 @@ void tflq_quantize(const void *source, int source_type, void *target, int target
 void tflq_dequantize(const void *source, int source_type, void *target, ptrdiff_t count,
                      const tflq_parameters *affine);
 
-/* Kernels that this CPU runs are numbered from 0, slowest first. The scalar one starts in use. */
-int tflq_kernel_count(void);
-const char *tflq_kernel_name(int index);
+/* From now on, each call takes the fastest kernel that `*usable` allows. Until then it is the
+ * scalar one. */
+void tflq_follow(const tfcy_features *usable);
 const char *tflq_kernel_in_use(void);
-void tflq_use_kernel(int index);
 
 #endif

@@ -5,50 +5,10 @@
 #include <immintrin.h>
 
 #if defined(__GNUC__) || defined(__clang__)
-#include <cpuid.h>
 #define KERNEL_TARGET __attribute__((target("avx2")))
-
-static void query_cpu(unsigned leaf, unsigned registers[4])
-{
-    __cpuid_count(leaf, 0, registers[0], registers[1], registers[2], registers[3]);
-}
-
-static unsigned state_saved_by_os(void)
-{
-    unsigned low, high;
-    __asm__ volatile("xgetbv" : "=a"(low), "=d"(high) : "c"(0));
-    return low;
-}
 #else
-#include <intrin.h>
 #define KERNEL_TARGET
-
-static void query_cpu(unsigned leaf, unsigned registers[4])
-{
-    __cpuidex((int *)registers, (int)leaf, 0);
-}
-
-static unsigned state_saved_by_os(void)
-{
-    return (unsigned)_xgetbv(0);
-}
 #endif
-
-bool tflq_cpu_runs_avx2(void)
-{
-    const unsigned osxsave_and_avx = 1u << 27 | 1u << 28, xmm_and_ymm = 6, avx2 = 1u << 5;
-    unsigned highest_leaf[4], features[4], extended_features[4];
-
-    query_cpu(0, highest_leaf);
-    if (highest_leaf[0] < 7)
-        return false;
-    query_cpu(1, features);
-    query_cpu(7, extended_features);
-    /* The order matters: xgetbv faults without OSXSAVE. */
-    return (features[2] & osxsave_and_avx) == osxsave_and_avx
-        && (state_saved_by_os() & xmm_and_ymm) == xmm_and_ymm
-        && (extended_features[1] & avx2) != 0;
-}
 
 #define KERNEL tflq_avx2
 #define KERNEL_NAME "avx2"

@@ -42,7 +42,6 @@ typedef struct {
 extern const tflq_kernel tflq_scalar;
 #ifdef TFLQ_HAS_AVX2
 extern const tflq_kernel tflq_avx2;
-bool tflq_cpu_runs_avx2(void);
 #endif
 #ifdef TFLQ_HAS_NEON
 extern const tflq_kernel tflq_neon;

@@ -5,8 +5,12 @@ from libc.stdint cimport uint32_t
 from libc.stdlib cimport calloc, free
 from libc.string cimport strncpy
 
-from tflite_cy._library.capi cimport DELEGATE_ALLOWS_DYNAMIC_TENSORS, DelegateStruct, XnnpackOptions
 from tflite_cy._library.library cimport Library, find_symbol, open_shared, take_text
+from tflite_cy._library.structs cimport (
+    DELEGATE_ALLOWS_DYNAMIC_TENSORS,
+    tflk_delegate,
+    tflk_xnnpack_options,
+)
 from tflite_cy._system.sync cimport tfcy_atomic, tfcy_load, tfcy_swap, tfcy_thread
 
 import os
@@ -59,7 +63,7 @@ cdef class Handle:
 
     @property
     def allows_dynamic_tensors(self):
-        cdef DelegateStruct *delegate = <DelegateStruct *>self.pointer
+        cdef tflk_delegate *delegate = <tflk_delegate *>self.pointer
         flags = delegate.builder.flags if is_opaque_delegate(delegate) else delegate.flags
         return flags & DELEGATE_ALLOWS_DYNAMIC_TENSORS != 0
 
@@ -71,7 +75,7 @@ cdef Handle handle_of(void *pointer, Destructor destroy, object needs, str label
 
 
 cdef bint is_opaque_delegate(void *delegate) noexcept:
-    return (<DelegateStruct *>delegate).Prepare == NULL
+    return (<tflk_delegate *>delegate).prepare == NULL
 
 
 cdef bint has_newer_layout(Library library) except -1:
@@ -81,19 +85,19 @@ cdef bint has_newer_layout(Library library) except -1:
     cache at 8. The newer has them at 8 and 16, and the cache file's path and descriptor at 32 and
     40. A harmless flag flipped at 4 shows which.
     """
-    cdef XnnpackOptions options
+    cdef tflk_xnnpack_options options
     cdef void *trial
     cdef bint is_newer = False
     if library.path not in newer_layouts:
         options = library.api.XNNPackDelegateOptionsDefault()
-        options.at.words[1] ^= TRANSIENT_INDIRECTION_BUFFER
+        options.words[1] ^= TRANSIENT_INDIRECTION_BUFFER
         # The first delegate in a process prints a banner.
         with library._stderr_logged():
             trial = library.api.XNNPackDelegateCreate(&options)
         if trial != NULL:
             if library.api.XNNPackDelegateGetFlags != NULL:
                 flags = <uint32_t>library.api.XNNPackDelegateGetFlags(trial)
-                is_newer = flags != options.at.words[1]
+                is_newer = flags != options.words[1]
             library.api.XNNPackDelegateDelete(trial)
         newer_layouts[library.path] = is_newer
     return newer_layouts[library.path]
@@ -135,15 +139,15 @@ def create_xnnpack(
     """
     library.require("XNNPACK")
     cdef bint is_newer = has_newer_layout(library)
-    cdef XnnpackOptions options = library.api.XNNPackDelegateOptionsDefault()
+    cdef tflk_xnnpack_options options = library.api.XNNPackDelegateOptionsDefault()
     cdef object needs = cache
     # The interpreter's own thread count does not reach the delegate.
-    options.at.words[0] = num_threads
-    options.at.words[2 if is_newer else 1] |= (
+    options.words[0] = num_threads
+    options.words[2 if is_newer else 1] |= (
         (FORCE_FP16 if fp16 else 0) | (LATEST_OPERATORS if latest_operators else 0)
     )
     if isinstance(cache, PackedWeights):
-        options.at.pointers[2 if is_newer else 1] = <const char *>&(<PackedWeights>cache).weights
+        options.pointers[2 if is_newer else 1] = <const char *>&(<PackedWeights>cache).weights
     elif cache is not None:
         # TFLite 2.17 has a cache file too, but crashes on many float models when it is used.
         if not is_newer or sizeof(void *) != 8:
@@ -152,13 +156,13 @@ def create_xnnpack(
                 "from mid-2025 or later. Choose another with library=."
             )
         needs = os.fsencode(str(cache.name))
-        options.at.pointers[4] = <bytes>needs
+        options.pointers[4] = <bytes>needs
         # The path may be gone by now. On Windows it cannot be, and descriptors are not shared.
         if os.name != "nt":
             import fcntl
 
             # The runtime closes this one, and takes 0 for none.
-            options.at.words[10] = fcntl.fcntl(cache, fcntl.F_DUPFD_CLOEXEC, 3)
+            options.words[10] = fcntl.fcntl(cache, fcntl.F_DUPFD_CLOEXEC, 3)
     cdef void *delegate
     with nogil:
         delegate = library.api.XNNPackDelegateCreate(&options)

@@ -1,8 +1,5 @@
 from tflite_cy._library.capi cimport (
     Api,
-    Context,
-    DelegateStruct,
-    NodeGetter,
     TfLiteInterpreter,
     TfLiteSignatureRunner,
     TfLiteTensor,
@@ -10,6 +7,7 @@ from tflite_cy._library.capi cimport (
     tfcy_log,
 )
 from tflite_cy._library.library cimport Library
+from tflite_cy._library.structs cimport tflk_context, tflk_delegate, tflk_node, tflk_node_getter
 
 from .delegates cimport STATUS_THROWN, Catcher, Handle, Task, run_task
 from .profiler cimport Profiler
@@ -22,18 +20,18 @@ cdef long fork_count
 cdef class NativeInterpreter:
     cdef readonly Library library
     cdef const Api *api
+    cdef bint allocates_dims                # the library's capability
     cdef TfLiteInterpreter *interpreter
-    cdef Context **contexts                 # by subgraph
+    cdef tflk_context **contexts                 # by subgraph
     cdef TfLiteSignatureRunner **runners    # by subgraph, made on first need
     cdef int subgraph_count
     cdef tfcy_log log
-    cdef DelegateStruct probe
-    cdef NodeGetter get_node                # a context offers it only while a delegate is applied
+    cdef tflk_delegate probe
+    cdef tflk_node_getter get_node                # a context offers it only while a delegate is applied
     cdef void *read_variable                # two builtin kernels, from before there was a guard
     cdef void *assign_variable
-    cdef public object kernels              # a KernelHost, or None
-    cdef public object custom_kernels       # likewise, for the custom ops that we supply
-    cdef public object guard                # a Guard, or None
+    cdef readonly list held                 # what nodes point into: our kernels, and the guard
+    cdef bint is_guarded
     cdef c_bool guard_has_refused           # since the last failure was noted
     cdef bint was_resized
     cdef readonly object program
@@ -43,8 +41,7 @@ cdef class NativeInterpreter:
     cdef set stand_ins                      # the addresses of operators that run nothing
     cdef Catcher catcher                    # NULL unless there is a plugin
     cdef Profiler profiler
-    cdef readonly list plans
-    cdef readonly list partitions           # XNNPACK's: (subgraph, its own node, its nodes)
+    cdef readonly object plan               # a Plan
     cdef readonly bint uses_xnnpack
     cdef readonly bint has_static_only_delegate
     cdef bint defers_outputs    # a delegate may keep outputs in its own buffers
@@ -61,13 +58,15 @@ cdef class NativeInterpreter:
     cdef int variable_id(self, int subgraph, int handle_node) noexcept
     cdef int run_initializer(self, int subgraph, int call_once_node) noexcept
     cdef int allocate(self, int subgraph) except -1
-    cdef int set_dims(self, Context *context, TfLiteTensor *tensor, tuple shape) except -1
+    cdef int set_dims(self, tflk_context *context, TfLiteTensor *tensor, tuple shape) except -1
     cdef int store_bytes(self, int subgraph, int index, const char *data, size_t nbytes) except -1
     cdef str take_log(self)
     cdef int note_status(self, int status) except -1
     cdef TfLiteSignatureRunner *runner(self, int subgraph) except NULL
     cdef int resize_in_signature(self, int subgraph, int index, tuple shape) except -1
-    cdef list read_plan(self, int subgraph, list partitions)
+    cdef int apply_probe(self) except -1
+    cdef tuple read_steps(self, int subgraph)
+    cdef object read_partition(self, int subgraph, int index, tflk_node *node)
     cdef Handle delegate_at(self, void *pointer)
 
     cdef inline int call(self, Task task, void *argument) noexcept nogil:

@@ -10,7 +10,9 @@ from cpython.ref cimport Py_INCREF
 from libc.string cimport memcpy
 
 from tflite_cy._arrays.shapes cimport MAX_RANK
-from tflite_cy._library.capi cimport (
+from tflite_cy._library.capi cimport TfLiteInterpreterOptions, TfLiteModel, TfLiteOperator, members
+from tflite_cy._library.library cimport reporter, take_text
+from tflite_cy._library.structs cimport (
     DELEGATE_ALLOWS_DYNAMIC_TENSORS,
     MEMORY_CONSTANT,
     OP_CUSTOM,
@@ -20,26 +22,27 @@ from tflite_cy._library.capi cimport (
     STATUS_NEEDS_STATIC_GRAPH,
     STATUS_OK,
     STATUS_UNRESOLVED_OPS,
-    IntArray,
-    Node,
-    OpaquePartitionParameters,
-    PartitionParameters,
-    Registration,
-    TfLiteInterpreterOptions,
-    TfLiteModel,
-    TfLiteOperator,
-    ints,
+    listed,
+    tflk_context,
+    tflk_ints,
+    tflk_new_dims,
+    tflk_node,
+    tflk_opaque_partition,
+    tflk_partition,
+    tflk_registration,
+    tflk_reserve,
+    tflk_tensor_at,
 )
-from tflite_cy._library.library cimport reporter, take_text
 
 from .delegates cimport handle_of, is_opaque_delegate
-from tflite_cy._library.structs cimport members, tflk_context, tflk_ints, tflk_new_dims, tflk_reserve, tflk_tensor_at
 
 import os
 
 from tflite_cy._library.messages import blames_xnnpack, log
 from tflite_cy._schema.op_traits import supplier
 from tflite_cy.errors import DelegateError, InvokeError, LibraryError, ModelError, ShapeError
+
+from .plan import DELEGATED, NOT_TAKEN, RUNTIME_LACKS_OP, Plan, Runner, Step
 
 fork_count = 0
 
@@ -53,28 +56,24 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_count_fork)
 
 
-cdef int visit(Context *context, DelegateStruct *probe) noexcept with gil:
-    """The probe's Prepare. Only a delegate is shown the subgraphs and their plans."""
+cdef int visit(tflk_context *context, tflk_delegate *probe) noexcept with gil:
+    """The probe's `prepare`. Only a delegate is shown the subgraphs and their plans."""
     cdef NativeInterpreter native = <NativeInterpreter>probe.data
-    cdef tflk_context *whole = <tflk_context *>context
     cdef int subgraph
     # It is called once for each subgraph, but for some that are skipped; the main one comes first.
     if native.contexts[0] not in (NULL, context):
         return STATUS_OK
-    native.contexts[0], native.get_node = context, context.GetNodeAndRegistration
+    native.contexts[0], native.get_node = context, context.get_node
     try:
-        partitions = []
-        plans = [native.read_plan(0, partitions)]
+        subgraphs = [native.read_steps(0)]
         for subgraph in range(1, native.subgraph_count):
-            if whole.acquire_subgraph(
-                whole, subgraph, <tflk_context **>&native.contexts[subgraph]
-            ) != STATUS_OK:
+            if context.acquire_subgraph(context, subgraph, &native.contexts[subgraph]) != STATUS_OK:
                 return STATUS_ERROR
-            plans.append(native.read_plan(subgraph, partitions))
-            whole.release_subgraph(whole, subgraph)
+            subgraphs.append(native.read_steps(subgraph))
+            context.release_subgraph(context, subgraph)
+        native.plan = Plan(tuple(subgraphs))
     except MemoryError:
         return STATUS_ERROR
-    native.plans, native.partitions = plans, partitions
     return STATUS_OK
 
 
@@ -95,20 +94,18 @@ cdef int fetch_tensor(void *argument) noexcept nogil:
     return request.api.InterpreterEnsureTensorDataIsReadable(request.interpreter, request.tensor)
 
 
-ctypedef int (*Kernel)(Context *, Node *) noexcept nogil
-
 cdef struct NodeCall:
-    Context *context
-    Node *node
-    Registration *kernel
+    tflk_context *context
+    tflk_node *node
+    tflk_registration *kernel
 
 
 cdef int invoke_node(void *argument) noexcept nogil:
     cdef NodeCall *call = <NodeCall *>argument
-    return (<Kernel>call.kernel.invoke)(call.context, call.node)
+    return call.kernel.invoke(call.context, call.node)
 
 
-cdef int stay_unresolved(void *data, Context *context, Node *node) noexcept nogil:
+cdef int stay_unresolved(void *data, tflk_context *context, tflk_node *node) noexcept nogil:
     return STATUS_UNRESOLVED_OPS
 
 
@@ -125,19 +122,21 @@ cdef class NativeInterpreter:
         library.require("core")
         self.library = library
         self.api = &library.api
+        self.allocates_dims = library._capabilities.allocates_dims
         self.program = program
         self.layout = layout = program.layout
         self.operators = []
         self.delegates = []
+        self.held = []
         self.stand_ins = set()
         self.forks_at_birth = fork_count
         self.subgraph_count = len(layout.subgraphs)
-        self.contexts = <Context **>PyMem_Calloc(self.subgraph_count, sizeof(void *))
+        self.contexts = <tflk_context **>PyMem_Calloc(self.subgraph_count, sizeof(void *))
         self.runners = <TfLiteSignatureRunner **>PyMem_Calloc(self.subgraph_count, sizeof(void *))
         if self.contexts == NULL or self.runners == NULL:
             raise MemoryError()
         self.probe.data = <void *>self
-        self.probe.Prepare = visit
+        self.probe.prepare = visit
         self.probe.flags = DELEGATE_ALLOWS_DYNAMIC_TENSORS
 
     def __dealloc__(self):
@@ -197,7 +196,7 @@ cdef class NativeInterpreter:
             )
         if self.defers_outputs:
             api.SetAllowBufferHandleOutput(self.interpreter, True)
-        self.read_plans()
+        self.apply_probe()
         if self.contexts[0].tensor_count > 1 and (
             self.tensor(0, 1) != api.InterpreterGetTensor(self.interpreter, 1)
         ):
@@ -211,24 +210,24 @@ cdef class NativeInterpreter:
             self.find_variable_kernels()
 
     cdef int find_variable_kernels(self) except -1:
-        cdef Node *node
-        cdef Registration *kernel
+        cdef tflk_node *node
+        cdef tflk_registration *kernel
         for graph in self.layout.subgraphs:
             for op in graph.operators:
                 if not op.is_custom and op.name in ("READ_VARIABLE", "ASSIGN_VARIABLE"):
                     self.get_node(self.contexts[<int>graph.index], op.index, &node, &kernel)
                     if op.name == "READ_VARIABLE":
-                        self.read_variable = kernel.invoke
+                        self.read_variable = <void *>kernel.invoke
                     else:
-                        self.assign_variable = kernel.invoke
+                        self.assign_variable = <void *>kernel.invoke
         return 0
 
     cdef int variable_id(self, int subgraph, int handle_node) noexcept:
         """A VAR_HANDLE node's state is its variable's number, even once a delegate has it."""
-        cdef Node *node
-        cdef Registration *kernel
+        cdef tflk_node *node
+        cdef tflk_registration *kernel
         self.get_node(self.contexts[subgraph], handle_node, &node, &kernel)
-        return (<int *>node.user_data)[0]
+        return (<int *>node.state)[0]
 
     cdef int run_initializer(self, int subgraph, int call_once_node) noexcept:
         """Run a CALL_ONCE node of an allocated graph now. It does nothing the second time."""
@@ -273,14 +272,29 @@ cdef class NativeInterpreter:
                     return False
         return True
 
-    def read_plans(self):
-        """Read `plans`: for each subgraph, its (nodes, delegate or None, is_unresolved) steps."""
+    cdef int apply_probe(self) except -1:
+        """Bring `plan` up to date. Like any delegate, it has a static graph prepared again."""
         if self.modify_graph(&self.probe) != STATUS_OK:
             raise ModelError(f"the runtime cannot plan this model: {self.take_log()}")
-        if self.plans is None:
+        if self.plan is None:
             raise ModelError("the runtime skips this model's main graph, because of its name")
         if self.log.length:
             log(self.take_log())
+        return 0
+
+    def record(self, steps):
+        """Put these steps in the plan, in the places of those with the same numbers."""
+        self.plan = self.plan.with_steps(steps)
+
+    def hold(self, owner):
+        """Keep alive an object that our nodes will point into. It may not refer to this one."""
+        self.held.append(owner)
+
+    def prepare_changed_nodes(self):
+        """Call this after giving nodes other kernels, if a delegate has been applied."""
+        # Such a delegate has the graph prepared already, and only another has it prepared again.
+        if self.has_static_only_delegate:
+            self.apply_probe()
 
     def apply(self, Handle delegate not None, bint is_plugin=False):
         """Apply a delegate. After a failure, this object is fit only to be dropped."""
@@ -298,6 +312,7 @@ cdef class NativeInterpreter:
             )
         if status != STATUS_OK:
             raise DelegateError(f"{delegate.label} cannot take this graph: {self.take_log()}")
+        self.apply_probe()
 
     def _take_over_fetching(self):
         """Copy outputs from a plugin's buffers with calls of our own.
@@ -337,42 +352,46 @@ cdef class NativeInterpreter:
         """Allocate for the side effects alone, whatever the outcome."""
         self.allocate(0)
 
-    def xnnpack_nodes(self):
-        """The (subgraph, node) of each node that XNNPACK runs."""
-        return {(subgraph, node) for subgraph, _, nodes in self.partitions for node in nodes}
-
-    cdef list read_plan(self, int subgraph, list partitions):
-        cdef Context *context = self.contexts[subgraph]
-        cdef IntArray *plan
-        cdef IntArray *replaced
-        cdef Node *node
-        cdef Registration *kernel
-        cdef void *owner
+    cdef tuple read_steps(self, int subgraph):
+        """A node that no delegate has keeps the step that it had, with what was recorded."""
+        cdef tflk_context *context = self.contexts[subgraph]
+        cdef tflk_ints *order
+        cdef tflk_node *node
+        cdef tflk_registration *kernel
         cdef int index
+        earlier = {}
+        if self.plan is not None:
+            for step in self.plan.subgraphs[subgraph]:
+                earlier[step.index] = step
         steps = []
-        context.GetExecutionPlan(context, &plan)
-        for index in ints(plan)[:plan.size]:
-            context.GetNodeAndRegistration(context, index, &node, &kernel)
-            if kernel.builtin_code == OP_DELEGATE and node.builtin_data != NULL:
-                owner = (<PartitionParameters *>node.builtin_data).delegate
-                replaced = (
-                    (<OpaquePartitionParameters *>node.builtin_data).nodes
-                    if is_opaque_delegate(owner)
-                    else (<PartitionParameters *>node.builtin_data).nodes
-                )
-                delegate = self.delegate_at(owner)
-                nodes = tuple([ints(replaced)[i] for i in range(replaced.size)])
-                steps.append((nodes, "NNAPI" if delegate is None else delegate.label, False))
-                if delegate is not None and delegate.is_xnnpack:
-                    partitions.append((subgraph, index, nodes))
+        runtime = Runner.RUNTIME
+        context.get_plan(context, &order)
+        for index in order.at[:order.size]:
+            context.get_node(context, index, &node, &kernel)
+            if kernel.code == OP_DELEGATE and node.options != NULL:
+                steps.append(self.read_partition(subgraph, index, node))
+            elif index in earlier:
+                steps.append(earlier[index])
+            elif <size_t>kernel.external in self.stand_ins or (
+                kernel.code == OP_CUSTOM and kernel.prepare == NULL and kernel.external == NULL
+            ):
+                steps.append(Step(subgraph, index, (index,), Runner.NOBODY, RUNTIME_LACKS_OP))
             else:
-                is_unresolved = <size_t>kernel.external in self.stand_ins or (
-                    kernel.builtin_code == OP_CUSTOM
-                    and kernel.prepare == NULL
-                    and kernel.external == NULL
-                )
-                steps.append(((index,), None, bool(is_unresolved)))
-        return steps
+                steps.append(Step(subgraph, index, (index,), runtime, NOT_TAKEN))
+        return tuple(steps)
+
+    cdef object read_partition(self, int subgraph, int index, tflk_node *node):
+        cdef void *owner = (<tflk_partition *>node.options).delegate
+        cdef Handle delegate = self.delegate_at(owner)
+        nodes = listed(
+            (<tflk_opaque_partition *>node.options).nodes
+            if is_opaque_delegate(owner)
+            else (<tflk_partition *>node.options).nodes
+        )
+        if delegate is None:
+            return Step(subgraph, index, nodes, Runner.DELEGATE, DELEGATED, "NNAPI")
+        runner = Runner.XNNPACK if delegate.is_xnnpack else Runner.DELEGATE
+        return Step(subgraph, index, nodes, runner, DELEGATED, delegate.label)
 
     cdef Handle delegate_at(self, void *pointer):
         for delegate in self.delegates:
@@ -393,7 +412,7 @@ cdef class NativeInterpreter:
 
     cdef TfLiteTensor *tensor(self, int subgraph, int index) noexcept nogil:
         """Never keep the result: allocating and invoking both move the structs."""
-        return <TfLiteTensor *>tflk_tensor_at(<tflk_context *>self.contexts[subgraph], index)
+        return <TfLiteTensor *>tflk_tensor_at(self.contexts[subgraph], index)
 
     cdef int memory_kind(self, int subgraph, int index) noexcept nogil:
         return members(self.tensor(subgraph, index)).memory
@@ -450,7 +469,7 @@ cdef class NativeInterpreter:
     cdef int resize_in_signature(self, int subgraph, int index, tuple shape) except -1:
         cdef int dims[MAX_RANK]
         cdef TfLiteSignatureRunner *runner = self.runner(subgraph)
-        cdef Context *context = self.contexts[subgraph]
+        cdef tflk_context *context = self.contexts[subgraph]
         names = {tensor: name for name, tensor in self._signature_of(subgraph).inputs.items()}
         if index not in names:
             raise ShapeError(f"tensor {index} cannot be resized: the first signature omits it")
@@ -473,21 +492,18 @@ cdef class NativeInterpreter:
             or self.set_dims(context, self.tensor(subgraph, index), shape)
         )
 
-    cdef int set_dims(self, Context *context, TfLiteTensor *tensor, tuple shape) except -1:
-        cdef tflk_context *whole = <tflk_context *>context
-        cdef tflk_ints *dims = tflk_new_dims(whole, self.library._is_older, len(shape))
+    cdef int set_dims(self, tflk_context *context, TfLiteTensor *tensor, tuple shape) except -1:
+        cdef tflk_ints *dims = tflk_new_dims(context, self.allocates_dims, len(shape))
         if dims == NULL:
             raise MemoryError()
         fill_dims(dims.at, shape)
         # This takes ownership of the array.
-        return whole.resize(whole, members(tensor), dims)
+        return context.resize(context, members(tensor), dims)
 
     cdef int store_bytes(self, int subgraph, int index, const char *data, size_t nbytes) except -1:
         """Replace a dynamic tensor's bytes. The runtime's string calls would flatten its shape."""
         cdef TfLiteTensor *tensor = self.tensor(subgraph, index)
-        if not tflk_reserve(
-            <tflk_context *>self.contexts[subgraph], self.library._is_older, members(tensor), nbytes
-        ):
+        if not tflk_reserve(self.contexts[subgraph], self.allocates_dims, members(tensor), nbytes):
             raise MemoryError(f"cannot give a tensor {nbytes} bytes")
         memcpy(self.api.TensorData(tensor), data, nbytes)
         return 0

@@ -1,6 +1,6 @@
 from libc.stdint cimport int64_t
 
-from tflite_cy._library.capi cimport ProfilerStruct
+from tflite_cy._library.structs cimport tflk_profiler
 
 
 cdef enum:
@@ -28,7 +28,7 @@ cdef struct Tallies:
 
 
 cdef class Profiler:
-    cdef ProfilerStruct callbacks
+    cdef tflk_profiler callbacks
     cdef Tallies tallies
 
     cdef void begin_invoke(self, int subgraph) noexcept nogil

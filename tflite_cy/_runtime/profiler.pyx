@@ -46,7 +46,7 @@ cdef void add(Tallies *tallies, int position, int64_t nanoseconds) noexcept nogi
 
 
 cdef uint32_t begin_op(
-    ProfilerStruct *profiler, const char *name, int64_t index, int64_t subgraph
+    tflk_profiler *profiler, const char *name, int64_t index, int64_t subgraph
 ) noexcept nogil:
     cdef Tallies *tallies = <Tallies *>profiler.data
     if tallies.depth < MAX_DEPTH:
@@ -56,7 +56,7 @@ cdef uint32_t begin_op(
     return tallies.depth
 
 
-cdef void end_op(ProfilerStruct *profiler, uint32_t depth) noexcept nogil:
+cdef void end_op(tflk_profiler *profiler, uint32_t depth) noexcept nogil:
     cdef Tallies *tallies = <Tallies *>profiler.data
     if 0 < depth <= <uint32_t>tallies.depth:
         tallies.depth = depth - 1
@@ -68,7 +68,7 @@ cdef void end_op(ProfilerStruct *profiler, uint32_t depth) noexcept nogil:
 
 
 cdef void finished_op(
-    ProfilerStruct *profiler, const char *name, uint64_t microseconds, int64_t index,
+    tflk_profiler *profiler, const char *name, uint64_t microseconds, int64_t index,
     int64_t subgraph,
 ) noexcept nogil:
     cdef Tallies *tallies = <Tallies *>profiler.data
@@ -82,18 +82,18 @@ cdef void finished_op(
 
 
 # The runtime calls all six callbacks without checking for NULL.
-cdef void ignore_event(ProfilerStruct *profiler, const char *name, uint64_t status) noexcept nogil:
+cdef void ignore_event(tflk_profiler *profiler, const char *name, uint64_t status) noexcept nogil:
     pass
 
 
 cdef void ignore_op_event(
-    ProfilerStruct *profiler, const char *name, int64_t index, int64_t subgraph, uint64_t status
+    tflk_profiler *profiler, const char *name, int64_t index, int64_t subgraph, uint64_t status
 ) noexcept nogil:
     pass
 
 
 cdef void ignore_settings(
-    ProfilerStruct *profiler, const char *name, const void *settings
+    tflk_profiler *profiler, const char *name, const void *settings
 ) noexcept nogil:
     pass
 
@@ -101,7 +101,7 @@ cdef void ignore_settings(
 @cython.final
 cdef class Profiler:
     def __cinit__(self):
-        self.callbacks = ProfilerStruct(
+        self.callbacks = tflk_profiler(
             data=&self.tallies, event=ignore_event, op_event=ignore_op_event,
             settings=ignore_settings, begin_op=begin_op, end_op=end_op, finished_op=finished_op,
         )

@@ -12,7 +12,8 @@ from libc.string cimport memcmp, memset
 from tflite_cy._arrays.shapes cimport fits_shape, same_shape
 from tflite_cy._arrays.type_codes cimport FLOAT32, FLOAT64, UINT8
 
-from tflite_cy._library.structs cimport TFLK_AFFINE, members, tflk_affine
+from tflite_cy._library.capi cimport members
+from tflite_cy._library.structs cimport TFLK_AFFINE, tflk_affine
 
 from importlib import import_module
 

@@ -22,7 +22,7 @@ typedef struct {
     tflk_context context; /* First, so that a callback can find the rest. */
     tflk_tensor tensors[2];
     tflk_context *real;
-    bool is_older, was_reshaped;
+    bool allocates_dims, was_reshaped;
     tfcy_variable *variable;
 } tfcy_stand_in;
 
@@ -42,15 +42,16 @@ static int tfcy_note_shape(tflk_context *context, tflk_tensor *result, tflk_ints
     stand_in->was_reshaped = fits && memcmp(dims, &variable->dims, size);
     if (stand_in->was_reshaped)
         memcpy(&variable->dims, dims, size);
-    tflk_free_dims(stand_in->real, stand_in->is_older, dims);
+    tflk_free_dims(stand_in->real, stand_in->allocates_dims, dims);
     return fits && !stand_in->was_reshaped ? TFLK_OK : TFLK_ERROR;
 }
 
 /* `stand_in` must be zeroed. */
-static inline void tfcy_stand_in_init(tfcy_stand_in *stand_in, tflk_context *real, bool is_older)
+static inline void tfcy_stand_in_init(tfcy_stand_in *stand_in, tflk_context *real,
+                                      bool allocates_dims)
 {
     static struct { int size, at[1]; } one = {1, {1}};
-    stand_in->real = real, stand_in->is_older = is_older;
+    stand_in->real = real, stand_in->allocates_dims = allocates_dims;
     stand_in->context.subgraph = real->subgraph;
     stand_in->context.tensors = stand_in->tensors;
     stand_in->context.tensor_count = 2;

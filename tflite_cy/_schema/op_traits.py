@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from .description import Operator, Subgraph
+    from .description import Layout, Operator, Subgraph
 
 # Names
 
@@ -77,6 +77,10 @@ MEDIAPIPE_OPS = {
     MEDIAPIPE_SAMPLING,
     MEDIAPIPE_LANDMARKS,
 }
+
+
+def uses_mediapipe_ops(layout: Layout) -> bool:
+    return not MEDIAPIPE_OPS.isdisjoint(layout.custom_op_versions)
 
 
 def supplier(op: str) -> str:

@@ -12,14 +12,15 @@ from tflite_cy._arrays.shapes import MAX_XNNPACK_RANK, checked_shape
 from tflite_cy._library.library import Library, has_default
 from tflite_cy._library.messages import log
 from tflite_cy._model.model import Model
-from tflite_cy._optimize import pipeline
+from tflite_cy._optimize.pipeline import Optimizer, rewrite
 from tflite_cy._runtime.delegates import PackedWeights, create_xnnpack
 from tflite_cy._runtime.interpreter import NativeInterpreter
+from tflite_cy._runtime.plan import Runner
 from tflite_cy._runtime.threads import check_threads
 from tflite_cy._schema.op_traits import (
-    MEDIAPIPE_OPS,
     omits_results,
     unpacked_weights,
+    uses_mediapipe_ops,
     variables_read,
 )
 from tflite_cy.errors import DelegateError, ModelError, ShapeError, TFLiteError
@@ -70,7 +71,7 @@ class InterpreterBuilder(NamedTuple):
         _check_declared_sizes(model)
         _check_blockwise(model, library)
         options = given.checked(model._layout, chosen)
-        level = pipeline.is_supported(library) and options.optimization_level()
+        level = library._capabilities.has_known_structs and options.optimization_level()
         return cls(model, model._program, library, options, level)._with_program()
 
     def changed(self, **options: Any) -> InterpreterBuilder:
@@ -93,7 +94,7 @@ class InterpreterBuilder(NamedTuple):
         # Delegates must see the model's own nodes, and only XNNPACK gains by a rewrite.
         may_rewrite = self.level == "fast" and not (options.delegates or options.use_nnapi)
         if may_rewrite and self._wants_xnnpack():
-            program = pipeline.rewrite(program, self.library, options.num_threads)
+            program = rewrite(program, self.library, options.num_threads)
         return self._replace(program=program)
 
     def build(self, shapes: Shapes, profiler: Profiler | None) -> Built:
@@ -101,11 +102,11 @@ class InterpreterBuilder(NamedTuple):
         check_threads(self.options.num_threads)
         wants_xnnpack = self._wants_xnnpack()
         native, callbacks = self._build_without_xnnpack(shapes, profiler)
+        optimizer = self._optimizer(native, wants_xnnpack)
         if wants_xnnpack:
-            self._take_from_xnnpack(native)
             try:
                 with self._cache_file(shapes, native) as file:
-                    if file or not (2, 17) <= self.library._release <= (2, 23):
+                    if file or not self.library._capabilities.has_known_weights_cache:
                         self._apply_xnnpack(native, file)
                     else:
                         self._apply_xnnpack_sharing(native)
@@ -115,13 +116,13 @@ class InterpreterBuilder(NamedTuple):
                 # A failed delegate takes all the earlier ones with it.
                 log(f"running without XNNPACK: {error}")
                 native, callbacks = self._build_without_xnnpack(shapes, profiler)
+                optimizer = self._optimizer(native, wants_xnnpack=False)
         if not self.prepares_at_once:
             _resize(native, shapes)
-        native.read_plans()
         if self.options.allow_fp16:
             _check_half_variables(native)
-        if self.level:
-            pipeline.take_builtin_nodes(native, self.program, self.options.num_threads)
+        if optimizer:
+            optimizer.take_builtin_nodes()
         return native, callbacks
 
     @property
@@ -133,11 +134,14 @@ class InterpreterBuilder(NamedTuple):
 
         return self.options.use_nnapi or any(isinstance(d, Plugin) for d in self.options.delegates)
 
-    def _take_from_xnnpack(self, native: NativeInterpreter) -> None:
-        if self.level and not self.options.allow_fp16:
-            if self.options.delegates:
-                native.read_plans()
-            pipeline.take_from_xnnpack(native, self.program, self.options.num_threads)
+    def _optimizer(self, native: NativeInterpreter, wants_xnnpack: bool) -> Optimizer | None:
+        """Start to optimize, by taking the nodes that XNNPACK should not get."""
+        if not self.level:
+            return None
+        optimizer = Optimizer(native, self.options.num_threads)
+        if wants_xnnpack and not self.options.allow_fp16:
+            optimizer.take_from_xnnpack()
+        return optimizer
 
     def _cache_file(
         self, shapes: Shapes, native: NativeInterpreter
@@ -151,7 +155,7 @@ class InterpreterBuilder(NamedTuple):
             self.library,
             self.options,
             self.latest_operators,
-            sorted(native.kernels.claims) if native.kernels else [],
+            native.plan,
             lambda draft: self._fill_cache(shapes, draft),
         )
         return file or nullcontext()
@@ -185,8 +189,7 @@ class InterpreterBuilder(NamedTuple):
     def _apply_xnnpack_sharing(self, native: NativeInterpreter) -> None:
         """Share packed weights with a live interpreter of this model, the most alike one first."""
         living = self.model._program.packed_weights
-        claims = len(native.kernels.claims) if native.kernels else 0
-        kind = self.library.path, self.options.allow_fp16, claims
+        kind = self.library.path, self.options.allow_fp16, native.plan.taken_from_xnnpack()
         others = living.copy()
         donors = [ref for ref in others if others[ref] == kind] or list(others)
         weights = PackedWeights(donors[0]() if donors else None)
@@ -208,22 +211,20 @@ class InterpreterBuilder(NamedTuple):
             )
             with self._hiding_unfit_nodes(native):
                 native.apply(delegate)
-        if native.kernels is not None:
-            native.kernels.install(native)
 
     def _hiding_unfit_nodes(self, native: NativeInterpreter) -> AbstractContextManager[None]:
-        if native.custom_kernels is None:
+        if not uses_mediapipe_ops(native.layout):
             return nullcontext()
         from tflite_cy._custom_ops.mediapipe.xnnpack import unfit_nodes_hidden
 
-        if self.options.delegates:
-            native.read_plans()
         return unfit_nodes_hidden(native)
 
     def _fill_cache(self, shapes: Shapes, draft: BinaryIO) -> None:
         native, callbacks = self._build_without_xnnpack(shapes, None)
-        self._take_from_xnnpack(native)
+        optimizer = self._optimizer(native, wants_xnnpack=True)
         self._apply_xnnpack(native, draft)
+        if optimizer:
+            optimizer.take_builtin_nodes()
         # A runtime may write the file only when the graph is first prepared.
         with self.library._stderr_logged():
             native.prepare_main_graph()
@@ -243,7 +244,7 @@ class InterpreterBuilder(NamedTuple):
             options.allow_buffer_handle_output,
             profiler,
         )
-        if not MEDIAPIPE_OPS.isdisjoint(native.layout.custom_op_versions):
+        if uses_mediapipe_ops(native.layout):
             from tflite_cy._custom_ops.mediapipe.supply import supply_kernels
 
             supply_kernels(native)
@@ -278,7 +279,7 @@ def _resize(native: NativeInterpreter, shapes: Shapes) -> None:
 def _check_half_variables(native: NativeInterpreter) -> None:
     """In half precision, XNNPACK corrupts a variable that is a scalar, or is read outside it."""
     graphs = native.layout.subgraphs
-    inside = native.xnnpack_nodes()
+    inside = native.plan.nodes_run_by(Runner.XNNPACK)
     for index, at in inside:
         graph, node = graphs[index], graphs[index].operators[at]
         if node.name == "ASSIGN_VARIABLE":
@@ -301,8 +302,10 @@ def _check_declared_sizes(model: Model) -> None:
 
 
 def _check_blockwise(model: Model, library: Library) -> None:
-    """An older runtime ignores the blocks' scales, and then gives zeros or crashes."""
-    for graph in model._layout.subgraphs if library._release < (2, 19) else ():
+    """A runtime that ignores the blocks' scales gives zeros, or crashes."""
+    if library._capabilities.reads_blockwise_scales:
+        return
+    for graph in model._layout.subgraphs:
         for info in graph.tensors:
             if info.quantization and info.quantization.blockwise:
                 raise ModelError(

@@ -7,7 +7,7 @@ from libc.string cimport memmove
 
 from tflite_cy._arrays.shapes cimport same_shape
 from tflite_cy._arrays.type_codes cimport FLOAT32
-from tflite_cy._library.capi cimport MEMORY_ARENA, STATUS_OK, CustomAllocation
+from tflite_cy._library.structs cimport MEMORY_ARENA, STATUS_OK, tflk_custom_allocation
 from tflite_cy._quantize.functions cimport dequantize_into, quantize_into
 from tflite_cy._runtime.tensor_memory cimport INPUT, OUTPUT, is_held, set_extent
 
@@ -28,7 +28,7 @@ cdef int place_at(NativeInterpreter native, Place *place, char *data) noexcept n
 
     It takes effect at once. The runtime's own size check misses overflows, so callers check.
     """
-    cdef CustomAllocation allocation = CustomAllocation(data, place.nbytes)
+    cdef tflk_custom_allocation allocation = tflk_custom_allocation(data, place.nbytes)
     cdef int status = native.api.InterpreterSetCustomAllocationForTensor(
         native.interpreter, place.index, &allocation, 0
     )

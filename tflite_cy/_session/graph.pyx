@@ -8,7 +8,8 @@ from cpython.mem cimport PyMem_Calloc, PyMem_Free
 from libc.string cimport memcpy
 
 from tflite_cy._arrays.type_codes cimport STRING
-from tflite_cy._library.capi cimport (
+from tflite_cy._library.capi cimport TfLiteTensor
+from tflite_cy._library.structs cimport (
     MEMORY_ARENA,
     MEMORY_CONSTANT,
     MEMORY_CUSTOM,
@@ -18,7 +19,6 @@ from tflite_cy._library.capi cimport (
     STATUS_CANCELLED,
     STATUS_OK,
     STATUS_UNRESOLVED_OPS,
-    TfLiteTensor,
 )
 from tflite_cy._system.sync cimport tfcy_load
 from tflite_cy._runtime.tensor_memory cimport (
@@ -58,7 +58,7 @@ cdef int refuse_unresolved(NativeInterpreter native, subgraphs) except -1:
 
 cdef int guard(NativeInterpreter native) except -1:
     """A graph that runs only on the shapes that it declares is spared the time that this takes."""
-    if native.guard is None:
+    if not native.is_guarded:
         from tflite_cy._guard.plans import install_guard
 
         install_guard(native)
@@ -209,9 +209,9 @@ cdef class Graph:
                 return False
         # A RESHAPE to a computed shape looks static until it runs.
         operators = self.layout.operators
-        for nodes, delegate, _ in native.plans[self.index]:
-            node = operators[nodes[0]]
-            if delegate is None and node.name == "RESHAPE" and len(node.inputs) == 2:
+        for step in native.plan.subgraphs[self.index]:
+            node = operators[step.nodes[0]]
+            if node.name == "RESHAPE" and len(node.inputs) == 2 and step.delegate is None:
                 if node.inputs[1] < 0 or native.memory_kind(self.index, node.inputs[1]) not in (
                     MEMORY_CONSTANT, MEMORY_PREPARED
                 ):

@@ -41,8 +41,8 @@ def check_shapes(graph: Graph, shapes: dict[int, Shape], uses_xnnpack: bool) -> 
 
 
 def may_overflow_arena(library: Library, graph: Graph, shapes: dict[int, Shape]) -> bool:
-    """Say whether growing the live arena could crash, as an older runtime does out of memory."""
-    return library._is_older and any(
+    """Say whether growing the live arena could crash, as some runtimes do out of memory."""
+    return not library._capabilities.survives_failed_allocation and any(
         math.prod(shape) > max(_HARMLESS_SIZE, math.prod(graph.memory(index).shape))
         for index, shape in shapes.items()
     )

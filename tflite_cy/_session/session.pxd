@@ -1,4 +1,4 @@
-from tflite_cy._library.capi cimport STATUS_OK
+from tflite_cy._library.structs cimport STATUS_OK
 from tflite_cy._system.sync cimport (
     tfcy_atomic,
     tfcy_load,

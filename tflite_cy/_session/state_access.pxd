@@ -22,7 +22,7 @@ cdef extern from "_runtime/variables.h" nogil:
     ctypedef struct tfcy_stand_in:
         pass
 
-    void tfcy_stand_in_init(tfcy_stand_in *, tflk_context *real, bint is_older)
+    void tfcy_stand_in_init(tfcy_stand_in *, tflk_context *real, bint allocates_dims)
     tfcy_reading tfcy_read_variable(tfcy_stand_in *, void *kernel, tfcy_variable *, char *data)
     int tfcy_assign_variable(tfcy_stand_in *, void *kernel, tfcy_variable *, const char *data)
 

@@ -5,7 +5,8 @@ from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_FromStringAndSize
 from cpython.mem cimport PyMem_Calloc, PyMem_Free
 from libc.string cimport memcpy
 
-from tflite_cy._library.structs cimport members, tflk_tensor
+from tflite_cy._library.capi cimport members
+from tflite_cy._library.structs cimport tflk_tensor
 
 from .graph cimport Graph
 
@@ -74,9 +75,7 @@ cdef class StateAccess:
         if self.locations == NULL:
             raise MemoryError()
         self.count = len(parts)
-        tfcy_stand_in_init(
-            &self.stand_in, <tflk_context *>native.contexts[0], native.library._is_older
-        )
+        tfcy_stand_in_init(&self.stand_in, native.contexts[0], native.allocates_dims)
         for position, part in enumerate(parts):
             location = &self.locations[position]
             location.subgraph, location.tensor = part.subgraph, part.at

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, NamedTuple
 
+from tflite_cy._runtime.plan import Runner
 from tflite_cy._schema import op_traits
 from tflite_cy.errors import DelegateError, ModelError, ShapeError
 
@@ -21,8 +22,6 @@ if TYPE_CHECKING:
 
 # These are in the keys, and so in pickles.
 FED_INPUT, VARIABLE_TENSOR, RESOURCE_VARIABLE = "input", "tensor", "variable"
-# Before this release, XNNPACK may keep a variable in memory of its own.
-_XNNPACK_SHARES_VARIABLES = (2, 23)
 
 
 class Part(NamedTuple):
@@ -100,7 +99,7 @@ def refuse_compiled_state(native: NativeInterpreter, options: Options) -> None:
 
 
 def _delegates_at_work(native: NativeInterpreter, options: Options) -> Iterator[tuple[str, object]]:
-    at_work = {step[1] for plan in native.plans for step in plan}
+    at_work = {step.name for step in native.plan.run_by(Runner.DELEGATE)}
     for delegate in options.delegates:
         if type(delegate).__name__ in at_work:
             yield f"the delegate {type(delegate).__name__}", delegate
@@ -142,9 +141,10 @@ def _builtin_nodes(layout: Layout, *names: str) -> Iterator[tuple[Subgraph, Oper
 def _refuse_hidden_state(native: NativeInterpreter, options: Options) -> None:
     initializers = native.layout.initializers
     python_delegates = {type(delegate).__name__ for delegate in options.delegates}
-    in_xnnpack = native.xnnpack_nodes()
+    in_xnnpack = native.plan.nodes_run_by(Runner.XNNPACK)
     for graph in native.layout.subgraphs:
-        delegates = {at: step[1] for step in native.plans[graph.index] for at in step[0]}
+        steps = native.plan.subgraphs[graph.index]
+        delegates = {at: step.delegate for step in steps for at in step.nodes}
         for node in graph.operators:
             delegate = delegates.get(node.index)
             is_variable_op = not node.is_custom and node.name in op_traits.VARIABLE_OPS
@@ -164,7 +164,7 @@ def _refuse_hidden_state(native: NativeInterpreter, options: Options) -> None:
             if delegate is None:
                 continue
             if (graph.index, node.index) in in_xnnpack:
-                if is_variable_op and native.library._release < _XNNPACK_SHARES_VARIABLES:
+                if is_variable_op and not native.library._capabilities.xnnpack_shares_variables:
                     raise _refusal("this runtime's XNNPACK holds a variable. Pass xnnpack=False.")
             elif (
                 is_variable_op
@@ -199,7 +199,7 @@ def _variable_tensors(layout: Layout) -> Iterator[Part]:
 
 
 def _accesses(native: NativeInterpreter) -> Iterator[_Access]:
-    in_xnnpack = native.xnnpack_nodes()
+    in_xnnpack = native.plan.nodes_run_by(Runner.XNNPACK)
     entries = {graph.index for graph in _entry_points(native.layout)}
     for graph, node in _builtin_nodes(native.layout, "READ_VARIABLE", "ASSIGN_VARIABLE"):
         reads = node.name == "READ_VARIABLE"

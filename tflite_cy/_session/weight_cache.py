@@ -12,7 +12,6 @@ import contextlib
 import hashlib
 import math
 import os
-import platform
 import secrets
 import shutil
 import sys
@@ -23,8 +22,10 @@ from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO
 
-from tflite_cy._custom_ops.base import Delegate, Node
+from tflite_cy._custom_ops.base import Delegate
+from tflite_cy._runtime.plan import Runner
 from tflite_cy._schema.op_traits import PACKS_WEIGHTS
+from tflite_cy._system import cpu
 from tflite_cy.errors import DelegateError, LibraryError
 
 from .tied_weights import ambiguous_weights
@@ -32,6 +33,7 @@ from .tied_weights import ambiguous_weights
 if TYPE_CHECKING:
     from tflite_cy._library.library import Library
     from tflite_cy._model.program import Program
+    from tflite_cy._runtime.plan import Plan
     from tflite_cy._schema.description import Layout
 
     from .options import Options
@@ -39,6 +41,8 @@ if TYPE_CHECKING:
 _FORMAT = 1
 # No kernel of XNNPACK pads a count of channels by more.
 _MAX_TILE = 128
+# The packing depends on the kernels, and those on the CPU's features.
+_cpu_fingerprint = cache(cpu.fingerprint)
 
 
 def open_cache(
@@ -46,13 +50,13 @@ def open_cache(
     library: Library,
     options: Options,
     latest_operators: bool,
-    withheld: list[tuple[int, int]],
+    plan: Plan,
     fill: Callable[[BinaryIO], None],
 ) -> BinaryIO | None:
     """Open a whole cache file, calling `fill` to write one if need be.
 
-    `withheld` are the nodes that our kernels take, by subgraph and number. Gives None if there are
-    no weights for XNNPACK to pack, or if the new file is deleted at once.
+    `plan` is the interpreter's just before XNNPACK is applied. Gives None if there are no weights
+    for XNNPACK to pack, or if the new file is deleted at once.
     """
     if (weights := ambiguous_weights(program.layout)) is not None:
         raise DelegateError(
@@ -60,7 +64,7 @@ def open_cache(
             "but differ in their options, bias or quantization. Drop the option."
         )
     folder = Path(str(options.weight_cache))
-    key = _key(program, library, options, latest_operators, withheld)
+    key = _key(program, library, options, latest_operators, plan)
     try:
         if (file := _open_whole(folder, key)) is None:
             _write(folder, key, program.layout, fill)
@@ -159,39 +163,28 @@ def _key(
     library: Library,
     options: Options,
     latest_operators: bool,
-    withheld: list[tuple[int, int]],
+    plan: Plan,
 ) -> str:
     stat = os.stat(library.path) if os.path.exists(library.path) else None
     facts = (
         _FORMAT,
         program.digest,
         (library.path, library.version, stat and (stat.st_size, stat.st_mtime_ns)),
-        _cpu(),
+        _cpu_fingerprint(),
         (options.allow_fp16, options.keep, sorted(options.custom_ops or ())),
         latest_operators,
-        [_claims(delegate, program) for delegate in options.delegates],
-        *withheld,
+        [_taken_by(delegate, program.layout, plan) for delegate in options.delegates],
+        *plan.taken_from_xnnpack(),
     )
     return hashlib.sha256(repr(facts).encode()).hexdigest()[:40]
 
 
-def _claims(delegate: object, program: Program) -> object:
+def _taken_by(delegate: object, layout: Layout, plan: Plan) -> object:
     """XNNPACK packs only the weights of the nodes that earlier delegates leave to it."""
     if not isinstance(delegate, Delegate):
         return repr(delegate)
+    steps = [step for step in plan.run_by(Runner.DELEGATE) if step.name == type(delegate).__name__]
+    taken = {(step.subgraph, node) for step in steps for node in step.nodes}
     return [
-        bool(delegate.claims(Node(graph, node.index)))
-        for graph in program.layout.subgraphs
-        for node in graph.operators
+        (graph.index, node.index) in taken for graph in layout.subgraphs for node in graph.operators
     ]
-
-
-@cache
-def _cpu() -> tuple[str, ...]:
-    """The packing depends on the kernels, and those on the CPU's features."""
-    try:
-        lines = Path("/proc/cpuinfo").read_text().splitlines()
-    except OSError:
-        return platform.machine(), platform.node()
-    features = {line for line in lines if line.startswith(("flags", "Features", "CPU part"))}
-    return platform.machine(), *sorted(features)

@@ -13,7 +13,7 @@ from cpython.ref cimport Py_DECREF, Py_INCREF
 
 from tflite_cy._arrays.shapes cimport MAX_RANK
 from tflite_cy._arrays.type_codes cimport STRING
-from tflite_cy._library.capi cimport MEMORY_ARENA, MEMORY_CUSTOM, MEMORY_DYNAMIC
+from tflite_cy._library.structs cimport MEMORY_ARENA, MEMORY_CUSTOM, MEMORY_DYNAMIC
 from tflite_cy._system.sync cimport tfcy_add, tfcy_load
 from tflite_cy._runtime.tensor_memory cimport (
     COMPUTED,

@@ -20,8 +20,7 @@ class Step(NamedTuple):
 
 def is_replanned(native: NativeInterpreter) -> bool:
     """Whether the optimizer took nodes from XNNPACK, and so changed its partitions."""
-    claims = native.kernels.claims.values() if native.kernels else ()
-    return any([claim.precedes_xnnpack for claim in claims])
+    return bool(native.plan.taken_from_xnnpack())
 
 
 def steps_of(session: Session, subgraph: int) -> list[Step]:
@@ -37,12 +36,12 @@ def _steps(native: NativeInterpreter, subgraph: int) -> list[Step]:
     readers = Counter(index for node in graph.operators for index in node.inputs)
     readers.update(graph.outputs)
     steps = []
-    for members, delegate, _ in native.plans[subgraph]:
-        nodes = [graph.operators[at] for at in members if at < len(graph.operators)]
+    for step in native.plan.subgraphs[subgraph]:
+        nodes = [graph.operators[at] for at in step.nodes if at < len(graph.operators)]
         reads = Counter(index for node in nodes for index in node.inputs)
         writes = {index for node in nodes for index in node.outputs}
         outputs = [at for at in writes if readers[at] > reads[at]]
-        steps.append(Step(delegate, sorted(reads.keys() - writes - {-1}), sorted(outputs)))
+        steps.append(Step(step.delegate, sorted(reads.keys() - writes - {-1}), sorted(outputs)))
     return steps
 
 

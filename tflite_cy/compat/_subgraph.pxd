@@ -16,7 +16,7 @@ cdef class Subgraph:
     cdef dict early_strings     # packed strings that were set before the allocation, by memory
     cdef list viewed            # those that have had a view
     cdef dict placed            # the inner tensors that have memory under `placed_by`
-    cdef list placed_by
+    cdef object placed_by
     cdef long long invoked_at   # how many invokes its interpreter had made by its last
     cdef bint is_called         # by a node of another subgraph
     cdef bint can_repeat        # nothing was set since the last invoke

@@ -5,7 +5,8 @@ cimport numpy as cnp
 from libc.string cimport memmove
 
 from tflite_cy._arrays.type_codes cimport STRING
-from tflite_cy._library.capi cimport MEMORY_ARENA, MEMORY_DYNAMIC, MEMORY_PERSISTENT, TfLiteTensor
+from tflite_cy._library.capi cimport TfLiteTensor
+from tflite_cy._library.structs cimport MEMORY_ARENA, MEMORY_DYNAMIC, MEMORY_PERSISTENT
 from tflite_cy._system.sync cimport tfcy_load
 from tflite_cy._runtime.interpreter cimport NativeInterpreter
 from tflite_cy._runtime.tensor_memory cimport CONSTANT, INNER, INPUT, LARGE_COPY
@@ -176,9 +177,9 @@ cdef class Subgraph:
                 if self.is_repeating and not graph.has_results:
                     return _messages.INTERRUPTED
                 if memory.role == INNER:
-                    if self.placed_by is not graph.native.plans:
+                    if self.placed_by is not graph.native.plan:
                         self.placed = placed_tensors(self.session, graph.index)
-                        self.placed_by = graph.native.plans
+                        self.placed_by = graph.native.plan
                     if memory.place.index not in self.placed:
                         return _messages.NOT_KEPT
                     if self.is_overwritten(memory.place.index):

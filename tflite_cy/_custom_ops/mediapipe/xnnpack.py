@@ -13,6 +13,7 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 from tflite_cy._optimize.nodes.host import Disguise
+from tflite_cy._runtime.plan import Runner
 from tflite_cy._schema.op_traits import (
     MEDIAPIPE_POOL,
     MEDIAPIPE_TRANSPOSE_CONV,
@@ -31,15 +32,15 @@ _KNOWN_TO_XNNPACK = (MEDIAPIPE_TRANSPOSE_CONV, MEDIAPIPE_POOL, MEDIAPIPE_UNPOOL)
 
 @contextmanager
 def unfit_nodes_hidden(native: NativeInterpreter) -> Iterator[None]:
-    """Apply XNNPACK within this. The interpreter's `plans` must be up to date."""
+    """Apply XNNPACK within this."""
     disguises: list[Disguise] = []
     groups: list[set[tuple[int, int]]] = []
     for graph in native.layout.subgraphs:
-        free = [nodes[0] for nodes, delegate, _ in native.plans[graph.index] if not delegate]
+        steps = native.plan.subgraphs[graph.index]
         named = {node.index for node in graph.operators if node.name in _KNOWN_TO_XNNPACK}
-        known = named.intersection(free)
-        ours = {at for at in known if (graph.index, at) in native.custom_kernels.claims}
-        for group in _fit_groups(graph, ours, native.library._is_older):
+        known = named.intersection(step.index for step in steps)
+        ours = known.intersection(step.index for step in steps if step.runner is Runner.SUPPLIED)
+        for group in _fit_groups(graph, ours, native.library._capabilities.xnnpack_checks_shapes):
             known -= group
             groups.append({(graph.index, at) for at in group})
         disguises += [Disguise(native, graph.index, at) for at in known]
@@ -47,19 +48,20 @@ def unfit_nodes_hidden(native: NativeInterpreter) -> Iterator[None]:
     for disguise in disguises:
         disguise.remove()
     if any(len(group) > 1 for group in groups):
-        native.read_plans()
-        taken = native.xnnpack_nodes()
+        taken = native.plan.nodes_run_by(Runner.XNNPACK)
         if any(group & taken and group - taken for group in groups):
             raise DelegateError(f"XNNPACK would part a {MEDIAPIPE_POOL} from its unpooling")
 
 
-def _fit_groups(graph: Subgraph, ours: set[int], is_older: bool) -> Iterator[set[int]]:
+def _fit_groups(graph: Subgraph, ours: set[int], checks_shapes: bool) -> Iterator[set[int]]:
     """Find the sets of nodes that XNNPACK may have, each as a whole."""
     ours = ours.intersection(_well_wired(graph))
-    if is_older:
+    if not checks_shapes:
         ours = {at for at in ours if _declares_results(graph, graph.operators[at])}
     for node in (graph.operators[at] for at in ours):
-        if node.name == MEDIAPIPE_TRANSPOSE_CONV and _is_fit_convolution(graph, node, is_older):
+        if node.name == MEDIAPIPE_TRANSPOSE_CONV and _is_fit_convolution(
+            graph, node, checks_shapes
+        ):
             yield {node.index}
         elif node.name == MEDIAPIPE_POOL and _is_fit_pooling(graph, node):
             indices = node.outputs[1]
@@ -74,15 +76,15 @@ def _fit_groups(graph: Subgraph, ours: set[int], is_older: bool) -> Iterator[set
                 yield {node.index, *(other.index for other in others)}
 
 
-def _is_fit_convolution(graph: Subgraph, node: Operator, is_older: bool) -> bool:
+def _is_fit_convolution(graph: Subgraph, node: Operator, checks_shapes: bool) -> bool:
     image, weights, bias = (graph.tensors[at].shape for at in node.inputs)
     if len(weights) != 4 or image[3:] != weights[3:] or bias != weights[:1]:
         return False
     numbers = settings_of(graph, node).numbers
-    # An older XNNPACK writes out of bounds if a result is shorter than a stride. A resize can make
-    # it so, unless one pixel already gives enough.
+    # An XNNPACK that checks no shapes writes out of bounds if a result is shorter than a stride. A
+    # resize can make it so, unless one pixel already gives enough.
     return not any(
-        math.isnan(trim) or (is_older and size - trim < stride)
+        math.isnan(trim) or (not checks_shapes and size - trim < stride)
         for size, stride, trim in zip(weights[1:3], numbers[:2], numbers[2:], strict=True)
     )
 
@@ -125,7 +127,7 @@ def _undoes(graph: Subgraph, node: Operator, pooling: Operator) -> bool:
 
 
 def _declares_results(graph: Subgraph, node: Operator) -> bool:
-    """An older XNNPACK makes room for the declared results, and then writes the true ones."""
+    """An XNNPACK that checks no shapes makes room for these, and then writes the true ones."""
     image, result = graph.tensors[node.inputs[0]].shape, graph.tensors[node.outputs[0]].shape
     if node.name == MEDIAPIPE_TRANSPOSE_CONV:
         return result[::3] == image[:1] + graph.tensors[node.inputs[1]].shape[:1]

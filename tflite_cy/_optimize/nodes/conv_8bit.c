@@ -6,7 +6,6 @@
 #include "conv_8bit.h"
 
 #ifdef TFLK_X86
-#include <cpuid.h>
 
 enum { BLOCK = 64, CHUNK = 192 }; /* Output channels, and positions, that are done together. */
 
@@ -32,22 +31,14 @@ static ptrdiff_t group_count(const tflk_layer *layer)
     return runs * divide_up(run_length(layer), 4);
 }
 
-/* XNNPACK runs int8 layers on AMX, with which VNNI cannot compete. Asking is slow in a VM. */
-static bool has_amx;
-
-__attribute__((constructor)) static void look_for_amx(void)
-{
-    unsigned a, b, c, features = 0;
-    __get_cpuid_count(7, 0, &a, &b, &c, &features);
-    has_amx = features >> 25 & 1;
-}
-
 static bool matches(tflk_site *site)
 {
     tflk_layer *layer = site->state;
     /* A depthwise convolution of one channel is a plain one, with its weights transposed. */
     if (!tflk_describe_layer(site, layer) || (layer->is_depthwise && layer->inputs != 1))
         return false;
+    /* XNNPACK runs int8 layers on AMX, with which VNNI cannot compete. */
+    bool has_amx = site->host->features & TFCY_AMX_INT8;
     /* XNNPACK has VNNI kernels for int8. They pad each pixel's channels to a whole step, and end
      * each sum with a reduction, so they lose only where those count. */
     bool is_shallow = layer->x.size > 1 ? layer->inputs < 4

@@ -5,8 +5,7 @@ bool tflk_takes_8bit_convolutions(const tflk_host *host)
 {
 #ifdef TFLK_X86
     /* They run on one thread, so XNNPACK catches up when it has several. */
-    return host->loops == &tflk_avx512 && __builtin_cpu_supports("avx512vnni") && host->threads <= 2
-           && host->runtime != TFLK_OTHER_RUNTIME;
+    return (host->features & TFCY_AVX512_VNNI) && host->threads <= 2 && host->has_known_rounding;
 #else
     (void)host;
     return false;

@@ -1,4 +1,4 @@
-"""The native kernels of one interpreter: which nodes they take, and the memory that they share.
+"""The native kernels of one interpreter: their state at each node, and the memory that they share.
 
 It holds no reference to the interpreter, which holds it for as long as a node may run.
 """
@@ -6,26 +6,24 @@ It holds no reference to the interpreter, which holds it for as long as a node m
 cimport cython
 from libc.string cimport memcpy
 
-from tflite_cy._library.capi cimport Context, Node, Registration
 from tflite_cy._library.library cimport Library
+from tflite_cy._library.structs cimport tflk_context, tflk_node, tflk_registration
 from tflite_cy._runtime.interpreter cimport NativeInterpreter
+from tflite_cy._system.cpu cimport tfcy_features, usable_features
 
 
 cdef extern from "_optimize/nodes/install.h" nogil:
     ctypedef struct tflk_site
     ctypedef struct tflk_loops
-    ctypedef struct tflk_context
-    ctypedef struct tflk_node
-
-    ctypedef struct tflk_registration:
-        const char *custom_name
 
     ctypedef struct tflk_host:
+        tfcy_features features
         const tflk_loops *loops
         int lanes
         int threads
-        int runtime
-        bint is_older
+        bint allocates_dims
+        bint has_known_rounding
+        bint scales_int16_dense_as_reals
         void *scratch
 
     ctypedef struct tflk_kernel:
@@ -37,8 +35,7 @@ cdef extern from "_optimize/nodes/install.h" nogil:
 
     enum: TFLK_MAX_SETTINGS
     const tflk_kernel *tflk_kernels[]
-    int tflk_runtime_of(const char *version)
-    const tflk_loops *tflk_loops_at(int index)
+    const tflk_loops *tflk_loops_for(tfcy_features)
     const char *tflk_loops_name(const tflk_loops *)
     int tflk_lanes(const tflk_loops *)
     bint tflk_takes_8bit_convolutions(const tflk_host *)
@@ -69,27 +66,21 @@ cdef dict list_kernels():
 cdef dict candidates = list_kernels()
 
 
-def instruction_sets():
-    """Name the sets of loops that this CPU runs, slowest first."""
-    names = []
-    while tflk_loops_at(len(names)) != NULL:
-        names.append(tflk_loops_name(tflk_loops_at(len(names))).decode())
-    return tuple(names)
+cdef int planned_lanes = 0
 
 
-cdef const tflk_loops *loops = tflk_loops_at(len(instruction_sets()) - 1)
-cdef int lanes = tflk_lanes(loops)
+def instruction_set():
+    """Name the loops that a new interpreter gets."""
+    return tflk_loops_name(tflk_loops_for(usable_features)).decode()
 
 
-def use_instruction_set(name, int planned_lanes=0):
-    """Make later interpreters use other loops, for tests.
+def plan_for_lanes(int lanes):
+    """For tests: choose nodes as for vectors of so many floats, or with 0 for the real ones.
 
-    With `planned_lanes`, nodes are chosen as for vectors of that width. Only so do the portable
-    loops run the kernels that would not pay with them.
+    Only so do the portable loops run the kernels that would not pay with them.
     """
-    global loops, lanes
-    loops = tflk_loops_at(instruction_sets().index(name))
-    lanes = planned_lanes or tflk_lanes(loops)
+    global planned_lanes
+    planned_lanes = lanes
 
 
 @cython.final
@@ -105,38 +96,34 @@ cdef class Packed:
 
 @cython.final
 @cython.no_gc
-cdef class Claim:
-    """A node that a kernel will run."""
+cdef class Site:
+    """A node, and the kernel that will run it."""
 
-    cdef tflk_site *site
+    cdef tflk_site *pointer
     cdef int number         # the kernel's
     cdef Packed packed
     cdef bint is_installed
-    cdef readonly str name
-    cdef readonly bint precedes_xnnpack
 
     def __dealloc__(self):
-        if self.site != NULL:
-            tflk_delete(self.site)
-
-    @property
-    def has_run(self):
-        """For tests, which a kernel that always declines would pass."""
-        return tflk_has_run(self.site)
+        if self.pointer != NULL:
+            tflk_delete(self.pointer)
 
 
 @cython.final
 @cython.no_gc
 cdef class KernelHost:
     cdef tflk_host host
-    cdef readonly dict claims   # by subgraph and node
+    cdef dict sites     # by subgraph and node
 
     def __init__(self, Library library not None, int threads):
-        self.host.loops, self.host.lanes = loops, lanes
+        capabilities = library._capabilities
+        self.host.features, self.host.loops = usable_features, tflk_loops_for(usable_features)
+        self.host.lanes = planned_lanes or tflk_lanes(self.host.loops)
         self.host.threads = threads
-        self.host.runtime = tflk_runtime_of(library.version.encode())
-        self.host.is_older = library._is_older
-        self.claims = {}
+        self.host.allocates_dims = capabilities.allocates_dims
+        self.host.has_known_rounding = capabilities.has_known_rounding
+        self.host.scales_int16_dense_as_reals = capabilities.scales_int16_dense_as_reals
+        self.sites = {}
 
     def __dealloc__(self):
         tflk_release(self.host.scratch)
@@ -145,78 +132,84 @@ cdef class KernelHost:
     def takes_8bit_convolutions(self):
         return tflk_takes_8bit_convolutions(&self.host)
 
+    @property
+    def all_have_run(self):
+        """For tests, which a kernel that always declines would pass."""
+        return all([tflk_has_run((<Site>site).pointer) for site in self.sites.values()])
+
     def knows(self, str op, bint precedes_xnnpack):
         return (op, precedes_xnnpack) in candidates
 
-    cdef Claim match(self, NativeInterpreter native, int subgraph, operator, kind, tuple settings):
-        cdef Context *context = native.contexts[subgraph]
-        cdef Node *node
-        cdef Registration *registration
+    cdef Site match(self, NativeInterpreter native, int subgraph, operator, kind, tuple settings):
+        cdef tflk_context *context = native.contexts[subgraph]
+        cdef tflk_node *node
+        cdef tflk_registration *registration
         cdef double numbers[TFLK_MAX_SETTINGS]
         for at in range(TFLK_MAX_SETTINGS):
             numbers[at] = settings[at] if at < len(settings) else 0
         native.get_node(context, operator.index, &node, &registration)
-        cdef Claim claim = Claim.__new__(Claim)
-        for claim.number in candidates[operator.name, kind]:
-            claim.site = tflk_match(
-                &self.host, tflk_kernels[claim.number], operator.name.encode(),
-                <tflk_context *>context, <tflk_node *>node, <tflk_registration *>registration,
-                numbers,
+        cdef Site site = Site.__new__(Site)
+        for site.number in candidates[operator.name, kind]:
+            site.pointer = tflk_match(
+                &self.host, tflk_kernels[site.number], operator.name.encode(),
+                context, node, registration, numbers,
             )
-            if claim.site != NULL:
-                return claim
+            if site.pointer != NULL:
+                return site
         return None
 
     def offer(
         self, NativeInterpreter native not None, int subgraph, operator, bint precedes_xnnpack,
         tuple settings, dict shared,
     ):
-        """Let the first kernel that matches claim a node. `shared` keeps the packed weights."""
-        cdef Claim claim = self.match(native, subgraph, operator, precedes_xnnpack, settings)
-        if claim is None:
-            return
-        cdef const tflk_kernel *kernel = tflk_kernels[claim.number]
+        """Give a node to the first kernel that matches, and give its name, or else None.
+
+        `shared` keeps the packed weights.
+        """
+        cdef Site site = self.match(native, subgraph, operator, precedes_xnnpack, settings)
+        if site is None:
+            return None
+        cdef const tflk_kernel *kernel = tflk_kernels[site.number]
         if kernel.pack != NULL:
-            key = subgraph, operator.index, claim.number, self.host.runtime
-            claim.packed = shared.get(key) or shared.setdefault(key, pack(kernel, claim.site))
-        claim.name, claim.precedes_xnnpack = kernel.name.decode(), precedes_xnnpack
-        self.claims[subgraph, operator.index] = claim
+            key = subgraph, operator.index, site.number, self.host.scales_int16_dense_as_reals
+            site.packed = shared.get(key) or shared.setdefault(key, pack(kernel, site.pointer))
+        self.sites[subgraph, operator.index] = site
         if precedes_xnnpack:
-            tflk_hide(claim.site, registration_of(native, subgraph, operator.index))
+            tflk_hide(site.pointer, registration_of(native, subgraph, operator.index))
+        return kernel.name.decode()
 
     def supply(
         self, NativeInterpreter native not None, int subgraph, operator, settings, bytes packed
     ):
-        """Claim a node of a custom op that the runtime lacks. The caller has checked the node."""
-        cdef Claim claim = self.match(native, subgraph, operator, None, tuple(settings))
+        """Take a node of a custom op that the runtime lacks. The caller has checked the node."""
+        cdef Site site = self.match(native, subgraph, operator, None, tuple(settings))
         cdef Packed copy = Packed.__new__(Packed)
         copy.block = tflk_allocate(len(packed))
-        if claim is None or copy.block == NULL:
+        if site is None or copy.block == NULL:
             raise MemoryError(f"no memory for the kernel of {operator.name}")
         memcpy(copy.block, <const char *>packed, len(packed))
-        claim.name, claim.packed = operator.name, copy
-        self.claims[subgraph, operator.index] = claim
+        site.packed = copy
+        self.sites[subgraph, operator.index] = site
 
     def install(self, NativeInterpreter native not None):
-        """Put each new claim into effect. No delegate that takes nodes may follow."""
-        cdef Claim claim
-        cdef Node *node
-        cdef Registration *registration
-        for (subgraph, index), claim in self.claims.items():
-            if not claim.is_installed:
+        """Give the nodes their kernels. Only a supplied one may still go to a delegate."""
+        cdef Site site
+        cdef tflk_node *node
+        cdef tflk_registration *registration
+        cdef void *packed
+        for (subgraph, index), site in self.sites.items():
+            if not site.is_installed:
                 native.get_node(native.contexts[<int>subgraph], index, &node, &registration)
-                tflk_install(
-                    claim.site, <tflk_node *>node, <tflk_registration *>registration,
-                    NULL if claim.packed is None else claim.packed.block,
-                )
-                claim.is_installed = True
+                packed = NULL if site.packed is None else site.packed.block
+                tflk_install(site.pointer, node, registration, packed)
+                site.is_installed = True
 
 
 cdef tflk_registration *registration_of(NativeInterpreter native, int subgraph, int index) noexcept:
-    cdef Node *node
-    cdef Registration *registration
+    cdef tflk_node *node
+    cdef tflk_registration *registration
     native.get_node(native.contexts[subgraph], index, &node, &registration)
-    return <tflk_registration *>registration
+    return registration
 
 
 @cython.final

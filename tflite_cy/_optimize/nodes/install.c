@@ -22,19 +22,19 @@
 EACH_KERNEL(DECLARE)
 const tflk_kernel *const tflk_kernels[] = {EACH_KERNEL(ADDRESS) NULL};
 
-const tflk_loops *tflk_loops_at(int index)
+const tflk_loops *tflk_loops_for(tfcy_features features)
 {
-    const tflk_loops *runnable[4] = {&tflk_portable};
 #if defined(TFLK_X86)
-    if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma"))
-        runnable[1] = &tflk_avx2;
-    if (runnable[1] && __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw")
-        && __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl"))
-        runnable[2] = &tflk_avx512;
+    if (features & TFCY_AVX512)
+        return &tflk_avx512;
+    if ((features & TFCY_AVX2) && (features & TFCY_FMA))
+        return &tflk_avx2;
 #elif defined(TFLK_NEON)
-    runnable[1] = &tflk_neon;
+    if (features & TFCY_NEON)
+        return &tflk_neon;
 #endif
-    return runnable[smaller(index, 3)];
+    (void)features;
+    return &tflk_portable;
 }
 
 const char *tflk_loops_name(const tflk_loops *loops)
@@ -45,13 +45,6 @@ const char *tflk_loops_name(const tflk_loops *loops)
 int tflk_lanes(const tflk_loops *loops)
 {
     return loops->lanes;
-}
-
-int tflk_runtime_of(const char *version)
-{
-    return !strcmp(version, "2.23.0")   ? TFLK_RUNTIME_2_23
-           : !strcmp(version, "2.17.1") ? TFLK_RUNTIME_2_17
-                                        : TFLK_OTHER_RUNTIME;
 }
 
 void *tflk_allocate(size_t size)
@@ -116,7 +109,7 @@ static int resize(tflk_site *site, tflk_tensor *output, int rank, const ptrdiff_
         count *= (double)larger(dims[axis], 1);
     if (count > INT32_MAX)
         return tflk_fail(site, "the output would be too large");
-    tflk_ints *owned = tflk_new_dims(site->context, site->host->is_older, rank);
+    tflk_ints *owned = tflk_new_dims(site->context, site->host->allocates_dims, rank);
     if (!owned)
         return tflk_fail(site, "out of memory");
     for (int axis = 0; axis < rank; axis++)

@@ -3,22 +3,21 @@
 #define TFLK_INSTALL_H
 
 #include "../../_library/structs.h"
+#include "../../_system/cpu.h"
 
 typedef struct tflk_site tflk_site;
 typedef struct tflk_loops tflk_loops;
-
-/* Libraries whose integer arithmetic the kernels were tested against. */
-enum { TFLK_OTHER_RUNTIME, TFLK_RUNTIME_2_17, TFLK_RUNTIME_2_23 };
-int tflk_runtime_of(const char *version);
 
 enum { TFLK_MAX_SETTINGS = 6 };
 
 /* What the kernels of one interpreter share. */
 typedef struct {
+    tfcy_features features;
     const tflk_loops *loops;
     int lanes; /* The floats in a vector, which decide whether a kernel pays. */
-    int threads, runtime;
-    bool is_older;
+    int threads;
+    /* The library's capabilities of these names, from _library/capabilities.py. */
+    bool allocates_dims, has_known_rounding, scales_int16_dense_as_reals;
     void *scratch;
     size_t scratch_size;
 } tflk_host;
@@ -46,8 +45,8 @@ typedef struct {
 /* Ends with NULL. */
 extern const tflk_kernel *const tflk_kernels[];
 
-/* The sets of loops that this CPU runs, slowest first. NULL past the last. */
-const tflk_loops *tflk_loops_at(int index);
+/* The fastest set of loops that needs no more than these features. */
+const tflk_loops *tflk_loops_for(tfcy_features);
 const char *tflk_loops_name(const tflk_loops *);
 int tflk_lanes(const tflk_loops *);
 /* Whether the kernels for 8-bit convolutions would run, and beat XNNPACK. */

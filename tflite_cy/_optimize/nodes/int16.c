@@ -43,8 +43,8 @@ static bool matches(tflk_site *site)
         return false;
     const tflk_conv_options conv = self->is_conv ? conv_options_of(site) : (tflk_conv_options){0};
     self->is_batched = IS_OP("BATCH_MATMUL");
-    self->rounds_reals = IS_OP("FULLY_CONNECTED") && site->host->runtime == TFLK_RUNTIME_2_23;
-    if (site->host->runtime == TFLK_OTHER_RUNTIME || !is_plain(INPUT(0), TFCY_INT16)
+    self->rounds_reals = IS_OP("FULLY_CONNECTED") && site->host->scales_int16_dense_as_reals;
+    if (!site->host->has_known_rounding || !is_plain(INPUT(0), TFCY_INT16)
         || !is_plain(output, TFCY_INT16) || !is_symmetric(INPUT(0), -1) || !is_symmetric(output, -1)
         || !(is_plain(weights, TFCY_INT8) || (self->is_batched && is_plain(weights, TFCY_INT16)))
         || RANK(weights) < larger(2, axis + 1)

@@ -168,7 +168,7 @@ static bool matches_int8(tflk_site *site)
     state *self = site->state;
     tflk_int8_step *step = &self->step;
     const tflk_tensor *hidden = tflk_among(site, site->node->intermediates, 4);
-    if (site->host->runtime == TFLK_OTHER_RUNTIME
+    if (!site->host->has_known_rounding
         || !has_form(site, TFCY_INT8, TFCY_INT32, TFCY_INT16) || !has_one_scale(hidden)
         || !has_one_scale(INPUT(0)) || !has_one_scale(INPUT(HIDDEN)) || !has_one_scale(INPUT(CELL))
         || self->cells < 4)

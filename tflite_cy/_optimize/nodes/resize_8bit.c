@@ -20,7 +20,7 @@ static bool matches(tflk_site *site)
         return false;
     const int64_t height = integer_at(size, 0), width = integer_at(size, 1);
     /* It gains by the output rows that share each input row. */
-    return site->host->runtime != TFLK_OTHER_RUNTIME && site->host->lanes > 1
+    return site->host->has_known_rounding && site->host->lanes > 1
            && site->host->threads <= 2 && height >= 2 * DIM(input, 1) - 1 && height < 1 << 16
            && width > 0 && width < 1 << 16 && height * width >= 1024;
 }
