@@ -5,6 +5,7 @@
 #   make lint    check the style, the types and the stubs
 #   make bench   time this binding against others
 #   make models  fetch BirdNET, basic-pitch and MediaPipe's models, for tests and benchmarks
+#   make data    fetch the public test models and inputs into $TFLITE_CY_TEST_DATA or ../shared
 #   make build   only build, in place
 #   make clean   remove what was built
 
@@ -21,7 +22,7 @@ SOURCES := $(shell find tflite_cy -name '*.pyx' -o -name '*.pxd' -o -name '*.[ch
 EXTENSIONS := $(subst /,.,$(basename $(filter %.pyx,$(SOURCES))))
 CYTHON_FILES := $(shell find tflite_cy tests examples benchmarks -name '*.pyx' -o -name '*.pxd')
 
-.PHONY: demo test lint bench models build clean toolchain
+.PHONY: demo test lint bench models data build clean toolchain
 .NOTPARALLEL:
 
 demo: build
@@ -43,6 +44,10 @@ bench: build models $(DONE)/group-bench $(DONE)/openvino
 	$(PY) -m benchmarks.compare $(BENCH_OPTIONS)
 
 models: $(DONE)/models
+
+# The photos are resized even if some model could not be fetched.
+data: $(DONE)/group-test
+	$(PY) scripts/fetch_data.py; fetched=$$?; $(PY) scripts/resize_inputs.py && exit $$fetched
 
 build: $(DONE)/build
 

@@ -149,6 +149,8 @@ def load_input(path):
 @pytest.mark.default_runtime
 @pytest.mark.parametrize("level", [None, False, "fast"])
 def test_every_known_answer_is_reproduced(shared, real_model, level):
+    if not (shared / "ANSWERS.tsv").exists():
+        pytest.skip("no ANSWERS.tsv: it has no public origin, so `make data` does not fetch it")
     # With four threads, "fast" rewrites uint8 models on any CPU.
     options = {"optimize": level, "num_threads": 4 if level == "fast" else 1}
     with open(shared / "ANSWERS.tsv", newline="") as table:
