@@ -19,7 +19,7 @@ from support.fuzzing import MEMORY_LIMIT, mutate
 from tflite_cy._model.labels import parse_labels
 from tflite_cy._model.model import Model
 from tflite_cy._model.packed_labels import find_labels
-from tflite_cy._optimize.keep_tensors import with_extra_outputs
+from tflite_cy._rewrite.keep_tensors import with_extra_outputs
 from tflite_cy._schema.archive import PackedFiles
 from tflite_cy._schema.flexbuffer import decode_options
 from tflite_cy._schema.layout import read_layout

@@ -5,7 +5,7 @@ from support import model_builder as mb
 from support import toy_models as toy
 from support.model_builder import i8, i32, u8, u32, u64
 
-from tflite_cy._optimize import keep_tensors as rewrite
+from tflite_cy._rewrite import keep_tensors as rewrite
 from tflite_cy._schema.layout import read_layout
 from tflite_cy._schema.op_traits import builtin_name
 from tflite_cy._schema.reader import Reader

@@ -232,7 +232,7 @@ class Interpreter(_EntryPoint):
     @property
     def activations(self) -> tuple[Tensor, ...]:
         """The computed tensors that can be read, in the nodes' order: kept ones and outputs."""
-        from tflite_cy._optimize.keep_tensors import activations_of
+        from tflite_cy._rewrite.keep_tensors import activations_of
 
         graph = self.model._layout.subgraphs[0]
         readable = {*graph.outputs, *self._live_session().builder.options.keep}

@@ -1,1 +1,1 @@
-"""The optimizer, and other rewrites of a model's private copy."""
+"""The optimizer's passes."""

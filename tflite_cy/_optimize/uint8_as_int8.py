@@ -12,10 +12,10 @@ from numpy.typing import NDArray
 
 from tflite_cy._arrays.dtypes import BY_NAME
 from tflite_cy._model.program import Program
+from tflite_cy._rewrite.writer import GraphWriter
 from tflite_cy._schema.description import Operator, Subgraph, TensorInfo
 from tflite_cy._schema.fields import ModelField, NamedIndexField
 from tflite_cy._schema.reader import Reader
-from tflite_cy._schema.writer import GraphWriter
 
 _INT32, _INT8 = BY_NAME["int32"].file_code, BY_NAME["int8"].file_code
 # The axis of the weights that counts output channels.

@@ -84,11 +84,11 @@ class InterpreterBuilder(NamedTuple):
     def _with_program(self) -> InterpreterBuilder:
         program, options = self.model._program, self.options
         if any(map(omits_results, program.layout.subgraphs)):
-            from tflite_cy._optimize.spare_outputs import with_spare_outputs
+            from tflite_cy._rewrite.spare_outputs import with_spare_outputs
 
             program = with_spare_outputs(program)
         if options.keep:
-            from tflite_cy._optimize.keep_tensors import keep_tensors
+            from tflite_cy._rewrite.keep_tensors import keep_tensors
 
             program = keep_tensors(program, options.keep)
         # Delegates must see the model's own nodes, and only XNNPACK gains by a rewrite.

@@ -138,7 +138,7 @@ def _kept_indices(keep: Iterable[int | str] | int | str, layout: Layout) -> tupl
     if isinstance(keep, (bool, np.bool_)):
         if not keep:
             return ()
-        from tflite_cy._optimize.keep_tensors import activations_of
+        from tflite_cy._rewrite.keep_tensors import activations_of
 
         keep = activations_of(layout.subgraphs[0])
     keys = [keep] if isinstance(keep, (str, int, np.integer)) else list(keep)

@@ -8,8 +8,8 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from tflite_cy._model.program import Program
+from tflite_cy._rewrite.writer import SubgraphWriter
 from tflite_cy._schema.op_traits import unpacked_weights
-from tflite_cy._schema.writer import SubgraphWriter
 
 from ._inlining import InlinedGraph, written_tensors
 

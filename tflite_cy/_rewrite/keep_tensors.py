@@ -5,11 +5,11 @@ from collections.abc import Iterable
 
 from tflite_cy._arrays.memory import ALIGNMENT, allocate
 from tflite_cy._model.program import Program
+from tflite_cy._rewrite.writer import appended_offsets
 from tflite_cy._schema.description import Subgraph
 from tflite_cy._schema.fields import ModelField, SubgraphField
 from tflite_cy._schema.op_traits import unpacked_weights
 from tflite_cy._schema.reader import Reader
-from tflite_cy._schema.writer import appended_offsets
 from tflite_cy.errors import ModelError
 
 # A flatbuffer must end before this offset, whatever is appended to it.

@@ -4,8 +4,8 @@ The model may omit one, but the runtime's IF and its relatives then write throug
 """
 
 from tflite_cy._model.program import Program
+from tflite_cy._rewrite.writer import SubgraphWriter
 from tflite_cy._schema.op_traits import callees_of, omits_results
-from tflite_cy._schema.writer import SubgraphWriter
 
 
 def with_spare_outputs(program: Program) -> Program:

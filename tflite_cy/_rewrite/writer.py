@@ -12,9 +12,8 @@ import flatbuffers
 import numpy as np
 
 from tflite_cy._arrays.memory import ALIGNMENT, allocate
-
-from .description import Operator
-from .fields import (
+from tflite_cy._schema.description import Operator
+from tflite_cy._schema.fields import (
     FILE_IDENTIFIER,
     SCHEMA_VERSION,
     BufferField,
@@ -25,8 +24,8 @@ from .fields import (
     SubgraphField,
     TensorField,
 )
-from .op_traits import BUILTIN_NAMES
-from .reader import Reader, Table
+from tflite_cy._schema.op_traits import BUILTIN_NAMES
+from tflite_cy._schema.reader import Reader, Table
 
 # A NumPy scalar is stored in its table. An int is the offset of something already written.
 _Fields = dict[int, Any]

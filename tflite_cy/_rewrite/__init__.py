@@ -1,0 +1,1 @@
+"""Changed copies of a model, and the one writer that makes them."""
