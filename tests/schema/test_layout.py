@@ -307,7 +307,7 @@ def test_extra_outputs_of_a_huge_model_go_before_its_weights(monkeypatch):
     g.custom("Op", [g.input()], [g.output()], b"options")
     g.constant(np.arange(5000))
     original = memoryview(model.build(appended=True))
-    monkeypatch.setattr(rewrite, "_FLATBUFFER_LIMIT", 2000)
+    monkeypatch.setattr("tflite_cy._rewrite.assembly._FLATBUFFER_LIMIT", 2000)
     copy = rewrite.with_extra_outputs(original, [0])
     graph = read_layout(copy).subgraphs[0]
     assert (graph.outputs, graph.operators[0].custom_options) == ((1, 0), b"options")

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from tflite_cy._arrays.dtypes import BY_NAME
 from tflite_cy._model.program import Program
-from tflite_cy._rewrite.writer import GraphWriter
+from tflite_cy._rewrite.writer import ModelWriter, TensorRef, new_node
 from tflite_cy._schema.description import Operator, Subgraph, TensorInfo
 from tflite_cy._schema.fields import ModelField, NamedIndexField
 from tflite_cy._schema.reader import Reader
@@ -45,17 +45,23 @@ def uint8_as_int8(program: Program) -> Program:
     needed.update(at for node in graph.operators if node.index not in chosen for at in node.inputs)
     for entry in program.layout.signatures:
         needed.update(entry.outputs.values() if entry.subgraph == 0 else ())
-    writer = GraphWriter(program.buffer)
+    writer = ModelWriter(program.buffer)
+    tensors = [writer.tensor(0, info.index) for info in graph.tensors]
+    nodes: list[Operator] = []
     twins: dict[int, int] = {}
     origins: list[int | None] = []
 
+    def add(tensor: TensorRef) -> int:
+        tensors.append(tensor)
+        return len(tensors) - 1
+
     def twin_of(index: int) -> int:
         scale, zero_point = _parameters(graph.tensors[index])
-        twins[index] = writer.add_tensor(index, _INT8, [scale], zero_point - 128)
+        twins[index] = add(writer.quantized_tensor(0, index, _INT8, [scale], zero_point - 128))
         return twins[index]
 
     def convert(source: int, target: int) -> None:
-        writer.add_node("QUANTIZE", [source], [target])
+        nodes.append(new_node("QUANTIZE", [source], [target]))
         origins.append(None)
 
     for node in graph.operators:
@@ -65,14 +71,15 @@ def uint8_as_int8(program: Program) -> Program:
                     convert(index, twin_of(index))
             inputs = [twins.get(index, index) for index in node.inputs]
             if node.name in _LAYERS:
-                inputs[1:] = _int8_weights(program, node, writer)
-            writer.rewire_node(node.index, inputs, [twin_of(node.outputs[0])])
+                inputs[1:] = map(add, _int8_weights(program, node, writer))
+            nodes.append(node._replace(inputs=tuple(inputs), outputs=(twin_of(node.outputs[0]),)))
         else:
-            writer.keep_node(node.index)
+            nodes.append(node)
         origins.append(program.model_node(0, node.index))
         if node.index in chosen and node.outputs[0] in needed:
             convert(twins[node.outputs[0]], node.outputs[0])
-    result = Program(writer.finish(), [origins, *program.model_nodes[1:]])
+    writer.replace_graph(0, tensors, [(0, node) for node in nodes], graph.outputs)
+    result = Program(writer.finish(keeps_metadata=True), [origins, *program.model_nodes[1:]])
     result.rewrites["uint8_as_int8"] = tuple(chosen)
     return result
 
@@ -160,7 +167,7 @@ def _narrowed(row: _Reals, likeness: float) -> tuple[float, _Reals]:
     return factors[best, 0], candidates[best]
 
 
-def _int8_weights(program: Program, node: Operator, writer: GraphWriter) -> list[int]:
+def _int8_weights(program: Program, node: Operator, writer: ModelWriter) -> list[TensorRef]:
     source, weights, bias = (program.layout.subgraphs[0].tensors[at] for at in node.inputs)
     axis, (scale, zero_point) = _LAYERS[node.name], _parameters(weights)
     values = np.moveaxis(_values(program, weights) - zero_point, axis, 0)
@@ -173,7 +180,8 @@ def _int8_weights(program: Program, node: Operator, writer: GraphWriter) -> list
     narrowed = np.moveaxis(rows.reshape(values.shape), 0, axis).astype(np.int8).tobytes()
     biases = np.rint(_values(program, bias) / factors).astype(np.int32).tobytes()
     scales = scale * factors
+    bias_scales = scales * _parameters(source)[0]
     return [
-        writer.add_tensor(weights.index, _INT8, scales, 0, axis, narrowed),
-        writer.add_tensor(bias.index, _INT32, scales * _parameters(source)[0], 0, 0, biases),
+        writer.quantized_tensor(0, weights.index, _INT8, scales, 0, axis, narrowed),
+        writer.quantized_tensor(0, bias.index, _INT32, bias_scales, 0, 0, biases),
     ]

@@ -1,19 +1,16 @@
 """Makes a copy of a model in which inner tensors are outputs, so that they keep their data."""
 
-import struct
 from collections.abc import Iterable
 
-from tflite_cy._arrays.memory import ALIGNMENT, allocate
+import numpy as np
+
 from tflite_cy._model.program import Program
-from tflite_cy._rewrite.writer import appended_offsets
 from tflite_cy._schema.description import Subgraph
-from tflite_cy._schema.fields import ModelField, SubgraphField
+from tflite_cy._schema.fields import SubgraphField
 from tflite_cy._schema.op_traits import unpacked_weights
-from tflite_cy._schema.reader import Reader
 from tflite_cy.errors import ModelError
 
-# A flatbuffer must end before this offset, whatever is appended to it.
-_FLATBUFFER_LIMIT = 2**31 - 2
+from .writer import ModelWriter
 
 
 def activations_of(graph: Subgraph) -> list[int]:
@@ -42,8 +39,8 @@ def with_extra_outputs(buffer: memoryview, indices: Iterable[int]) -> memoryview
 
     `buffer` must have passed `read_layout`. The copy is read-only, aligned and padded.
     """
-    model = Reader(buffer).root()
-    graph = model.tables(ModelField.SUBGRAPHS)[0]
+    writer = ModelWriter(buffer)
+    graph = writer.graphs[0]
     if not graph.has(SubgraphField.OUTPUTS):
         raise ModelError("the main graph has no list of outputs to add to")
     outputs = (*graph.ints(SubgraphField.OUTPUTS), *indices)
@@ -51,23 +48,5 @@ def with_extra_outputs(buffer: memoryview, indices: Iterable[int]) -> memoryview
     for index in outputs:
         if not 0 <= index < tensor_count:
             raise IndexError(f"no tensor {index}: the main graph has {tensor_count} tensors")
-
-    vector = struct.pack(f"<I{len(outputs)}i", len(outputs), *outputs)
-    # Whole alignment units, so that data which has to move stays aligned.
-    gap = (len(vector) // ALIGNMENT + 2) * ALIGNMENT
-    # Too far out, the vector goes between the flatbuffer and the appended data instead.
-    moved = appended_offsets(model) if len(buffer) + gap > _FLATBUFFER_LIMIT else {}
-    split = min(moved.values(), default=len(buffer))
-    field = graph.field_position(SubgraphField.OUTPUTS)
-    if split + gap > _FLATBUFFER_LIMIT or max([field + 4, *(at + 8 for at in moved)]) > split:
-        raise ModelError("the model's flatbuffer has no room for more outputs")
-
-    copy = allocate(len(buffer) + gap)
-    copy[:split] = buffer[:split]
-    copy[split + gap :] = buffer[split:]
-    start = split + -split % 4
-    copy[start : start + len(vector)] = vector
-    struct.pack_into("<I", copy, field, start - field)
-    for position, offset in moved.items():
-        struct.pack_into("<Q", copy, position, offset + gap)
-    return copy.toreadonly()
+    writer.replace_vector(graph, SubgraphField.OUTPUTS, np.array(outputs, np.int32))
+    return writer.finish(changes="more outputs")

@@ -4,14 +4,15 @@ The model may omit one, but the runtime's IF and its relatives then write throug
 """
 
 from tflite_cy._model.program import Program
-from tflite_cy._rewrite.writer import SubgraphWriter
 from tflite_cy._schema.op_traits import callees_of, omits_results
+
+from .writer import ModelWriter
 
 
 def with_spare_outputs(program: Program) -> Program:
-    graphs, writer = program.layout.subgraphs, SubgraphWriter(program.buffer)
+    graphs, writer = program.layout.subgraphs, ModelWriter(program.buffer)
     for graph in filter(omits_results, graphs):
-        tensors = [(graph.index, info.index) for info in graph.tensors]
+        tensors = [writer.tensor(graph.index, info.index) for info in graph.tensors]
         nodes = []
         for node in graph.operators:
             outputs = list(node.outputs)
@@ -19,7 +20,7 @@ def with_spare_outputs(program: Program) -> Program:
                 for at, result in enumerate(graphs[callee].outputs[: len(outputs)]):
                     if outputs[at] < 0:
                         outputs[at] = len(tensors)
-                        tensors.append((callee, result))
+                        tensors.append(writer.blank_tensor(callee, result))
             nodes.append((graph.index, node._replace(outputs=tuple(outputs))))
-        writer.replace_graph(graph.index, tensors, nodes, graph.outputs, len(graph.tensors))
+        writer.replace_graph(graph.index, tensors, nodes, graph.outputs)
     return Program(writer.finish(), program.model_nodes)

@@ -1,17 +1,15 @@
-"""Writes a copy of a model whose graphs have more tensors and other nodes.
+"""Writes a changed copy of a model. The old file is copied once, and never into a builder."""
 
-A flatbuffer's offsets point forwards. So the new tables go in front of the old file, and refer to
-whatever they keep of it.
-"""
+from __future__ import annotations
 
 import struct
 from collections.abc import Iterable, Sequence
-from typing import Any
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, NewType
 
-import flatbuffers
 import numpy as np
 
-from tflite_cy._arrays.memory import ALIGNMENT, allocate
+from tflite_cy._arrays.memory import ALIGNMENT
 from tflite_cy._schema.description import Operator
 from tflite_cy._schema.fields import (
     FILE_IDENTIFIER,
@@ -26,56 +24,192 @@ from tflite_cy._schema.fields import (
 )
 from tflite_cy._schema.op_traits import BUILTIN_NAMES
 from tflite_cy._schema.reader import Reader, Table
+from tflite_cy.errors import ModelError
 
+from .assembly import assemble
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
+# A tensor's table, old or new, for `replace_graph`.
+TensorRef = NewType("TensorRef", int)
 # A NumPy scalar is stored in its table. An int is the offset of something already written.
 _Fields = dict[int, Any]
 
 
-class _Writer:
-    """Writes nodes and tables that refer to the old file."""
+def new_node(op: str, inputs: Sequence[int], outputs: Sequence[int]) -> Operator:
+    """Describe a builtin node that the model lacks, and that has no options."""
+    return Operator(-1, op, False, 1, tuple(inputs), tuple(outputs), None, 0, b"")
 
-    def __init__(self, buffer: memoryview, holds_old_file: bool) -> None:
+
+class ModelWriter:
+    """Collects changes to a model that has passed `read_layout`, and then writes the copy.
+
+    There are two kinds of change. `replace_vector` alters one field of an old table, and keeps all
+    else, even fields that this package does not know. `replace_graph` writes a subgraph and the
+    model's root anew, with only the fields that are needed to run them.
+
+    Attributes
+    ----------
+    graphs : list of Table
+        The old file's subgraphs.
+    """
+
+    def __init__(self, buffer: memoryview) -> None:
         reader = Reader(buffer)
         reader.end_pass()
         self._model = reader.root()
-        self._builder = flatbuffers.Builder(2 * len(buffer) * holds_old_file + 4096)
-        # The offset of the old file's start, which builders count from the end.
-        self._origin = self._bytes(buffer.tobytes()) - 4 if holds_old_file else 0
-        self._opcodes = [self._old(code) for code in self._model.tables(ModelField.OPERATOR_CODES)]
-        self._added_opcodes: dict[str, int] = {}
-        self._nodes: list[int] = []
+        self.graphs = self._model.tables(ModelField.SUBGRAPHS)
+        self._new_vectors: dict[int, bytes] = {}
+        self._new_graphs: dict[int, int] = {}
+        self._new_buffers: list[int] = []
+        self._new_opcodes: dict[str, int] = {}
+        self._lists: dict[tuple[int, int], list[Table]] = {}
 
-    def add_node(self, op: str, inputs: Sequence[int], outputs: Sequence[int]) -> None:
-        """Add a node that has no options."""
-        if op not in self._added_opcodes:
-            code = BUILTIN_NAMES.index(op)
-            fields = {OpcodeField.SHORT_CODE: np.int8(min(code, 127))}
-            self._added_opcodes[op] = len(self._opcodes)
-            self._opcodes.append(self._table({**fields, OpcodeField.CODE: np.int32(code)}))
-        self._add_node(self._added_opcodes[op], inputs, outputs, {})
-
-    def _add_node(
-        self, opcode: int, inputs: Sequence[int], outputs: Sequence[int], fields: _Fields
+    def replace_vector(
+        self, table: Table, field: int, values: NDArray[np.int32] | NDArray[np.float32]
     ) -> None:
-        fields[OperatorField.OPCODE] = np.uint32(opcode)
-        for field, indices in ((OperatorField.INPUTS, inputs), (OperatorField.OUTPUTS, outputs)):
-            fields[field] = self._builder.CreateNumpyVector(np.array(indices, np.int32))
-        self._nodes.append(self._table(fields))
+        """Give other values to a vector that an old table has.
 
-    def _old(self, table: Table) -> int:
-        return self._origin - table.position
+        All that shares the table sees them. A table that is written anew from it does not.
+        """
+        vector = struct.pack("<I", len(values)) + values.tobytes()
+        self._new_vectors[table.field_position(field)] = vector
 
-    def _kept(self, table: Table, *fields: int) -> _Fields:
-        """Refer to the vectors, strings or tables that these fields of an old table point to."""
-        return {
-            field: self._origin - table.field_position(field) - table.uint32(field)
-            for field in fields
-            if table.has(field)
+    def tensor(self, graph: int, index: int) -> TensorRef:
+        """Give a tensor of the model as it is."""
+        return TensorRef(_offset(self._old(graph, SubgraphField.TENSORS, index)))
+
+    def blank_tensor(self, graph: int, like: int) -> TensorRef:
+        """Give a tensor with the shape, type and quantization of another, and no name or data."""
+        old = self._old(graph, SubgraphField.TENSORS, like)
+        fields = _kept(old, TensorField.SHAPE, TensorField.QUANTIZATION)
+        fields[TensorField.TYPE] = np.int8(old.int8(TensorField.TYPE))
+        return TensorRef(self._table(fields))
+
+    def quantized_tensor(
+        self,
+        graph: int,
+        like: int,
+        type_code: int,
+        scales: Any,
+        zero_point: int,
+        axis: int = 0,
+        data: bytes | None = None,
+    ) -> TensorRef:
+        """Give a quantized tensor with the name and shape of another. `data` makes it constant."""
+        vector = self._builder.CreateNumpyVector
+        quantization = {
+            QuantizationField.SCALE: vector(np.asarray(scales, np.float32)),
+            QuantizationField.ZERO_POINT: vector(np.full(len(scales), zero_point, np.int64)),
+            QuantizationField.AXIS: np.int32(axis),
         }
+        old = self._old(graph, SubgraphField.TENSORS, like)
+        fields = _kept(old, TensorField.SHAPE, TensorField.NAME, TensorField.SHAPE_SIGNATURE)
+        fields[TensorField.TYPE] = np.int8(type_code)
+        fields[TensorField.QUANTIZATION] = self._table(quantization)
+        if data is not None:
+            fields[TensorField.BUFFER] = np.uint32(self._add_buffer(data))
+        return TensorRef(self._table(fields))
 
-    def _bytes(self, data: bytes) -> int:
+    def replace_graph(
+        self,
+        index: int,
+        tensors: Sequence[TensorRef],
+        nodes: Iterable[tuple[int, Operator]],
+        outputs: Sequence[int],
+    ) -> None:
+        """Give a subgraph other tensors, nodes and outputs. It keeps its inputs and its name.
+
+        Each node is paired with the subgraph that it comes from. It is a `new_node`, or one of
+        the model's, whose operands may have been replaced.
+        """
+        written = [self._node(source, node, source == index) for source, node in nodes]
+        fields = _kept(self.graphs[index], SubgraphField.INPUTS, SubgraphField.NAME)
+        fields[SubgraphField.TENSORS] = self._tables(tensors)
+        fields[SubgraphField.OPERATORS] = self._tables(written)
+        fields[SubgraphField.OUTPUTS] = self._indices(outputs)
+        self._new_graphs[index] = self._table(fields)
+
+    def finish(self, *, keeps_metadata: bool = False, changes: str = "the changes") -> memoryview:
+        """Give the copy: read-only, aligned and padded.
+
+        Once a subgraph is replaced, the metadata is dropped unless `keeps_metadata`, since it can
+        order nodes by their old numbers. `changes` is what an error calls them.
+        """
+        head = self._write_root(keeps_metadata) if self._new_graphs else b""
+        # Tables alone are small, and a file's size need not be that of its flatbuffer.
+        must_fit = bool(self._new_vectors or self._new_buffers)
+        copy = assemble(head, self._model, self._new_vectors, must_fit)
+        if copy is None:
+            raise ModelError(f"the model's flatbuffer has no room for {changes}")
+        return copy
+
+    @cached_property
+    def _builder(self) -> Any:
+        # Replacing a vector needs no builder, so `keep=` does not pay for this import.
+        import flatbuffers
+
+        return flatbuffers.Builder(4096)
+
+    def _old(self, graph: int, field: int, index: int) -> Table:
+        """Find a tensor or a node. Each subgraph's list of them is read once."""
+        if (graph, field) not in self._lists:
+            self._lists[graph, field] = self.graphs[graph].tables(field)
+        return self._lists[graph, field][index]
+
+    def _node(self, source: int, node: Operator, is_in_own_graph: bool) -> int:
+        if node.index < 0:
+            fields: _Fields = {OperatorField.OPCODE: np.uint32(self._add_opcode(node.name))}
+        else:
+            old = self._old(source, SubgraphField.OPERATORS, node.index)
+            operands = old.ints(OperatorField.INPUTS), old.ints(OperatorField.OUTPUTS)
+            if is_in_own_graph and operands == (node.inputs, node.outputs):
+                return _offset(old)
+            fields = _op_and_options(old)
+        fields[OperatorField.INPUTS] = self._indices(node.inputs)
+        fields[OperatorField.OUTPUTS] = self._indices(node.outputs)
+        return self._table(fields)
+
+    def _add_opcode(self, op: str) -> int:
+        """Give the number of a builtin op's code, after the old file's."""
+        if op not in self._new_opcodes:
+            code = BUILTIN_NAMES.index(op)
+            self._new_opcodes[op] = self._table(
+                {OpcodeField.SHORT_CODE: np.int8(min(code, 127)), OpcodeField.CODE: np.int32(code)}
+            )
+        _, old_count = self._model.span(ModelField.OPERATOR_CODES, 4)
+        return old_count + list(self._new_opcodes).index(op)
+
+    def _add_buffer(self, data: bytes) -> int:
+        """Give the number of a new buffer, after the old file's."""
         self._builder.Prep(ALIGNMENT, len(data))
-        return int(self._builder.CreateByteVector(data))
+        vector = self._builder.CreateByteVector(data)
+        self._new_buffers.append(self._table({BufferField.DATA: vector}))
+        _, old_count = self._model.span(ModelField.BUFFERS, 4)
+        return old_count + len(self._new_buffers) - 1
+
+    def _write_root(self, keeps_metadata: bool) -> memoryview:
+        """Give all that the builder holds, which goes right before the old file."""
+        model = self._model
+        fields = _kept(model, ModelField.BUFFERS, ModelField.SIGNATURES)
+        if keeps_metadata:
+            fields |= _kept(model, ModelField.METADATA)
+        if self._new_buffers:
+            buffers = map(_offset, model.tables(ModelField.BUFFERS))
+            fields[ModelField.BUFFERS] = self._tables([*buffers, *self._new_buffers])
+        opcodes = map(_offset, model.tables(ModelField.OPERATOR_CODES))
+        fields[ModelField.OPERATOR_CODES] = self._tables([*opcodes, *self._new_opcodes.values()])
+        fields[ModelField.VERSION] = np.uint32(SCHEMA_VERSION)
+        graphs = [self._new_graphs.get(at, _offset(old)) for at, old in enumerate(self.graphs)]
+        fields[ModelField.SUBGRAPHS] = self._tables(graphs)
+        # This makes the builder pad its whole output, so that the old file stays aligned.
+        self._builder.Prep(ALIGNMENT, 0)
+        self._builder.Finish(self._table(fields), FILE_IDENTIFIER)
+        return memoryview(self._builder.Bytes)[self._builder.Head() :]
+
+    def _indices(self, indices: Sequence[int]) -> int:
+        return int(self._builder.CreateNumpyVector(np.array(indices, np.int32)))
 
     def _table(self, fields: _Fields) -> int:
         builder = self._builder
@@ -92,152 +226,26 @@ class _Writer:
         return int(self._builder.EndVector())
 
 
-class GraphWriter(_Writer):
-    """Starts with every tensor of the main graph, and no node.
-
-    The model must not store data after its flatbuffer, since those offsets are absolute.
-    """
-
-    def __init__(self, buffer: memoryview) -> None:
-        super().__init__(buffer, holds_old_file=True)
-        self._graph, *self._other_graphs = self._model.tables(ModelField.SUBGRAPHS)
-        self._old_tensors = self._graph.tables(SubgraphField.TENSORS)
-        self._old_nodes = self._graph.tables(SubgraphField.OPERATORS)
-        self._tensors = [self._old(table) for table in self._old_tensors]
-        self._buffers = [self._old(table) for table in self._model.tables(ModelField.BUFFERS)]
-
-    def add_tensor(
-        self,
-        like: int,
-        type_code: int,
-        scales: Any,
-        zero_point: int,
-        axis: int = 0,
-        data: bytes | None = None,
-    ) -> int:
-        """Add a quantized tensor with the name and shape of another, and give its index."""
-        vector = self._builder.CreateNumpyVector
-        quantization = {
-            QuantizationField.SCALE: vector(np.asarray(scales, np.float32)),
-            QuantizationField.ZERO_POINT: vector(np.full(len(scales), zero_point, np.int64)),
-            QuantizationField.AXIS: np.int32(axis),
-        }
-        kept = TensorField.SHAPE, TensorField.NAME, TensorField.SHAPE_SIGNATURE
-        fields = self._kept(self._old_tensors[like], *kept)
-        fields[TensorField.TYPE] = np.int8(type_code)
-        fields[TensorField.QUANTIZATION] = self._table(quantization)
-        if data is not None:
-            fields[TensorField.BUFFER] = np.uint32(len(self._buffers))
-            self._buffers.append(self._table({BufferField.DATA: self._bytes(data)}))
-        self._tensors.append(self._table(fields))
-        return len(self._tensors) - 1
-
-    def keep_node(self, index: int) -> None:
-        self._nodes.append(self._old(self._old_nodes[index]))
-
-    def rewire_node(self, index: int, inputs: Sequence[int], outputs: Sequence[int]) -> None:
-        """Add a builtin node of the model with other operands."""
-        old = self._old_nodes[index]
-        fields = self._kept(old, OperatorField.OPTIONS + 1)
-        fields[OperatorField.OPTIONS] = np.uint8(old.uint8(OperatorField.OPTIONS))
-        self._add_node(old.uint32(OperatorField.OPCODE), inputs, outputs, fields)
-
-    def finish(self) -> memoryview:
-        """Give the copy: read-only, aligned and padded."""
-        kept = SubgraphField.INPUTS, SubgraphField.OUTPUTS, SubgraphField.NAME
-        graph = self._kept(self._graph, *kept)
-        graph[SubgraphField.TENSORS] = self._tables(self._tensors)
-        graph[SubgraphField.OPERATORS] = self._tables(self._nodes)
-        graphs = [self._table(graph), *map(self._old, self._other_graphs)]
-        model = self._kept(self._model, ModelField.METADATA, ModelField.SIGNATURES)
-        model[ModelField.VERSION] = np.uint32(SCHEMA_VERSION)
-        model[ModelField.OPERATOR_CODES] = self._tables(self._opcodes)
-        model[ModelField.SUBGRAPHS] = self._tables(graphs)
-        model[ModelField.BUFFERS] = self._tables(self._buffers)
-        self._builder.Finish(self._table(model), FILE_IDENTIFIER)
-        written = memoryview(self._builder.Bytes)[self._builder.Head() :]
-        copy = allocate(len(written))
-        copy[:] = written
-        return copy.toreadonly()
+def _offset(old: Table) -> int:
+    """A builder counts back from its end, where the old file starts. So these are negative."""
+    return -old.position
 
 
-class SubgraphWriter(_Writer):
-    """Replaces whole subgraphs. The old file stays out of the builder, which holds only 2 GB."""
-
-    def __init__(self, buffer: memoryview) -> None:
-        super().__init__(buffer, holds_old_file=False)
-        self._graphs = self._model.tables(ModelField.SUBGRAPHS)
-        self._tensor_tables = [graph.tables(SubgraphField.TENSORS) for graph in self._graphs]
-        self._node_tables = [graph.tables(SubgraphField.OPERATORS) for graph in self._graphs]
-        self._written = [self._old(graph) for graph in self._graphs]
-
-    def replace_graph(
-        self,
-        index: int,
-        tensors: Sequence[tuple[int, int]],
-        nodes: Iterable[tuple[int, Operator]],
-        outputs: Sequence[int],
-        blank_from: int | None = None,
-    ) -> None:
-        """Each tensor's index, and each node, is paired with the subgraph that it comes from.
-
-        A node with the index -1 is new. Tensors from `blank_from` on keep only their form.
-        """
-        self._nodes = []
-        for source, node in nodes:
-            if node.index < 0:
-                self.add_node(node.name, node.inputs, node.outputs)
-                continue
-            old = self._node_tables[source][node.index]
-            if source == index and old.ints(OperatorField.OUTPUTS) == node.outputs:
-                self._nodes.append(self._old(old))
-            else:
-                self._move_node(old, node)
-        tables = [self._tensor_tables[source][at] for source, at in tensors]
-        written = [*map(self._old, tables[:blank_from])]
-        written += map(self._blank_tensor, tables[len(written) :])
-        fields = self._kept(self._graphs[index], SubgraphField.INPUTS, SubgraphField.NAME)
-        fields[SubgraphField.TENSORS] = self._tables(written)
-        fields[SubgraphField.OPERATORS] = self._tables(self._nodes)
-        fields[SubgraphField.OUTPUTS] = self._builder.CreateNumpyVector(np.array(outputs, np.int32))
-        self._written[index] = self._table(fields)
-
-    def _blank_tensor(self, old: Table) -> int:
-        fields = self._kept(old, TensorField.SHAPE, TensorField.QUANTIZATION)
-        return self._table(fields | {TensorField.TYPE: np.int8(old.int8(TensorField.TYPE))})
-
-    def _move_node(self, old: Table, node: Operator) -> None:
-        fields = self._kept(old, OperatorField.CUSTOM_OPTIONS)
-        for union in (OperatorField.OPTIONS, OperatorField.OPTIONS_2):
-            fields |= {union: np.uint8(old.uint8(union)), **self._kept(old, union + 1)}
-        for field in (OperatorField.LARGE_OPTIONS_OFFSET, OperatorField.LARGE_OPTIONS_SIZE):
-            fields[field] = np.uint64(old.uint64(field))
-        self._add_node(old.uint32(OperatorField.OPCODE), node.inputs, node.outputs, fields)
-
-    def finish(self) -> memoryview:
-        # Not the metadata, which can order nodes by their old numbers.
-        model = self._kept(self._model, ModelField.BUFFERS, ModelField.SIGNATURES)
-        model[ModelField.OPERATOR_CODES] = self._tables(self._opcodes)
-        model[ModelField.VERSION] = np.uint32(SCHEMA_VERSION)
-        model[ModelField.SUBGRAPHS] = self._tables(self._written)
-        self._builder.Prep(ALIGNMENT, 0)
-        self._builder.Finish(self._table(model), FILE_IDENTIFIER)
-        head, old = self._builder.Output(), self._model.reader.buffer
-        copy = allocate(len(head) + len(old))
-        copy[: len(head)], copy[len(head) :] = head, old
-        for position, offset in appended_offsets(Reader(copy).root()).items():
-            struct.pack_into("<Q", copy, position, offset + len(head))
-        return copy.toreadonly()
-
-
-def appended_offsets(model: Table) -> dict[int, int]:
-    """Map the position of each field that points past the flatbuffer to its value."""
-    fields = [(table, BufferField.OFFSET) for table in model.tables(ModelField.BUFFERS)]
-    for graph in model.tables(ModelField.SUBGRAPHS):
-        operators = graph.tables(SubgraphField.OPERATORS)
-        fields += [(table, OperatorField.LARGE_OPTIONS_OFFSET) for table in operators]
+def _kept(old: Table, *fields: int) -> _Fields:
+    """Refer to the vectors, strings or tables that these fields of an old table point to."""
     return {
-        table.field_position(field): table.uint64(field)
-        for table, field in fields
-        if 1 < table.uint64(field) <= model.reader.size
+        field: -(old.field_position(field) + old.uint32(field))
+        for field in fields
+        if old.has(field)
     }
+
+
+def _op_and_options(old: Table) -> _Fields:
+    """Give the fields of an old node that do not depend on the numbers of tensors."""
+    fields = _kept(old, OperatorField.CUSTOM_OPTIONS)
+    for union in (OperatorField.OPTIONS, OperatorField.OPTIONS_2):
+        fields |= {union: np.uint8(old.uint8(union)), **_kept(old, union + 1)}
+    for field in (OperatorField.LARGE_OPTIONS_OFFSET, OperatorField.LARGE_OPTIONS_SIZE):
+        fields[field] = np.uint64(old.uint64(field))
+    fields[OperatorField.OPCODE] = np.uint32(old.uint32(OperatorField.OPCODE))
+    return fields

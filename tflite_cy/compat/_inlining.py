@@ -7,11 +7,11 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from tflite_cy._schema.description import Operator
+from tflite_cy._rewrite.writer import new_node
 from tflite_cy._schema.op_traits import callees_of
 
 if TYPE_CHECKING:
-    from tflite_cy._schema.description import Layout, Subgraph, TensorInfo
+    from tflite_cy._schema.description import Layout, Operator, Subgraph, TensorInfo
 
 _COMPOSITE = "STABLEHLO_COMPOSITE"
 # The types that a CAST to the same type copies.
@@ -79,8 +79,7 @@ class InlinedGraph:
         # A body may give back an input, a constant, or one tensor twice.
         for port, operand in results:
             if numbers[port] != operand:
-                copy = Operator(-1, "CAST", False, 1, (numbers[port],), (operand,), None, 0, b"")
-                self._add(body.index, copy)
+                self._add(body.index, new_node("CAST", [numbers[port]], [operand]))
 
     def _body_of(self, node: Operator) -> Subgraph | None:
         """Give a composite's body, if it would compute the same on the composite's operands."""

@@ -8,7 +8,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from tflite_cy._model.program import Program
-from tflite_cy._rewrite.writer import SubgraphWriter
+from tflite_cy._rewrite.writer import ModelWriter
 from tflite_cy._schema.op_traits import unpacked_weights
 
 from ._inlining import InlinedGraph, written_tensors
@@ -28,7 +28,7 @@ def preserve_all(program: Program) -> Preserved:
     entry_points -= {callee for graph in layout.subgraphs for callee in graph.callees}
     # XNNPACK never writes the weights that it unpacks, and it trusts declared shapes.
     allows_xnnpack = True
-    writer, model_nodes = SubgraphWriter(program.buffer), list(program.model_nodes)
+    writer, model_nodes = ModelWriter(program.buffer), list(program.model_nodes)
     bodies: dict[int, dict[int, list[int]]] = {}
     for index in sorted(entry_points):
         inlined = InlinedGraph(layout, index)
@@ -38,7 +38,8 @@ def preserve_all(program: Program) -> Preserved:
         if not (inlined.shapes_agree and kept.isdisjoint(unpacked_weights(graph))):
             allows_xnnpack = False
         nodes = zip(inlined.node_sources, graph.operators, strict=True)
-        writer.replace_graph(index, inlined.tensor_sources, nodes, [*graph.outputs, *sorted(kept)])
+        tensors = [writer.tensor(source, at) for source, at in inlined.tensor_sources]
+        writer.replace_graph(index, tensors, nodes, [*graph.outputs, *sorted(kept)])
         for body, numbers in inlined.bodies.items():
             bodies.setdefault(body, {})[index] = numbers
     return Preserved(Program(writer.finish(), model_nodes), bodies, allows_xnnpack)
