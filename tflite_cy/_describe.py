@@ -24,6 +24,7 @@ from ._model.packed_labels import declared_labels
 from ._model.segmenter import Ending, find_ending
 from ._model.source import read_source
 from ._quantize.functions import kernel_in_use
+from ._schema.delimited import Row, find_delimiter, split_rows
 from ._schema.description import Subgraph
 from ._schema.metadata import TensorMetadata
 from ._schema.op_traits import TIMED_WITH_BODY, ends_in_softmax, supplier
@@ -39,6 +40,7 @@ __all__ = [
     "Labels",
     "Names",
     "Port",
+    "Row",
     "Scaling",
     "TensorMetadata",
     "bundle_members",
@@ -46,6 +48,7 @@ __all__ = [
     "describe_entry_point",
     "describe_installation",
     "file_size",
+    "find_delimiter",
     "image_layout",
     "made_up_values",
     "missing_ops",
@@ -55,6 +58,7 @@ __all__ = [
     "raw_levels",
     "read_labels",
     "refused_nodes",
+    "split_rows",
     "supplier",
     "usual_scaling",
 ]

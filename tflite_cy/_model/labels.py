@@ -2,8 +2,10 @@
 
 import csv
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from typing import NamedTuple
+
+from tflite_cy._schema.delimited import Row, find_delimiter, split_rows
 
 Labels = tuple[str, ...]
 
@@ -85,26 +87,29 @@ def _numbering(lines: Labels) -> _Numbering | None:
 
 
 def _read_csv(lines: Labels) -> _Numbering | None:
-    """Read a table with an index: its first column, unless a header names another."""
     if re.fullmatch("sep=.?", lines[0]):  # Excel's hint
         lines = lines[1:]
-    for delimiter in ",;\t|":
-        try:
-            table = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
-            rows = [[cell.strip() for cell in row] for row in table if any(row)]
-        except csv.Error:
-            continue
-        header = _find_header(rows)
-        start, index_column, column = header or (0, 0, 1)
-        rows = rows[start:]
-        if len({len(row) for row in rows}) != 1 or len(rows[0]) <= max(index_column, column):
-            continue
-        if not header and any(any(row[2:]) for row in rows):
-            continue
-        indices = [_index(row[index_column]) for row in rows]
-        labels = {at: row[column] for at, row in zip(indices, rows, strict=True) if at is not None}
-        if len(labels) == len(rows) and (header or _is_index_before_a_mark(labels)):
-            return _Numbering(labels, is_clear=True)
+    delimiter = find_delimiter(lines, ",;\t|", lambda rows, _: bool(_read_table(rows)), enough=1)
+    return _read_table(split_rows(lines, delimiter)) if delimiter else None
+
+
+def _read_table(table: Iterable[Row]) -> _Numbering | None:
+    """Read a table with an index: its first column, unless a header names another."""
+    try:
+        rows = [[cell.strip() for cell in cells] for _, cells in table if any(cells)]
+    except csv.Error:
+        return None
+    header = _find_header(rows)
+    start, index_column, column = header or (0, 0, 1)
+    rows = rows[start:]
+    if len({len(row) for row in rows}) != 1 or len(rows[0]) <= max(index_column, column):
+        return None
+    if not header and any(any(row[2:]) for row in rows):
+        return None
+    indices = [_index(row[index_column]) for row in rows]
+    labels = {at: row[column] for at, row in zip(indices, rows, strict=True) if at is not None}
+    if len(labels) == len(rows) and (header or _is_index_before_a_mark(labels)):
+        return _Numbering(labels, is_clear=True)
     return None
 
 

@@ -10,12 +10,12 @@ from contextlib import suppress
 from decimal import Decimal
 from itertools import chain, islice
 from pathlib import Path
-from typing import Any, NamedTuple, NoReturn
+from typing import Any, NoReturn
 
 import numpy as np
 from numpy.typing import NDArray
 
-from tflite_cy._describe import decode_text
+from tflite_cy._describe import Row, decode_text, find_delimiter, split_rows
 
 from ._failures import CommandError
 from ._terminal import counted
@@ -31,11 +31,6 @@ _TRUTHS = {"true": "1", "false": "0"}
 _LARGEST = float(np.finfo(np.float32).max)
 
 
-class _Row(NamedTuple):
-    line: int
-    cells: list[str]
-
-
 def read_csv(
     path: Path, takes_one_value: bool, takes_integers: bool, note: Callable[[str], None]
 ) -> NDArray[Any]:
@@ -45,8 +40,12 @@ def read_csv(
         note(f"{path}: {message}")
 
     text = decode_text(path.read_bytes(), "the file").replace("\N{MINUS SIGN}", "-")
-    delimiter = _find_delimiter(text, takes_one_value, tell)
-    above, rows = _split_header(_rows(text, delimiter))
+    lines = io.StringIO(text, newline=None).readlines()
+    delimiter = find_delimiter(lines, _DELIMITERS, _count_numbers) or _DELIMITERS[0]
+    if takes_one_value and delimiter == "," and _names_one_column(lines):
+        tell("taking commas as decimal commas, since the header names one column")
+        delimiter = ";"
+    above, rows = _split_header(_tidied(split_rows(lines, delimiter)))
     first = next(rows, None)
     if first is None:
         raise CommandError("it has no row of numbers. A CSV gives a model numbers only")
@@ -67,7 +66,7 @@ def read_csv(
     table: list[NDArray[Any]] = []
     for row in chain([first], rows):
         _check_width(row, header or first)
-        row = _Row(row.line, _numbers(row, start))
+        row = Row(row.line, _numbers(row, start))
         marks.see(row)
         table.append(_converted(row, takes_integers))
     marks.check(delimiter, tell)
@@ -77,17 +76,12 @@ def read_csv(
     return np.array(table)
 
 
-def _find_delimiter(text: str, takes_one_value: bool, note: Callable[[str], None]) -> str:
-    delimiter = max(_DELIMITERS, key=lambda each: _count_numbers(text, each))
-    if takes_one_value and delimiter == ",":
-        above, _ = _split_header(_rows(text, ";"))
-        if above and "," not in above[-1].cells[0]:
-            note("taking commas as decimal commas, since the header names one column")
-            return ";"
-    return delimiter
+def _names_one_column(lines: list[str]) -> bool:
+    above, _ = _split_header(_tidied(split_rows(lines, ";")))
+    return bool(above) and "," not in above[-1].cells[0]
 
 
-def _check_top(above: list[_Row], first: _Row, delimiter: str, note: Callable[[str], None]) -> None:
+def _check_top(above: list[Row], first: Row, delimiter: str, note: Callable[[str], None]) -> None:
     """Refuse a line that may be a header as well as a sample."""
     if above and len(first.cells) == 1:
         line, (cell, *_) = above[-1]
@@ -104,28 +98,24 @@ def _check_top(above: list[_Row], first: _Row, delimiter: str, note: Callable[[s
         note(f"taking the 0 in line {first.line} as a sample, not as pandas' column number")
 
 
-def _rows(text: str, delimiter: str) -> Iterator[_Row]:
+def _tidied(rows: Iterator[Row]) -> Iterator[Row]:
     """Leave out empty rows, and the empty cells that a spreadsheet pads a row with."""
-    lines = io.StringIO(text, newline=None)
-    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
-    line = 1
     try:
-        for raw in reader:
+        for line, raw in rows:
             cells = list(map(str.strip, raw))
             while cells and not cells[-1]:
                 cells.pop()
             # The second is Excel's hint at the delimiter.
             if cells and not (line == 1 and cells[0].startswith("sep=")):
-                yield _Row(line, cells)
-            line = reader.line_num + 1
+                yield Row(line, cells)
     except csv.Error as error:
-        raise CommandError(f"line {line} is not CSV: {error}") from None
+        raise CommandError(str(error)) from None
 
 
-def _count_numbers(text: str, delimiter: str) -> int:
+def _count_numbers(rows: Iterator[Row], delimiter: str) -> int:
     count = 0
     with suppress(CommandError):
-        for row in islice(_rows(text, delimiter), _ROWS_TRIED):
+        for row in islice(_tidied(rows), _ROWS_TRIED):
             # Spaces also split a title into words, some of which may be numbers.
             if delimiter != " " or all(map(_is_number, row.cells)):
                 count += sum(map(_is_number, row.cells))
@@ -149,10 +139,10 @@ def _counts_up(cells: list[str]) -> bool:
     return cells == list(map(str, range(len(cells))))
 
 
-def _split_header(rows: Iterator[_Row]) -> tuple[list[_Row], Iterator[_Row]]:
+def _split_header(rows: Iterator[Row]) -> tuple[list[Row], Iterator[Row]]:
     """Give the rows down to the header, and the rest. A title above a header can be anything."""
-    above: list[_Row] = []
-    rest: list[_Row] = []
+    above: list[Row] = []
+    rest: list[Row] = []
     for row in rows:
         rest.append(row)
         if _is_header(row.cells):
@@ -163,7 +153,7 @@ def _split_header(rows: Iterator[_Row]) -> tuple[list[_Row], Iterator[_Row]]:
     return above, chain(rest, rows)
 
 
-def _check_width(row: _Row, model: _Row) -> None:
+def _check_width(row: Row, model: Row) -> None:
     if len(row.cells) != len(model.cells):
         raise CommandError(
             f"line {row.line} has {counted(len(row.cells), 'value')}, ending in "
@@ -172,7 +162,7 @@ def _check_width(row: _Row, model: _Row) -> None:
         )
 
 
-def _numbers(row: _Row, start: int) -> list[str]:
+def _numbers(row: Row, start: int) -> list[str]:
     cells = row.cells[start:]
     if all(map(_NUMBER.fullmatch, cells)):
         return cells
@@ -185,7 +175,7 @@ def _numbers(row: _Row, start: int) -> list[str]:
     return [_TRUTHS.get(cell.lower(), cell) for cell in cells]
 
 
-def _converted(row: _Row, takes_integers: bool) -> NDArray[Any]:
+def _converted(row: Row, takes_integers: bool) -> NDArray[Any]:
     values = np.array([float(cell.replace(",", ".")) for cell in row.cells])
     if takes_integers:
         # Not through a float, which would round those past 2**53.
@@ -212,7 +202,7 @@ class _DecimalMarks:
         self._first: dict[str, tuple[int, str]] = {}
         self._is_settled = False
 
-    def see(self, row: _Row) -> None:
+    def see(self, row: Row) -> None:
         joined = "".join(row.cells)
         for mark in ".,":
             if mark in joined and not (self._is_settled and mark in self._first):
