@@ -1,10 +1,13 @@
-"""What commit 1e96757 released still works: its API, and what it pickled and cached.
+"""Documented programs keep working unless users gain by a break, and stored data always opens.
 
-That commit wrote `public_api.txt` and `pickles/`. Add to them at a release, and never edit them.
+`public_api.txt` lists the API of the releases. Take a line out only for a break that the changelog
+explains. `pickles/` has a folder for each release, named by its commit. Add one with
+`write_pickles.py`, and never edit or remove one.
 """
 
 import dataclasses
 import hashlib
+import itertools
 import os
 import pickle
 import pkgutil
@@ -21,15 +24,25 @@ from tflite_cy import compat, eager, samples, tuning
 
 HERE = Path(__file__).parent
 IMAGES, DIGITS = samples.digits()
+RELEASES = ["1e96757", "37aa9af"]
 
 
-def load(name):
-    return pickle.loads((HERE / "pickles" / f"{name}.pickle").read_bytes())
+def stored(release, name):
+    return HERE / "pickles" / release / f"{name}.pickle"
 
 
-def test_the_public_api_only_grows():
+def load(release, name):
+    return pickle.loads(stored(release, name).read_bytes())
+
+
+@pytest.fixture(params=RELEASES)
+def release(request):
+    return request.param
+
+
+def test_the_released_api_still_works():
     released = (HERE / "public_api.txt").read_text().splitlines()
-    assert len(released) > 700
+    assert len(released) > 900
     assert sorted(set(released) - set(listing())) == []
 
 
@@ -43,43 +56,56 @@ def test_compiled_constructors_keep_their_parameters():
     assert type(tfl.api.Lease(interpreter=net)) is type(tfl.api.Lease(net))
 
 
-@pytest.mark.parametrize("name", ["interpreter", "model", "records", "references"])
-def test_a_pickle_opens_before_anything_is_imported(name):
+@pytest.mark.parametrize(
+    ("release", "name"),
+    [
+        *itertools.product(RELEASES, ["interpreter", "model", "records", "references"]),
+        ("37aa9af", "later_records"),
+    ],
+)
+def test_a_pickle_opens_before_anything_is_imported(release, name):
     script = "import pickle, sys; pickle.load(open(sys.argv[1], 'rb'))"
-    assert run_script(script, HERE / "pickles" / f"{name}.pickle").stderr == ""
+    assert run_script(script, stored(release, name)).stderr == ""
 
 
-def test_model():
-    assert (tfl.Interpreter(load("model")).predict(IMAGES).argmax(axis=1) == DIGITS).mean() > 0.97
+def test_model(release):
+    net = tfl.Interpreter(load(release, "model"))
+    assert (net.predict(IMAGES).argmax(axis=1) == DIGITS).mean() > 0.97
 
 
-def test_interpreter():
-    net = load("interpreter")
+def test_interpreter(release):
+    net = load(release, "interpreter")
     assert (net.num_threads, net.inputs[0].shape) == (2, (5, 8, 8))
     assert net.predict(IMAGES[:5]).argmax(axis=1).tolist() == DIGITS[:5].tolist()
     assert net.tensor("logits").read().argmax(axis=1).tolist() == DIGITS[:5].tolist()
     assert net.execution_plan[0].runner == "XNNPACK" and net.profile()
 
 
-def test_library(tmp_path):
+def test_an_interpreter_keeps_the_options_of_the_second_release():
+    net = load("37aa9af", "interpreter")
+    assert net._session.builder.options.optimize == "fast"
+    assert len(net.activations) == len(tfl.Interpreter(net.model, keep=True).activations) > 1
+
+
+def test_library(release, tmp_path):
     """It was opened by a bare name, which the system's search resolves."""
     (tmp_path / "libtensorflowlite_c.so").symlink_to(tfl.Library.default().path)
     script = "import pickle, sys; print(pickle.load(open(sys.argv[1], 'rb')))"
     search = {"LD_LIBRARY_PATH": str(tmp_path), "DYLD_LIBRARY_PATH": str(tmp_path)}
-    done = run_script(script, HERE / "pickles" / "library.pickle", env=search)
+    done = run_script(script, stored(release, "library"), env=search)
     assert done.stdout == f"<Library {tfl.Library.default().version} at 'libtensorflowlite_c.so'>\n"
 
 
-def test_classes_functions_and_methods():
-    references = load("references")
+def test_classes_functions_and_methods(release):
+    references = load(release, "references")
     assert {"tflite_cy.quantize", "tflite_cy.Interpreter.predict"} < references.keys()
     for name, value in references.items():
         assert value is pkgutil.resolve_name(name), name
 
 
 @pytest.fixture(params=["released", "pickled again"])
-def records(request):
-    records = load("records")
+def records(release, request):
+    records = load(release, "records")
     return records if request.param == "released" else pickle.loads(pickle.dumps(records))
 
 
@@ -134,6 +160,35 @@ def test_errors(records):
     assert isinstance(error, tfl.ShapeError) and isinstance(error, tfl.AllocationError)
     assert str(error).startswith("the model cannot take shape (1, 7, 7)")
     assert records["unresolved_error"].ops == ("Sinh",)
+
+
+@pytest.fixture(params=["released", "pickled again"])
+def later_records(request):
+    records = load("37aa9af", "later_records")
+    return records if request.param == "released" else pickle.loads(pickle.dumps(records))
+
+
+def test_a_state(later_records):
+    net = tfl.Interpreter(later_records["stateful_model"])
+    net.set_state(later_records["state"])
+    assert net.run([[10, 10]]).tolist() == [[11, 12]]
+
+
+def test_a_frame_and_its_placement(later_records):
+    tensor = tfl.Tensor.zeros((1, 4, 4, 3), "float32")
+    tensor.quantize(later_records["frame"])
+    padding = [4, 4, 4]
+    assert tensor.read()[0, :, 0].tolist() == [padding, [0.5, 0, -0.5], [9.5, 9, 8.5], padding]
+    for placement in later_records["placement"], later_records["frame"].placement(tensor):
+        assert placement.points([[0.5, 0.5], [1, 1]]).tolist() == [[2, 1], [4, 3]]
+
+
+def test_the_optimizers_reports_and_a_full_pool(later_records):
+    optimization, op_time = later_records["optimization"], later_records["optimized_op_time"]
+    assert (type(optimization), optimization) == (tfl.Optimization, ("pad", (2,)))
+    assert (op_time, op_time.optimization) == (tfl.OpTime("PAD", 0, 2, 1, 0.5), "pad")
+    error = later_records["pool_full"]
+    assert (type(error), str(error)) == (tfl.PoolFull, "no room")
 
 
 @pytest.mark.default_runtime
