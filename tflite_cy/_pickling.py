@@ -21,7 +21,7 @@ _MOVED = {
     "_interpreter": {"": "Interpreter Signature", "._interpreter.interpreter": "_EntryPoint"},
     "_library": {"": "Library"},
     "_quantize": {"": "dequantize quantize"},
-    "_runner": {"._interpreter.runner": "Runner", "._interpreter.tensors": "Tensors"},
+    "_runner": {"._interpreter.runner": "Runner"},
     "_schema.records": {"._pickling": "Operator", "._model.signature_names": "SignatureNames"},
     "_tensor": {"": "Tensor"},
 }
