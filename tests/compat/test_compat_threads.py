@@ -12,6 +12,7 @@ import pytest
 from support import model_builder as mb
 from support import toy_models as toy
 from support.processes import LONG
+from support.waiting import submit_blocked
 
 import tflite_cy
 from tflite_cy import compat
@@ -276,10 +277,7 @@ def test_a_call_during_an_invoke_shows_that_there_is_no_lock():
         def run(self, partition, x):
             if not inside.is_set():
                 inside.set()
-                started = threading.Event()
-                other.submit(lambda: (started.set(), net.set_tensor(0, 2 * ones)))
-                started.wait()
-                time.sleep(0.2)
+                submit_blocked(other, net.set_tensor, 0, 2 * ones)
             return x
 
     net = compat.Interpreter(model_content=toy.custom_op(), experimental_delegates=[Slow()])

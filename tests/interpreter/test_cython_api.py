@@ -8,6 +8,7 @@ import pytest
 from support import toy_models as toy
 from support.batches import PATIENCE, failing_at, hooked
 from support.processes import ROOT, TESTS, compile_cython, python, run_script
+from support.waiting import submit_blocked
 
 import tflite_cy as tfl
 from tflite_cy.api import Lease
@@ -99,7 +100,7 @@ def test_a_lease_works_only_inside_its_block_on_its_thread(client):
 def test_a_lease_holds_the_lock_and_gives_it_back(client):
     net = tfl.Interpreter(toy.identity(shape=(-1,)))
     with ThreadPoolExecutor(1) as other, Lease(net) as lease:
-        waiting = other.submit(net.run, [7.0, 8.0])
+        waiting = submit_blocked(other, net.run, [7.0, 8.0])
         with pytest.raises(tfl.InvokeError, match="inside one of its own calls"):
             net.resize_input(0, [9])
         client.write(lease, 0, floats(1))

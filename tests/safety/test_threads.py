@@ -20,6 +20,7 @@ from support.interrupts import is_interrupted
 from support.isolation import isolated
 from support.processes import LONG, run_script
 from support.stateful_models import TOYS
+from support.waiting import once_blocked, submit_blocked
 
 import tflite_cy as tfl
 from tflite_cy.api import Lease
@@ -249,21 +250,20 @@ def test_a_tight_loop_does_not_starve_a_waiter():
     # The state counts the loop's calls, so a wait is measured in turns rather than in seconds.
     net = tfl.Interpreter(toy.explicit_state((1, 1 << 14)), feedback={"next_state": "state"})
     net.inputs["x"].write(np.ones((1, 1 << 14), f32))
-    state, done = net.inputs["state"], threading.Event()
-
-    def loop():
-        while not done.is_set():
-            net.invoke()
+    state = net.inputs["state"]
 
     def count_turns():
-        try:
-            while not state.read()[0, 0]:
-                pass
-            return np.diff([state.read()[0, 0] for _ in range(200)])
-        finally:
-            done.set()
+        # Only turns taken while the reader is in the queue count, not those on its way there.
+        before = state.read()[0, 0]
+        with Lease(net):
+            reading = submit_blocked(other, state.read)
+        net.invoke()
+        while not reading.done():
+            net.invoke()
+        return reading.result()[0, 0] - before
 
-    assert np.median(together(loop, count_turns)[1]) <= 10
+    with ThreadPoolExecutor(1) as other:
+        assert np.median([count_turns() for _ in range(200)]) <= 10
 
 
 @contextlib.contextmanager
@@ -288,9 +288,8 @@ def held_by_another_thread(net):
 @isolated
 def test_ctrl_c_while_waiting_for_the_lock():
     net = tfl.Interpreter(toy.add())
-    with held_by_another_thread(net), pytest.raises(KeyboardInterrupt):
-        # The call can end in no other way, whenever the signal comes.
-        threading.Timer(0.1, os.kill, [os.getpid(), signal.SIGINT]).start()
+    press = partial(os.kill, os.getpid(), signal.SIGINT)
+    with held_by_another_thread(net), once_blocked(press), pytest.raises(KeyboardInterrupt):
         net.invoke()
     assert np.array_equal(net.run(ROWS[1], ROWS[1]), 2 * ROWS[1])
 
@@ -302,13 +301,12 @@ def test_a_signal_that_outlasts_a_wait_for_the_lock_prints_nothing():
     main = threading.get_ident()
 
     def send():
-        for number in (signal.SIGHUP, signal.SIGINT):
-            time.sleep(0.125)
-            signal.pthread_kill(main, number)
+        signal.pthread_kill(main, signal.SIGHUP)
+        time.sleep(0.125)  # Any time over the 50 ms of one wait for the lock will do.
+        signal.pthread_kill(main, signal.SIGINT)
 
     net = tfl.Interpreter(toy.add())
-    with held_by_another_thread(net), pytest.raises(KeyboardInterrupt):
-        threading.Thread(target=send).start()
+    with held_by_another_thread(net), once_blocked(send), pytest.raises(KeyboardInterrupt):
         net.invoke()
 
 
@@ -337,13 +335,12 @@ def test_ctrl_c_at_any_point_of_a_rebuild():
 @isolated
 def test_close_wakes_the_waiters_without_waiting_itself():
     net = tfl.Interpreter(toy.add())
-
-    def wait():
-        with pytest.raises(tfl.ClosedError):
-            net.invoke()
-
-    with held_by_another_thread(net):
-        together(wait, wait, wait, lambda: (time.sleep(0.05), net.close()))
+    with held_by_another_thread(net), ThreadPoolExecutor(3) as others:
+        waiters = [submit_blocked(others, net.invoke) for _ in range(3)]
+        net.close()
+        for waiter in waiters:
+            with pytest.raises(tfl.ClosedError):
+                waiter.result()
 
 
 @isolated
