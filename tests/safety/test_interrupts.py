@@ -10,7 +10,6 @@ import pickle
 import signal
 import sys
 import threading
-import time
 from functools import partial
 
 import numpy as np
@@ -22,6 +21,7 @@ from support.cached_models import ONES, scaling
 from support.flex_builder import accumulator as flex_accumulator
 from support.interrupts import CtrlC, is_interrupted_twice
 from support.isolation import isolated
+from support.waiting import is_blocked, no_preemption, once_blocked, wait_until
 
 import tflite_cy as tfl
 
@@ -116,8 +116,7 @@ def test_a_wait_ends_even_if_the_signal_does_not_wake_it(call):
     with tfl.Pool(HOOKED, 1, **hook_options(gate)) as pool:
         held = pool.submit(X)
         gate.await_arrivals()
-        with pytest.raises(KeyboardInterrupt):
-            threading.Timer(0.1, _thread.interrupt_main).start()
+        with once_blocked(_thread.interrupt_main), pytest.raises(KeyboardInterrupt):
             WAITS[call](pool)
         gate.open()
         assert_same(held.result(), 2 * X)
@@ -240,13 +239,15 @@ def test_batches(python_op, options, presses):
 @isolated
 def test_a_batch_waits_for_its_workers_however_often_it_is_interrupted():
     def hook(row):
-        if threading.current_thread() is threading.main_thread():
-            assert has_arrived.wait(PATIENCE)
+        # Each thread holds its row until the other has one, so that neither takes both.
+        arrivals.append(row)
+        wait_until(lambda: len(arrivals) == 2)
+        if threading.current_thread() is main:
             return
-        has_arrived.set()
-        while len(presses) < 5 and not has_raised:
-            signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
-            time.sleep(0.01)
+        for count in range(5):
+            if not has_raised:
+                signal.pthread_kill(main.ident, signal.SIGINT)
+                wait_until(lambda count=count: len(presses) > count and is_blocked(main))
         ends.append(bool(has_raised))
 
     def handle(number, frame):
@@ -254,12 +255,13 @@ def test_a_batch_waits_for_its_workers_however_often_it_is_interrupted():
         if not has_raised:
             raise KeyboardInterrupt
 
-    has_arrived, has_raised, presses, ends = threading.Event(), [], [], []
+    main, arrivals, has_raised, presses, ends = threading.main_thread(), [], [], [], []
     signal.signal(signal.SIGINT, handle)
-    try:
-        hooked(hook).run_batch(numbered(2), workers=2)
-    except KeyboardInterrupt:
-        has_raised.append(True)
+    with no_preemption():
+        try:
+            hooked(hook).run_batch(numbered(2), workers=2)
+        except KeyboardInterrupt:
+            has_raised.append(True)
     assert (ends, has_raised) == ([False], [True])
 
 
