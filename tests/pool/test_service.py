@@ -4,7 +4,6 @@ import asyncio
 import gc
 import queue
 import threading
-import time
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 
@@ -14,6 +13,7 @@ from support import model_builder as mb
 from support import toy_models as toy
 from support.batches import HOOKED, PATIENCE, Gate, hook_options
 from support.stateful_models import FED, TOYS, hooked_sum, stateless_hook
+from support.waiting import wait_until
 
 import tflite_cy as tfl
 
@@ -68,6 +68,11 @@ def test_no_call_fails_or_mixes_models_while_a_pool_is_reloaded():
             rounds[at] += 1
         return seen
 
+    def let_each_client_call():
+        # The first round to end may have begun before the reload.
+        goals = np.add(rounds, 2)
+        wait_until(lambda: (goals <= rounds).all() or any(client.done() for client in clients))
+
     with pool, ThreadPoolExecutor(len(calls)) as threads:
         clients = [threads.submit(load, at) for at in range(len(calls))]
         try:
@@ -75,8 +80,7 @@ def test_no_call_fails_or_mixes_models_while_a_pool_is_reloaded():
                 pool.reload(model := scaling(factor))
                 assert factor_of(pool.run(X)) == factor and pool.model is model
                 # Each kind of client gets a call in, so that the load is real.
-                while min(rounds) < 2 * factor and not any(client.done() for client in clients):
-                    time.sleep(0.001)
+                let_each_client_call()
         finally:
             done.set()
         for client in clients:
