@@ -10,6 +10,7 @@ import pytest
 from support import model_builder as mb
 from support import toy_models as toy
 from support.frame_cases import levels, photo
+from support.waiting import ever
 
 import tflite_cy as tfl
 
@@ -235,7 +236,7 @@ def test_the_gil_is_free_while_a_frame_is_read():
             seen.add(sum(rows.tolist()))
         return seen - {0, 64}
 
-    assert any(is_seen_half_written() for _ in range(200))
+    assert ever(is_seen_half_written)
 
 
 def test_signatures_names_and_out():

@@ -4,6 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 from support import toy_models as toy
+from support.batches import PATIENCE
 
 import tflite_cy as tfl
 
@@ -32,7 +33,7 @@ def test_it_does_not_allocate():
 
 def test_it_does_not_wait_for_a_running_call():
     def op(x):
-        shown.append(other.submit(repr, (net, net.outputs, net.tensors)).result(timeout=10))
+        shown.append(other.submit(repr, (net, net.outputs, net.tensors)).result(PATIENCE))
         return x
 
     shown = []

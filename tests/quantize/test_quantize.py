@@ -7,6 +7,7 @@ import threading
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
+from support.waiting import ever, no_preemption
 
 from tflite_cy._arrays.quantization import Quantization, checked
 from tflite_cy._quantize.functions import dequantize, quantize
@@ -211,28 +212,31 @@ def test_checked_refuses(given, dtype, message):
         checked(given, (2,), dtype)
 
 
-def another_thread_runs_during(call):
-    """With forced switches off, a waiting thread can only run if `call` releases the GIL."""
+def another_thread_runs_during(call, is_expected):
+    """With forced switches off, a waiting thread can only run if `call` releases the GIL.
+
+    If that is expected, the calls go on for as long as the thread takes to get a core.
+    """
+
+    def attempt():
+        call()
+        return progress
+
     go, progress = threading.Event(), []
     thread = threading.Thread(target=lambda: progress.append(go.wait()))
-    interval = sys.getswitchinterval()
-    sys.setswitchinterval(1000)
-    try:
+    with no_preemption():
         thread.start()
         go.set()
-        for _ in range(5000):
-            call()
-            if progress:
-                return True
-        return False
-    finally:
-        sys.setswitchinterval(interval)
-        thread.join()
+        try:
+            return ever(attempt) if is_expected else any(attempt() for _ in range(5000))
+        finally:
+            thread.join()
 
 
 @pytest.mark.skipif(not getattr(sys, "_is_gil_enabled", lambda: True)(), reason="there is no GIL")
 @pytest.mark.parametrize(("size", "releases"), [(1 << 20, True), (1 << 10, False)])
 def test_only_large_inputs_release_the_gil(size, releases):
     q, x = np.ones(size, np.int8), np.ones(size, np.float32)
-    assert another_thread_runs_during(lambda: dequantize(q, 0.5, 0, out=x)) == releases
-    assert another_thread_runs_during(lambda: quantize(x, 0.5, 0, np.int8, out=q)) == releases
+    calls = lambda: dequantize(q, 0.5, 0, out=x), lambda: quantize(x, 0.5, 0, np.int8, out=q)
+    for call in calls:
+        assert another_thread_runs_during(call, releases) == releases

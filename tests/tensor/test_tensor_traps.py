@@ -1,13 +1,13 @@
 """Where compiled types tend to go wrong: the GIL, the collector and half-made objects."""
 
 import inspect
-import sys
 import threading
 import time
 
 import numpy as np
 import pytest
 from support import toy_models as toy
+from support import waiting
 from support.processes import run_script
 
 import tflite_cy as tfl
@@ -17,11 +17,8 @@ X = np.array([[1, 2, 3, 4]], np.float32)
 
 @pytest.fixture
 def no_preemption():
-    """A thread now gets the GIL only when another gives it up."""
-    interval = sys.getswitchinterval()
-    sys.setswitchinterval(1000)
-    yield
-    sys.setswitchinterval(interval)
+    with waiting.no_preemption():
+        yield
 
 
 @pytest.mark.parametrize("method", ["dequantize", "quantize"])
@@ -31,10 +28,12 @@ def test_another_thread_runs_during_a_large_conversion(no_preemption, method):
     thread = threading.Thread(target=lambda: go.wait() and seen.append(True))
     thread.start()
     go.set()
-    for _ in range(5000):
-        if not seen:
-            getattr(tensor, method)(reals)
-    assert seen
+
+    def convert():
+        getattr(tensor, method)(reals)
+        return seen
+
+    assert waiting.ever(convert)
     thread.join()
 
 
