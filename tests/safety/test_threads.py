@@ -257,13 +257,13 @@ def test_a_tight_loop_does_not_starve_a_waiter():
         before = state.read()[0, 0]
         with Lease(net):
             reading = submit_blocked(other, state.read)
-        net.invoke()
-        while not reading.done():
+        for _ in range(20):
             net.invoke()
         return reading.result()[0, 0] - before
 
     with ThreadPoolExecutor(1) as other:
-        assert np.median([count_turns() for _ in range(200)]) <= 10
+        # A waiter loses its place for a moment every 50 ms, when it looks for signals.
+        assert np.median([count_turns() for _ in range(200)]) == 0
 
 
 @contextlib.contextmanager
