@@ -20,13 +20,14 @@ _MOVED = {
     },
     "_interpreter": {"": "Interpreter Signature", "._interpreter.interpreter": "_EntryPoint"},
     "_library": {"": "Library"},
+    "_ops.base": {"": "CustomOp Delegate"},
     "_quantize": {"": "dequantize quantize"},
     "_runner": {"._interpreter.runner": "Runner"},
     "_schema.records": {"._pickling": "Operator", "._model.signature_names": "SignatureNames"},
     "_tensor": {"": "Tensor"},
 }
 # The others are packages now, and each has its own `__getattr__`.
-_REMOVED = ("_extensions", "_runner", "_schema.records")
+_REMOVED = ("_extensions", "_ops.base", "_runner", "_schema.records")
 
 
 class _ReleasedPart:

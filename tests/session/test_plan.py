@@ -50,7 +50,7 @@ def test_why_a_kernel_left_a_node(monkeypatch):
 
 
 def test_ops_that_the_runtime_lacks():
-    supplied = mediapipe_ops.unpool(np.random.default_rng(0), 1).model
+    supplied = mediapipe_ops.unpool(np.random.default_rng(0), 1).model()
     assert choices(supplied, xnnpack=False) == {0: (Runner.SUPPLIED, reasons.RUNTIME_LACKS_OP, "")}
 
     m = Maker(0)

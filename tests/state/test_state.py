@@ -24,6 +24,7 @@ from support.stateful_models import (
 )
 
 import tflite_cy as tfl
+from tflite_cy._runtime.plan import Runner
 
 f32 = np.float32
 X = np.array([[1, 2]], f32)
@@ -370,7 +371,7 @@ def test_what_a_delegate_compiled_is_never_left_behind_in_silence():
 def test_a_variable_in_half_precision_is_refused_or_right():
     half, full = (tfl.Interpreter(toy.accumulator(), allow_fp16=flag) for flag in (True, False))
     half.run(X), full.run(X)
-    if half._session.native.xnnpack_nodes() >= variable_nodes(half):
+    if half._session.native.plan.nodes_run_by(Runner.XNNPACK) >= variable_nodes(half):
         for call in (half.get_state, half.clone, lambda: half.set_state(full.get_state())):
             with pytest.raises(tfl.ModelError, match="half precision"):
                 call()

@@ -352,7 +352,9 @@ cdef class Kernel:
         return 0
 
 
-cdef void *init_node(void *data, tflk_context *context, const char *options, size_t n) noexcept with gil:
+cdef void *init_node(
+    void *data, tflk_context *context, const char *options, size_t n
+) noexcept with gil:
     # Its subgraph is not known until it is prepared.
     kernel = (<Provider>data).new_kernel(context, None)
     return <void *>kernel

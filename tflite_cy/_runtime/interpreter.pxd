@@ -22,12 +22,12 @@ cdef class NativeInterpreter:
     cdef const Api *api
     cdef bint allocates_dims                # the library's capability
     cdef TfLiteInterpreter *interpreter
-    cdef tflk_context **contexts                 # by subgraph
+    cdef tflk_context **contexts            # by subgraph
     cdef TfLiteSignatureRunner **runners    # by subgraph, made on first need
     cdef int subgraph_count
     cdef tfcy_log log
     cdef tflk_delegate probe
-    cdef tflk_node_getter get_node                # a context offers it only while a delegate is applied
+    cdef tflk_node_getter get_node          # a context offers it only while a delegate is applied
     cdef void *read_variable                # two builtin kernels, from before there was a guard
     cdef void *assign_variable
     cdef readonly list held                 # what nodes point into: our kernels, and the guard

@@ -46,6 +46,16 @@ from .plan import DELEGATED, NOT_TAKEN, RUNTIME_LACKS_OP, Plan, Runner, Step
 
 fork_count = 0
 
+# The probe runs inside the runtime, where a KeyboardInterrupt would be lost, so it may run no
+# bytecode. Looking up a member of an enum does, and so does a named tuple's own constructor.
+cdef object BY_RUNTIME = Runner.RUNTIME, BY_NOBODY = Runner.NOBODY
+cdef object BY_XNNPACK = Runner.XNNPACK, BY_DELEGATE = Runner.DELEGATE
+cdef object new_tuple = tuple.__new__
+
+
+cdef object new_step(int subgraph, int index, tuple nodes, runner, str reason, str name=""):
+    return new_tuple(Step, (subgraph, index, nodes, runner, reason, name))
+
 
 def _count_fork():
     global fork_count
@@ -71,7 +81,7 @@ cdef int visit(tflk_context *context, tflk_delegate *probe) noexcept with gil:
                 return STATUS_ERROR
             subgraphs.append(native.read_steps(subgraph))
             context.release_subgraph(context, subgraph)
-        native.plan = Plan(tuple(subgraphs))
+        native.plan = new_tuple(Plan, (tuple(subgraphs),))
     except MemoryError:
         return STATUS_ERROR
     return STATUS_OK
@@ -364,7 +374,6 @@ cdef class NativeInterpreter:
             for step in self.plan.subgraphs[subgraph]:
                 earlier[step.index] = step
         steps = []
-        runtime = Runner.RUNTIME
         context.get_plan(context, &order)
         for index in order.at[:order.size]:
             context.get_node(context, index, &node, &kernel)
@@ -375,9 +384,9 @@ cdef class NativeInterpreter:
             elif <size_t>kernel.external in self.stand_ins or (
                 kernel.code == OP_CUSTOM and kernel.prepare == NULL and kernel.external == NULL
             ):
-                steps.append(Step(subgraph, index, (index,), Runner.NOBODY, RUNTIME_LACKS_OP))
+                steps.append(new_step(subgraph, index, (index,), BY_NOBODY, RUNTIME_LACKS_OP))
             else:
-                steps.append(Step(subgraph, index, (index,), runtime, NOT_TAKEN))
+                steps.append(new_step(subgraph, index, (index,), BY_RUNTIME, NOT_TAKEN))
         return tuple(steps)
 
     cdef object read_partition(self, int subgraph, int index, tflk_node *node):
@@ -389,9 +398,9 @@ cdef class NativeInterpreter:
             else (<tflk_partition *>node.options).nodes
         )
         if delegate is None:
-            return Step(subgraph, index, nodes, Runner.DELEGATE, DELEGATED, "NNAPI")
-        runner = Runner.XNNPACK if delegate.is_xnnpack else Runner.DELEGATE
-        return Step(subgraph, index, nodes, runner, DELEGATED, delegate.label)
+            return new_step(subgraph, index, nodes, BY_DELEGATE, DELEGATED, "NNAPI")
+        runner = BY_XNNPACK if delegate.is_xnnpack else BY_DELEGATE
+        return new_step(subgraph, index, nodes, runner, DELEGATED, delegate.label)
 
     cdef Handle delegate_at(self, void *pointer):
         for delegate in self.delegates:

@@ -1,5 +1,5 @@
-/* The CPU's features and caches. detect.c is the only file that asks the CPU; all other code takes a
- * `tfcy_features` from cpu.pyx, where tests can mask it. */
+/* The CPU's features and caches. detect.c is the only file that asks the CPU; all other code takes
+ * a `tfcy_features` from cpu.pyx, where tests can mask it. */
 #ifndef TFCY_CPU_H
 #define TFCY_CPU_H
 

@@ -117,7 +117,8 @@ tfcy_features tfcy_detect_features(void)
     return tfcy_features_without(found, (TFCY_AVX | TFCY_AVX512) & ~enabled);
 }
 
-/* Intel and AMD list their caches in one format, one cache a subleaf, but under different leaves. */
+/* Intel and AMD list their caches in one format, one cache a subleaf, but under different leaves.
+ */
 static size_t cache_under(uint32_t leaf, int level)
 {
     enum { END_OF_LIST = 0, INSTRUCTION_CACHE = 2, MOST_CACHES = 16 };
