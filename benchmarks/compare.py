@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import tflite_cy as tfl
+from tflite_cy._system import cpu
 
 from . import memory, real_models
 from .table import SECTIONS, Row
@@ -41,8 +42,10 @@ def _machine() -> str:
     info = Path("/proc/cpuinfo")
     lines = info.read_text().splitlines() if info.exists() else []
     names = [line.split(":")[1].strip() for line in lines if line.startswith("model name")]
+    vectors = [name for name in cpu.features() if name.startswith(("AVX", "AMX", "NEON", "DOT"))]
     return (
-        f"{names[0] if names else platform.processor()} ({platform.machine()}), "
+        f"{names[0] if names else platform.processor()} "
+        f"({', '.join([platform.machine(), *vectors])}), "
         f"{os.cpu_count()} cores, {platform.system()}, Python {platform.python_version()}, "
         f"NumPy {version('numpy')}, TFLite {tfl.Library.default().version}, "
         f"ai-edge-litert {version('ai-edge-litert')}"
@@ -54,21 +57,24 @@ def main() -> None:
     parser.add_argument("--only", default="", help="run the rows whose work contains this text")
     parser.add_argument("--quick", action="store_true", help="only check that every row runs")
     parser.add_argument(
-        "--chart", metavar="FILE", help="also chart the real models, such as speed.svg"
+        "--chart", metavar="FILE", help="also chart the first table, such as speed.svg"
     )
     options = parser.parse_args()
     rounds, turn_seconds = (1, 0.001) if options.quick else (41, 0.04)
 
     print(_machine())
-    results: list[real_models.Result] = []
-    for result in real_models.measure(options.only, rounds, turn_seconds):
-        heading = "" if results else f"\n### Real models\n\n{real_models.HEADER}\n"
-        print(heading + result.row(), flush=True)
-        results.append(result)
-    if results:
-        print(real_models.mean_row(results))
-        if options.chart:
-            real_models.draw(results, options.chart)
+    charted: list[real_models.Result] = []
+    for title, models in real_models.TABLES.items():
+        results: list[real_models.Result] = []
+        for result in real_models.measure(models, options.only, rounds, turn_seconds):
+            heading = "" if results else f"\n### {title}\n\n{real_models.HEADER}\n"
+            print(heading + result.row(), flush=True)
+            results.append(result)
+        if results:
+            print(real_models.mean_row(results))
+        charted = charted or results
+    if charted and options.chart:
+        real_models.draw(charted, options.chart)
     for title, all_rows in SECTIONS.items():
         rows = [row for row in all_rows if options.only in row.work]
         if rows:

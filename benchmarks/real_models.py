@@ -1,5 +1,6 @@
 """The table of real models: `run` against the official binding, OpenVINO and `optimize=False`."""
 
+import sys
 from collections.abc import Iterator
 from statistics import geometric_mean
 from typing import Any, NamedTuple
@@ -12,7 +13,9 @@ import tflite_cy as tfl
 from .timing import Timer, duration, medians, model_path, statement
 
 # Each model's label, file and target: the least speed-up over the official binding.
-MODELS = {
+Models = dict[str, tuple[str, float | None]]
+
+MODELS: Models = {
     "BirdNET 2.4": ("BirdNET_GLOBAL_6K_V2.4_Model_FP32", 2),
     "YAMNet": ("yamnet_audio_classifier_with_metadata", 1.8),
     "basic-pitch": ("nmp", 2),
@@ -41,6 +44,19 @@ MODELS = {
     "Face detection, short range": ("face_detection_short_range", None),
     "Face detection, sparse": ("face_detection_full_range_sparse", None),
 }
+VISION_MODELS: Models = {
+    "YOLOv8n, int8": ("yolov8n_int8", None),
+    "YOLOv8n, dynamic range": ("yolov8n_dynamic", None),
+    "YOLOv8n": ("yolov8n_float", None),
+    "YOLO11n, int8": ("yolo11n_int8", None),
+    "YOLO11n, int8, channels first": ("yolo11n_nchw_int8", None),
+    "YOLOv10n, dynamic range": ("yolov10n_dynamic", None),
+    "YOLOv5n, int8": ("yolov5n_int8", None),
+    "EfficientDet-Lite0, int8": ("efficientdet_lite0_int8", None),
+    "MobileNet v3, dynamic range": ("mobilenet_v3_dynamic", None),
+    "FOMO face detection, int8": ("fomo_face", None),
+}
+TABLES = {"Real models": MODELS, "Vision models": VISION_MODELS}
 HEADER = """\
 | Model | Ours | Official | Target | OpenVINO | `optimize=False` | The same, 2 threads |
 |---|--:|--:|---|--:|--:|--:|"""
@@ -57,7 +73,7 @@ class Result(NamedTuple):
     unoptimized_on_two: float
 
     def row(self) -> str:
-        target = MODELS[self.label][1]
+        target = (MODELS | VISION_MODELS)[self.label][1]
         verdict = f"≥ {target:g}x{' **missed**' * (self.official < target)}" if target else ""
         official, *others = ("" if ratio is None else f"{ratio:.2f}x" for ratio in self[2:])
         return f"| {' | '.join([self.label, duration(self.seconds), official, verdict, *others])} |"
@@ -115,9 +131,19 @@ def _openvino(name: str) -> Timer | None:
     )
 
 
-def measure(only: str, rounds: int, turn_seconds: float) -> Iterator[Result]:
-    for label, (name, _) in MODELS.items():
-        if only in label or only in name:
+def _is_at_hand(name: str) -> bool:
+    """`make data` cannot fetch every model, so a missing one is reported and passed over."""
+    try:
+        model_path(name)
+    except FileNotFoundError as error:
+        print(f"Not run: {error}", file=sys.stderr)
+        return False
+    return True
+
+
+def measure(models: Models, only: str, rounds: int, turn_seconds: float) -> Iterator[Result]:
+    for label, (name, _) in models.items():
+        if (only in label or only in name) and _is_at_hand(name):
             timers = [_ours(name), _official(name), _ours(name, optimize=False), _openvino(name)]
             ours, official, plain, *openvino = medians(
                 [*filter(None, timers)], rounds, turn_seconds
