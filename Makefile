@@ -2,7 +2,7 @@
 #
 #   make demo    classify the sample digits
 #   make test    run the tests
-#   make lint    check the style, the types and the stubs
+#   make lint    check the style, the types and the stubs, and the C with clang-format 14
 #   make bench   time this binding against others
 #   make models  fetch BirdNET, basic-pitch and MediaPipe's models, for tests and benchmarks
 #   make data    fetch the public test models and inputs into $TFLITE_CY_TEST_DATA or ../shared
@@ -12,6 +12,9 @@
 VENV ?= .venv
 PYTHON ?= $(firstword $(wildcard $(VENV)/bin/python) python3)
 JOBS ?= 2
+CLANG_FORMAT ?= clang-format-14
+# Name cross-compilers too, to check the code for their platforms.
+LINT_CC ?= $(CC)
 
 PY := $(VENV)/bin/python
 INSTALL := $(PY) -m pip install --quiet
@@ -21,8 +24,10 @@ DONE := $(VENV)/done
 SOURCES := $(shell find tflite_cy -name '*.pyx' -o -name '*.pxd' -o -name '*.[ch]' -o -name '*.cpp')
 EXTENSIONS := $(subst /,.,$(basename $(filter %.pyx,$(SOURCES))))
 CYTHON_FILES := $(shell find tflite_cy tests examples benchmarks -name '*.pyx' -o -name '*.pxd')
+CHECKED_C := $(filter-out $(shell grep / .ci/unchecked-c.txt), \
+	$(shell find tflite_cy tests benchmarks -name '*.[ch]' -o -name '*.cpp'))
 
-.PHONY: demo test lint bench models data build clean toolchain
+.PHONY: demo test lint lint-c bench models data build clean toolchain
 .NOTPARALLEL:
 
 demo: build
@@ -32,13 +37,20 @@ test: build $(DONE)/group-test $(DONE)/group-official
 	$(PY) -m pytest --numprocesses $(JOBS) --dist worksteal
 
 # cython-lint looks for pycodestyle on PATH.
-lint: build $(DONE)/group-lint
+lint: lint-c build $(DONE)/group-lint
 	$(VENV)/bin/ruff check
 	$(VENV)/bin/ruff format --check
 	PATH="$(VENV)/bin:$$PATH" cython-lint $(CYTHON_FILES)
 	$(PY) -m mypy
 	$(PY) -m mypy.stubtest $(EXTENSIONS) --mypy-config-file pyproject.toml \
 		--allowlist .ci/stubtest-allowlist.txt --ignore-unused-allowlist
+
+# Some warnings come only from the optimizer, so this really compiles.
+lint-c:
+	$(CLANG_FORMAT) --dry-run --Werror $(CHECKED_C)
+	for cc in $(LINT_CC); do for file in $(filter %.c,$(CHECKED_C)); do \
+		$$cc -O2 -Wall -Wextra -Werror -Itflite_cy -c $$file -o /dev/null || exit; \
+	done; done
 
 bench: build models $(DONE)/group-bench $(DONE)/openvino
 	$(PY) -m benchmarks.compare $(BENCH_OPTIONS)

@@ -5,7 +5,6 @@ CROSS=$WORK/cross
 
 # Sets $VENV to an environment that can build, and unpacks the sdist so that Cython runs only once.
 cross_tools() {
-    sdist
     VENV=$CROSS/venv
     [[ -d $CROSS/source ]] && return
     new_venv python3 "$VENV"
@@ -46,6 +45,8 @@ foreign_build() {
 # With Debian's MinGW, since zig would first spend minutes on building a C and a C++ library.
 windows_build() {
     local gnu=x86_64-w64-mingw32
+    system_packages g++-mingw-w64-x86-64-win32
+    make lint-c LINT_CC=$gnu-gcc
     # setup.py sees Linux here, and asks for libdl.
     echo '!<arch>' >"$CROSS/libdl.a"
     foreign_build win-64 win_amd64 $gnu-gcc $gnu-g++ "-L$CROSS $CROSS/win-64/python312.dll"
@@ -67,8 +68,9 @@ arm_system() {
     SYSROOT=$CROSS/$1 QEMU=qemu-$3 WHEEL_PLATFORM=$4
     apt=(apt-get -qq -o "APT::Architecture=$1" -o "APT::Architectures=$1" -o "Dir::State=$state"
         -o "Dir::State::status=$state/status" -o "Dir::Cache=$state" -o APT::Sandbox::User=root)
-    system_packages
+    system_packages "g++-$triplet"
     cross_tools
+    [[ -f $SYSROOT/settings ]] && source "$SYSROOT/settings" && return
     rm -rf "$SYSROOT"
     mkdir -p "$state"/{lists,archives}/partial "$SYSROOT/proc"
     touch "$state/status"
@@ -97,6 +99,9 @@ arm_system() {
     # Compiling under emulation is slow, and the bytecode is the same.
     "$VENV/bin/python" -m compileall -qq -j0 "$SYSROOT/usr/lib/$ARM_PYTHON" "$ARM_SITE" || true
     ARM_CC=$triplet-gcc
+    # Written last, so that a later leg reuses only a whole system.
+    printf 'ARM_CC=%q ARM_PYTHON=%q ARM_SITE=%q\n' "$ARM_CC" "$ARM_PYTHON" "$ARM_SITE" \
+        >"$SYSROOT/settings"
 }
 
 install_for_arm() {

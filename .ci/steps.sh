@@ -12,12 +12,28 @@ fail() {
     exit 1
 }
 
-system_packages() {
-    local packages=(build-essential g++-aarch64-linux-gnu g++-arm-linux-gnueabihf qemu-user
-        g++-mingw-w64-x86-64-win32)
-    dpkg --status "${packages[@]}" &>/dev/null && return
+# system_packages PACKAGE...: install those that are missing. Legs that run side by side take turns.
+system_packages() (
+    flock 9
+    dpkg --status "$@" &>/dev/null && exit
     apt-get update -qq
-    DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends "${packages[@]}"
+    DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends "$@"
+) 9>"$WORK/apt.lock"
+
+# beside_busy_processes COMMAND...: run it while a spinning process competes for each core.
+beside_busy_processes() (
+    spinners=()
+    trap 'kill "${spinners[@]}"' EXIT
+    for _ in $(seq "$(nproc)"); do
+        timeout 1200 bash -c 'while :; do :; done' &
+        spinners+=($!)
+    done
+    "$@"
+)
+
+# pin_to FILE: from here on, pip and its build environments keep to the versions in this file.
+pin_to() {
+    export PIP_CONSTRAINT=$1 PIP_BUILD_CONSTRAINT=$1
 }
 
 # new_venv PYTHON [FOLDER]: make an empty environment, which the other steps then use as $VENV.
@@ -68,7 +84,6 @@ sdist() {
 
 # Sets $WHEEL to a wheel for python3, built from the sdist.
 host_wheel() {
-    sdist
     compgen -G "$WORK/dist/*.whl" >/dev/null ||
         nice "$TOOLS/bin/python" -m pip wheel --quiet --no-deps -w "$WORK/dist" "$SDIST"
     WHEEL=$(compgen -G "$WORK/dist/*.whl")
@@ -109,7 +124,6 @@ try_as_a_user() {
 
 # run_tests PYTEST_ARGUMENT...: the sdist's tests, all unless some are named, on $VENV's package.
 run_tests() {
-    sdist
     [[ $* == *"$SUITE/"* ]] || set -- "$@" "$SUITE/tests"
     outside pytest --quiet --dist worksteal "$@"
 }

@@ -6,6 +6,7 @@ import wave
 
 import numpy as np
 import pytest
+from support.instruction_sets import skip_for_lack_of
 from support.processes import REAL_MODELS, ROOT, marks_of, python
 
 import tflite_cy as tfl
@@ -150,7 +151,7 @@ def load_input(path):
 @pytest.mark.parametrize("level", [None, False, "fast"])
 def test_every_known_answer_is_reproduced(shared, real_model, level):
     if not (shared / "ANSWERS.tsv").exists():
-        pytest.skip("no ANSWERS.tsv: it has no public origin, so `make data` does not fetch it")
+        skip_for_lack_of("ANSWERS.tsv, which has no public origin for `make data` to fetch")
     # With four threads, "fast" rewrites uint8 models on any CPU.
     options = {"optimize": level, "num_threads": 4 if level == "fast" else 1}
     with open(shared / "ANSWERS.tsv", newline="") as table:
