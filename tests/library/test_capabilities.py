@@ -5,10 +5,10 @@ import re
 import pytest
 from support.processes import ROOT
 
-from tflite_cy._library.capabilities import Capabilities, capabilities_of
+from tflite_cy._library.capabilities import Capabilities
 
 ON_2_17 = {"has_known_structs", "has_known_weights_cache"}
-EVERYTHING = set(Capabilities._fields)
+EVERYTHING = set(vars(Capabilities("")))
 TESTED = {"has_known_rounding", "scales_int16_dense_as_reals"}
 
 
@@ -25,7 +25,7 @@ TESTED = {"has_known_rounding", "scales_int16_dense_as_reals"}
     ],
 )
 def test_only_what_was_seen_is_trusted(version, expected):
-    assert {name for name, has in capabilities_of(version)._asdict().items() if has} == expected
+    assert {name for name, has in vars(Capabilities(version)).items() if has} == expected
 
 
 def test_nothing_else_judges_a_library_by_its_version():

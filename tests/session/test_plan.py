@@ -68,3 +68,5 @@ def test_a_delegate_gives_a_new_plan_and_leaves_the_old_one():
     assert {step.runner for step in before.subgraphs[0]} == {Runner.RUNTIME}
     with pytest.raises(AttributeError):
         native.plan = before
+    with pytest.raises(AttributeError):
+        before.subgraphs[0][0].runner = Runner.XNNPACK

@@ -1,15 +1,12 @@
 """Turns a rule's text into the checks that `site.c` makes."""
 
-from __future__ import annotations
-
 import enum
 import re
 from collections.abc import Iterator, Sequence
 from functools import cache
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
-if TYPE_CHECKING:
-    from tflite_cy._schema.description import TensorInfo
+from tflite_cy._schema.description import TensorInfo
 
 Kind = enum.IntEnum(
     "Kind",

@@ -1,24 +1,20 @@
 """Works out what to check at each node of a program, and puts the guard in place."""
 
-from __future__ import annotations
-
 from array import array
 from collections.abc import Iterable, Sequence
 from itertools import chain
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from tflite_cy._arrays.shapes import MAX_XNNPACK_RANK
+from tflite_cy._model.program import Program
 from tflite_cy._runtime.interpreter import NativeInterpreter
 from tflite_cy._runtime.plan import Runner
+from tflite_cy._schema.description import Operator, Subgraph, TensorInfo
 from tflite_cy._schema.op_traits import VARIABLE_OPS, uses_mediapipe_ops, variables_read
 
 from . import rules
 from .checks import Check, Empties, Kind, checks_of, checks_of_word, empties_of, exactly
 from .sites import Guard, operands_of
-
-if TYPE_CHECKING:
-    from tflite_cy._model.program import Program
-    from tflite_cy._schema.description import Operator, Subgraph, TensorInfo
 
 # A free axis is declared with the length 1, which many kernels refuse.
 _AMPLE_LENGTH = 64
@@ -56,7 +52,8 @@ def install_guard(native: NativeInterpreter) -> None:
         for step in native.plan.subgraphs[graph.index]:
             if step.delegate is None and step.index < len(graph.operators):
                 sites.append((graph.index, step.index, planner.node(graph, step.index, False), []))
-    for subgraph, index, nodes, *_ in partitions:
+    for partition in partitions:
+        subgraph, index, nodes = partition.subgraph, partition.index, partition.nodes
         graph = program.layout.subgraphs[subgraph]
         inner = [(number, planner.node(graph, number, True)) for number in nodes]
         plan = planner.partition(graph, operands_of(native, subgraph, index), nodes)
@@ -67,6 +64,7 @@ def install_guard(native: NativeInterpreter) -> None:
 class _Planner:
     def __init__(self, native: NativeInterpreter) -> None:
         self.program: Program = native.program
+        self.version = native.library.version
         self.capabilities = able = native.library._capabilities
         self.rules = rules.BUILTIN if able.checks_operands else rules.STRICT
         self.xnnpack_rules = rules.XNNPACK if able.xnnpack_checks_shapes else rules.STRICT_XNNPACK
@@ -74,7 +72,7 @@ class _Planner:
 
     def node(self, graph: Subgraph, index: int, is_inner: bool) -> SitePlan:
         """Interpreters of one program share the plans, but for those that depend on XNNPACK."""
-        node, key = graph.operators[index], (graph.index, index, is_inner, self.capabilities)
+        node, key = graph.operators[index], (graph.index, index, is_inner, self.version)
         plan = self.program.guard_plans.get(key)
         if plan is None or node.name == "ASSIGN_VARIABLE":
             plan = self.program.guard_plans[key] = self._node(graph, node, is_inner)

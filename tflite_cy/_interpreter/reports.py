@@ -76,8 +76,8 @@ PlanStep.__module__ = Optimization.__module__ = OpTime.__module__ = "tflite_cy"
 
 def _kernel_names(session: Session) -> dict[tuple[int, int | None], str]:
     """The optimization that runs each of our nodes, by the program's subgraph and node."""
-    ours = sorted(session.native.plan.run_by(Runner.OPTIMIZER))
-    return {(step.subgraph, step.index): step.name for step in ours}
+    ours = session.native.plan.run_by(Runner.OPTIMIZER)
+    return dict(sorted(((step.subgraph, step.index), step.name) for step in ours))
 
 
 def plan_of(session: Session) -> tuple[PlanStep, ...]:

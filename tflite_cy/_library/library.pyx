@@ -9,7 +9,7 @@ from tflite_cy._system.cpu import lacking_for_default_runtime
 from tflite_cy.errors import LibraryError
 
 from . import discovery
-from .capabilities import capabilities_of
+from .capabilities import Capabilities
 
 
 cdef extern from "_library/loader.h" nogil:
@@ -134,7 +134,7 @@ cdef class Library:
             )
         self.path = path
         self.version = self.api.Version().decode("utf-8", "replace")
-        self._capabilities = capabilities_of(self.version)
+        self._capabilities = Capabilities(self.version)
         # An earlier context lacks members that structs.h relies on, unless this export shows them.
         if not self._capabilities.has_known_structs and not tfcy_symbol(
             self.handle, b"TfLiteOpaqueContextAcquireSubgraphContext"

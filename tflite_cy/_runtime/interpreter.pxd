@@ -10,6 +10,7 @@ from tflite_cy._library.library cimport Library
 from tflite_cy._library.structs cimport tflk_context, tflk_delegate, tflk_node, tflk_node_getter
 
 from .delegates cimport STATUS_THROWN, Catcher, Handle, Task, run_task
+from .plan cimport Plan, Step
 from .profiler cimport Profiler
 
 
@@ -41,7 +42,7 @@ cdef class NativeInterpreter:
     cdef set stand_ins                      # the addresses of operators that run nothing
     cdef Catcher catcher                    # NULL unless there is a plugin
     cdef Profiler profiler
-    cdef readonly object plan               # a Plan
+    cdef readonly Plan plan
     cdef readonly bint uses_xnnpack
     cdef readonly bint has_static_only_delegate
     cdef bint defers_outputs    # a delegate may keep outputs in its own buffers
@@ -66,7 +67,7 @@ cdef class NativeInterpreter:
     cdef int resize_in_signature(self, int subgraph, int index, tuple shape) except -1
     cdef int apply_probe(self) except -1
     cdef tuple read_steps(self, int subgraph)
-    cdef object read_partition(self, int subgraph, int index, tflk_node *node)
+    cdef Step read_partition(self, int subgraph, int index, tflk_node *node)
     cdef Handle delegate_at(self, void *pointer)
 
     cdef inline int call(self, Task task, void *argument) noexcept nogil:

@@ -42,19 +42,14 @@ from tflite_cy._library.messages import blames_xnnpack, log
 from tflite_cy._schema.op_traits import supplier
 from tflite_cy.errors import DelegateError, InvokeError, LibraryError, ModelError, ShapeError
 
-from .plan import DELEGATED, NOT_TAKEN, RUNTIME_LACKS_OP, Plan, Runner, Step
+from .plan import DELEGATED, NOT_TAKEN, RUNTIME_LACKS_OP, Runner
 
 fork_count = 0
 
 # The probe runs inside the runtime, where a KeyboardInterrupt would be lost, so it may run no
-# bytecode. Looking up a member of an enum does, and so does a named tuple's own constructor.
+# bytecode. Looking up a member of an enum does.
 cdef object BY_RUNTIME = Runner.RUNTIME, BY_NOBODY = Runner.NOBODY
 cdef object BY_XNNPACK = Runner.XNNPACK, BY_DELEGATE = Runner.DELEGATE
-cdef object new_tuple = tuple.__new__
-
-
-cdef object new_step(int subgraph, int index, tuple nodes, runner, str reason, str name=""):
-    return new_tuple(Step, (subgraph, index, nodes, runner, reason, name))
 
 
 def _count_fork():
@@ -81,7 +76,7 @@ cdef int visit(tflk_context *context, tflk_delegate *probe) noexcept with gil:
                 return STATUS_ERROR
             subgraphs.append(native.read_steps(subgraph))
             context.release_subgraph(context, subgraph)
-        native.plan = new_tuple(Plan, (tuple(subgraphs),))
+        native.plan = Plan(tuple(subgraphs))
     except MemoryError:
         return STATUS_ERROR
     return STATUS_OK
@@ -292,9 +287,10 @@ cdef class NativeInterpreter:
             log(self.take_log())
         return 0
 
-    def record(self, steps):
+    def record(self, list steps not None):
         """Put these steps in the plan, in the places of those with the same numbers."""
-        self.plan = self.plan.with_steps(steps)
+        if steps:
+            self.plan = self.plan.with_steps(steps)
 
     def hold(self, owner):
         """Keep alive an object that our nodes will point into. It may not refer to this one."""
@@ -368,6 +364,7 @@ cdef class NativeInterpreter:
         cdef tflk_ints *order
         cdef tflk_node *node
         cdef tflk_registration *kernel
+        cdef Step step
         cdef int index
         earlier = {}
         if self.plan is not None:
@@ -384,12 +381,12 @@ cdef class NativeInterpreter:
             elif <size_t>kernel.external in self.stand_ins or (
                 kernel.code == OP_CUSTOM and kernel.prepare == NULL and kernel.external == NULL
             ):
-                steps.append(new_step(subgraph, index, (index,), BY_NOBODY, RUNTIME_LACKS_OP))
+                steps.append(Step(subgraph, index, (index,), BY_NOBODY, RUNTIME_LACKS_OP))
             else:
-                steps.append(new_step(subgraph, index, (index,), BY_RUNTIME, NOT_TAKEN))
+                steps.append(Step(subgraph, index, (index,), BY_RUNTIME, NOT_TAKEN))
         return tuple(steps)
 
-    cdef object read_partition(self, int subgraph, int index, tflk_node *node):
+    cdef Step read_partition(self, int subgraph, int index, tflk_node *node):
         cdef void *owner = (<tflk_partition *>node.options).delegate
         cdef Handle delegate = self.delegate_at(owner)
         nodes = listed(
@@ -398,9 +395,9 @@ cdef class NativeInterpreter:
             else (<tflk_partition *>node.options).nodes
         )
         if delegate is None:
-            return new_step(subgraph, index, nodes, BY_DELEGATE, DELEGATED, "NNAPI")
+            return Step(subgraph, index, nodes, BY_DELEGATE, DELEGATED, "NNAPI")
         runner = BY_XNNPACK if delegate.is_xnnpack else BY_DELEGATE
-        return new_step(subgraph, index, nodes, runner, DELEGATED, delegate.label)
+        return Step(subgraph, index, nodes, runner, DELEGATED, delegate.label)
 
     cdef Handle delegate_at(self, void *pointer):
         for delegate in self.delegates:

@@ -4,11 +4,9 @@ A plan never changes. `NativeInterpreter` replaces its own whenever a delegate i
 choice is recorded, so every reader sees the same, current answer.
 """
 
-from __future__ import annotations
+cimport cython
 
-from collections.abc import Iterable
 from enum import Enum
-from typing import NamedTuple
 
 
 class Runner(Enum):
@@ -29,56 +27,66 @@ BEATS_BUILTIN = "our kernel is quicker than the builtin one"
 RUNTIME_LACKS_OP = "the runtime lacks this op"
 
 
-class Step(NamedTuple):
+@cython.final
+@cython.no_gc
+cdef class Step:
     """One node, or a partition of nodes that a delegate runs together.
 
     Attributes
     ----------
+    subgraph : int
     index : int
         The runtime's number for the step. A partition's comes after those of the nodes.
     nodes : tuple of int
         In the program that runs, which may be a rewrite of the user's model.
+    runner : Runner
+    reason : str
     name : str
         The delegate's label or the optimization's name, and else empty.
     """
 
-    subgraph: int
-    index: int  # type: ignore[assignment]
-    nodes: tuple[int, ...]
-    runner: Runner
-    reason: str
-    name: str = ""
+    def __cinit__(self, int subgraph, int index, tuple nodes, runner, str reason, str name=""):
+        self.subgraph, self.index, self.nodes = subgraph, index, nodes
+        self.runner, self.reason, self.name = runner, reason, name
 
     @property
-    def delegate(self) -> str | None:
+    def delegate(self):
         """The label of the delegate that runs this partition, or None for a single node."""
         return self.name if self.reason == DELEGATED else None
 
-    def given_to(self, runner: Runner, reason: str, name: str = "") -> Step:
+    def given_to(self, runner, str reason, str name=""):
         return Step(self.subgraph, self.index, self.nodes, runner, reason, name)
 
 
-class Plan(NamedTuple):
-    """Each subgraph's steps, in the order in which they run."""
+@cython.final
+@cython.no_gc
+cdef class Plan:
+    """`subgraphs` has a tuple of steps for each subgraph, in the order in which they run."""
 
-    subgraphs: tuple[tuple[Step, ...], ...]
+    def __cinit__(self, tuple subgraphs not None):
+        self.subgraphs = subgraphs
 
-    def run_by(self, runner: Runner) -> list[Step]:
+    cpdef list run_by(self, runner):
+        cdef Step step
         return [step for steps in self.subgraphs for step in steps if step.runner is runner]
 
-    def nodes_run_by(self, runner: Runner) -> set[tuple[int, int]]:
-        """Each as (subgraph, node)."""
+    def nodes_run_by(self, runner):
+        """Give a set of (subgraph, node)."""
         return {(step.subgraph, node) for step in self.run_by(runner) for node in step.nodes}
 
-    def taken_from_xnnpack(self) -> list[tuple[int, int]]:
+    def taken_from_xnnpack(self):
         """The (subgraph, node) of each, in order. XNNPACK's partitions and weights depend on it."""
-        ours = self.run_by(Runner.OPTIMIZER)
-        return sorted([(s.subgraph, s.index) for s in ours if s.reason == BEATS_XNNPACK])
+        cdef Step step
+        return sorted([
+            (step.subgraph, step.index)
+            for steps in self.subgraphs for step in steps if step.reason == BEATS_XNNPACK
+        ])
 
-    def with_steps(self, changed: Iterable[Step]) -> Plan:
+    cdef Plan with_steps(self, list changed):
         """Give a plan in which these take the places of the steps with the same numbers."""
+        cdef Step step
         new = {(step.subgraph, step.index): step for step in changed}
-        if not new:
-            return self
-        subgraphs = [[new.get((s.subgraph, s.index), s) for s in steps] for steps in self.subgraphs]
-        return Plan(tuple(map(tuple, subgraphs)))
+        return Plan(tuple([
+            tuple([new.get((step.subgraph, step.index), step) for step in steps])
+            for steps in self.subgraphs
+        ]))
