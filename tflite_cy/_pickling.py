@@ -20,6 +20,7 @@ _MOVED = {
     },
     "_interpreter": {"": "Interpreter Signature", "._interpreter.interpreter": "_EntryPoint"},
     "_library": {"": "Library"},
+    "_ops": {},
     "_ops.base": {"": "CustomOp Delegate"},
     "_quantize": {"": "dequantize quantize"},
     "_runner": {"._interpreter.runner": "Runner"},
@@ -27,7 +28,7 @@ _MOVED = {
     "_tensor": {"": "Tensor"},
 }
 # The others are packages now, and each has its own `__getattr__`.
-_REMOVED = ("_extensions", "_ops.base", "_runner", "_schema.records")
+_REMOVED = ("_extensions", "_ops", "_ops.base", "_runner", "_schema.records")
 
 
 class _ReleasedPart:

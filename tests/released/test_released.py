@@ -87,6 +87,15 @@ def test_an_interpreter_keeps_the_options_of_the_second_release():
     assert len(net.activations) == len(tfl.Interpreter(net.model, keep=True).activations) > 1
 
 
+@pytest.mark.parametrize(
+    ("module", "name"),
+    [("_extensions", "CustomOp"), ("_ops.base", "CustomOp"), ("_schema.records", "Operator")],
+)
+def test_a_removed_module_can_be_the_first_that_a_pickle_names(module, name):
+    stored = f"ctflite_cy.{module}\n{name}\n.".encode()
+    assert run_script(f"import pickle; pickle.loads({stored!r})").stderr == ""
+
+
 def test_library(release, tmp_path):
     """It was opened by a bare name, which the system's search resolves."""
     (tmp_path / "libtensorflowlite_c.so").symlink_to(tfl.Library.default().path)
