@@ -218,6 +218,5 @@ class Installation(NamedTuple):
 
 def describe_installation(library: Library | None, is_default: bool) -> Installation:
     tried = search_default()[1] if is_default else ()
-    # Every library has these two, which released reports list.
-    missing = {**library._missing, "strings": [], "free resizing": []} if library else {}
+    missing = dict(library._missing) if library else {}
     return Installation(kernel_in_use(), tried, missing)
