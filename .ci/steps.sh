@@ -31,11 +31,6 @@ beside_busy_processes() (
     "$@"
 )
 
-# pin_to FILE: from here on, pip and its build environments keep to the versions in this file.
-pin_to() {
-    export PIP_CONSTRAINT=$1 PIP_BUILD_CONSTRAINT=$1
-}
-
 # new_venv PYTHON [FOLDER]: make an empty environment, which the other steps then use as $VENV.
 new_venv() {
     VENV=${2:-$WORK/venv-$LEG}
@@ -64,6 +59,11 @@ install() {
     nice "$VENV/bin/python" -m pip install --quiet --no-compile "$@"
 }
 
+# install_sdist [PIP_ARGUMENT...]: pip's build environment keeps to the pins only if it is told to.
+install_sdist() {
+    install --build-constraint "$PIP_CONSTRAINT" "$SDIST" "$@"
+}
+
 release_tools() {
     local VENV
     [[ -x $TOOLS/bin/auditwheel ]] && return
@@ -85,7 +85,8 @@ sdist() {
 # Sets $WHEEL to a wheel for python3, built from the sdist.
 host_wheel() {
     compgen -G "$WORK/dist/*.whl" >/dev/null ||
-        nice "$TOOLS/bin/python" -m pip wheel --quiet --no-deps -w "$WORK/dist" "$SDIST"
+        nice "$TOOLS/bin/python" -m pip wheel --quiet --no-deps -w "$WORK/dist" \
+            --build-constraint "$PIP_CONSTRAINT" "$SDIST"
     WHEEL=$(compgen -G "$WORK/dist/*.whl")
 }
 
