@@ -53,6 +53,9 @@ def test_the_caches_are_those_that_linux_lists():
     }
     if not listed:
         skip_for_lack_of("a kernel that lists the caches")
+    listing = Path("/proc/cpuinfo").read_text()
+    if "AuthenticAMD" in listing and "topoext" not in listing:
+        skip_for_lack_of("AMD's topology extensions, which this virtual machine hides")
     assert cpu.cache_sizes() == tuple(listed.get(level, 0) for level in (1, 2, 3))
 
 
