@@ -1,6 +1,8 @@
 """Writes what users may pickle with this release, for later releases to open.
 
 PYTHONPATH=tests python tests/released/write_pickles.py tests/released/pickles/COMMIT
+
+Run it with the oldest NumPy that is supported, which cannot open the arrays that NumPy 2 pickles.
 """
 
 import pickle

@@ -24,6 +24,7 @@ def test_vectors_are_replaced():
     assert (net.inputs[0].quantization.scale, net.outputs[0].quantization.scale) == (2, 8)
 
 
+@pytest.mark.default_runtime
 @pytest.mark.parametrize("is_huge", [False, True])
 def test_both_kinds_of_change_keep_appended_weights(is_huge, monkeypatch):
     original = memoryview(toy.dense(appended=True) + bytes(5000))
