@@ -10,7 +10,7 @@ from tflite_cy._library.library cimport Library
 from tflite_cy._library.structs cimport tflk_context, tflk_delegate, tflk_node, tflk_node_getter
 
 from .delegates cimport STATUS_THROWN, Catcher, Handle, Task, run_task
-from .plan cimport Plan, Step
+from .plan cimport Plan
 from .profiler cimport Profiler
 
 
@@ -66,9 +66,6 @@ cdef class NativeInterpreter:
     cdef TfLiteSignatureRunner *runner(self, int subgraph) except NULL
     cdef int resize_in_signature(self, int subgraph, int index, tuple shape) except -1
     cdef int apply_probe(self) except -1
-    cdef tuple read_steps(self, int subgraph)
-    cdef Step read_partition(self, int subgraph, int index, tflk_node *node)
-    cdef Handle delegate_at(self, void *pointer)
 
     cdef inline int call(self, Task task, void *argument) noexcept nogil:
         """Make a call that may reach a plugin. An exception skips the runtime's own clean-up."""

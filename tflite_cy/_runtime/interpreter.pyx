@@ -16,25 +16,22 @@ from tflite_cy._library.structs cimport (
     DELEGATE_ALLOWS_DYNAMIC_TENSORS,
     MEMORY_CONSTANT,
     OP_CUSTOM,
-    OP_DELEGATE,
     STATUS_CANCELLED,
     STATUS_ERROR,
     STATUS_NEEDS_STATIC_GRAPH,
     STATUS_OK,
     STATUS_UNRESOLVED_OPS,
-    listed,
     tflk_context,
     tflk_ints,
     tflk_new_dims,
     tflk_node,
-    tflk_opaque_partition,
-    tflk_partition,
     tflk_registration,
     tflk_reserve,
     tflk_tensor_at,
 )
 
-from .delegates cimport handle_of, is_opaque_delegate
+from .delegates cimport handle_of
+from .plan cimport read_steps
 
 import os
 
@@ -42,14 +39,7 @@ from tflite_cy._library.messages import blames_xnnpack, log
 from tflite_cy._schema.op_traits import supplier
 from tflite_cy.errors import DelegateError, InvokeError, LibraryError, ModelError, ShapeError
 
-from .plan import DELEGATED, NOT_TAKEN, RUNTIME_LACKS_OP, Runner
-
 fork_count = 0
-
-# The probe runs inside the runtime, where a KeyboardInterrupt would be lost, so it may run no
-# bytecode. Looking up a member of an enum does.
-cdef object BY_RUNTIME = Runner.RUNTIME, BY_NOBODY = Runner.NOBODY
-cdef object BY_XNNPACK = Runner.XNNPACK, BY_DELEGATE = Runner.DELEGATE
 
 
 def _count_fork():
@@ -70,11 +60,13 @@ cdef int visit(tflk_context *context, tflk_delegate *probe) noexcept with gil:
         return STATUS_OK
     native.contexts[0], native.get_node = context, context.get_node
     try:
-        subgraphs = [native.read_steps(0)]
+        subgraphs = [read_steps(context, 0, native.plan, native.delegates, native.stand_ins)]
         for subgraph in range(1, native.subgraph_count):
             if context.acquire_subgraph(context, subgraph, &native.contexts[subgraph]) != STATUS_OK:
                 return STATUS_ERROR
-            subgraphs.append(native.read_steps(subgraph))
+            subgraphs.append(read_steps(
+                native.contexts[subgraph], subgraph, native.plan, native.delegates, native.stand_ins
+            ))
             context.release_subgraph(context, subgraph)
         native.plan = Plan(tuple(subgraphs))
     except MemoryError:
@@ -357,53 +349,6 @@ cdef class NativeInterpreter:
     def prepare_main_graph(self):
         """Allocate for the side effects alone, whatever the outcome."""
         self.allocate(0)
-
-    cdef tuple read_steps(self, int subgraph):
-        """A node that no delegate has keeps the step that it had, with what was recorded."""
-        cdef tflk_context *context = self.contexts[subgraph]
-        cdef tflk_ints *order
-        cdef tflk_node *node
-        cdef tflk_registration *kernel
-        cdef Step step
-        cdef int index
-        earlier = {}
-        if self.plan is not None:
-            for step in self.plan.subgraphs[subgraph]:
-                earlier[step.index] = step
-        steps = []
-        context.get_plan(context, &order)
-        for index in order.at[:order.size]:
-            context.get_node(context, index, &node, &kernel)
-            if kernel.code == OP_DELEGATE and node.options != NULL:
-                steps.append(self.read_partition(subgraph, index, node))
-            elif index in earlier:
-                steps.append(earlier[index])
-            elif <size_t>kernel.external in self.stand_ins or (
-                kernel.code == OP_CUSTOM and kernel.prepare == NULL and kernel.external == NULL
-            ):
-                steps.append(Step(subgraph, index, (index,), BY_NOBODY, RUNTIME_LACKS_OP))
-            else:
-                steps.append(Step(subgraph, index, (index,), BY_RUNTIME, NOT_TAKEN))
-        return tuple(steps)
-
-    cdef Step read_partition(self, int subgraph, int index, tflk_node *node):
-        cdef void *owner = (<tflk_partition *>node.options).delegate
-        cdef Handle delegate = self.delegate_at(owner)
-        nodes = listed(
-            (<tflk_opaque_partition *>node.options).nodes
-            if is_opaque_delegate(owner)
-            else (<tflk_partition *>node.options).nodes
-        )
-        if delegate is None:
-            return Step(subgraph, index, nodes, BY_DELEGATE, DELEGATED, "NNAPI")
-        runner = BY_XNNPACK if delegate.is_xnnpack else BY_DELEGATE
-        return Step(subgraph, index, nodes, runner, DELEGATED, delegate.label)
-
-    cdef Handle delegate_at(self, void *pointer):
-        for delegate in self.delegates:
-            if (<Handle>delegate).pointer == pointer:
-                return delegate
-        return None
 
     cdef str take_log(self):
         return take_text(&self.log) or "the runtime gave no reason"

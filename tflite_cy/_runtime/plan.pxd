@@ -1,3 +1,6 @@
+from tflite_cy._library.structs cimport tflk_context
+
+
 cdef class Step:
     cdef readonly int subgraph
     cdef readonly int index
@@ -12,3 +15,8 @@ cdef class Plan:
 
     cpdef list run_by(self, runner)
     cdef Plan with_steps(self, list changed)
+
+
+cdef tuple read_steps(
+    tflk_context *context, int subgraph, Plan previous, list delegates, set stand_ins
+)

@@ -6,6 +6,19 @@ choice is recorded, so every reader sees the same, current answer.
 
 cimport cython
 
+from tflite_cy._library.structs cimport (
+    OP_CUSTOM,
+    OP_DELEGATE,
+    listed,
+    tflk_ints,
+    tflk_node,
+    tflk_opaque_partition,
+    tflk_partition,
+    tflk_registration,
+)
+
+from .delegates cimport Handle, is_opaque_delegate
+
 from enum import Enum
 
 
@@ -90,3 +103,59 @@ cdef class Plan:
             tuple([new.get((step.subgraph, step.index), step) for step in steps])
             for steps in self.subgraphs
         ]))
+
+
+# `read_steps` runs inside the runtime, where a KeyboardInterrupt would be lost, so it may run no
+# bytecode. Looking up a member of an enum does.
+cdef object BY_RUNTIME = Runner.RUNTIME, BY_NOBODY = Runner.NOBODY
+cdef object BY_XNNPACK = Runner.XNNPACK, BY_DELEGATE = Runner.DELEGATE
+
+
+cdef tuple read_steps(
+    tflk_context *context, int subgraph, Plan previous, list delegates, set stand_ins
+):
+    """Read a subgraph's steps from the runtime, which shows them only while it applies a delegate.
+
+    A node that no delegate has keeps its step in `previous`, with what was recorded there.
+    `stand_ins` has the addresses of the operators that run nothing.
+    """
+    cdef tflk_ints *order
+    cdef tflk_node *node
+    cdef tflk_registration *kernel
+    cdef Step step
+    cdef int index
+    earlier = {}
+    if previous is not None:
+        for step in previous.subgraphs[subgraph]:
+            earlier[step.index] = step
+    steps = []
+    context.get_plan(context, &order)
+    for index in order.at[:order.size]:
+        context.get_node(context, index, &node, &kernel)
+        if kernel.code == OP_DELEGATE and node.options != NULL:
+            steps.append(read_partition(subgraph, index, node, delegates))
+        elif index in earlier:
+            steps.append(earlier[index])
+        elif <size_t>kernel.external in stand_ins or (
+            kernel.code == OP_CUSTOM and kernel.prepare == NULL and kernel.external == NULL
+        ):
+            steps.append(Step(subgraph, index, (index,), BY_NOBODY, RUNTIME_LACKS_OP))
+        else:
+            steps.append(Step(subgraph, index, (index,), BY_RUNTIME, NOT_TAKEN))
+    return tuple(steps)
+
+
+cdef Step read_partition(int subgraph, int index, tflk_node *node, list delegates):
+    cdef void *owner = (<tflk_partition *>node.options).delegate
+    cdef Handle delegate
+    nodes = listed(
+        (<tflk_opaque_partition *>node.options).nodes
+        if is_opaque_delegate(owner)
+        else (<tflk_partition *>node.options).nodes
+    )
+    for delegate in delegates:
+        if delegate.pointer == owner:
+            runner = BY_XNNPACK if delegate.is_xnnpack else BY_DELEGATE
+            return Step(subgraph, index, nodes, runner, DELEGATED, delegate.label)
+    # The only one that the runtime applies by itself.
+    return Step(subgraph, index, nodes, BY_DELEGATE, DELEGATED, "NNAPI")
