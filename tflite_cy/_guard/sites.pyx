@@ -91,7 +91,7 @@ cdef class Guard:
 
     def install(self, NativeInterpreter native not None, list sites):
         """Each site is (subgraph, node, plan, inner). No Ctrl-C can come between two of them."""
-        native.held.append(self)
+        native.hold(self)
         native.is_guarded = True
         for subgraph, index, plan, inner in sites:
             self.watch(native, subgraph, index, plan, inner)

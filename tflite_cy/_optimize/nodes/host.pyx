@@ -102,7 +102,6 @@ cdef class Site:
     cdef tflk_site *pointer
     cdef int number         # the kernel's
     cdef Packed packed
-    cdef bint is_installed
 
     def __dealloc__(self):
         if self.pointer != NULL:
@@ -192,17 +191,15 @@ cdef class KernelHost:
         self.sites[subgraph, operator.index] = site
 
     def install(self, NativeInterpreter native not None):
-        """Give the nodes their kernels. Only a supplied one may still go to a delegate."""
+        """Give the nodes their kernels, once. Only a supplied one may still go to a delegate."""
         cdef Site site
         cdef tflk_node *node
         cdef tflk_registration *registration
         cdef void *packed
         for (subgraph, index), site in self.sites.items():
-            if not site.is_installed:
-                native.get_node(native.contexts[<int>subgraph], index, &node, &registration)
-                packed = NULL if site.packed is None else site.packed.block
-                tflk_install(site.pointer, node, registration, packed)
-                site.is_installed = True
+            native.get_node(native.contexts[<int>subgraph], index, &node, &registration)
+            packed = NULL if site.packed is None else site.packed.block
+            tflk_install(site.pointer, node, registration, packed)
 
 
 cdef tflk_registration *registration_of(NativeInterpreter native, int subgraph, int index) noexcept:
