@@ -18,6 +18,11 @@ def sets_of(family):
     return ["avx512"] if family in cases.NEEDS_VNNI and IS_X86 else LOOPS
 
 
+def seeds_of(family):
+    # Only tests give an Arm CPU this kernel, and under qemu each of its cases takes seconds.
+    return SEEDS // 5 if family is cases.direct_convolution and not IS_X86 else SEEDS
+
+
 @pytest.fixture
 def instruction_set(request):
     family = request.node.callspec.params.get("family")
@@ -34,7 +39,7 @@ def instruction_set(request):
 )
 def test_a_kernel_gives_what_the_runtime_gives(family, instruction_set):
     xnnpack, taken = family in cases.FROM_XNNPACK, 0
-    for seed in range(SEEDS):
+    for seed in range(seeds_of(family)):
         case = family(Maker(seed))
         ours = tfl.Interpreter(case.model, xnnpack=xnnpack, optimize="exact")
         names = [found.name for found in ours.optimizations]
@@ -52,7 +57,7 @@ def test_a_kernel_gives_what_the_runtime_gives(family, instruction_set):
             except Exception as error:
                 raise AssertionError(f"seed {seed}, call {call}") from error
         taken += kernels_have_run(ours)
-    assert taken >= SEEDS // 4
+    assert taken >= seeds_of(family) // 4
 
 
 @pytest.mark.parametrize("family", cases.NEEDS_VNNI + ([] if IS_X86 else cases.NEEDS_X86))
