@@ -38,16 +38,15 @@ def settings_of(
     `unpacked` is the graph's `widened_constants`, and `taken` the subgraph and
     number of each later node that one of our kernels has.
     """
-    if node.is_custom != (node.name in (DETECTION_POSTPROCESS, MEDIAPIPE_TRANSPOSE_CONV)):
+    name = node.name
+    if node.is_custom != (name in (DETECTION_POSTPROCESS, MEDIAPIPE_TRANSPOSE_CONV)):
         return None
-    if node.name == DETECTION_POSTPROCESS:
+    if name == DETECTION_POSTPROCESS:
         return _detection_settings(node)
-    if node.name in _WEIGHTS:
-        operands = {node.inputs[at] for at in _WEIGHTS[node.name] if at < len(node.inputs)}
-        is_fixed = [at < 0 or at in unpacked or graph.tensors[at].is_constant for at in operands]
-        image = graph.tensors[node.inputs[2 if node.name == "TRANSPOSE_CONV" else 0]]
-        return (all(is_fixed), *(image.shape[1:] if len(image.shape) == 4 else ()))
-    if node.name == "PAD":
+    if name in _WEIGHTS:
+        shape = graph.tensors[node.inputs[2 if name == "TRANSPOSE_CONV" else 0]].shape
+        return (_has_fixed_weights(graph, node, unpacked), *(shape[1:] if len(shape) == 4 else ()))
+    if name == "PAD":
         readers = [other for other in graph.operators if node.outputs[0] in other.inputs]
         return (
             len(readers) == 1
@@ -55,6 +54,14 @@ def settings_of(
             and (graph.index, readers[0].index) not in taken,
         )
     return ()
+
+
+def _has_fixed_weights(graph: Subgraph, node: Operator, unpacked: Container[int]) -> bool:
+    for position in _WEIGHTS[node.name]:
+        index = node.inputs[position] if position < len(node.inputs) else -1
+        if index >= 0 and index not in unpacked and not graph.tensors[index].is_constant:
+            return False
+    return True
 
 
 def _detection_settings(node: Operator) -> tuple[float, ...] | None:

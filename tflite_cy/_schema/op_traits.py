@@ -130,7 +130,8 @@ def shape_operands(graph: Subgraph) -> list[int]:
     return [
         node.inputs[position]
         for node in graph.operators
-        if (position := _SHAPE_OPERANDS.get(node.name, -1)) in range(len(node.inputs))
+        if node.name in _SHAPE_OPERANDS
+        and (position := _SHAPE_OPERANDS[node.name]) < len(node.inputs)
         and node.inputs[position] >= 0
     ]
 
