@@ -24,6 +24,7 @@ from ._model.packed_labels import declared_labels
 from ._model.segmenter import Ending, find_ending
 from ._model.source import read_source
 from ._quantize.functions import kernel_in_use
+from ._rewrite.repairs import Repair, repaired
 from ._schema.delimited import Row, find_delimiter, split_rows
 from ._schema.description import Subgraph
 from ._schema.metadata import TensorMetadata
@@ -58,6 +59,7 @@ __all__ = [
     "raw_levels",
     "read_labels",
     "refused_nodes",
+    "repairs_of",
     "split_rows",
     "supplier",
     "usual_scaling",
@@ -179,6 +181,11 @@ def _ports(graph: Subgraph, side: Ports) -> list[Port]:
 
 def missing_ops(interpreter: Interpreter) -> list[str]:
     return interpreter._missing_ops()
+
+
+def repairs_of(interpreter: Interpreter) -> tuple[Repair, ...]:
+    builder = interpreter._session.builder
+    return repaired(builder.model._program, builder.library)[1]
 
 
 def refused_nodes(error: UnresolvedOpError) -> tuple[str, ...]:

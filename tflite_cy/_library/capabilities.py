@@ -29,6 +29,8 @@ class Capabilities:
         self.broadcasts_to_rank_8: Final = release >= (2, 23)
         # Otherwise it ignores the scales of a tensor that is quantized by blocks.
         self.reads_blockwise_scales: Final = release >= (2, 19)
+        # Its hybrid kernels read int4 and per-channel weights in more ops. See hybrid_weights.py.
+        self.reads_hybrid_weights: Final = release >= (2, 23)
 
         # Its XNNPACK sizes results from their real operands, and refuses those that do not fit.
         self.xnnpack_checks_shapes: Final = release >= (2, 23)

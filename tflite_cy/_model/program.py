@@ -26,6 +26,8 @@ class Program:
         By subgraph and node, the number that the node has in the user's model, if any.
     rewrites : dict
         By the name of each optimization that made it, the user's nodes that it changed.
+    repaired : dict
+        By a library's version, the copy that it needs or None, and the repairs that were made.
     packed : dict
         What our kernels work out from the constants, which all its interpreters share.
     guard_plans : dict
@@ -43,6 +45,7 @@ class Program:
         "model_nodes",
         "packed",
         "packed_weights",
+        "repaired",
         "rewrites",
     )
 
@@ -58,6 +61,7 @@ class Program:
             range(len(graph.operators)) for graph in self.layout.subgraphs
         ]
         self.rewrites: dict[str, tuple[int, ...]] = {}
+        self.repaired: dict[str, tuple[Program | None, tuple[Any, ...]]] = {}
         self.packed: dict[object, object] = {}
         self.packed_weights: dict[Any, object] = {}
         self.guard_plans: dict[object, Any] = {}

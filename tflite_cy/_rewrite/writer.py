@@ -9,8 +9,9 @@ from typing import TYPE_CHECKING, Any, NewType
 
 import numpy as np
 
+from tflite_cy._arrays.dtypes import BY_NAME
 from tflite_cy._arrays.memory import ALIGNMENT
-from tflite_cy._schema.description import Operator
+from tflite_cy._schema.description import Operator, TensorInfo
 from tflite_cy._schema.fields import (
     FILE_IDENTIFIER,
     SCHEMA_VERSION,
@@ -87,6 +88,24 @@ class ModelWriter:
         fields[TensorField.TYPE] = np.int8(old.int8(TensorField.TYPE))
         return TensorRef(self._table(fields))
 
+    def float_tensor(self, graph: int, like: int) -> TensorRef:
+        """Give a float32 tensor with the shape of another, and no name or data."""
+        old = self._old(graph, SubgraphField.TENSORS, like)
+        fields = _kept(old, TensorField.SHAPE, TensorField.SHAPE_SIGNATURE)
+        fields[TensorField.TYPE] = np.int8(BY_NAME["float32"].file_code)
+        return TensorRef(self._table(fields))
+
+    def per_channel(self, graph: int, constant: TensorInfo, axis: int) -> TensorRef:
+        """Give a nameless twin of a symmetric constant, with its one scale for each channel."""
+        assert constant.quantization is not None
+        scales = np.repeat(constant.quantization.scales, constant.shape[axis])
+        old = self._old(graph, SubgraphField.TENSORS, constant.index)
+        fields = _kept(old, TensorField.SHAPE, TensorField.SPARSITY)
+        fields[TensorField.TYPE] = np.int8(old.int8(TensorField.TYPE))
+        fields[TensorField.BUFFER] = np.uint32(old.uint32(TensorField.BUFFER))
+        fields[TensorField.QUANTIZATION] = self._quantization(scales, 0, axis)
+        return TensorRef(self._table(fields))
+
     def quantized_tensor(
         self,
         graph: int,
@@ -98,16 +117,10 @@ class ModelWriter:
         data: bytes | None = None,
     ) -> TensorRef:
         """Give a quantized tensor with the name and shape of another. `data` makes it constant."""
-        vector = self._builder.CreateNumpyVector
-        quantization = {
-            QuantizationField.SCALE: vector(np.asarray(scales, np.float32)),
-            QuantizationField.ZERO_POINT: vector(np.full(len(scales), zero_point, np.int64)),
-            QuantizationField.AXIS: np.int32(axis),
-        }
         old = self._old(graph, SubgraphField.TENSORS, like)
         fields = _kept(old, TensorField.SHAPE, TensorField.NAME, TensorField.SHAPE_SIGNATURE)
         fields[TensorField.TYPE] = np.int8(type_code)
-        fields[TensorField.QUANTIZATION] = self._table(quantization)
+        fields[TensorField.QUANTIZATION] = self._quantization(scales, zero_point, axis)
         if data is not None:
             fields[TensorField.BUFFER] = np.uint32(self._add_buffer(data))
         return TensorRef(self._table(fields))
@@ -167,8 +180,19 @@ class ModelWriter:
             if is_in_own_graph and operands == (node.inputs, node.outputs):
                 return _offset(old)
             fields = _op_and_options(old)
+            if is_in_own_graph:
+                fields |= _kept(old, OperatorField.INTERMEDIATES)
         fields[OperatorField.INPUTS] = self._indices(node.inputs)
         fields[OperatorField.OUTPUTS] = self._indices(node.outputs)
+        return self._table(fields)
+
+    def _quantization(self, scales: Any, zero_point: int, axis: int) -> int:
+        vector = self._builder.CreateNumpyVector
+        fields = {
+            QuantizationField.SCALE: vector(np.asarray(scales, np.float32)),
+            QuantizationField.ZERO_POINT: vector(np.full(len(scales), zero_point, np.int64)),
+            QuantizationField.AXIS: np.int32(axis),
+        }
         return self._table(fields)
 
     def _add_opcode(self, op: str) -> int:

@@ -13,12 +13,12 @@ from tflite_cy._library.library import Library, has_default
 from tflite_cy._library.messages import log
 from tflite_cy._model.model import Model
 from tflite_cy._optimize.pipeline import Optimizer, rewrite
+from tflite_cy._rewrite.repairs import repaired
 from tflite_cy._runtime.delegates import PackedWeights, create_xnnpack
 from tflite_cy._runtime.interpreter import NativeInterpreter
 from tflite_cy._runtime.plan import Runner
 from tflite_cy._runtime.threads import check_threads
 from tflite_cy._schema.op_traits import (
-    omits_results,
     unpacked_weights,
     uses_mediapipe_ops,
     variables_read,
@@ -82,11 +82,7 @@ class InterpreterBuilder(NamedTuple):
         return self._replace(options=self.options._replace(profile=False))
 
     def _with_program(self) -> InterpreterBuilder:
-        program, options = self.model._program, self.options
-        if any(map(omits_results, program.layout.subgraphs)):
-            from tflite_cy._rewrite.spare_outputs import with_spare_outputs
-
-            program = with_spare_outputs(program)
+        (program, _), options = repaired(self.model._program, self.library), self.options
         if options.keep:
             from tflite_cy._rewrite.keep_tensors import keep_tensors
 

@@ -15,6 +15,7 @@ from tflite_cy._describe import (
     missing_ops,
     open_model,
     refused_nodes,
+    repairs_of,
     supplier,
 )
 from tflite_cy.errors import ModelError, TFLiteError, UnresolvedOpError
@@ -128,7 +129,8 @@ def _metadata(model: Model, terminal: Terminal) -> Report:
 
 def _add_plan(report: Report, model: Model, terminal: Terminal, **options: Any) -> None:
     """Ask the runtime who would run each node, and whether it can prepare the graph."""
-    report.update(runners={}, optimizations={}, static=None, missing_ops=[], problem=None)
+    report.update(runners={}, optimizations={}, repairs=[])
+    report.update(static=None, missing_ops=[], problem=None)
     refused: tuple[str, ...] = ()
     try:
         with Interpreter(model, **options) as interpreter:
@@ -136,6 +138,7 @@ def _add_plan(report: Report, model: Model, terminal: Terminal, **options: Any) 
                 ops = report["runners"].setdefault(step.runner, Counter())
                 ops[step.op] += 1
             report["optimizations"] = dict(interpreter.optimizations)
+            report["repairs"] = [repair._asdict() for repair in repairs_of(interpreter)]
             report["missing_ops"] = sorted(set(missing_ops(interpreter)))
             entry = describe_entry_point(model, None)
             if refusal := prepare_at_any_size(interpreter, entry):
@@ -199,6 +202,9 @@ def _show(report: Report, terminal: Terminal) -> None:
         terminal.table(
             [[name, counted(len(nodes), "node")] for name, nodes in optimizations.items()]
         )
+    if repairs := Counter((repair["op"], repair["remedy"]) for repair in report["repairs"]):
+        terminal.heading("Repairs", "in a private copy")
+        terminal.table([[op, counted(n, "node"), remedy] for (op, remedy), n in repairs.items()])
     if rows := _metadata_rows(report["metadata"], report["labels"]):
         terminal.heading("Metadata")
         terminal.table(rows)

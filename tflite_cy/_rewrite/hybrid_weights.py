@@ -1,0 +1,156 @@
+"""Finds the weights that a hybrid kernel would misread, and gives it ones that it reads rightly.
+
+A hybrid node has float values and quantized weights. Its kernel ignores the weights' zero point
+and their quantized axis. It takes one scale, or one for each output channel, and seldom checks
+which it was given: it then reads past the last scale, or uses a scale of 0.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from enum import Enum
+from typing import TYPE_CHECKING, NamedTuple
+
+from tflite_cy._model.program import Program
+from tflite_cy.errors import ModelError
+
+if TYPE_CHECKING:
+    from tflite_cy._library.capabilities import Capabilities
+    from tflite_cy._schema.description import (
+        Layout,
+        Operator,
+        QuantizationInfo,
+        Subgraph,
+        TensorInfo,
+    )
+
+
+class Remedy(Enum):
+    REPEAT = "its weights' one scale is repeated for each channel"
+    DEQUANTIZE = "its weights are dequantized, since its kernel would misread their quantization"
+
+
+class Misread(NamedTuple):
+    """A node that needs a remedy. `weights` are the positions of its quantized operands."""
+
+    subgraph: int
+    node: Operator
+    weights: list[int]
+    remedy: Remedy
+
+
+# The axis of the weights along which each kernel reads a scale for each channel.
+_CHANNEL_AXES = {
+    "BATCH_MATMUL": -1,
+    "CONV_2D": 0,
+    "DEPTHWISE_CONV_2D": 3,
+    "EMBEDDING_LOOKUP": 0,
+    "FULLY_CONNECTED": 0,
+    "TRANSPOSE_CONV": 0,
+}
+# These read one scale for each tensor of weights, and need all of those to have one type.
+_RECURRENT = {
+    *("RNN", "UNIDIRECTIONAL_SEQUENCE_RNN", "BIDIRECTIONAL_SEQUENCE_RNN", "SVDF"),
+    *("LSTM", "UNIDIRECTIONAL_SEQUENCE_LSTM", "BIDIRECTIONAL_SEQUENCE_LSTM"),
+}
+_HYBRID_OPS = {*_CHANNEL_AXES, *_RECURRENT}
+_WEIGHT_TYPES = ("int8", "uint8", "int4")
+
+
+def find_misread(layout: Layout, able: Capabilities) -> Iterator[Misread]:
+    for graph in layout.subgraphs:
+        for node in graph.operators:
+            if node.name not in _HYBRID_OPS or not (weights := _hybrid_weights(graph, node)):
+                continue
+            remedies = {_remedy(node, graph.tensors[node.inputs[at]], able) for at in weights}
+            # A node with several tensors of weights has only one remedy to choose from.
+            for remedy in filter(None, remedies):
+                yield Misread(graph.index, node, weights, remedy)
+
+
+def _hybrid_weights(graph: Subgraph, node: Operator) -> list[int]:
+    result = node.outputs[0] if node.outputs and not node.is_custom else -1
+    if result < 0 or graph.tensors[result].element.name != "float32":
+        return []
+    return [
+        position
+        for position in (range(1, len(node.inputs)) if node.name in _RECURRENT else (1,))
+        if position < len(node.inputs) and node.inputs[position] >= 0
+        if (info := graph.tensors[node.inputs[position]]).element.name in _WEIGHT_TYPES
+        if info.quantization and info.quantization.scale_bytes and not info.quantization.blockwise
+    ]
+
+
+def _channel_axis(node: Operator, weights: TensorInfo) -> int | None:
+    if node.name in _RECURRENT or len(weights.shape) < 2:
+        return None
+    # The second option of BATCH_MATMUL says that the weights are transposed.
+    is_transposed = node.name == "BATCH_MATMUL" and node.options and node.options.uint8(1)
+    return (-2 if is_transposed else _CHANNEL_AXES[node.name]) % len(weights.shape)
+
+
+def _remedy(node: Operator, weights: TensorInfo, able: Capabilities) -> Remedy | None:
+    stored, axis = weights.quantization, _channel_axis(node, weights)
+    assert stored is not None
+    is_per_channel, kind = len(stored.scales) > 1, weights.element.name
+    if stored.zero_points.any():
+        return Remedy.DEQUANTIZE
+    if not able.reads_hybrid_weights and _needs_newer_kernel(node.name, kind, stored):
+        return _dequantizing(node, weights)
+    if is_per_channel:
+        is_read = stored.axis == axis and not (kind == "uint8" and node.name == "CONV_2D")
+        return None if is_read else _dequantizing(node, weights)
+    # TRANSPOSE_CONV repeats the scale by itself, as many times as the stored axis is long.
+    needs_each = node.name == "DEPTHWISE_CONV_2D" or (node.name == "TRANSPOSE_CONV" and stored.axis)
+    if needs_each and kind == "int8" and len(weights.shape) == 4 and weights.shape[axis or 0] > 1:
+        return Remedy.REPEAT if weights.is_constant else Remedy.DEQUANTIZE
+    return None
+
+
+def _needs_newer_kernel(op: str, kind: str, stored: QuantizationInfo) -> bool:
+    """Whether only a runtime with `reads_hybrid_weights` gets these weights right."""
+    if op in ("BATCH_MATMUL", "EMBEDDING_LOOKUP"):
+        return len(stored.scales) > 1
+    if op == "CONV_2D" and kind == "int8":
+        # Equal scales make it take the per-tensor path, where the scale is then 0.
+        return len(stored.scales) > 1 and len(set(stored.scales)) == 1
+    return (op, kind) == ("CONV_2D", "int4") or (op == "TRANSPOSE_CONV" and kind != "int8")
+
+
+def _dequantizing(node: Operator, weights: TensorInfo) -> Remedy:
+    if weights.element.name == "uint8":
+        # The first converters stored signed weights as uint8, always with one scale and no offset.
+        raise ModelError(
+            f"node {node.index} ({node.name}) cannot read {weights.label('weights')}: they are "
+            "uint8 with no zero point, so they may be signed or unsigned. Convert the model "
+            "again, with int8 weights."
+        )
+    return Remedy.DEQUANTIZE
+
+
+def with_readable_weights(program: Program, found: list[Misread]) -> Program:
+    """Each such node gets new tensors, so the model's own stay as they are."""
+    from .writer import ModelWriter, new_node
+
+    writer, model_nodes = ModelWriter(program.buffer), list(program.model_nodes)
+    by_node = {(each.subgraph, each.node.index): each for each in found}
+    for index in {each.subgraph for each in found}:
+        graph = program.layout.subgraphs[index]
+        tensors = [writer.tensor(index, info.index) for info in graph.tensors]
+        nodes: list[Operator] = []
+        for node in graph.operators:
+            inputs = list(node.inputs)
+            misread = by_node.get((index, node.index))
+            for position in misread.weights if misread else ():
+                weights = graph.tensors[inputs[position]]
+                inputs[position] = len(tensors)
+                if misread and misread.remedy is Remedy.REPEAT:
+                    tensors.append(writer.per_channel(index, weights, _CHANNEL_AXES[node.name]))
+                else:
+                    tensors.append(writer.float_tensor(index, weights.index))
+                    nodes.append(new_node("DEQUANTIZE", [weights.index], [inputs[position]]))
+            nodes.append(node._replace(inputs=tuple(inputs)))
+        writer.replace_graph(index, tensors, [(index, node) for node in nodes], graph.outputs)
+        model_nodes[index] = [program.model_node(index, node.index) for node in nodes]
+    adds_nodes = any(each.remedy is Remedy.DEQUANTIZE for each in found)
+    return Program(writer.finish(keeps_metadata=not adds_nodes), model_nodes)
