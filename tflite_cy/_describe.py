@@ -30,7 +30,8 @@ from ._schema.description import Subgraph
 from ._schema.metadata import TensorMetadata
 from ._schema.op_traits import TIMED_WITH_BODY, ends_in_softmax, supplier
 from ._schema.text import decode_text
-from .errors import ModelError, UnresolvedOpError
+from ._session.unassigned import never_assigned
+from .errors import InvokeError, ModelError, UnresolvedOpError
 from .tuning import _made_up as made_up_values
 
 __all__ = [
@@ -63,6 +64,7 @@ __all__ = [
     "split_rows",
     "supplier",
     "usual_scaling",
+    "variable_problem",
 ]
 
 
@@ -186,6 +188,11 @@ def missing_ops(interpreter: Interpreter) -> list[str]:
 def repairs_of(interpreter: Interpreter) -> tuple[Repair, ...]:
     builder = interpreter._session.builder
     return repaired(builder.model._program, builder.library)[1]
+
+
+def variable_problem(model: Model) -> InvokeError | None:
+    """Give the error of an entry point that reads a variable which nothing can have assigned."""
+    return never_assigned(model._program)
 
 
 def refused_nodes(error: UnresolvedOpError) -> tuple[str, ...]:

@@ -10,7 +10,9 @@ from importlib import import_module
 from types import ModuleType
 from typing import Any
 
+# Of each kind of pickle, but for an interpreter's. That holds its state from format 2 on.
 FORMAT = 1
+INTERPRETER_FORMAT = 2
 
 # The private modules that released pickles name, and the module that has each of their names now.
 _MOVED = {
@@ -45,13 +47,13 @@ def versioned(**fields: Any) -> dict[str, Any]:
     return {"format": FORMAT, **fields}
 
 
-def checked_state(state: dict[str, Any], kind: str) -> dict[str, Any]:
-    if state.get("format") != FORMAT:
+def checked_state(state: dict[str, Any], kind: str, newest: int = FORMAT) -> dict[str, Any]:
+    if state.get("format") not in range(1, newest + 1):
         import pickle
 
         raise pickle.UnpicklingError(
             f"this {kind} was pickled in format {state.get('format')!r}, and this tflite_cy reads "
-            f"format {FORMAT}. Upgrade tflite_cy."
+            f"up to format {newest}. Upgrade tflite_cy."
         )
     return state
 

@@ -78,7 +78,7 @@ cdef class Lease:
         state.session.enter()
         try:
             state.session.ready(state.graph)
-            state.session.begin_loop()
+            state.session.begin_loop(state.graph)
             # Counted as views, so that feedback never swaps the pointers.
             state.pins = [pin(state.graph, memory) for memory in state.graph.edges]
         except BaseException:
@@ -110,7 +110,7 @@ cdef class Lease:
             with gil:
                 raise InvokeError("the last invoke failed. Leave the block and call reset().")
         cdef int status = (<_State>self.state).graph.step(True)
-        (<_State>self.state).session.note_invoke()
+        (<_State>self.state).session.note_invoke((<_State>self.state).graph)
         if (
             status != STATUS_OK
             or (<_State>self.state).session.is_told_to_stop()

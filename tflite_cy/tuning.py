@@ -157,7 +157,7 @@ class _Trial:
         self.search, self.net, self.options = search, net, options
         self.workers, self.batch_size = workers, batch_size
         self.step = workers * (batch_size or 1)
-        net.reset()
+        _start_afresh(net)
         if search.batches:
             rows = search.rows(self.step)
             results = net.predict_batch(*rows, workers=workers, batch_size=batch_size)
@@ -191,7 +191,7 @@ class _Search:
 
     def __init__(self, default: Interpreter, inputs: Arrays, batches: bool, seconds: float) -> None:
         self.default, self.inputs, self.batches, self.seconds = default, inputs, batches, seconds
-        default.reset()
+        _start_afresh(default)
         self.expected = _listed(default.predict(*inputs))
         row_bytes = sum(array.nbytes for array in (*inputs, *self.expected))
         self.most_rows = min(_MOST_ROWS, _MOST_BYTES // max(1, row_bytes if batches else 0))
@@ -239,18 +239,14 @@ class _Search:
         return [samples[:count] for samples in self.samples]
 
     def keeps_rows_apart(self) -> bool:
-        """Whether joined samples give what they do alone. Scaling shapes do not prove that."""
+        """Whether a batch would really join samples. It finds that out for itself."""
         # Three, since a dynamic graph runs its first sample alone.
         rows = [np.stack([array, np.flip(array), array]) for array in self.inputs]
         try:
-            alone = _listed(self.default.predict_batch(*rows))
-            joined = _listed(self.default.predict_batch(*rows, batch_size=2))
+            self.default.predict_batch(*rows, batch_size=2)
         except TFLiteError:
             return False
-        return all(
-            _gap(first, second) <= 0.02 * _magnitude(first)
-            for first, second in zip(alone, joined, strict=True)
-        )
+        return all(self.default._session.checked_groups.values())
 
     def difference(self, results: Arrays) -> float:
         if self.batches:
@@ -260,6 +256,12 @@ class _Search:
                 for got, wanted in zip(results, self.expected, strict=True)
             ]
         return max(map(_gap, results, self.expected), default=0.0)
+
+
+def _start_afresh(net: Interpreter) -> None:
+    """Any other reset would only have the delegates compile again."""
+    if net._session.is_stateful:
+        net.reset()
 
 
 def _take_turns(trials: list[_Trial], deadline: float) -> None:
@@ -311,12 +313,6 @@ def _made_up(tensor: Tensor, noise: np.random.Generator) -> NDArray[Any]:
 
 def _listed(results: Any) -> Arrays:
     return results if isinstance(results, tuple) else [results]
-
-
-def _magnitude(values: NDArray[Any]) -> float:
-    if values.dtype.kind not in "fc":
-        return 0.0
-    return float(np.abs(values[np.isfinite(values)]).max(initial=0))
 
 
 def _gap(first: NDArray[Any], second: NDArray[Any]) -> float:

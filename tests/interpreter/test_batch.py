@@ -182,7 +182,10 @@ def test_batch_size_joins_rows_and_leaves_views_alone():
     lengths = []
     net = tfl.Interpreter(HOOKED, custom_ops={"Hook": Record()})
     handle, view = net.inputs[0], np.asarray(net.inputs[0])
-    assert_same(net.run_batch(numbered(11), batch_size=4), numbered(11))
+    for _ in range(2):
+        lengths.clear()
+        assert_same(net.run_batch(numbered(11), batch_size=4), numbered(11))
+    # Only the first batch compares each size with single rows.
     assert lengths == [4, 4, 3]
     assert handle.is_valid
     assert view.shape == handle.shape == (1, 2)
@@ -235,11 +238,14 @@ def test_a_stateful_batch_runs_in_order_and_carries_on(model):
 
 @STATEFUL
 @pytest.mark.parametrize("workers", [1, 2])
-def test_independent_resets_before_each_sample(model, workers):
+def test_independent_samples_start_from_the_present_state(model, workers):
     net, x = tfl.Interpreter(model()), numbered(ROWS) + 1
-    net.run(x[5])
+    assert_same(net.run_batch(x, independent=True, workers=workers), x)
+    assert_same(net.run(x[5])[0], x[5])
     for _ in range(2):
-        assert_same(net.run_batch(x, independent=True, workers=workers), x)
+        assert_same(net.run_batch(x, independent=True, workers=workers), x + x[5])
+    net.reset()
+    assert_same(net.run_batch(x, independent=True, workers=workers), x)
 
 
 @STATEFUL

@@ -106,10 +106,10 @@ def test_the_shapes_of_every_graph_come_along():
     assert twin.signature("scale").outputs[0].shape == (5,)
 
 
-def test_state_stays_behind():
+def test_state_comes_along():
     net = tfl.Interpreter(toy.accumulator())
     net.run([[5, 5]])
-    assert through_pickle(net).run([[1, 2]]).tolist() == [[1, 2]]
+    assert through_pickle(net).run([[1, 2]]).tolist() == [[6, 7]]
     assert net.run([[1, 2]]).tolist() == [[6, 7]]
 
 
@@ -123,8 +123,8 @@ def test_results_keep_their_names():
 
 def test_an_unknown_format_is_refused():
     make, arguments, state = tfl.Interpreter(toy.dense()).__reduce__()
-    with pytest.raises(pickle.UnpicklingError, match=r"format 2.*Upgrade"):
-        make(*arguments).__setstate__(state | {"format": 2})
+    with pytest.raises(pickle.UnpicklingError, match=r"format 3.*Upgrade"):
+        make(*arguments).__setstate__(state | {"format": 3})
 
 
 def test_a_closed_interpreter_is_refused():

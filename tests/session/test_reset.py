@@ -75,10 +75,10 @@ def test_bindings_stay(net):
         net.reset()
 
 
-def test_a_rebuild_is_a_reset(net):
+def test_a_rebuild_keeps_the_state(net):
     totals(net)
     net.num_threads = 2
-    assert totals(net) == [2, 4, 6]
+    assert totals(net) == [8, 10, 12]
 
 
 def test_run_does_not_resize_over_state_and_shapes_survive_a_reset():

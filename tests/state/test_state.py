@@ -65,7 +65,9 @@ def test_only_the_first_reset_rebuilds():
     net = tfl.Interpreter(toy.accumulator())
     net.run(X), net.reset()
     native = net._session.native
-    assert net.run_batch(np.stack([X] * 3), independent=True).tolist() == [[1, 2]] * 3
+    for _ in range(3):
+        assert net.run(X).tolist() == [[1, 2]]
+        net.reset()
     assert net._session.native is native
 
 
@@ -358,12 +360,13 @@ def test_what_a_delegate_compiled_is_never_left_behind_in_silence():
     summer = Summer()
     net = tfl.Interpreter(toy.custom_op(shape=(1, 2)), delegates=[summer])
     assert net.clone().run(X).tolist() == net.run(X).tolist() == [[1, 2]]
-    with pytest.raises(tfl.DelegateError, match="delegate Summer may keep"):
-        net.clone()
-    for copied in (copy.copy, copy.deepcopy):
-        with pytest.warns(RuntimeWarning, match="delegate Summer may keep") as caught:
-            assert copied(net).run(X).tolist() == [[1, 2]]
-        assert caught[0].filename == __file__
+    calls = (tfl.Interpreter.clone, copy.copy, copy.deepcopy, pickle.dumps)
+    for call in (*calls, lambda net: setattr(net, "num_threads", 2)):
+        with pytest.raises(tfl.DelegateError, match=r"delegate Summer may keep.*reset\(\)"):
+            call(net)
+    assert net.run(X).tolist() == [[2, 4]]
+    net.reset()
+    assert copy.copy(net).run(X).tolist() == net.run(X).tolist() == [[1, 2]]
     summer.keeps_state = False
     assert net.clone().run(X).tolist() == [[1, 2]]
 

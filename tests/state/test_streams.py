@@ -91,7 +91,8 @@ def test_batches_out_and_reset(owner):
     assert stream.predict({"x": X}, std=2).tolist() == [[3.5, 9]]
     stream.reset()
     assert stream.run(X).tolist() == [[1, 2]]
-    assert stream.run_batch([X] * 9, independent=True, workers=2).tolist() == [[1, 2]] * 9
+    assert stream.run_batch([X] * 9, independent=True, workers=2).tolist() == [[2, 4]] * 9
+    assert stream.run(X).tolist() == [[2, 4]]
     with pytest.raises(TypeError, match="predict_batch"):
         stream.run_batch([X], mean=1)
 

@@ -39,7 +39,7 @@ def trainable():
     return model.build()
 
 
-def _handle(graph, name="total"):
+def handle_in(graph, name="total"):
     handle = graph.tensor("", "resource")
     graph.op("VAR_HANDLE", [], [handle], shared_name=name)
     return handle
@@ -49,9 +49,9 @@ def history():
     """`all` is every `x[2]` so far, after one zero. Its variable grows: XNNPACK leaves int64."""
     model = mb.ModelBuilder()
     g, init = model.main, model.subgraph("init")
-    init.op("ASSIGN_VARIABLE", [_handle(init), init.constant([0], "int64")], [])
+    init.op("ASSIGN_VARIABLE", [handle_in(init), init.constant([0], "int64")], [])
     g.op("CALL_ONCE", [], [], init=init)
-    handle, before, joined = _handle(g), g.tensor("", "int64"), g.output("all", "int64", [-1])
+    handle, before, joined = handle_in(g), g.tensor("", "int64"), g.output("all", "int64", [-1])
     g.op("READ_VARIABLE", [handle], [before])
     g.op("CONCATENATION", [before, g.input("x", "int64", [2])], [joined])
     g.op("ASSIGN_VARIABLE", [handle, joined], [])
@@ -63,13 +63,23 @@ def register():
     model = mb.ModelBuilder()
     store, load = model.main, model.subgraph("load")
     x = store.input("x", "int32", [2])
-    store.op("ASSIGN_VARIABLE", [_handle(store), x], [])
+    store.op("ASSIGN_VARIABLE", [handle_in(store), x], [])
     store.outputs.append(x)
     y = load.tensor("", "int32", [2])
-    load.op("READ_VARIABLE", [_handle(load)], [y])
+    load.op("READ_VARIABLE", [handle_in(load)], [y])
     load.op("ADD", [y, load.input("x", "int32", [2])], [load.output("y", "int32", [2])])
     model.signature("store", store)
     model.signature("load", load)
+    return model.build()
+
+
+def never_assigned():
+    """`x[1, 4]` times a variable whose value the converter left out."""
+    model = mb.ModelBuilder()
+    g = model.main
+    x, weight = g.input("x", shape=[1, 4]), g.tensor(shape=[1, 4])
+    g.op("READ_VARIABLE", [handle_in(g, "layer/kernel")], [weight])
+    g.op("MUL", [x, weight], [g.output("y", shape=[1, 4])])
     return model.build()
 
 
@@ -77,14 +87,14 @@ def summing_in_a_branch():
     """As `accumulator`, but IF's branches do the work, on a handle that they are passed."""
     model = mb.ModelBuilder()
     g, init, body = model.main, model.subgraph("init"), model.subgraph("body")
-    init.op("ASSIGN_VARIABLE", [_handle(init), init.constant(np.zeros((1, 2), f32))], [])
+    init.op("ASSIGN_VARIABLE", [handle_in(init), init.constant(np.zeros((1, 2), f32))], [])
     handle, x = body.input("handle", "resource", [1]), body.input("x", shape=[1, 2])
     before, total = body.tensor(shape=[1, 2]), body.output("total", shape=[1, 2])
     body.op("READ_VARIABLE", [handle], [before])
     body.op("ADD", [before, x], [total])
     body.op("ASSIGN_VARIABLE", [handle, total], [])
     g.op("CALL_ONCE", [], [], init=init)
-    operands = [g.constant([True]), _handle(g), g.input("x", shape=[1, 2])]
+    operands = [g.constant([True]), handle_in(g), g.input("x", shape=[1, 2])]
     g.op("IF", operands, [g.output("total", shape=[1, 2])], then_graph=body, else_graph=body)
     return model.build()
 
@@ -105,6 +115,13 @@ def stateless_hook(hook):
     options = hook_options(hook)
     options["custom_ops"]["Hook"].keeps_state = False
     return options
+
+
+class Idle(tfl.Delegate):
+    """It takes no node, but applying it still builds a new native interpreter."""
+
+    def claims(self, node):
+        return False
 
 
 FED = {"next_state": "state"}

@@ -10,7 +10,7 @@ from tflite_cy._model.program import Program
 from tflite_cy._runtime.interpreter import NativeInterpreter
 from tflite_cy._runtime.plan import Runner
 from tflite_cy._schema.description import Operator, Subgraph, TensorInfo
-from tflite_cy._schema.op_traits import VARIABLE_OPS, uses_mediapipe_ops, variables_read
+from tflite_cy._schema.op_traits import VARIABLE_OPS, uses_mediapipe_ops
 
 from . import rules
 from .checks import Check, Empties, Kind, checks_of, checks_of_word, empties_of, exactly
@@ -105,7 +105,7 @@ class _Planner:
 
     def _fixed_by_readers(self, graph: Subgraph, node: Operator) -> Iterable[Check]:
         """A read copies as much as it declares. Only a builtin one of no shape looks first."""
-        for where, read in variables_read(self.program.layout.subgraphs, graph, node):
+        for where, read, _ in self.program.variables.readers(graph, node):
             shape = where.tensors[read.outputs[0]].shape
             if shape or (where.index, read.index) in self.in_xnnpack:
                 return exactly(1, shape)

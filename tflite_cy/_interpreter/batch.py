@@ -10,17 +10,22 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from tflite_cy._library.messages import log
 from tflite_cy._runtime.thread_group import ThreadGroup
 from tflite_cy._runtime.threads import MAX_THREADS, checked_count
 from tflite_cy._session.session import Session
 from tflite_cy.errors import ShapeError, TFLiteError
 
 from . import batch_loop
+from .batch_groups import compare, trial_groups
 from .batch_inputs import Column, columns_for, with_shape
 from .runner import Runner
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
+
+    from tflite_cy._runtime.tensor_memory import TensorMemory
+    from tflite_cy._session.state_access import Snapshot
 
 # A chunk is what a worker takes at once. It bounds temporary copies, and how stale progress gets.
 _CHUNK_BYTES = 1 << 20
@@ -50,17 +55,19 @@ def run_batch(
     if session.is_stateful and workers > 1 and not independent:
         raise ValueError(
             "a stateful model runs its samples in order, so it cannot use workers. Pass "
-            "independent=True if each sample should start from a reset."
+            "independent=True if each sample should start from the present state."
         )
     columns = columns_for(runner, values, real, mean, std)
     given, targets = (None, None) if out is None else runner._targets_for(out, real)
 
     def run_locked(session: Session) -> list[NDArray[Any]]:
-        session.begin_loop()
         batch = _Batch(runner, [with_shape(column) for column in columns], real, progress)
-        batch.resets = independent and session.is_stateful
-        batch.prepare(targets, group)
-        batch.run(workers)
+        if independent and session.is_stateful:
+            batch.run_apart(targets, workers)
+        else:
+            session.begin_loop(runner._graph)
+            batch.prepare(targets, group)
+            batch.run(workers)
         return batch.targets
 
     filled = session.locked(run_locked)
@@ -68,7 +75,15 @@ def run_batch(
 
 
 class _Batch:
-    """One batch call. The calling thread holds the runner's lock throughout."""
+    """One batch call. The calling thread holds the caller's lock throughout.
+
+    Attributes
+    ----------
+    runner : Runner
+        The one that has the samples' shapes: the caller's own, unless the batch is independent.
+    restarts, start
+        Whether each row starts from the state `start`, where None is that of a new interpreter.
+    """
 
     def __init__(
         self,
@@ -80,13 +95,30 @@ class _Batch:
         self.runner, self.columns, self.real, self.progress = runner, columns, real, progress
         self.session = runner._session
         self.count = len(columns[0].samples)
-        self.resets = False
+        self.restarts = False
+        self.start: Snapshot | None = None
+        self.callers_shapes: dict[int, dict[int, tuple[int, ...]]] = {}
         self.group = self.workers = 1
         self.shapes: list[tuple[int, ...]] = []
         self.targets: list[NDArray[Any]] = []
         self.taken = self.done = self.reported = 0
         self.threads = ThreadGroup("tflite_cy batch")
         self.failures: list[BaseException] = []
+
+    def run_apart(self, targets: tuple[NDArray[Any], ...] | None, workers: int) -> None:
+        """Run every row from the caller's state, on helpers, so that nothing can change it."""
+        self.session.begin_loop(None)
+        self.start, self.restarts = self.session.state_for_copy(), True
+        self.callers_shapes = self.session.input_shapes()
+        (self.runner,) = self.helpers(1)
+
+        def run_locked(helper: Session) -> None:
+            helper.take_shapes(self.callers_shapes)
+            self.restart(self.runner)
+            self.prepare(targets, 1)
+            self.run(workers)
+
+        self.runner._session.locked(run_locked)
 
     def prepare(self, targets: tuple[NDArray[Any], ...] | None, group: int) -> None:
         """Fit the inputs and find the results' shapes, which for a dynamic graph takes a row."""
@@ -98,10 +130,7 @@ class _Batch:
                     f"batch_size needs a leading axis of 1, and {column.memory.label} has shape "
                     f"{column.shape}"
                 )
-        if self.resets:
-            # Always, since a view or a bound tensor can change fed state unnoticed.
-            self.session.reset()
-        self.session.resize_for_run(
+        runner._session.resize_for_run(
             runner._graph, {column.memory: column.shape for column in self.columns}
         )
         is_static = runner._graph.is_static
@@ -126,7 +155,45 @@ class _Batch:
         if first is not None:
             self.store(first, 0, 1)
             self.taken = self.done = 1
-        self.group = max(1, min(group, self.count - self.taken))
+        left = self.count - self.taken
+        self.group = max(1, min(group, left))
+        # The short last group comes first, so that the helper is left with the usual size.
+        sizes = [size for size in (left % self.group, self.group) if size > 1]
+        if not all(map(self.keeps_rows_apart, sizes)):
+            log("running each sample alone: the model mixes those that batch_size joins")
+            self.group = 1
+
+    def keeps_rows_apart(self, size: int) -> bool:
+        """Compare a group of this size with its rows alone, unless an earlier batch did."""
+        runner, known = self.runner, self.session.checked_groups
+        key = runner._graph.index, size, *(column.shape for column in self.columns)
+        if key in known:
+            return known[key]
+        (helper,) = self.helpers(1)
+        shapes = [(size, *shape[1:]) for shape in self.shapes]
+        helper._session.locked(lambda _: self.resize_helper(helper, size, shapes))
+        steps = [_step_of(memory, self.real) for memory in runner._results]
+
+        def invoke(group: list[Column]) -> list[NDArray[Any]]:
+            count = len(group[0].samples)
+            sources = tuple(column.invoke_input(0, count, self.real) for column in group)
+            if count == 1:
+                return runner._run_locked(sources, self.real)
+            results = helper._session.locked(lambda _: helper._run_locked(sources, self.real))
+            _check_shapes(helper, results, shapes)
+            return results
+
+        # If a row fails, the batch will fail on it too, and those before it must still be right.
+        for group in trial_groups(self.columns, size):
+            try:
+                verdict = compare(group, invoke, steps)
+            except TFLiteError:
+                self.session.should_stop()
+                continue
+            if verdict.is_lasting:
+                known[key] = verdict.keeps_rows_apart
+            return verdict.keeps_rows_apart
+        return False
 
     def apart_from_targets(self, column: Column) -> Column:
         """Copy samples that a result could overwrite before they are read. In place is fine."""
@@ -140,7 +207,7 @@ class _Batch:
         self.workers = max(1, min(workers, -(-(self.count - self.taken) // self.group)))
         # With batch_size every worker is a helper, so that the caller's handles and views last.
         runners = [self.runner] if self.group == 1 else []
-        runners += self.helpers(self.workers - len(runners))
+        runners += self.helpers(self.workers - len(runners), first=int(self.restarts))
         self.threads.run(
             [partial(self.work_apart, runner) for runner in runners[1:]],
             partial(self.lead, runners[0]),
@@ -150,12 +217,12 @@ class _Batch:
             raise self.failures.pop(0)
         self.report()
 
-    def helpers(self, count: int) -> list[Runner]:
+    def helpers(self, count: int, first: int = 0) -> list[Runner]:
         """Runners like the caller's, on sessions that are kept for the next batch."""
         builder, kept = self.session.builder, self.session.helpers
-        while len(kept) < count:
+        while len(kept) < first + count:
             kept.append(Session(builder.for_helper()))
-        return [self.runner._on_session(session) for session in kept[:count]]
+        return [self.runner._on_session(session) for session in kept[first : first + count]]
 
     def lead(self, runner: Runner) -> None:
         """Do the calling thread's share, and report until the other workers end."""
@@ -181,6 +248,8 @@ class _Batch:
         row_bytes = sum(array[:1].size * 8 for array in self.arrays())
         most = max(1, _CHUNK_BYTES // max(1, row_bytes * self.group))
         invokes = min(most, 4)
+        if self.restarts and runner is not self.runner:
+            runner._session.take_shapes(self.callers_shapes)
         while span := self.threads.locked(self.take, invokes):
             began = time.perf_counter()
             self.run_span(runner, *span)
@@ -219,7 +288,10 @@ class _Batch:
         shapes = self.shapes if group == 1 else [(group, *shape[1:]) for shape in self.shapes]
         if runner is not self.runner:
             self.resize_helper(runner, group, shapes)
-        if self.resets or not batch_loop.has_native_loop(runner, self.real):
+        restarts_each_row = self.restarts and runner._graph.writes_state
+        if self.restarts and not restarts_each_row:
+            self.restart(runner)
+        if restarts_each_row or not batch_loop.has_native_loop(runner, self.real):
             for row in range(start, stop, group):
                 if self.session.should_stop():
                     return
@@ -245,12 +317,15 @@ class _Batch:
                 if values is not part:
                     part[: loop.done * group] = values[: loop.done * group]
 
+    def restart(self, runner: Runner) -> None:
+        runner._session.start_from(runner._graph, self.start)
+
     def resize_helper(self, runner: Runner, group: int, shapes: list[tuple[int, ...]]) -> None:
         wanted = dict(self.runner._graph.resized)
         for column in self.columns:
             wanted[column.memory.index] = column.shape if group == 1 else (group, *column.shape[1:])
         try:
-            runner._session.resize(runner._graph, wanted, "a batch")
+            runner._session.resize(runner._graph, wanted, "a batch", False)
         except ShapeError as error:
             raise _unscaled(str(error)) from error
         for memory, shape in zip(runner._results, shapes, strict=True):
@@ -263,12 +338,10 @@ class _Batch:
         """Do one invoke with the GIL in hand, for what the native loop cannot do."""
         try:
             sources = tuple(column.invoke_input(start, stop, self.real) for column in self.columns)
-            if self.resets:
-                runner._session.reset_if_used()
+            if self.restarts:
+                self.restart(runner)
             results = runner._run_locked(sources, self.real)
-            for memory, result, shape in zip(runner._results, results, shapes or (), strict=False):
-                if result.shape != shape:
-                    raise batch_loop.shape_mismatch(memory, result.shape, shape)
+            _check_shapes(runner, results, shapes or [])
         except TFLiteError as error:
             _name_rows(error, start, stop - start)
             raise
@@ -277,6 +350,21 @@ class _Batch:
     def store(self, results: list[NDArray[Any]], start: int, stop: int) -> None:
         for target, result in zip(self.targets, results, strict=True):
             target[start:stop] = result.reshape(stop - start, *target.shape[1:])
+
+
+def _check_shapes(
+    runner: Runner, results: list[NDArray[Any]], shapes: list[tuple[int, ...]]
+) -> None:
+    for memory, result, shape in zip(runner._results, results, shapes, strict=False):
+        if result.shape != shape:
+            raise batch_loop.shape_mismatch(memory, result.shape, shape)
+
+
+def _step_of(memory: TensorMemory, real: bool) -> float:
+    """How far one step of its quantization moves a result, or 0 if it has none."""
+    if memory.quantization is None:
+        return 0
+    return float(np.max(memory.quantization.scale)) if real and memory.decodes_reals else 1
 
 
 def _rows_coincide(first: NDArray[Any], second: NDArray[Any]) -> bool:

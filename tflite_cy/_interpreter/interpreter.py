@@ -3,18 +3,17 @@
 from __future__ import annotations
 
 import os
-import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from tflite_cy._model.io_names import main_ports, signature_ports, tensor_index
-from tflite_cy._pickling import checked_state, versioned
+from tflite_cy._pickling import INTERPRETER_FORMAT, checked_state, versioned
 from tflite_cy._runtime.threads import MAX_THREADS, checked_count
 from tflite_cy._schema.op_traits import supplier
 from tflite_cy._session.build import InterpreterBuilder
 from tflite_cy._session.options import DEFAULTS, Optimize, Options, checked_delegate
 from tflite_cy._session.session import Session
-from tflite_cy.errors import DelegateError, ModelError
+from tflite_cy.errors import ModelError
 
 from .runner import Runner
 
@@ -26,6 +25,7 @@ if TYPE_CHECKING:
     from tflite_cy._library.library import Library
     from tflite_cy._model.model import Model, ModelSource
     from tflite_cy._schema.description import Layout, SignatureDef
+    from tflite_cy._session.state_access import Snapshot
     from tflite_cy._tensor.tensor import Tensor
 
     from .graph_tensors import GraphTensors
@@ -61,9 +61,11 @@ class _EntryPoint(Runner):
         workers : int
             Threads to share the rows among. Each has a native interpreter, kept for later calls.
         batch_size : int, optional
-            Join this many samples in each invoke. Results then agree to rounding, not exactly.
+            Join this many samples in each invoke. Results then agree to rounding, not exactly. If
+            a first comparison shows that the model mixes samples, each runs alone.
         independent : bool
-            Reset a stateful model before each sample, which allows `workers`.
+            Start each sample from a stateful model's present state, which stays as it is. This
+            allows `workers`.
         out : array, or sequence or dict of arrays, optional
         progress : callable, optional
             Called now and then on the calling thread, with the number of rows done.
@@ -291,30 +293,18 @@ class Interpreter(_EntryPoint):
 
         Python ops and delegates are shared too. Bindings and other tensors' values stay behind.
         """
-        self._live_session().locked(Session.refuse_compiled_state)
         return self._cloned(lambda ops: ops)
 
     def __copy__(self) -> Self:
-        self._warn_of_compiled_state()
         return self._cloned(lambda ops: ops)
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
         import copy
 
-        self._warn_of_compiled_state()
         return self._cloned(lambda ops: copy.deepcopy(ops, memo))
 
-    def _warn_of_compiled_state(self) -> None:
-        """Programs copy such interpreters, and most delegates keep nothing, so it is no error."""
-        try:
-            self._live_session().locked(Session.refuse_compiled_state)
-        except DelegateError as error:
-            warnings.warn(f"the copy starts anew: {error}", RuntimeWarning, stacklevel=4)
-
     def _cloned(self, copy_of: Callable[[Any], Any]) -> Self:
-        builder, shapes, snapshot = self._live_session().locked(
-            lambda held: (held.builder, held.input_shapes(), held.state_for_clone())
-        )
+        builder, shapes, snapshot = self._live_session().locked(_contents)
         options = builder.options._replace(
             custom_ops=copy_of(builder.options.custom_ops),
             delegates=copy_of(builder.options.delegates),
@@ -335,7 +325,7 @@ class Interpreter(_EntryPoint):
         self._live_session().cancel()
 
     def apply_delegate(self, delegate: Delegate | Plugin) -> None:
-        """Add a delegate. This rebuilds, so it invalidates handles and resets state."""
+        """Add a delegate. This rebuilds, so it invalidates handles. The state stays."""
 
         def add(session: Session) -> None:
             delegates = (*session.builder.options.delegates, checked_delegate(delegate))
@@ -345,7 +335,7 @@ class Interpreter(_EntryPoint):
 
     @property
     def num_threads(self) -> int:
-        """Changing it rebuilds, so it invalidates handles and resets state."""
+        """Changing it rebuilds, so it invalidates handles. The state stays."""
         return self._live_session().builder.options.num_threads
 
     @num_threads.setter
@@ -404,29 +394,47 @@ class Interpreter(_EntryPoint):
     def __reduce__(self) -> tuple[Any, ...]:
         import copyreg
 
-        builder, shapes = self._live_session().locked(
-            lambda held: (held.builder, held.input_shapes())
-        )
+        from .state import State
+
+        builder, shapes, snapshot = self._live_session().locked(_contents)
         options = builder.options._asdict()
         options["library"] = options["library"] and options["library"].path
-        state = versioned(model=self.model, options=options, shapes=shapes)
-        return copyreg.__newobj__, (type(self),), state  # type: ignore[attr-defined]
+        fields = versioned(
+            format=INTERPRETER_FORMAT,
+            model=self.model,
+            options=options,
+            shapes=shapes,
+            state=snapshot and State._of(builder, snapshot),
+            is_used=bool(snapshot and snapshot.is_used),
+        )
+        return copyreg.__newobj__, (type(self),), fields  # type: ignore[attr-defined]
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        state = checked_state(state, "Interpreter")
+        from .state import fitted
+
+        state = checked_state(state, "Interpreter", INTERPRETER_FORMAT)
         Interpreter.__init__(self, state["model"], **state["options"])
 
-        def restore_shapes(session: Session) -> None:
+        def restore(session: Session) -> None:
             for subgraph, shapes in state["shapes"].items():
                 if shapes:
                     session.resize(session.graph(subgraph), shapes, "unpickling")
+            if (saved := state.get("state")) is not None:
+                template = session.save_state()
+                session.load_state(fitted(saved, session.builder, template, state["is_used"]))
 
-        self._session.locked(restore_shapes)
+        self._session.locked(restore)
 
     def __repr__(self) -> str:
         if self._session is None or self._session.is_closed:
             return "<Interpreter, closed>"
         return f"<Interpreter of {self.model._name}: {self._summary()}>"
+
+
+def _contents(session: Session) -> tuple[InterpreterBuilder, Any, Snapshot | None]:
+    """All that a copy needs: how it is built, its inputs' shapes, and its state."""
+    snapshot = session.state_for_copy()
+    return session.builder, session.input_shapes(), snapshot
 
 
 def find_signature(layout: Layout, key: str | None) -> SignatureDef:

@@ -136,7 +136,7 @@ cdef class Runner:
             session.ready(graph)
             with nogil:
                 status = graph.step(False)
-            session.finish(graph, status)
+            session.finish_or_rerun(graph, status)
         finally:
             session.leave()
 
@@ -426,7 +426,7 @@ cdef class Runner:
                 if self.transfers[position].place.affine.type != STRING:
                     move_in(&self.transfers[position])
             status = graph.step(True)
-        self._session.finish(graph, status)
+        self._session.finish_or_rerun(graph, status)
 
         for position in range(len(self._results)):
             graph.require_data(<TensorMemory>self._results[position])
@@ -492,7 +492,8 @@ cdef class Runner:
     def resize_inputs(self, shapes, strict=False):
         """Give inputs new shapes and allocate, all or nothing. Return whether a shape changed.
 
-        A change invalidates handles and resets state, and is refused while a view lives.
+        A change invalidates handles, and is refused while a view lives. It resets feedback and
+        variable tensors, and keeps resource variables.
 
         Parameters
         ----------

@@ -94,7 +94,9 @@ def restore(session: Session, state: State) -> None:
     session.load_state(fitted(state, session.builder, session.state_template()))
 
 
-def fitted(state: object, builder: InterpreterBuilder, template: Snapshot) -> Snapshot:
+def fitted(
+    state: object, builder: InterpreterBuilder, template: Snapshot, is_used: bool = True
+) -> Snapshot:
     """Give `state` as a snapshot that can stand in for `template`, or say what differs."""
     if not isinstance(state, State):
         raise TypeError(f"expected a State from get_state(), got {type(state).__name__}")
@@ -112,7 +114,7 @@ def fitted(state: object, builder: InterpreterBuilder, template: Snapshot) -> Sn
             f"the state was taken with feedback={dict(contents.feedback)}, and this has "
             f"feedback={dict(feedback)}"
         )
-    return template.holding(contents.form, contents.data)
+    return template.holding(contents.form, contents.data, is_used)
 
 
 def _origin(builder: InterpreterBuilder) -> tuple[str, tuple[tuple[int, int], ...]]:

@@ -10,6 +10,7 @@ from tflite_cy._schema import reader  # noqa: F401
 
 if TYPE_CHECKING:
     from tflite_cy._schema.description import Layout
+    from tflite_cy._schema.variables import Variables
 
 
 class Program:
@@ -39,6 +40,7 @@ class Program:
     __slots__ = (
         "__weakref__",
         "_digest",
+        "_variables",
         "buffer",
         "guard_plans",
         "layout",
@@ -66,6 +68,15 @@ class Program:
         self.packed_weights: dict[Any, object] = {}
         self.guard_plans: dict[object, Any] = {}
         self._digest: str | None = None
+        self._variables: Variables | None = None
+
+    @property
+    def variables(self) -> Variables:
+        if self._variables is None:
+            from tflite_cy._schema.variables import Variables
+
+            self._variables = Variables(self.layout.subgraphs)
+        return self._variables
 
     @property
     def digest(self) -> str:

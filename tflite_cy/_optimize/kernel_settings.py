@@ -30,13 +30,28 @@ def widened_constants(graph: Subgraph) -> set[int]:
     }
 
 
+def pad_readers(graph: Subgraph) -> dict[int, list[Operator]]:
+    """From the result of each PAD to the nodes that read it."""
+    readers: dict[int, list[Operator]] = {
+        at: [] for node in graph.operators if node.name == "PAD" for at in node.outputs
+    }
+    for node in graph.operators if readers else ():
+        for at in readers.keys() & node.inputs:
+            readers[at].append(node)
+    return readers
+
+
 def settings_of(
-    graph: Subgraph, node: Operator, unpacked: Container[int], taken: Container[tuple[int, int]]
+    graph: Subgraph,
+    node: Operator,
+    unpacked: Container[int],
+    readers_of: dict[int, list[Operator]],
+    taken: Container[tuple[int, int]],
 ) -> tuple[float, ...] | None:
     """Give the kernel's `settings`, or None to leave the node alone.
 
-    `unpacked` is the graph's `widened_constants`, and `taken` the subgraph and
-    number of each later node that one of our kernels has.
+    `unpacked` is the graph's `widened_constants`, `readers_of` its `pad_readers`, and `taken` the
+    subgraph and number of each later node that one of our kernels has.
     """
     name = node.name
     if node.is_custom != (name in (DETECTION_POSTPROCESS, MEDIAPIPE_TRANSPOSE_CONV)):
@@ -47,7 +62,7 @@ def settings_of(
         shape = graph.tensors[node.inputs[2 if name == "TRANSPOSE_CONV" else 0]].shape
         return (_has_fixed_weights(graph, node, unpacked), *(shape[1:] if len(shape) == 4 else ()))
     if name == "PAD":
-        readers = [other for other in graph.operators if node.outputs[0] in other.inputs]
+        readers = readers_of[node.outputs[0]]
         return (
             len(readers) == 1
             and readers[0].name in ("CONV_2D", "DEPTHWISE_CONV_2D")

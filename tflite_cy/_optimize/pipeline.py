@@ -16,7 +16,7 @@ from tflite_cy._library.messages import log
 from tflite_cy._optimize.nodes.host import KernelHost
 from tflite_cy._runtime.plan import BEATS_BUILTIN, BEATS_XNNPACK, NO_KERNEL_FITS, Runner, Step
 
-from .kernel_settings import settings_of, widened_constants
+from .kernel_settings import pad_readers, settings_of, widened_constants
 
 if TYPE_CHECKING:
     from tflite_cy._library.library import Library
@@ -50,9 +50,8 @@ class Optimizer:
         """Hide nodes from XNNPACK. They get our kernels only in `take_builtin_nodes`."""
         layout = self.native.layout
         # XNNPACK may pass over any other graph, or copy its nodes.
-        entry_points = {0, *[entry.subgraph for entry in layout.signatures]}
-        entry_points -= {callee for graph in layout.subgraphs for callee in graph.callees}
-        graphs = [layout.subgraphs[index] for index in sorted(entry_points)]
+        callees = {callee for graph in layout.subgraphs for callee in graph.callees}
+        graphs = [layout.subgraphs[index] for index in layout.entry_points if index not in callees]
         self._offer_nodes(filter(_may_be_split, graphs), precedes_xnnpack=True)
 
     def take_builtin_nodes(self) -> None:
@@ -69,6 +68,7 @@ class Optimizer:
         decided: list[Step] = []
         for graph in graphs:
             unpacked = widened_constants(graph) if precedes_xnnpack else ()
+            readers = pad_readers(graph)
             # Backwards, so that a node's readers are settled before it.
             for step in reversed(native.plan.subgraphs[graph.index]):
                 if step.runner not in free or step.index >= len(graph.operators):
@@ -78,7 +78,7 @@ class Optimizer:
                     continue
                 name, refusal = None, NO_KERNEL_FITS
                 try:
-                    if (settings := settings_of(graph, node, unpacked, taken)) is not None:
+                    if (settings := settings_of(graph, node, unpacked, readers, taken)) is not None:
                         shared = native.program.packed
                         name = host.offer(
                             native, graph.index, node, precedes_xnnpack, settings, shared

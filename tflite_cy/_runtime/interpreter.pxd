@@ -62,6 +62,7 @@ cdef class NativeInterpreter:
     cdef int set_dims(self, tflk_context *context, TfLiteTensor *tensor, tuple shape) except -1
     cdef int store_bytes(self, int subgraph, int index, const char *data, size_t nbytes) except -1
     cdef str take_log(self)
+    cdef str peek_log(self)
     cdef int note_status(self, int status) except -1
     cdef TfLiteSignatureRunner *runner(self, int subgraph) except NULL
     cdef int resize_in_signature(self, int subgraph, int index, tuple shape) except -1

@@ -203,7 +203,7 @@ cdef class NativeInterpreter:
                 f"{name} stores its weights after the flatbuffer, which TFLite "
                 f"{self.library.version} cannot read through the C API. Use a newer library."
             )
-        if self.layout.has_hidden_state:
+        if self.layout.reads_variables:
             self.find_variable_kernels()
 
     cdef int find_variable_kernels(self) except -1:
@@ -295,7 +295,7 @@ cdef class NativeInterpreter:
             self.apply_probe()
 
     def apply(self, Handle delegate not None, bint is_plugin=False):
-        """Apply a delegate. After a failure, this object is fit only to be dropped."""
+        """Apply a delegate, and give its log. After a failure, this is fit only to be dropped."""
         self.delegates.append(delegate)
         if is_plugin:
             self.catcher = delegate.catcher
@@ -310,7 +310,16 @@ cdef class NativeInterpreter:
             )
         if status != STATUS_OK:
             raise DelegateError(f"{delegate.label} cannot take this graph: {self.take_log()}")
+        text = self.peek_log()
         self.apply_probe()
+        return text
+
+    def is_built(self, partition):
+        """XNNPACK leaves a partition that it cannot build with no state, and reports success."""
+        cdef tflk_node *node
+        cdef tflk_registration *kernel
+        self.get_node(self.contexts[<int>partition.subgraph], partition.index, &node, &kernel)
+        return node.state != NULL
 
     def _take_over_fetching(self):
         """Copy outputs from a plugin's buffers with calls of our own.
@@ -353,12 +362,14 @@ cdef class NativeInterpreter:
     cdef str take_log(self):
         return take_text(&self.log) or "the runtime gave no reason"
 
+    cdef str peek_log(self):
+        return self.log.text[:self.log.length].decode("utf-8", "replace")
+
     cdef int note_status(self, int status) except -1:
         """Pass on the status of a call that XNNPACK may have had a part in."""
         was_refused, self.guard_has_refused = self.guard_has_refused, False
         if status != STATUS_OK and self.uses_xnnpack and not was_refused:
-            text = self.log.text[:self.log.length].decode("utf-8", "replace")
-            self.is_damaged |= blames_xnnpack(text)
+            self.is_damaged |= blames_xnnpack(self.peek_log())
         return status
 
     cdef TfLiteTensor *tensor(self, int subgraph, int index) noexcept nogil:

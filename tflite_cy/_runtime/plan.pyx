@@ -37,6 +37,7 @@ NOT_TAKEN = "no delegate or kernel of ours took it"
 NO_KERNEL_FITS = "our kernels for this op do not take, or do not speed up, such a node"
 BEATS_XNNPACK = "our kernel is quicker than XNNPACK's"
 BEATS_BUILTIN = "our kernel is quicker than the builtin one"
+UNFIT_FOR_XNNPACK = "XNNPACK would fail on it, or get it wrong"
 RUNTIME_LACKS_OP = "the runtime lacks this op"
 
 

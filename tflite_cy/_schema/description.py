@@ -128,6 +128,7 @@ class _LayoutFields(NamedTuple):
     has_variable_tensors: bool
     initializers: frozenset[int]
     has_hidden_state: bool
+    reads_variables: bool
     has_appended_buffers: bool
     custom_op_versions: dict[str, tuple[int, ...]]
     support_metadata: bytes
@@ -142,6 +143,8 @@ class Layout(_LayoutFields):
         The subgraphs that CALL_ONCE runs.
     has_hidden_state : bool
         Whether it holds state that only a new native interpreter resets.
+    reads_variables : bool
+        Whether any node reads a resource variable.
     has_appended_buffers : bool
         Whether weights or custom options are stored after the flatbuffer.
     custom_op_versions : dict
@@ -155,6 +158,11 @@ class Layout(_LayoutFields):
         """The signature that names the main graph's inputs and outputs, or an empty one."""
         found = (entry for entry in self.signatures if entry.subgraph == 0)
         return next(found, SignatureDef("", 0, {}, {}))
+
+    @property
+    def entry_points(self) -> list[int]:
+        """The subgraphs that a user can run."""
+        return sorted({0, *(entry.subgraph for entry in self.signatures)})
 
     @cached_property
     def tensor_indices(self) -> dict[str, int]:

@@ -60,6 +60,7 @@ def read_layout(buffer: memoryview) -> Layout:
         has_variable_tensors=any(tensor.is_variable for tensor in every_tensor),
         initializers=frozenset(operators.initializers),
         has_hidden_state=has_hidden_state(subgraphs, operators.initializers),
+        reads_variables="READ_VARIABLE" in [op.name for g in subgraphs for op in g.operators],
         has_appended_buffers=operators.has_appended_data
         or any(tensor.data.is_appended for tensor in every_tensor if tensor.data),
         custom_op_versions=_custom_op_versions(subgraphs),

@@ -222,34 +222,6 @@ def _takes_values(graph: Subgraph, node: Operator) -> bool:
     return not all(graph.tensors[at].is_constant for at in operands)
 
 
-def variables_read(
-    subgraphs: Iterable[Subgraph], graph: Subgraph, assignment: Operator
-) -> list[tuple[Subgraph, Operator]]:
-    """Find the nodes that may read what `assignment` stores."""
-    name = variable_of(graph, assignment)
-    return [
-        (where, node)
-        for where in subgraphs
-        for node in where.operators
-        if node.name == "READ_VARIABLE" and node.outputs
-        if name is None or variable_of(where, node) in (name, None)
-    ]
-
-
-def variable_of(graph: Subgraph, access: Operator) -> tuple[str, str] | None:
-    """Give None for a handle that comes from another graph."""
-    for node in graph.operators:
-        if node.name == "VAR_HANDLE" and node.outputs == access.inputs[:1] and node.options:
-            return variable_name(node)
-    return None
-
-
-def variable_name(handle: Operator) -> tuple[str, str]:
-    """A VAR_HANDLE's container and shared name, which together identify a variable."""
-    options = handle.options
-    return (options.text(0) or "", options.text(1) or "") if options else ("", "")
-
-
 # Classifiers and segmenters
 
 _KEEPS_RANKING = ("QUANTIZE", "DEQUANTIZE", "RESHAPE", "SQUEEZE")
@@ -331,3 +303,22 @@ def keeps_state(operator: Operator, runs_once: bool) -> bool:
             operator.name.startswith(_STATEFUL_FLEX_OPS) and operator.name not in _FLEX_LOOKALIKES
         )
     return operator.name in _STATEFUL_BUILTINS
+
+
+def hidden_state_writers(layout: Layout, graph: Subgraph) -> frozenset[int]:
+    """Find the nodes that may change that state, by themselves or in a graph that they call."""
+    known: dict[int, frozenset[int]] = {}
+
+    def writers_in(index: int) -> frozenset[int]:
+        if index not in known:
+            runs_once = index in layout.initializers
+            known[index] = frozenset(
+                node.index
+                for node in layout.subgraphs[index].operators
+                # What an initializer assigns is the same in every interpreter.
+                if (keeps_state(node, runs_once) and not (runs_once and node.name in VARIABLE_OPS))
+                or any(map(writers_in, callees_of(node)))
+            )
+        return known[index]
+
+    return writers_in(graph.index)

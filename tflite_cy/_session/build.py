@@ -12,17 +12,14 @@ from tflite_cy._arrays.shapes import MAX_XNNPACK_RANK, checked_shape
 from tflite_cy._library.library import Library, has_default
 from tflite_cy._library.messages import log
 from tflite_cy._model.model import Model
+from tflite_cy._optimize.nodes.host import Disguise
 from tflite_cy._optimize.pipeline import Optimizer, rewrite
 from tflite_cy._rewrite.repairs import repaired
 from tflite_cy._runtime.delegates import PackedWeights, create_xnnpack
 from tflite_cy._runtime.interpreter import NativeInterpreter
-from tflite_cy._runtime.plan import Runner
+from tflite_cy._runtime.plan import UNFIT_FOR_XNNPACK, Runner
 from tflite_cy._runtime.threads import check_threads
-from tflite_cy._schema.op_traits import (
-    unpacked_weights,
-    uses_mediapipe_ops,
-    variables_read,
-)
+from tflite_cy._schema.op_traits import unpacked_weights, uses_mediapipe_ops
 from tflite_cy.errors import DelegateError, ModelError, ShapeError, TFLiteError
 
 from .options import Options
@@ -32,6 +29,8 @@ if TYPE_CHECKING:
     from tflite_cy._model.model import ModelSource
     from tflite_cy._model.program import Program
     from tflite_cy._runtime.profiler import Profiler
+
+    from .fallback import Nodes
 
     Built = tuple[NativeInterpreter, Callbacks | None]
 
@@ -93,8 +92,11 @@ class InterpreterBuilder(NamedTuple):
             program = rewrite(program, self.library, options.num_threads)
         return self._replace(program=program)
 
-    def build(self, shapes: Shapes, profiler: Profiler | None) -> Built:
-        """Create a native interpreter, give its inputs `shapes` and apply the delegates."""
+    def build(self, shapes: Shapes, profiler: Profiler | None, unfit: Nodes = frozenset()) -> Built:
+        """Create a native interpreter, give its inputs `shapes` and apply the delegates.
+
+        XNNPACK does not get the nodes in `unfit`.
+        """
         check_threads(self.options.num_threads)
         wants_xnnpack = self._wants_xnnpack()
         native, callbacks = self._build_without_xnnpack(shapes, profiler)
@@ -103,9 +105,9 @@ class InterpreterBuilder(NamedTuple):
             try:
                 with self._cache_file(shapes, native) as file:
                     if file or not self.library._capabilities.has_known_weights_cache:
-                        self._apply_xnnpack(native, file)
+                        text = self._apply_xnnpack(native, file, unfit)
                     else:
-                        self._apply_xnnpack_sharing(native)
+                        text = self._apply_xnnpack_sharing(native, unfit)
             except DelegateError as error:
                 if self.options.needs_xnnpack:
                     raise
@@ -113,6 +115,10 @@ class InterpreterBuilder(NamedTuple):
                 log(f"running without XNNPACK: {error}")
                 native, callbacks = self._build_without_xnnpack(shapes, profiler)
                 optimizer = self._optimizer(native, wants_xnnpack=False)
+            else:
+                if unbuilt := self._unbuilt_nodes(native, text) - unfit:
+                    del native, callbacks, optimizer
+                    return self.build(shapes, profiler, unfit | unbuilt)
         if not self.prepares_at_once:
             _resize(native, shapes)
         if self.options.allow_fp16:
@@ -120,6 +126,22 @@ class InterpreterBuilder(NamedTuple):
         if optimizer:
             optimizer.take_builtin_nodes()
         return native, callbacks
+
+    def refused_nodes(self, native: NativeInterpreter, error: Exception) -> Nodes:
+        """Give the nodes to keep from XNNPACK, if `error` says that it refused their shapes."""
+        if self.options.needs_xnnpack or not native.uses_xnnpack:
+            return frozenset()
+        from .fallback import refused_nodes
+
+        return refused_nodes(native, error)
+
+    def _unbuilt_nodes(self, native: NativeInterpreter, text: str) -> Nodes:
+        failed = [step for step in native.plan.run_by(Runner.XNNPACK) if not native.is_built(step)]
+        if self.options.needs_xnnpack or not failed:
+            return frozenset()
+        from .fallback import unbuilt_nodes
+
+        return unbuilt_nodes(native, failed, text)
 
     @property
     def prepares_at_once(self) -> bool:
@@ -182,20 +204,22 @@ class InterpreterBuilder(NamedTuple):
             )
         return None
 
-    def _apply_xnnpack_sharing(self, native: NativeInterpreter) -> None:
+    def _apply_xnnpack_sharing(self, native: NativeInterpreter, unfit: Nodes) -> str:
         """Share packed weights with a live interpreter of this model, the most alike one first."""
         living = self.model._program.packed_weights
         kind = self.library.path, self.options.allow_fp16, native.plan.taken_from_xnnpack()
         others = living.copy()
         donors = [ref for ref in others if others[ref] == kind] or list(others)
         weights = PackedWeights(donors[0]() if donors else None)
-        self._apply_xnnpack(native, weights)
+        text = self._apply_xnnpack(native, weights, unfit)
         weights.finish()
         living[weakref.ref(weights, living.__delitem__)] = kind
+        return text
 
     def _apply_xnnpack(
-        self, native: NativeInterpreter, cache: PackedWeights | BinaryIO | None
-    ) -> None:
+        self, native: NativeInterpreter, cache: PackedWeights | BinaryIO | None, unfit: Nodes
+    ) -> str:
+        """Give what the runtime logged."""
         options = self.options
         with self.library._stderr_logged() if options.weight_cache else nullcontext():
             delegate = create_xnnpack(
@@ -205,10 +229,14 @@ class InterpreterBuilder(NamedTuple):
                 self.latest_operators,
                 cache,
             )
-            with self._hiding_unfit_nodes(native):
-                native.apply(delegate)
+            disguises = _hide(native, unfit)
+            with self._hiding_mediapipe_nodes(native):
+                text = native.apply(delegate)
+        for disguise in disguises:
+            disguise.remove()
+        return text
 
-    def _hiding_unfit_nodes(self, native: NativeInterpreter) -> AbstractContextManager[None]:
+    def _hiding_mediapipe_nodes(self, native: NativeInterpreter) -> AbstractContextManager[None]:
         if not uses_mediapipe_ops(native.layout):
             return nullcontext()
         from tflite_cy._custom_ops.mediapipe.xnnpack import unfit_nodes_hidden
@@ -218,7 +246,7 @@ class InterpreterBuilder(NamedTuple):
     def _fill_cache(self, shapes: Shapes, draft: BinaryIO) -> None:
         native, callbacks = self._build_without_xnnpack(shapes, None)
         optimizer = self._optimizer(native, wants_xnnpack=True)
-        self._apply_xnnpack(native, draft)
+        self._apply_xnnpack(native, draft, frozenset())
         if optimizer:
             optimizer.take_builtin_nodes()
         # A runtime may write the file only when the graph is first prepared.
@@ -266,6 +294,19 @@ class InterpreterBuilder(NamedTuple):
                 raise
 
 
+def _hide(native: NativeInterpreter, unfit: Nodes) -> list[Disguise]:
+    """Keep XNNPACK from these nodes, and from variables that may be read before they are set."""
+    if native.layout.reads_variables:
+        from .unassigned import unsafe_for_xnnpack
+
+        unfit |= unsafe_for_xnnpack(native.program)
+    plan = native.plan
+    free = plan.run_by(Runner.RUNTIME) + plan.run_by(Runner.SUPPLIED) if unfit else []
+    steps = [step for step in free if (step.subgraph, step.index) in unfit]
+    native.record([step.given_to(step.runner, UNFIT_FOR_XNNPACK) for step in steps])
+    return [Disguise(native, step.subgraph, step.index) for step in steps]
+
+
 def _resize(native: NativeInterpreter, shapes: Shapes) -> None:
     for subgraph, resized in shapes.items():
         for index, shape in resized.items():
@@ -279,8 +320,9 @@ def _check_half_variables(native: NativeInterpreter) -> None:
     for index, at in inside:
         graph, node = graphs[index], graphs[index].operators[at]
         if node.name == "ASSIGN_VARIABLE":
-            value, reads = graph.tensors[node.inputs[1]], variables_read(graphs, graph, node)
-            is_sound = value.shape and all((g.index, read.index) in inside for g, read in reads)
+            value = graph.tensors[node.inputs[1]]
+            reads = native.program.variables.readers(graph, node)
+            is_sound = value.shape and all((g.index, read.index) in inside for g, read, _ in reads)
             if value.element.name == "float32" and not is_sound:
                 raise DelegateError(
                     f"allow_fp16 would corrupt the variable that node {at} of subgraph {index} "

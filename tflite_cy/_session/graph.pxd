@@ -19,6 +19,10 @@ cdef class Graph:
     cdef readonly bint is_allocated
     cdef readonly bint is_static
     cdef bint has_results       # an invoke has succeeded, and nothing was planned since
+    cdef bint plans_state       # it has feedback or variable tensors, which planning clears
+    cdef readonly bint writes_state     # an invoke can affect later ones
+    cdef frozenset writers      # the nodes that can change any other state
+    cdef bint awaits_variables  # it reads some that may not have been assigned yet
     cdef dict bound_uses        # by a bound tensor's address: its (slots, outputs among them)
     cdef int aliased_outputs    # those that share their bound tensor
 
@@ -30,7 +34,7 @@ cdef class Graph:
     cdef int check_computed_ranks(self) except -1
     cdef bint find_static(self) except -1
     cdef int store_strings(self, TensorMemory memory, object payload) except -1
-    cdef dict save_inputs(self)
+    cdef dict save_inputs(self, dict new_shapes)
     cdef int restore_inputs(self, dict saved) except -1
     cpdef int resize_in_place(self, dict shapes) except -1
     cdef int check_replacement(self, Graph replacement) except -1
@@ -39,4 +43,5 @@ cdef class Graph:
     cdef int count_use(self, TensorMemory memory, int change) except -1
     cdef void detach(self) noexcept
     cdef int step(self, bint reads_outputs) noexcept nogil
+    cdef bint may_have_torn_state(self) except -1
     cdef int raise_for(self, int status) except -1

@@ -34,7 +34,8 @@ from tflite_cy._runtime.tensor_memory cimport (
 from .feedback cimport place_at
 
 from tflite_cy._arrays.shapes import check_rank
-from tflite_cy._schema.op_traits import needs_guard, shape_operands
+from tflite_cy._library.messages import failed_step
+from tflite_cy._schema.op_traits import hidden_state_writers, needs_guard, shape_operands
 from tflite_cy.errors import (
     AllocationError,
     DTypeError,
@@ -77,6 +78,14 @@ cdef class Graph:
         self.layout = layout = native.layout.subgraphs[index]
         self.shape_operands = shape_operands(layout)
         self.resized = {}
+        self.awaits_variables = native.layout.reads_variables
+        self.writers = frozenset()
+        if native.layout.has_hidden_state:
+            self.writers = hidden_state_writers(native.layout, layout)
+        self.plans_state = native.layout.has_variable_tensors and (
+            bool(layout.callees) or any([info.is_variable for info in layout.tensors])
+        )
+        self.writes_state = self.plans_state or bool(self.writers)
         self.bound_uses = {}
         self.memories = {}
         for tensor in dict.fromkeys((*layout.inputs, *layout.outputs)):
@@ -223,14 +232,23 @@ cdef class Graph:
         self.native.store_bytes(self.index, memory.place.index, packed, len(packed))
         return self.look_up(memory)
 
-    cdef dict save_inputs(self):
+    cdef dict save_inputs(self, dict new_shapes):
+        """Copy the inputs' values. Those that `new_shapes` changes matter only if that fails."""
         cdef TensorMemory memory
-        return {
-            memory: (memory.current_shape(), memory.place.data[:memory.place.nbytes])
-            for memory in self.edges
-            if self.is_allocated and memory.role == INPUT and memory.place.data != NULL
-            and not memory.place.is_bound and not memory.element.is_opaque
-        }
+        saved = {}
+        for memory in self.edges if self.is_allocated else ():
+            if (
+                memory.role == INPUT and memory.place.data != NULL
+                and not memory.place.is_bound and not memory.element.is_opaque
+            ):
+                shape = memory.current_shape()
+                try:
+                    saved[memory] = shape, memory.place.data[:memory.place.nbytes]
+                except MemoryError:
+                    # Or an input that took most of the memory could never shrink again.
+                    if new_shapes.get(memory.place.index, shape) == shape:
+                        raise
+        return saved
 
     cdef int restore_inputs(self, dict saved) except -1:
         cdef TensorMemory memory
@@ -246,7 +264,7 @@ cdef class Graph:
 
     cpdef int resize_in_place(self, dict shapes) except -1:
         """Resize and allocate, or else put the old shapes and inputs back."""
-        saved = self.save_inputs()
+        saved = self.save_inputs(shapes)
         old_shapes = {index: self.memories[index].shape for index in shapes}
         was_allocated = self.is_allocated
         self.is_allocated = False
@@ -295,9 +313,10 @@ cdef class Graph:
         cdef char *old_data
         cdef char *fresh_data
         cdef NativeInterpreter retired = self.native
-        saved = self.save_inputs()
+        saved = self.save_inputs(self.resized)
         self.native, self.callbacks = replacement.native, replacement.callbacks
-        self.layout = replacement.layout
+        self.layout, self.writers = replacement.layout, replacement.writers
+        self.awaits_variables = replacement.awaits_variables
         self.is_allocated, self.is_static = replacement.is_allocated, replacement.is_static
         self.has_results = False
         for memory in self.edges:
@@ -406,6 +425,18 @@ cdef class Graph:
         if self.has_results and self.feedback is not None and not self.feedback.after_invoke():
             return STATUS_FEEDBACK_MISMATCH
         return status
+
+    cdef bint may_have_torn_state(self) except -1:
+        """After a failed invoke: whether it could have changed some of the state, and not all."""
+        if self.plans_state or not self.writers:
+            return self.plans_state
+        last = failed_step(self.native.peek_log())
+        for step in self.native.plan.subgraphs[self.index]:
+            if not self.writers.isdisjoint(step.nodes):
+                return True
+            if step.index == last:
+                break
+        return False
 
     cdef int raise_for(self, int status) except -1:
         self.native.note_status(status)

@@ -41,12 +41,18 @@ cdef class Session:
     cdef object stream_runner       # on the session in which streams take turns, or None
     cdef readonly set worker_threads
     cdef readonly bint is_stateful
-    cdef bint holds_state
+    cdef bint holds_state           # it may differ from a new interpreter's
+    cdef bint has_run               # since the last build or reset, for the sake of delegates
     cdef bint needs_reset
+    cdef bint loop_plans_state      # of the graph that a batch or a lease is running
     cdef bint has_foreign_state     # the stream now served has not run since it was given a `State`
     cdef dict taken_shapes          # those of the last `take_shapes`
     cdef StateAccess access     # None until it is needed, and again after planning
     cdef Snapshot initial       # what a reset goes back to, if that is known
+    cdef Snapshot loaded        # what `load_state` was last given, until a reset or a rebuild
+    cdef Snapshot carried       # the state, while a rebuild has yet to give it to `native`
+    cdef frozenset unfit        # the nodes whose present shapes XNNPACK cannot take
+    cdef readonly dict checked_groups   # what `batch_groups` found
 
     cpdef Generation current_generation(self)
     cdef int enter_slowly(self) except -1
@@ -55,7 +61,7 @@ cdef class Session:
     cdef bint waits_for(self, object thread) except -1
     cdef int notice_fork(self) except -1
     cdef void free_if_idle(self) noexcept
-    cpdef begin_loop(self)
+    cpdef begin_loop(self, Graph graph)
     cpdef bint should_stop(self) except -1
     cdef int advance(self, str call) except -1
     cpdef Graph graph(self, int index)
@@ -63,14 +69,23 @@ cdef class Session:
     cdef int get_ready(self, Graph graph) except -1
     cdef int open_data(self, Graph graph, TensorMemory memory, bint writes) except -1
     cdef bint can_plan_in_place(self, Graph graph) except -1
+    cdef int check_variables(self, Graph graph, bint surely) except -1
+    cdef int fail(self, Graph graph, int status, bint may_rerun) except -1
+    cdef bint fall_back(self, object error, str call, Graph graph, dict shapes) except -1
     cdef resize_around_state(self, Graph graph, dict shapes)
     cdef int repair(self) except -1
     cdef int drop_helpers(self) except -1
     cdef StateAccess state_access(self)
+    cdef StateAccess access_to(self, object is_wanted)
+    cdef Snapshot state_to_carry(self, bint is_resizing)
     cpdef Snapshot save_state(self)
     cpdef load_state(self, Snapshot snapshot)
+    cpdef start_from(self, Graph graph, Snapshot start)
     cdef int resume(self, Snapshot snapshot) except -1
-    cdef int rebuild(self, object builder, str call, Graph target, dict shapes) except -1
+    cdef int rebuild(
+        self, object builder, str call, Graph target, dict shapes, Snapshot kept, frozenset unfit
+    ) except -1
+    cdef tuple replacements(self, object builder, dict shapes, Graph target, frozenset unfit)
 
     # These surround every invoke, so they are inline.
 
@@ -91,7 +106,7 @@ cdef class Session:
         """Make every check that comes before an invoke."""
         if (
             not (graph.is_allocated and graph.is_static)
-            or self.must_be_reset() or graph.aliased_outputs > 0
+            or self.must_be_reset() or graph.aliased_outputs > 0 or graph.awaits_variables
         ):
             self.get_ready(graph)
         return 0
@@ -102,12 +117,19 @@ cdef class Session:
     cdef inline bint is_told_to_stop(self) noexcept nogil:
         return tfcy_load(&self.stop_request) != 0
 
-    cdef inline void note_invoke(self) noexcept nogil:
-        self.holds_state = self.is_stateful
+    cdef inline void note_invoke(self, Graph graph) noexcept nogil:
+        self.has_run = True
+        self.holds_state |= graph.writes_state
 
     cdef inline int finish(self, Graph graph, int status) except -1:
-        self.note_invoke()
         if status != STATUS_OK:
-            self.needs_reset = self.is_stateful
-            graph.raise_for(status)
+            return self.fail(graph, status, False)
+        self.note_invoke(graph)
+        return 0
+
+    cdef inline int finish_or_rerun(self, Graph graph, int status) except -1:
+        """For a caller that holds no pointer into the graph, and has read no result yet."""
+        if status != STATUS_OK:
+            return self.fail(graph, status, True)
+        self.note_invoke(graph)
         return 0

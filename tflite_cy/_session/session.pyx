@@ -23,12 +23,14 @@ from tflite_cy._runtime.interpreter cimport fork_count
 from tflite_cy._runtime.tensor_memory cimport INPUT, OUTPUT
 
 from .feedback cimport Feedback
+from .state_access cimport unassigned_among
 
 import os
 from contextlib import suppress
 from sys import is_finalizing
 
 from tflite_cy._arrays.shapes import fitted_shape
+from tflite_cy._library.messages import blames_unassigned_variable, log
 from tflite_cy.errors import (
     AllocationError,
     ClosedError,
@@ -48,6 +50,7 @@ cdef enum:
     ABANDONED = 2
 
 cdef str HALF_DONE = "the last call stopped halfway through its state. Call reset()."
+cdef frozenset NO_NODES = frozenset()
 
 # The session that each blocked thread is waiting for.
 cdef dict awaited = {}
@@ -80,7 +83,7 @@ cdef class Session:
         self.closed_reason = "the interpreter is closed"
         self.generation = Generation.__new__(Generation)
         self.graphs = {}
-        self.helpers = []
+        self.helpers, self.checked_groups, self.unfit = [], {}, NO_NODES
         self.worker_threads = set()
         self.is_stateful = guards_state and (builder.model.is_stateful or bool(options.feedback))
         self.profiler = Profiler() if options.profile else None
@@ -91,10 +94,11 @@ cdef class Session:
                 (main.memory(main.layout.outputs[source]), main.memory(main.layout.inputs[target]))
                 for source, target in options.feedback.items()
             ])
+            main.plans_state = main.writes_state = True
         for index, resized in shapes.items():
-            graph = self.graph(index)
-            graph.resized = dict(resized)
-            if resized:
+            self.graph(index).resized = dict(resized)
+        for graph in list(self.graphs.values()):
+            if graph.resized:
                 self.allocate(graph)
 
     def __dealloc__(self):
@@ -226,7 +230,7 @@ cdef class Session:
         self.drop_helpers()
         for graph in self.graphs.values():
             (<Graph>graph).detach()
-        self.callbacks = self.access = self.initial = None
+        self.callbacks = self.access = self.initial = self.loaded = self.carried = None
         del native
         tfcy_lock_release(&self.lock)
 
@@ -250,8 +254,12 @@ cdef class Session:
         for helper in helpers if runner is None else (*helpers, runner._session):
             helper.cancel()
 
-    cpdef begin_loop(self):
-        """Forget any request to stop that came before this batch or lease."""
+    cpdef begin_loop(self, Graph graph):
+        """Forget any request to stop that came before this batch or lease.
+
+        `graph` is None if the loop will run only on helpers.
+        """
+        self.loop_plans_state = graph is not None and graph.plans_state
         tfcy_swap(&self.stop_request, 0)
 
     def abandon_loop(self):
@@ -261,7 +269,8 @@ cdef class Session:
     cpdef bint should_stop(self) except -1:
         """Say whether the loop was abandoned. Raise if it was cancelled."""
         if tfcy_load(&self.stop_request) == CANCELLED:
-            self.needs_reset = self.holds_state
+            # A signal cannot go on from an unknown row. Trained weights are whole between rows.
+            self.needs_reset |= self.holds_state and self.loop_plans_state
             raise InvokeCancelled("the call was cancelled")
         return self.is_told_to_stop()
 
@@ -291,7 +300,7 @@ cdef class Session:
         return helper
 
     def take_shapes(self, dict shapes not None):
-        """Go to another session's `input_shapes()`. A change resets the state."""
+        """Go to another session's `input_shapes()`. A change may reset the state."""
         cdef Graph graph
         self.taken_shapes = None
         for index in sorted({*shapes, *self.graphs}):
@@ -300,7 +309,7 @@ cdef class Session:
             wanted.update(shapes.get(index, ()))
             # A run sets the free axes itself, and their declared lengths may not even allocate.
             if wanted and (self.is_stateful or not differs_only_on_free_axes(graph, wanted)):
-                self.resize(graph, wanted, "a stream")
+                self.resize(graph, wanted, "a stream", False)
         self.taken_shapes = shapes
 
     cpdef allocate(self, Graph graph):
@@ -311,6 +320,8 @@ cdef class Session:
         try:
             graph.allocate()
         except AllocationError as error:
+            if self.fall_back(error, None, graph, {}):
+                return
             if self.builder.options.allow_fp16 and self.native.is_damaged:
                 error.args = (f"{error} Try without allow_fp16.",)
             raise
@@ -325,7 +336,52 @@ cdef class Session:
             raise InvokeError(HALF_DONE)
         if graph.aliased_outputs:
             raise InvokeError("one tensor is bound to an output and to another slot. Rebind one.")
+        if graph.awaits_variables:
+            self.check_variables(graph, True)
+            graph.awaits_variables = False
         return 0
+
+    cdef int check_variables(self, Graph graph, bint surely) except -1:
+        """Name the variables with no value that `graph` is sure to read, or else might read."""
+        from .unassigned import needed_variables, unassigned_error
+
+        names = unassigned_among(self.native, needed_variables(self.native, graph.index, surely))
+        if names:
+            raise unassigned_error(self.native.program, names)
+        return 0
+
+    cdef int fail(self, Graph graph, int status, bint may_rerun) except -1:
+        """Raise for an invoke that failed, unless it can run again with less for XNNPACK."""
+        cdef bint held_state = self.holds_state
+        self.note_invoke(graph)
+        self.needs_reset = self.is_stateful and graph.writes_state
+        is_torn = graph.may_have_torn_state()
+        if not is_torn:
+            self.holds_state, self.needs_reset = held_state, False
+        try:
+            graph.raise_for(status)
+        except InvokeError as error:
+            if blames_unassigned_variable(str(error)):
+                self.check_variables(graph, False)
+            # Python nodes would run twice.
+            may_rerun = may_rerun and not is_torn and self.callbacks is None
+            if not (may_rerun and self.fall_back(error, None, graph, {})):
+                raise
+        with nogil:
+            status = graph.step(True)
+        return self.finish_or_rerun(graph, status)
+
+    cdef bint fall_back(self, object error, str call, Graph graph, dict shapes) except -1:
+        """If `error` says that XNNPACK refused some nodes, try to rebuild without it for those."""
+        unfit = self.unfit | self.builder.refused_nodes(self.native, error)
+        if unfit == self.unfit or self.needs_reset:
+            return False
+        try:
+            self.rebuild(self.builder, call, graph, shapes, self.state_to_carry(False), unfit)
+        except TFLiteError:
+            return False
+        log(f"running some nodes without XNNPACK: {error}")
+        return True
 
     cdef int open_data(self, Graph graph, TensorMemory memory, bint writes) except -1:
         """Make `memory.place` safe to use until the lock is released."""
@@ -339,8 +395,11 @@ cdef class Session:
             self.holds_state = True
         return 0
 
-    def resize(self, Graph graph not None, dict shapes, str call, bint keeps_state=False):
-        """Give inputs new shapes, by tensor index, and allocate. Say whether any changed."""
+    def resize(self, Graph graph not None, dict shapes, str call, bint keeps_state=True):
+        """Give inputs new shapes, by tensor index, and allocate. Say whether any changed.
+
+        It resets feedback and variable tensors. Without `keeps_state`, it may reset all the rest.
+        """
         changes = {
             index: shape for index, shape in shapes.items()
             if shape != graph.memory(index).current_shape()
@@ -352,18 +411,27 @@ cdef class Session:
 
         check_shapes(graph, changes, self.native.uses_xnnpack)
         graph.refuse_views(call)
-        self.access = self.initial = None
         is_large = may_overflow_arena(self.native.library, graph, changes)
-        must_rebuild = not keeps_state and (
-            self.is_stateful or is_large or not self.can_plan_in_place(graph)
-        )
+        keeps_state = keeps_state and self.holds_state
+        if keeps_state:
+            # Planning in place keeps all else, but even a failure would clear these.
+            must_rebuild = self.is_stateful and graph.plans_state
+        else:
+            must_rebuild = self.is_stateful or is_large or bool(self.unfit)
+        must_rebuild = must_rebuild or not self.can_plan_in_place(graph)
+        kept = self.state_to_carry(True) if keeps_state and must_rebuild else None
+        self.access = self.initial = None
         try:
-            if self.builder.prepares_at_once or (keeps_state and is_large):
+            if self.builder.prepares_at_once or (is_large and not must_rebuild):
                 try_apart(self.builder, graph.index, {**graph.resized, **changes})
             if must_rebuild:
-                self.rebuild(self.builder, call, graph, changes)
+                self.rebuild(self.builder, call, graph, changes, kept, NO_NODES)
             else:
-                graph.resize_in_place(changes)
+                try:
+                    graph.resize_in_place(changes)
+                except AllocationError as error:
+                    if not self.fall_back(error, call, graph, changes):
+                        raise
         except UnresolvedOpError:
             raise
         except (AllocationError, DelegateError) as error:
@@ -385,36 +453,42 @@ cdef class Session:
     def resize_for_run(self, Graph graph not None, dict shapes):
         """Resize unasked, which must not cost any state. `shapes` is keyed by `TensorMemory`."""
         changed = {memory.index: shape for memory, shape in shapes.items() if shape != memory.shape}
-        # Planning clears a graph's variable tensors and feedback, but no resource variable.
-        keeps_state = (
-            changed and self.holds_state and graph.feedback is None
-            and not any([info.is_variable for info in graph.layout.tensors])
-            and not (graph.layout.callees and self.builder.program.layout.has_variable_tensors)
-            and self.can_plan_in_place(graph)
+        clears_state = changed and self.holds_state and self.is_stateful and (
+            graph.plans_state or (
+                not self.can_plan_in_place(graph)
+                and any([(<Graph>each).plans_state for each in self.graphs.values()])
+            )
         )
-        if changed and self.holds_state and not keeps_state:
+        if clears_state:
             if self.has_foreign_state:
                 return self.resize_around_state(graph, changed)
             raise ShapeError(
                 f"the new shapes {list(changed.values())} need a resize, which would erase the "
                 "interpreter's state. Call reset() or resize_input() first."
             )
-        self.resize(graph, changed, "a run that resized an input", keeps_state)
+        self.resize(graph, changed, "a run that resized an input")
 
     cdef resize_around_state(self, Graph graph, dict shapes):
         """A failure loses the state, so only a stream, which has a copy, may come here."""
         kept = self.save_state()
-        self.resize(graph, shapes, "a stream")
+        self.resize(graph, shapes, "a stream", False)
         self.load_state(self.save_state().holding(kept.form, kept.data))
 
     cdef int repair(self) except -1:
-        if self.holds_state:
+        """Replace a damaged native interpreter, unless that would cost its state."""
+        if self.needs_reset:
+            return 0
+        try:
+            kept = self.state_to_carry(False)
+        except ModelError:
             self.needs_reset = True
             return 0
-        return self.rebuild(self.builder, None, None, None)
+        return self.rebuild(self.builder, None, None, None, kept, self.unfit)
 
     def reconfigure(self, builder, str call):
-        self.rebuild(builder, call, None, None)
+        """Go on with other options and the same state, or else change nothing."""
+        self.refuse_compiled_state()
+        self.rebuild(builder, call, None, None, self.state_to_carry(False), NO_NODES)
         self.drop_helpers()
         self.advance(call)
 
@@ -430,8 +504,10 @@ cdef class Session:
             layout.has_variable_tensors
             and (len(layout.subgraphs) > 1 or self.builder.options.delegates)
         )
-        if self.native.is_damaged or (needs_more and self.initial is None):
-            self.rebuild(self.builder, None, None, None)
+        if self.native.is_damaged or (needs_more and self.initial is None) or (
+            self.has_run and self.builder.options.delegates and self._has_compiled_state()
+        ):
+            self.rebuild(self.builder, None, None, None, None, self.unfit)
             if needs_more:
                 self._note_initial_state()
             return
@@ -443,7 +519,13 @@ cdef class Session:
             main.feedback.clear()
         for graph in self.graphs.values():
             graph.has_results = False
-        self.holds_state = self.needs_reset = False
+        self.holds_state = self.has_run = self.needs_reset = False
+        self.loaded = None
+
+    def _has_compiled_state(self):
+        from .state_parts import compiling_delegates
+
+        return bool(compiling_delegates(self.native, self.builder.options))
 
     def _note_initial_state(self):
         """Let later resets do without a rebuild, if the whole state can be captured."""
@@ -457,31 +539,68 @@ cdef class Session:
             self.initial = None if self.access.has_absent else initial
 
     cdef StateAccess state_access(self):
-        cdef Graph graph
         if self.native.is_damaged:
             self.repair()
-        if self.access is not None:
-            return self.access
-        from .state_parts import find_state
-
-        parts, graphs, initializers = find_state(self.native, self.builder.options)
-        for index in graphs:
-            self.allocate(self.graph(index))
-        # Or the first invoke would run them, and undo a `load_state`.
-        for index, node in initializers:
-            graph = self.graph(index)
-            status = self.native.run_initializer(index, node)
-            if self.callbacks is not None:
-                self.callbacks.end_invoke()
-            if status != STATUS_OK:
-                graph.raise_for(status)
-        self.access = StateAccess(self.graphs[0], parts, {
-            graph.index: dict(graph.resized) for graph in self.graphs.values() if graph.resized
-        })
+        if self.access is None:
+            self.access = self.access_to(None)
         return self.access
 
+    cdef StateAccess access_to(self, object is_wanted):
+        """Reach the parts of the state that `is_wanted` picks, or with None all of them."""
+        from .state_parts import find_state
+
+        cdef Graph graph
+        allocated = [graph.index for graph in self.graphs.values() if graph.is_allocated]
+        parts, graphs, initializers = find_state(self.native, self.builder.options, allocated)
+        # Nothing may run on a damaged one, but what it holds can still be read.
+        if not self.native.is_damaged:
+            for index in graphs:
+                self.allocate(self.graph(index))
+            # Or the first invoke would run them, and undo a `load_state`.
+            for index, node in initializers:
+                status = self.native.run_initializer(index, node)
+                if self.callbacks is not None:
+                    self.callbacks.end_invoke()
+                if status != STATUS_OK:
+                    self.graph(index).raise_for(status)
+        return StateAccess(self.graphs[0], tuple(filter(is_wanted, parts)), {
+            graph.index: dict(graph.resized) for graph in self.graphs.values() if graph.resized
+        })
+
+    cdef Snapshot state_to_carry(self, bint is_resizing):
+        """Give what a rebuild must keep, or None. A resize keeps only the resource variables."""
+        cdef Graph graph, main = self.graphs[0]
+        if self.carried is not None:
+            if not is_resizing:
+                return self.carried
+            self.repair()
+        # Without `guards_state`, planning may have left variable tensors with no memory.
+        keeps_all = self.is_stateful and not is_resizing
+        if not (keeps_all or any([graph.writers for graph in self.graphs.values()])):
+            return None
+        if self.needs_reset:
+            raise InvokeError(HALF_DONE)
+        # A view or a bound tensor can change fed state unnoticed.
+        if not (self.holds_state or (main.feedback is not None and main.is_allocated)):
+            return None
+        from .state_parts import OR_RESET, RESOURCE_VARIABLE
+
+        placed = [graph.index for graph in self.graphs.values() if keeps_all and graph.is_allocated]
+        try:
+            if keeps_all and not self.native.is_damaged:
+                return self.save_state()
+            return self.access_to(
+                lambda part: part.key[0] == RESOURCE_VARIABLE or part.subgraph in placed
+            ).save(self.holds_state)
+        except ModelError as error:
+            if self.holds_state and self.is_stateful:
+                raise ModelError(f"{str(error).rstrip('.')}.{OR_RESET}") from None
+            return None
+
     cpdef Snapshot save_state(self):
-        if self.holds_state and self.must_be_reset() or self.needs_reset:
+        if self.native.is_damaged:
+            self.repair()
+        if self.needs_reset:
             raise InvokeError(HALF_DONE)
         return self.state_access().save(self.holds_state)
 
@@ -491,24 +610,18 @@ cdef class Session:
         self.reset_if_used()
         return self.save_state()
 
-    def state_for_clone(self):
-        """Give None where a new session would start from the same state."""
-        cdef Graph main = self.graphs[0]
-        if self.holds_state or self.needs_reset:
-            return self.save_state()
-        # A view or a bound tensor can change fed state unnoticed.
-        if main.feedback is not None and main.is_allocated:
-            with suppress(ModelError):
-                return self.save_state()
-        return None
+    def state_for_copy(self):
+        """Give the whole state, or None where a new session would start from the same."""
+        self.refuse_compiled_state()
+        if self.native.is_damaged:
+            self.repair()
+        return self.state_to_carry(False)
 
     def refuse_compiled_state(self):
-        cdef Graph graph
-        options = self.builder.options
-        if options.delegates and any([graph.is_allocated for graph in self.graphs.values()]):
+        if self.has_run and self.builder.options.delegates:
             from .state_parts import refuse_compiled_state
 
-            refuse_compiled_state(self.native, options)
+            refuse_compiled_state(self.native, self.builder.options)
 
     def state_template(self):
         """Give a snapshot to fit a state to, even if this session's own is half done."""
@@ -519,11 +632,24 @@ cdef class Session:
     cpdef load_state(self, Snapshot snapshot):
         """The snapshot must have been saved with these shapes, or be fitted to one that was."""
         if self.native.is_damaged or not self.state_access().can_load(snapshot):
-            self.rebuild(self.builder, None, None, None)
+            self.rebuild(self.builder, None, None, None, None, self.unfit)
         cdef StateAccess access = self.state_access()
         self.needs_reset = True
         access.load(snapshot)
         self.holds_state, self.needs_reset = self.is_stateful and snapshot.is_used, False
+        self.loaded = snapshot
+
+    cpdef start_from(self, Graph graph, Snapshot start):
+        """Get ready for a call of `graph` that starts from `start`, or with None from a reset."""
+        if start is None:
+            self.reset_if_used()
+        elif self.loaded is not start or graph.writes_state or self.must_be_reset():
+            if self.must_be_reset():
+                self.reset()
+            if not self.state_access().fits(start):
+                self.take_shapes(start.input_shapes)
+            self.load_state(start)
+            self.has_foreign_state = True
 
     cdef int resume(self, Snapshot snapshot) except -1:
         """Take a stream's shapes and its state."""
@@ -541,10 +667,13 @@ cdef class Session:
         self.has_foreign_state = snapshot.is_foreign
         return 0
 
-    cdef int rebuild(self, object builder, str call, Graph target, dict shapes) except -1:
-        """Replace the native interpreter, or change nothing.
+    cdef int rebuild(
+        self, object builder, str call, Graph target, dict shapes, Snapshot kept, frozenset unfit
+    ) except -1:
+        """Replace the native interpreter with one that holds only `kept`, or change nothing.
 
-        With no `call` this is a reset, which the views of a static main graph survive.
+        With no `call`, the views of a static main graph survive. `target` gets `shapes`, and is
+        allocated.
         """
         cdef Graph graph, replacement
         for graph in self.graphs.values():
@@ -553,28 +682,59 @@ cdef class Session:
         all_shapes = self.input_shapes()
         if target is not None:
             all_shapes[target.index].update(shapes)
-        native, callbacks = builder.build(all_shapes, self.profiler)
-        replacements = []
-        for graph in self.graphs.values():
-            replacement = Graph(native, callbacks, graph.index)
-            if graph.is_allocated or graph is target:
-                replacement.allocate()
-                graph.check_replacement(replacement)
-            replacements.append((graph, replacement))
+        native, callbacks, pairs, unfit = self.replacements(builder, all_shapes, target, unfit)
+        if kept is not None and builder is not self.builder:
+            from .state_parts import check_carries
+
+            try:
+                check_carries(native, builder.options)
+            except DelegateError:
+                if kept.is_used:
+                    raise
+                kept = None
 
         with cython.critical_section(self):
             native, self.native = self.native, native
-        self.callbacks, self.builder = callbacks, builder
-        self.holds_state = self.needs_reset = False
-        self.access = self.initial = None
+        self.callbacks, self.builder, self.unfit = callbacks, builder, unfit
+        self.holds_state = self.has_run = self.needs_reset = False
+        self.access = self.initial = self.loaded = None
+        self.carried = kept
         for graph in self.graphs.values():
             graph.resized = all_shapes[graph.index]
-        # Ctrl-C can still stop the move halfway. The next call then rebuilds again.
-        self.native.is_damaged = True
-        for graph, replacement in replacements:
-            graph.adopt(replacement)
-        self.native.is_damaged = False
+        try:
+            for graph, replacement in pairs:
+                graph.adopt(replacement)
+            if kept is not None:
+                keys = {part.key for part in kept.parts}
+                self.access_to(lambda part: part.key in keys).load(kept)
+        except BaseException:
+            # Ctrl-C can stop the move halfway. The next call then rebuilds again.
+            self.native.is_damaged = True
+            raise
+        finally:
+            self.holds_state = kept is not None and kept.is_used and bool(kept.parts)
+        self.carried = None
         return 0
+
+    cdef tuple replacements(self, object builder, dict shapes, Graph target, frozenset unfit):
+        """Build a native interpreter, and pair each graph with its like there, ready to adopt."""
+        cdef Graph graph, replacement
+        native, callbacks = builder.build(shapes, self.profiler, unfit)
+        pairs = []
+        try:
+            for graph in self.graphs.values():
+                replacement = Graph(native, callbacks, graph.index)
+                if graph.is_allocated or graph is target:
+                    replacement.allocate()
+                    graph.check_replacement(replacement)
+                pairs.append((graph, replacement))
+        except AllocationError as error:
+            more = unfit | builder.refused_nodes(native, error)
+            if more != unfit:
+                with suppress(AllocationError):
+                    return self.replacements(builder, shapes, target, more)
+            raise
+        return native, callbacks, pairs, unfit
 
 
 cdef bint differs_only_on_free_axes(Graph graph, dict shapes) except -1:

@@ -34,6 +34,9 @@ cdef struct Location:
     tfcy_variable variable  # every part has its shape and size here
 
 
+cdef list unassigned_among(NativeInterpreter native, list names)
+
+
 cdef class Snapshot:
     cdef readonly tuple parts
     cdef readonly tuple form
@@ -58,5 +61,6 @@ cdef class StateAccess:
     cdef int take_form(self, tuple form) except -1
     cdef char *tensor_data(self, Location *location) noexcept
     cdef Snapshot save(self, bint is_used)
+    cdef bint fits(self, Snapshot snapshot) except -1
     cdef bint can_load(self, Snapshot snapshot) except -1
     cdef int load(self, Snapshot snapshot) except -1

@@ -3,7 +3,7 @@
 cimport cython
 from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_FromStringAndSize
 from cpython.mem cimport PyMem_Calloc, PyMem_Free
-from libc.string cimport memcpy
+from libc.string cimport memcpy, memset
 
 from tflite_cy._library.capi cimport members
 from tflite_cy._library.structs cimport tflk_tensor
@@ -32,7 +32,7 @@ cdef class Snapshot:
         The values are a `State`'s, and may have been taken at other `input_shapes`.
     """
 
-    def holding(self, tuple form not None, bytes data not None):
+    def holding(self, tuple form not None, bytes data not None, bint is_used=True):
         """Give one for the same parts, with other values."""
         from .state_parts import check_form
 
@@ -44,10 +44,34 @@ cdef class Snapshot:
         if sum(sizes) != len(data):
             raise ValueError(f"the state has {len(data)} bytes, and its shapes need {sum(sizes)}")
         cdef Snapshot snapshot = snapshot_of(
-            self.parts, self.form if form == self.form else form, data, self.input_shapes, True
+            self.parts, self.form if form == self.form else form, data, self.input_shapes, is_used
         )
         snapshot.is_foreign = True
         return snapshot
+
+
+cdef list unassigned_among(NativeInterpreter native, list names):
+    """Give the resource variables that have no value. XNNPACK must not run their ops."""
+    cdef tfcy_stand_in stand_in
+    cdef tfcy_variable variable
+    memset(&stand_in, 0, sizeof(stand_in))
+    tfcy_stand_in_init(&stand_in, native.contexts[0], native.allocates_dims)
+    variables, found = native.program.variables, []
+    codes = {
+        graph.tensors[node.outputs[0]].element.code
+        for graph, node, _ in variables.accesses if node.outputs
+    }
+    for name in names:
+        subgraph, node = variables.handles[name]
+        for code in codes:
+            variable.id, variable.type = native.variable_id(subgraph, node), code
+            # No variable has this shape, so a read with the right type only reports its own.
+            variable.rank, variable.dims[0], variable.bytes = 1, -1, 0
+            if tfcy_read_variable(&stand_in, native.read_variable, &variable, NULL) == TFCY_RESHAPED:
+                break
+        else:
+            found.append(name)
+    return found
 
 
 cdef Snapshot snapshot_of(tuple parts, tuple form, bytes data, dict input_shapes, bint is_used):
@@ -170,6 +194,15 @@ cdef class StateAccess:
         if self.form is None:
             return self.save(is_used)
         return snapshot_of(self.parts, self.form, data, self.input_shapes, is_used)
+
+    cdef bint fits(self, Snapshot snapshot) except -1:
+        """Whether its feedback and variable tensors have the shapes that they have here."""
+        if self.form is None:
+            self.describe()
+        return snapshot.form is self.form or all([
+            self.locations[position].tensor < 0 or entry == self.form[position]
+            for position, entry in enumerate(snapshot.form)
+        ])
 
     cdef bint can_load(self, Snapshot snapshot) except -1:
         """Only a new native interpreter can forget that a variable was assigned."""

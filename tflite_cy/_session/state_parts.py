@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from typing import TYPE_CHECKING, NamedTuple
 
 from tflite_cy._runtime.plan import Runner
@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 
 # These are in the keys, and so in pickles.
 FED_INPUT, VARIABLE_TENSOR, RESOURCE_VARIABLE = "input", "tensor", "variable"
+OR_RESET = " To go on without that state, call reset() first."
 
 
 class Part(NamedTuple):
@@ -63,7 +64,10 @@ class _Access(NamedTuple):
     is_in_xnnpack: bool
 
 
-def find_state(native: NativeInterpreter, options: Options) -> StateParts:
+def find_state(
+    native: NativeInterpreter, options: Options, allocated: Container[int] = ()
+) -> StateParts:
+    """`allocated` has the subgraphs that are known to take their present shapes."""
     layout = native.layout
     _refuse_hidden_state(native, options)
     main = layout.subgraphs[0]
@@ -72,9 +76,18 @@ def find_state(native: NativeInterpreter, options: Options) -> StateParts:
         _tensor_part(FED_INPUT, main, main.tensors[index], "fed input") for index in fed
     ] + list(_variable_tensors(layout))
     variables = list(_resource_variables(native, options.allow_fp16))
-    calls = _initializer_calls(layout) if variables else ()
+    calls = _initializer_calls(layout, allocated) if variables else ()
     graphs = {part.subgraph for part in tensors} | {subgraph for subgraph, _ in calls}
     return StateParts((*tensors, *variables), tuple(sorted(graphs)), calls)
+
+
+def check_carries(native: NativeInterpreter, options: Options) -> None:
+    """Refuse new options under which the present state could not be put back."""
+    try:
+        find_state(native, options)
+    except ModelError as error:
+        reason = str(error).partition(": ")[2].rstrip(".")
+        raise DelegateError(f"the state cannot be kept: {reason}.{OR_RESET}") from None
 
 
 def refuse_python_state(native: NativeInterpreter, options: Options) -> None:
@@ -88,14 +101,20 @@ def refuse_python_state(native: NativeInterpreter, options: Options) -> None:
 
 
 def refuse_compiled_state(native: NativeInterpreter, options: Options) -> None:
-    """A clone gets the ops and delegates, but not the functions that their `compile` gave."""
+    """A copy or a rebuild gets the ops and delegates, but not the functions that their `compile` gave."""
+    _refuse_any_that_keeps_state(compiling_delegates(native, options), OR_RESET)
+
+
+def compiling_delegates(native: NativeInterpreter, options: Options) -> list[tuple[str, object]]:
+    """Find the Python delegates whose compiled functions may remember earlier calls."""
     from tflite_cy._custom_ops.base import Delegate
 
-    _refuse_any_that_keeps_state(
+    return [
         (label, delegate)
         for label, delegate in _delegates_at_work(native, options)
         if isinstance(delegate, Delegate) and type(delegate).compile is not Delegate.compile
-    )
+        if delegate.keeps_state
+    ]
 
 
 def _delegates_at_work(native: NativeInterpreter, options: Options) -> Iterator[tuple[str, object]]:
@@ -105,12 +124,12 @@ def _delegates_at_work(native: NativeInterpreter, options: Options) -> Iterator[
             yield f"the delegate {type(delegate).__name__}", delegate
 
 
-def _refuse_any_that_keeps_state(suspects: Iterable[tuple[str, object]]) -> None:
+def _refuse_any_that_keeps_state(suspects: Iterable[tuple[str, object]], advice: str = "") -> None:
     for label, suspect in suspects:
         if getattr(suspect, "keeps_state", True):
             raise DelegateError(
                 f"{label} may keep state of its own, which cannot be captured. If it keeps none, "
-                "give it the attribute keeps_state = False."
+                f"give it the attribute keeps_state = False.{advice}"
             )
 
 
@@ -181,14 +200,9 @@ def _tensor_part(kind: str, graph: Subgraph, info: TensorInfo, role: str) -> Par
     return Part(key, info.label(role), info.element, graph.index, info.index)
 
 
-def _entry_points(layout: Layout) -> list[Subgraph]:
-    indices = {0, *(signature.subgraph for signature in layout.signatures)}
-    return [layout.subgraphs[index] for index in sorted(indices)]
-
-
 def _variable_tensors(layout: Layout) -> Iterator[Part]:
     callees = {callee for graph in layout.subgraphs for callee in graph.callees}
-    entries = {graph.index for graph in _entry_points(layout)}
+    entries = layout.entry_points
     for graph in layout.subgraphs if layout.has_variable_tensors else ():
         for info in graph.tensors:
             if info.is_variable and graph.index in callees:
@@ -200,31 +214,36 @@ def _variable_tensors(layout: Layout) -> Iterator[Part]:
 
 def _accesses(native: NativeInterpreter) -> Iterator[_Access]:
     in_xnnpack = native.plan.nodes_run_by(Runner.XNNPACK)
-    entries = {graph.index for graph in _entry_points(native.layout)}
-    for graph, node in _builtin_nodes(native.layout, "READ_VARIABLE", "ASSIGN_VARIABLE"):
+    entries = native.layout.entry_points
+    for graph, node, name in native.program.variables.accesses:
         reads = node.name == "READ_VARIABLE"
         if (len(node.inputs), len(node.outputs)) != ((1, 1) if reads else (2, 0)):
             raise _refusal(f"a {node.name} has the wrong number of operands")
-        name, handle = op_traits.variable_of(graph, node), graph.tensors[node.inputs[0]]
-        is_callers = graph.index in entries and handle.index in graph.inputs
-        if name is None and (is_callers or handle.is_constant or handle.element.name != "resource"):
+        handle = graph.tensors[node.inputs[0]]
+        if name is None and (
+            handle.is_constant
+            or handle.element.name != "resource"
+            or (graph.index in entries and handle.index in graph.inputs)
+        ):
             raise _refusal(f"a {node.name} has a handle that no VAR_HANDLE makes")
         value = graph.tensors[node.outputs[0] if reads else node.inputs[1]]
         runs_once = graph.index in native.layout.initializers
         yield _Access(name, value, reads, runs_once, (graph.index, node.index) in in_xnnpack)
 
 
+def _likeness(access: _Access) -> object:
+    return access.value.element.name, access.value.shape, *access[2:]
+
+
 def _resource_variables(native: NativeInterpreter, allow_fp16: bool) -> Iterator[Part]:
-    handles = {
-        op_traits.variable_name(node): (graph.index, node.index)
-        for graph, node in _builtin_nodes(native.layout, "VAR_HANDLE")
-    }
     by_name: dict[tuple[str, str] | None, list[_Access]] = {}
     for access in _accesses(native):
         by_name.setdefault(access.name, []).append(access)
-    for name, where in sorted(handles.items()):
+    # An access with no name may be to any variable. Those that are alike need count only once.
+    unnamed = list({_likeness(access): access for access in by_name.get(None, [])}.values())
+    for name, where in sorted(native.program.variables.handles.items()):
         direct = by_name.get(name, [])
-        possible = direct + by_name.get(None, [])
+        possible = direct + unnamed
         changes = any(not access.reads and not access.runs_once for access in possible)
         if not (changes and any(access.reads for access in possible)):
             continue
@@ -245,12 +264,13 @@ def _resource_variables(native: NativeInterpreter, allow_fp16: bool) -> Iterator
         yield Part((RESOURCE_VARIABLE, *name), label, element, *where, shapes)
 
 
-def _initializer_calls(layout: Layout) -> tuple[tuple[int, int], ...]:
+def _initializer_calls(layout: Layout, allocated: Container[int]) -> tuple[tuple[int, int], ...]:
     """Find the CALL_ONCE nodes. Running them early is the same only if they come first anyway."""
     every = list(_builtin_nodes(layout, "CALL_ONCE"))
     wanted = list(dict.fromkeys(op_traits.callees_of(node) for _, node in every))
     calls: tuple[tuple[int, int], ...] = ()
-    for graph in _entry_points(layout) if every else ():
+    for index in sorted(layout.entry_points if every else (), key=lambda at: at not in allocated):
+        graph = layout.subgraphs[index]
         nodes = [
             node
             for node in graph.operators

@@ -17,6 +17,7 @@ from tflite_cy._describe import (
     refused_nodes,
     repairs_of,
     supplier,
+    variable_problem,
 )
 from tflite_cy.errors import ModelError, TFLiteError, UnresolvedOpError
 
@@ -138,7 +139,10 @@ def _add_plan(report: Report, model: Model, terminal: Terminal, **options: Any) 
                 ops = report["runners"].setdefault(step.runner, Counter())
                 ops[step.op] += 1
             report["optimizations"] = dict(interpreter.optimizations)
-            report["repairs"] = [repair._asdict() for repair in repairs_of(interpreter)]
+            report["repairs"] = [
+                {"subgraph": subgraph, "node": node, "op": op, "remedy": remedy}
+                for subgraph, node, op, remedy in repairs_of(interpreter)
+            ]
             report["missing_ops"] = sorted(set(missing_ops(interpreter)))
             entry = describe_entry_point(model, None)
             if refusal := prepare_at_any_size(interpreter, entry):
@@ -157,6 +161,8 @@ def _add_plan(report: Report, model: Model, terminal: Terminal, **options: Any) 
         report["problem"] = explain(error)
     if report["missing_ops"]:
         report["problem"] = explain_missing(report["missing_ops"], refused)
+    elif not report["problem"] and (unassigned := variable_problem(model)):
+        report["problem"] = explain(unassigned)
 
 
 def _show_members(report: Report, terminal: Terminal) -> None:

@@ -127,7 +127,7 @@ cdef class Subgraph:
         with nogil:
             status = graph.step(False)
         self.can_repeat, self.is_repeating = True, False
-        return self.session.finish(graph, status)
+        return self.session.finish_or_rerun(graph, status)
 
     cdef bint is_variable(self, TensorMemory memory) except -1:
         return self.graph.layout.tensors[memory.place.index].is_variable

@@ -1,4 +1,5 @@
 import concurrent.futures
+from collections import deque
 from typing import Any, final
 
 from tflite_cy._runtime.thread_group import Latch
@@ -15,6 +16,9 @@ class Receipt(Latch):
 class Turns:
     def __init__(self, items: list[Any]) -> None: ...
     @property
-    def waiting(self) -> list[Any]: ...
+    def waiting(self) -> deque[Any]: ...
+
+@final
+class Backlog: ...
 
 class Future(concurrent.futures.Future[Any]): ...

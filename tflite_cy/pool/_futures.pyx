@@ -3,6 +3,7 @@
 cimport cython
 
 import concurrent.futures
+from collections import deque
 from time import monotonic
 
 from tflite_cy.errors import ClosedError
@@ -16,6 +17,8 @@ cdef class Receipt(Latch):
 
     def cancel(self):
         self.is_cancelled = True
+        if self.on_cancel is not None:
+            self.on_cancel()
 
     def set_running_or_notify_cancel(self):
         if self.is_cancelled:
@@ -45,7 +48,9 @@ cdef class Turns:
 
     def __init__(self, list items not None):
         # A waiter is a `Receipt`, or a job to start.
-        self.idle, self.waiting = items.copy(), []
+        self.idle, self.waiting = items.copy(), deque()
+        # Bound now, since a critical section may make no object that the collector tracks.
+        self.join, self.take_first = self.waiting.append, self.waiting.popleft
 
     cdef object borrow(self):
         cdef Receipt turn
@@ -56,7 +61,7 @@ cdef class Turns:
         with cython.critical_section(self):
             if self.idle:
                 return self.idle.pop()
-            self.waiting.append(turn)
+            self.join(turn)
         try:
             return turn.result()
         except BaseException:
@@ -73,7 +78,7 @@ cdef class Turns:
         """Call `job.start()` when its turn comes. The job then owes an item."""
         with cython.critical_section(self):
             if not self.idle:
-                self.waiting.append(job)
+                self.join(job)
                 return 0
             self.idle.pop()
         job.start()
@@ -84,7 +89,7 @@ cdef class Turns:
             if not self.waiting:
                 self.idle.append(item)
                 return 0
-            waiter = self.waiting.pop(0)
+            waiter = self.take_first()
             if type(waiter) is Receipt:
                 (<Receipt>waiter).set_result(item)
                 return 0
@@ -92,12 +97,45 @@ cdef class Turns:
         return 0
 
 
+@cython.final
+cdef class Backlog:
+    """Counts the calls that wait under `max_queue`, in a time that does not grow with them."""
+
+    def __cinit__(self):
+        self.jobs, self.per_stream = {}, {}
+
+    cdef int add(self, object job, object stream) except -1:
+        with cython.critical_section(self):
+            self.jobs[job] = stream
+            if stream is not None:
+                # A stream runs one call at a time.
+                self.behind_own_stream += stream in self.per_stream
+                self.per_stream[stream] = self.per_stream.get(stream, 0) + 1
+        return 0
+
+    cdef int discard(self, object job) except -1:
+        with cython.critical_section(self):
+            stream = self.jobs.pop(job, None)
+            if stream is not None:
+                if others := self.per_stream.pop(stream) - 1:
+                    self.per_stream[stream] = others
+                    self.behind_own_stream -= 1
+        return 0
+
+    cdef Py_ssize_t count_waiting(self, Py_ssize_t callers, Py_ssize_t runners) except -1:
+        """Count the calls that could not run now, however quick the threads were to take them."""
+        cdef Py_ssize_t calls
+        with cython.critical_section(self):
+            calls = len(self.jobs) + callers
+            return calls - min(calls - self.behind_own_stream, runners)
+
+
 class Future(StandardFuture):
     """A standard future, whose lock an interrupted caller cannot keep from the pool's threads."""
 
     def __init__(self):
         StandardFuture.__init__(self)
-        self._end = Latch()
+        self._end, self._on_end = Latch(), None
         StandardFuture.add_done_callback(self, _open_end)
 
     def result(self, timeout=None):
@@ -128,6 +166,9 @@ class Future(StandardFuture):
 
 
 def _open_end(future):
+    on_end, future._on_end = future._on_end, None
+    if on_end is not None:
+        on_end()
     future._end.open()
 
 

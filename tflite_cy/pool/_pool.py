@@ -42,7 +42,9 @@ class Pool:
     independent : bool
         Reset a stateful model before each call.
     streams : bool
-        Serve a stateful model through `stream`. With neither option, such a model is refused.
+        Serve a stateful model through `stream`. It needs this, `independent` or `state`.
+    state : State, optional
+        Each call starts from it, and leaves it as it is. With `streams`, each new stream does.
     max_queue : int, optional
         With this many calls waiting, `submit` and the async calls raise `PoolFull`.
     **options
@@ -59,13 +61,14 @@ class Pool:
         independent: bool = False,
         *,
         streams: bool = False,
+        state: State | None = None,
         max_queue: int | None = None,
         **options: Any,
     ) -> None:
         if workers is not None:
             workers = checked_count(workers, "workers", MAX_THREADS)
         bound = 0 if max_queue is None else checked_count(max_queue, "max_queue")
-        self._recipe = Recipe.of(signature, bool(independent), bool(streams), options)
+        self._recipe = Recipe.of(signature, bool(independent), bool(streams), state, options)
         replicas = self._recipe.build(model, workers)
         self._count = len(replicas.runners)
         self._workers = Workers(self, replicas, bound)
@@ -80,14 +83,18 @@ class Pool:
         """How many calls can run at once."""
         return self._count
 
-    def reload(self, model: ModelSource) -> None:
+    def reload(self, model: ModelSource, *, state: State | None = None) -> None:
         """Build workers for another model, with the same options, and then switch to them.
 
         Calls go on meanwhile. One that was accepted before the switch runs on the old model. If
         this raises, the old model stays. It is refused while streams are open.
+
+        `state` takes the place of the pool's own, which fits no other model.
         """
         self._workers.check_may_switch()
-        self._workers.switch(self._recipe.build(model, self._count, must_allocate=True))
+        recipe = self._recipe if state is None else self._recipe._replace(state=state)
+        self._workers.switch(recipe.build(model, self._count, must_allocate=True))
+        self._recipe = recipe
 
     def stream(self, state: State | None = None) -> PoolStream:
         """Open a `Stream`, whose calls run on whichever worker is free. `state` resumes one."""

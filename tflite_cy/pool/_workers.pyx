@@ -11,7 +11,7 @@ from tflite_cy._interpreter.stream cimport Host, Stream
 from tflite_cy._system.sync cimport tfcy_nanoseconds
 from tflite_cy._runtime.thread_group cimport Latch, ThreadGroup
 
-from ._futures cimport Receipt, Turns
+from ._futures cimport Backlog, Receipt, Turns
 
 import atexit
 import gc
@@ -23,7 +23,6 @@ from threading import get_ident
 from time import monotonic
 
 from tflite_cy._interpreter.stream import initial_state
-from tflite_cy._session.session import Session
 from tflite_cy.errors import ClosedError, InvokeError, TFLiteError
 
 from ._errors import PoolFull
@@ -48,6 +47,7 @@ cdef class Replicas:
     cdef readonly str refusal
     cdef readonly dict input_shapes
     cdef public object initial      # a new stream's state, once it is known
+    cdef public object start        # any other call's, or None for a reset
     cdef Turns turns
     cdef Py_ssize_t users           # guarded by the `Workers`
     cdef set batch_threads          # those that help a stream's batch, on any runner
@@ -71,15 +71,24 @@ cdef class Job:
     cdef tuple call
     cdef Stream stream          # or None
     cdef Replicas replicas
-    cdef Latch end              # opens when the future is done
     cdef object jobs
+    cdef Backlog backlog        # or None
 
     def start(self):
         self.jobs.put(self)
 
-    cdef bint is_pending(self) noexcept:
-        is_dropped = type(self.future) is Receipt and (<Receipt>self.future).is_cancelled
-        return not (is_dropped or self.end.is_open())
+    def drop(self):
+        """A cancelled job waits for a thread, but no longer counts, so it must hold nothing."""
+        self.backlog.discard(self)
+        if type(self.future) is not Receipt:
+            self.call = None
+
+    cdef int leave_backlog(self) except -1:
+        if self.backlog is not None:
+            self.backlog.discard(self)
+            if type(self.future) is Receipt:
+                (<Receipt>self.future).on_cancel = None
+        return 0
 
 
 @cython.final
@@ -117,6 +126,7 @@ cdef class Workers:
     cdef Replicas replicas
     cdef set retired            # replicas that still have calls to finish
     cdef Py_ssize_t max_queue   # 0 for no bound
+    cdef Backlog backlog        # kept only with a bound
     cdef set callers            # threads in a call of their own
     cdef set serving            # the pool's threads that are in a job's call
     cdef set unfinished         # accepted jobs
@@ -136,6 +146,7 @@ cdef class Workers:
         self.replicas, self.retired, self.max_queue = replicas, set(), max_queue
         self.callers, self.serving, self.streams = set(), set(), set()
         self.unfinished, self.jobs = set(), SimpleQueue()
+        self.backlog = Backlog() if max_queue else None
         self.threads, self.freed = ThreadGroup("tflite_cy pool"), Latch()
         self.pool_reference = weakref.ref(pool, self.stop)
         all_workers.add(weakref.ref(self, all_workers.discard))
@@ -229,7 +240,7 @@ cdef class Workers:
         if replicas.refusal:
             raise ValueError(replicas.refusal)
         if runner._session.is_stateful:
-            runner._session.locked(Session.reset)
+            restart(runner, replicas.start)
         result = runner.call(array, more, out, real, mean, std)
         self.call_seconds = (tfcy_nanoseconds() - began) / 1e9
         return result
@@ -239,7 +250,6 @@ cdef class Workers:
         cdef Job job = Job()
         cdef PoolHost host = None if stream is None else stream.open_host()
         job.future, job.call, job.stream, job.jobs = future, tuple(call), stream, self.jobs
-        job.end = future if type(future) is Receipt else future._end
         self.check_open()
         if not self.has_all_threads:
             self.threads.locked(self._start_threads)
@@ -251,6 +261,13 @@ cdef class Workers:
 
     cdef int accept(self, Job job, PoolHost host) except -1:
         job.replicas = self.admit(self.unfinished, job, None if host is None else host.replicas)
+        if self.backlog is not None:
+            job.backlog = self.backlog
+            self.backlog.add(job, job.stream)
+            if type(job.future) is Receipt:
+                (<Receipt>job.future).on_cancel = job.drop
+            else:
+                job.future._on_end = job.drop
         if host is None:
             self.jobs.put(job)
         else:
@@ -258,25 +275,10 @@ cdef class Workers:
         return 0
 
     def _accept_if_room(self, Job job, PoolHost host):
-        cdef Job other
-        if len(self.unfinished) + len(self.callers) > self.max_queue:
-            for other in self.unfinished.copy():
-                # A cancelled job waits for a thread, but no longer counts, so it must hold nothing.
-                if other.end.is_open():
-                    other.call = None
-            if self.count_waiting() >= self.max_queue:
-                raise PoolFull(f"the pool's queue is full: max_queue is {self.max_queue}")
+        runners = len(self.current().runners)
+        if self.backlog.count_waiting(len(self.callers), runners) >= self.max_queue:
+            raise PoolFull(f"the pool's queue is full: max_queue is {self.max_queue}")
         self.accept(job, host)
-
-    cdef Py_ssize_t count_waiting(self) except -1:
-        """Count the calls that could not run now, however quick the threads were to take them."""
-        cdef Job job
-        cdef list pending = [job for job in self.unfinished.copy() if job.is_pending()]
-        cdef Py_ssize_t calls = len(pending) + len(self.callers)
-        # A stream runs one call at a time.
-        streams = [job.stream for job in pending if job.stream is not None]
-        cdef Py_ssize_t ready = calls - len(streams) + len(set(streams))
-        return calls - min(ready, len(self.current().runners))
 
     def open_stream(self, kind, state):
         """Give a new stream of the class `kind`, which bars a `switch` until it is forgotten."""
@@ -343,6 +345,7 @@ cdef class Workers:
                 self.complete(job)
             except BaseException:
                 pass  # A future's callback may raise even SystemExit, which must not cost a thread.
+            job.leave_backlog()
             if job.stream is not None:
                 job.stream.host.end(None)
             self.dismiss(self.unfinished, job, job.replicas)
@@ -366,6 +369,8 @@ cdef class Workers:
             self.serving.add(thread)
             return self.call_on(runner, job.replicas, job.call, job.stream)
         finally:
+            # Before its result shows, so that whoever sees that finds room.
+            job.leave_backlog()
             self.serving.discard(thread)
             job.replicas.turns.give_back(runner)
 
@@ -420,6 +425,15 @@ cdef class Workers:
             future.__init__()
             future.set_exception(ClosedError(self.closed_reason))
         return 0
+
+
+cdef int restart(Runner runner, object start) except -1:
+    runner._session.enter()
+    try:
+        runner._session.start_from(runner._graph, start)
+    finally:
+        runner._session.leave()
+    return 0
 
 
 cdef object reentry_error():
