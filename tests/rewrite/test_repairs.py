@@ -67,12 +67,13 @@ def test_uint8_weights_that_may_be_signed_are_refused():
 FIND_ANIMALS = """
     import json, sys
     import numpy as np
-    from PIL import Image
+    from PIL import Image, ImageOps
     import tflite_cy as tfl
     from tflite_cy import compat
 
     path, photo, count = sys.argv[1:]
-    x = np.asarray(Image.open(photo).convert("RGB").resize((320, 320)), np.float32)[None] / 255
+    boxed = ImageOps.pad(Image.open(photo), (320, 320), Image.BILINEAR, color=(114,) * 3)
+    x = np.asarray(boxed, np.float32)[None] / 255
 
     def through_compat():
         net = compat.Interpreter(path)
@@ -85,7 +86,7 @@ FIND_ANIMALS = """
     for options in ({}, {"optimize": False}, {"xnnpack": False}, None):
         for _ in range(int(count)):
             (rows,) = through_compat() if options is None else tfl.Interpreter(path, **options).run(x)
-            found.append(sorted(rows[rows[:, 4] > 0.4].tolist()))
+            found.append(sorted(rows[rows[:, 4] > 0.16].tolist()))
     print(json.dumps(found))
 """
 
@@ -96,8 +97,10 @@ def test_a_real_export_finds_the_same_four_animals_each_time(shared):
     count = 10 if LONG else 1
     done = run_script(FIND_ANIMALS, *files, count, env={"MALLOC_PERTURB_": "165"}, timeout=280)
     found = np.array(json.loads(done.stdout))
-    cat, dog = 15, 16
-    assert found.shape == (4 * count, 4, 6) and set(found[..., 5].ravel()) <= {cat, dog}
-    assert np.abs(found[..., :4] - found[0, :, :4]).max() < 0.01
+    # The photo's four cats, in pixels. The model takes one for a teddy bear.
+    cats = [(82, 396, 443, 588), (408, 220, 642, 595), (619, 155, 909, 595), (877, 403, 1083, 600)]
+    boxes = found[..., :4] * 1200 - [0, 300, 0, 300]
+    assert found.shape == (4 * count, 4, 6) and np.abs(boxes - cats).max() < 50
+    assert (found[..., 5] == [15, 77, 15, 15]).all()
     for repeats in found.reshape(4, count, -1):
         assert (repeats == repeats[0]).all()

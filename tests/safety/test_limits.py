@@ -193,3 +193,28 @@ def test_a_packed_file_that_inflates_too_far():
     with refused(tfl.ModelError, "256"):
         model.files["labels.txt"]
     assert np.array_equal(tfl.Interpreter(model).run(X), Y)
+
+
+def upsampling():
+    """It doubles an image's sides, which it reads while it runs."""
+    model = mb.ModelBuilder()
+    g = model.main
+    x, shape = g.input("x", shape=[-1, -1, -1, 6]), g.tensor("", "int32", [4])
+    sides, doubled = (g.tensor("", "int32", [2]) for _ in range(2))
+    g.op("SHAPE", [x], [shape])
+    g.op("SLICE", [shape, g.constant([1]), g.constant([2])], [sides])
+    g.op("MUL", [sides, g.constant(2)], [doubled])
+    g.op("RESIZE_NEAREST_NEIGHBOR", [x, doubled], [g.output("y", shape=[-1, -1, -1, 6])])
+    return model.build()
+
+
+# The input takes 92 MB, and the result and its copy 366 MB each.
+@pytest.mark.parametrize("megabytes", [50, 140, 500])
+@isolated
+def test_a_small_call_works_after_one_that_ran_out_of_memory(megabytes):
+    net, large = tfl.Interpreter(upsampling()), np.ones((1, 2000, 2000, 6), f32)
+    cap_memory(megabytes << 20)
+    with pytest.raises((MemoryError, tfl.TFLiteError)):
+        net.run(large)
+    for _ in range(2):
+        assert np.array_equal(net.run(large[:, :4, :4]), large[:, :8, :8])

@@ -1,6 +1,7 @@
 """Random sequences of calls against a reference, which predicts every value and every refusal."""
 
 import gc
+import pickle
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -17,6 +18,7 @@ from hypothesis.stateful import (
 )
 from support.machine_models import CASES, LARGE
 from support.processes import LONG
+from support.stateful_models import Idle
 
 import tflite_cy as tfl
 
@@ -81,7 +83,6 @@ class Graph:
             Port(self, "outputs", at, Memory(None)) for at in range(len(runner.outputs))
         ]
         self.ports = self.inputs + self.outputs
-        self.total = 0
 
     def zeros(self, length=None):
         shapes = self.entry.shapes(length or self.length)
@@ -128,6 +129,9 @@ class Machine(RuleBasedStateMachine):
         self.case = case
         self.has_feedback = "feedback" in case.options
         self.is_stateful = self.has_feedback or case.model.is_stateful
+        self.has_resources = "ASSIGN_VARIABLE" in case.model.operators
+        # Whether the state has the inputs' shapes, so that a call cannot change them.
+        self.is_rigid = self.is_stateful and len(case.entries) == 1
         self.net = None
         self.handles, self.views, self.standalone, self.results = [], [], [], []
         self.states, self.streams, self.closed_owners = [], [], set()
@@ -144,7 +148,8 @@ class Machine(RuleBasedStateMachine):
         ]
         self.ports = [port for graph in self.graphs for port in graph.ports]
         self.epoch, self.is_closed = object(), False
-        self.generation = 0
+        self.generation, self.total = net.generation, 0
+        self.holds_state = False
 
     # The reference.
 
@@ -164,17 +169,21 @@ class Machine(RuleBasedStateMachine):
         self.epoch = object()
         self.generation += 1
 
-    def forget_state(self, graphs):
-        for graph in graphs:
-            graph.total = 0
-            for port in graph.outputs:
-                port.memory.values = None
-            if self.has_feedback:
-                graph.inputs[1].memory.values = graph.zeros()[1]
+    def forget_results(self, graphs):
+        for port in (port for graph in graphs for port in graph.outputs):
+            port.memory.values = None
+
+    def forget_state(self, keeps_resources=False):
+        if not (keeps_resources and self.has_resources):
+            self.total, self.holds_state = 0, False
+        if self.has_feedback:
+            self.graphs[0].inputs[1].memory.values = self.graphs[0].zeros()[1]
 
     def touched_by_resize(self, graph, length):
         is_bound = any(port.memory.bound is not None for port in graph.ports)
-        return self.graphs if is_bound or (GROWS_BY_REBUILDING and length == LARGE) else [graph]
+        is_new = self.is_stateful and not self.holds_state
+        is_rebuilt = is_bound or is_new or (GROWS_BY_REBUILDING and length == LARGE)
+        return self.graphs if is_rebuilt else [graph]
 
     def resize_refusal(self, graph, length):
         """Give the error that a change of length must raise, or None."""
@@ -194,14 +203,16 @@ class Machine(RuleBasedStateMachine):
                 port.memory.values = stored[: zeros.size].reshape(zeros.shape)
             elif zeros.shape != port.memory.values.shape:
                 port.memory.values = zeros
-        self.forget_state(self.touched_by_resize(graph, length))
+        self.forget_results(self.touched_by_resize(graph, length))
+        self.forget_state(keeps_resources=True)
         self.replanned()
 
     def invoked(self, graph):
         inputs = [port.memory.values for port in graph.inputs]
         if self.is_stateful:
-            graph.total = graph.total + inputs[0]
-        outputs = graph.entry.compute(graph.total, *inputs)
+            self.total = self.total + graph.entry.learn(inputs[0])
+            self.holds_state |= graph.entry.key != "infer"
+        outputs = graph.entry.compute(self.total, *inputs)
         for port, values in zip(graph.outputs, outputs, strict=True):
             port.memory.values = values
         if self.has_feedback:
@@ -302,7 +313,7 @@ class Machine(RuleBasedStateMachine):
     @rule(which=numbers, length=st.none() | numbers, seed=numbers, in_batch=st.booleans())
     def run(self, which, length, seed, in_batch):
         graph = pick(self.graphs, which)
-        is_fixed = length is None or self.is_stateful
+        is_fixed = length is None or self.is_rigid
         length = graph.length if is_fixed else pick(graph.entry.lengths, length)
         arguments = self.arguments(graph.entry, length, seed)
         error = tfl.TensorInUseError if self.blocks_invoke(graph) else None
@@ -365,8 +376,11 @@ class Machine(RuleBasedStateMachine):
     @when_open
     @rule()
     def reset(self):
+        if self.has_resources and self.is_viewed(self.ports[len(self.graphs[0].ports) :]):
+            return  # Only the first reset rebuilds, which a view in a signature refuses.
         self.net.reset()
-        self.forget_state(self.graphs)
+        self.forget_results(self.graphs)
+        self.forget_state()
 
     @when_open
     @rule()
@@ -374,8 +388,28 @@ class Machine(RuleBasedStateMachine):
         count = 3 - self.net.num_threads
         is_viewed = self.is_viewed(self.ports)
         if not self.refused(is_viewed, lambda: setattr(self.net, "num_threads", count)):
-            self.forget_state(self.graphs)
+            self.forget_results(self.graphs)
             self.replanned()
+
+    @when_open
+    @rule()
+    def apply_delegate(self):
+        if not self.refused(self.is_viewed(self.ports), lambda: self.net.apply_delegate(Idle())):
+            self.forget_results(self.graphs)
+            self.replanned()
+
+    @when_open
+    @precondition(lambda self: self.is_stateful)
+    @rule(which=numbers, seed=numbers, workers=st.integers(1, 2))
+    def run_independent_samples(self, which, seed, workers):
+        graph, kept = pick(self.graphs, which), self.kept_now(None)
+        length = graph.length if self.is_rigid else pick(graph.entry.lengths, seed)
+        samples = [self.arguments(graph.entry, length, seed + row)[0] for row in range(3)]
+        results = graph.runner.run_batch(np.stack(samples), independent=True, workers=workers)
+        for x, result in zip(samples, results, strict=True):
+            total = kept.total + graph.entry.learn(x)
+            expected = graph.entry.compute(total, x, *[kept.fed] * self.has_feedback)[0]
+            assert np.array_equal(result.ravel(), expected.ravel())
 
     @when_open
     @rule(which=numbers)
@@ -393,10 +427,10 @@ class Machine(RuleBasedStateMachine):
     def kept_now(self, holder):
         graph = self.graphs[0]
         fed = graph.inputs[1].memory.values if self.has_feedback else None
-        return Kept(holder, graph.length, graph.total, fed)
+        return Kept(holder, graph.length, self.total, fed)
 
     def take_over(self, kept):
-        self.graphs[0].total = kept.total
+        self.total, self.holds_state = kept.total, self.is_stateful
         if self.has_feedback:
             self.graphs[0].inputs[1].memory.values = kept.fed
 
@@ -411,7 +445,7 @@ class Machine(RuleBasedStateMachine):
     @rule(which=numbers, in_stream=st.booleans())
     def set_state(self, which, in_stream):
         kept = pick(self.states, which)
-        misfits = self.is_stateful and kept.length != self.graphs[0].length
+        misfits = self.is_rigid and kept.length != self.graphs[0].length
         call = self.net.stream if in_stream else self.net.set_state
         if self.refused(misfits, lambda: call(kept.holder), tfl.ShapeError):
             return
@@ -421,12 +455,15 @@ class Machine(RuleBasedStateMachine):
             self.take_over(kept)
 
     @when_open
-    @rule()
-    def go_on_with_a_clone(self):
-        kept = self.kept_now(None)
+    @rule(is_pickled=st.booleans())
+    def go_on_with_a_copy(self, is_pickled):
+        kept, held_state = self.kept_now(None), self.holds_state
+        is_pickled = is_pickled and "custom_ops" not in self.case.options
+        twin = pickle.loads(pickle.dumps(self.net)) if is_pickled else self.net.clone()
         self.handles = [entry for entry in self.handles if not entry[0].is_valid]
-        self.adopt(self.net.clone(), [graph.length for graph in self.graphs])
+        self.adopt(twin, [graph.length for graph in self.graphs])
         self.take_over(kept)
+        self.holds_state = held_state
 
     @when_open
     @rule()
@@ -441,13 +478,13 @@ class Machine(RuleBasedStateMachine):
     @rule(which=numbers, seed=numbers, keeps=st.booleans())
     def run_stream(self, which, seed, keeps):
         kept, entry = pick(self.streams, which), self.case.entries[0]
-        length = kept.length if self.is_stateful else pick(entry.lengths, seed)
+        length = kept.length if self.is_rigid else pick(entry.lengths, seed)
         inputs = self.arguments(entry, length, seed)
         is_closed = kept.owner in self.closed_owners
         if self.refused(is_closed, lambda: kept.holder.run(*inputs), tfl.ClosedError):
             return
         if self.is_stateful:
-            kept.total = kept.total + inputs[0]
+            kept.total = kept.total + entry.learn(inputs[0])
         expected = entry.compute(kept.total, *inputs, *[kept.fed] * self.has_feedback)
         if self.has_feedback:
             kept.fed = expected.pop()

@@ -8,6 +8,7 @@ import numpy as np
 import tflite_cy as tfl
 from support import model_builder as mb
 from support import toy_models as toy
+from support.stateful_models import trainable
 
 f32 = np.float32
 # Enough for the allocator to unmap a block when it is freed, and for feedback to swap buffers.
@@ -22,7 +23,9 @@ class Entry(NamedTuple):
     shapes : callable
         From a length to the inputs' shapes. The first of `lengths` is the model's own.
     compute : callable
-        From the sum of every first input so far, and the inputs, to the outputs.
+        From the state, and the inputs, to the outputs.
+    learn : callable
+        From a first input to what it adds to the state of a stateful model.
     """
 
     shapes: Callable
@@ -30,6 +33,7 @@ class Entry(NamedTuple):
     lengths: tuple = (1, 2, 5, LARGE)
     dtypes: tuple = (f32,)
     key: str | None = None
+    learn: Callable = np.asarray
 
 
 class Case(NamedTuple):
@@ -100,6 +104,23 @@ CASES = {
     "resource": _case(
         toy.accumulator((1, LARGE)),
         Entry(lambda n: [(1, n)], lambda total, x: [total], (LARGE,)),
+    ),
+    "trained": _case(
+        trainable(),
+        Entry(
+            lambda n: [(n, 1)],
+            lambda total, x: [x * (1 + total)],
+            (1, 2, 5),
+            key="infer",
+            learn=lambda x: 0,
+        ),
+        Entry(
+            lambda n: [(n, 1)],
+            lambda total, x: [np.full((1, 1), 1 + np.max(total), f32)],
+            (1, 2, 4),
+            key="train",
+            learn=lambda x: x.mean(),
+        ),
     ),
     "variable": _case(
         toy.variable_tensor(), Entry(lambda n: [(n, 2)], lambda total, x: [total], (1,))

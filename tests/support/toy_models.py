@@ -189,3 +189,33 @@ def detector(order=(0, 1, 2, 3), names=None, **options):
         described = support_metadata(outputs=map(tensor_metadata, names))
         model.metadata("TFLITE_METADATA", described)
     return model.build()
+
+
+def many_pads(count):
+    model = ModelBuilder()
+    g = model.main
+    x, widths = g.input(shape=[1, 8, 8, 3]), g.constant([[0, 0], [1, 1], [1, 1], [0, 0]])
+    for _ in range(count):
+        g.op("PAD", [x, widths], [g.tensor(shape=[1, 10, 10, 3])])
+    g.outputs.append(len(g.tensors) - 1)
+    return model.build()
+
+
+def many_variables(count):
+    """Each variable adds the one before it to itself. The first adds `x[-1]`."""
+    model = ModelBuilder()
+    g, init = model.main, model.subgraph("init")
+    g.op("CALL_ONCE", [], [], init=init)
+    total, zero = g.input("x", shape=[-1]), init.constant([0.0])
+    for number in range(count):
+        handle, first = (each.tensor("", "resource") for each in (g, init))
+        init.op("VAR_HANDLE", [], [first], shared_name=str(number))
+        init.op("ASSIGN_VARIABLE", [first, zero], [])
+        old, new = g.tensor(shape=[1]), g.tensor(shape=[1])
+        g.op("VAR_HANDLE", [], [handle], shared_name=str(number))
+        g.op("READ_VARIABLE", [handle], [old])
+        g.op("ADD", [old, total], [new])
+        g.op("ASSIGN_VARIABLE", [handle, new], [])
+        total = new
+    g.outputs.append(total)
+    return model.build()

@@ -21,8 +21,8 @@ def nodes_that_xnnpack_dropped(text: str) -> set[tuple[str, int]]:
 def step_that_xnnpack_refused(text: str) -> int | None:
     """Give the number of a partition that cannot take shapes which builtin kernels might."""
     found = re.search(r"Node number (\d+) \(TfLiteXNNPackDelegate\) failed to prepare", text)
-    # The guard's own refusals hold for every kernel, unless they say otherwise.
-    is_final = " cannot take " in text and "under XNNPACK, " not in text
+    # The guard's own refusals hold for every kernel, unless they name XNNPACK.
+    is_final = " cannot take " in text and not re.search("under XNNPACK,|XNNPACK cannot take", text)
     return int(found[1]) if found and not is_final else None
 
 

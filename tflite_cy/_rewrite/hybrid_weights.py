@@ -100,8 +100,9 @@ def _remedy(node: Operator, weights: TensorInfo, able: Capabilities) -> Remedy |
     if is_per_channel:
         is_read = stored.axis == axis and not (kind == "uint8" and node.name == "CONV_2D")
         return None if is_read else _dequantizing(node, weights)
-    # TRANSPOSE_CONV repeats the scale by itself, as many times as the stored axis is long.
-    needs_each = node.name == "DEPTHWISE_CONV_2D" or (node.name == "TRANSPOSE_CONV" and stored.axis)
+    # A newer TRANSPOSE_CONV repeats the scale by itself, as many times as the stored axis is long.
+    repeats = node.name == "TRANSPOSE_CONV" and able.reads_hybrid_weights and stored.axis == axis
+    needs_each = node.name in ("DEPTHWISE_CONV_2D", "TRANSPOSE_CONV") and not repeats
     if needs_each and kind == "int8" and len(weights.shape) == 4 and weights.shape[axis or 0] > 1:
         return Remedy.REPEAT if weights.is_constant else Remedy.DEQUANTIZE
     return None

@@ -44,6 +44,8 @@ static int prepare(tflk_site *site)
         return tflk_fail(site, "the constants do not have the shape that the model declares");
     if (rank > TFLK_MAX_RANK || (last != self->channels && last != 1))
         return tflk_fail(site, "the operands' shapes do not broadcast");
+    if (IS_OP("PRELU") && (rank != RANK(input) || last != self->channels))
+        return tflk_fail(site, "the slopes do not broadcast to the input's shape");
     if (!tflk_need_scratch(site, 4 * REPEATS * MAX_CHANNELS))
         return tflk_fail(site, "out of memory");
     ptrdiff_t dims[TFLK_MAX_RANK];

@@ -41,7 +41,7 @@ static tflk_sample sample_at(tflk_site *site, ptrdiff_t at, ptrdiff_t input, ptr
 static int prepare(tflk_site *site)
 {
     const tflk_tensor *input = INPUT(0);
-    if (RANK(input) != 4 || !product(input, 1, 4)
+    if (RANK(input) != 4 || !product(input, 1, 3)
         || larger(DIM(input, 1), DIM(input, 2)) >= 1 << 24)
         return tflk_fail(site, "the input is not an image of a usable size");
     const ptrdiff_t dims[] = {DIM(input, 0), (ptrdiff_t)integer_at(INPUT(1), 0),

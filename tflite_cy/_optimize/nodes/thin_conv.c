@@ -139,6 +139,10 @@ static int prepare(tflk_site *site)
     if (!fit(&self->y, self->layer.padding, DIM(input, 1))
         || !fit(&self->x, self->layer.padding, DIM(input, 2)))
         return tflk_fail(site, "the input is smaller than the filter");
+    ptrdiff_t dims[] = {DIM(input, 0), self->y.window.output, self->x.window.output, outputs};
+    for (int at = 0; IS_OP("TRANSPOSE_CONV") && at < 4; at++)
+        if (dims[at] != integer_at(INPUT(0), at))
+            return tflk_fail(site, "the input does not fit the shape that is asked for");
     self->row = self->x.cells + self->x.reach;
     self->band = larger(BAND_FLOATS / plane_count(self) / self->row, 8 * self->y.reach + 1);
     self->band = smaller(larger(self->band, TFLK_CHUNK / self->row), self->y.cells);
@@ -151,7 +155,6 @@ static int prepare(tflk_site *site)
         || !tflk_need_memory(site, (size_t)taps * sizeof(tflk_tap)))
         return tflk_fail(site, "the input is too large");
     list_taps(self, site->memory);
-    ptrdiff_t dims[] = {DIM(input, 0), self->y.window.output, self->x.window.output, outputs};
     return tflk_resize_output(site, 4, dims);
 }
 
