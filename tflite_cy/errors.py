@@ -35,6 +35,13 @@ class DTypeError(TFLiteError, TypeError):
     """An element type does not fit, or a value does not fit its type."""
 
 
+class RangeError(DTypeError, ValueError):
+    """`predict` got NaN for a quantized input, or values mostly far outside what it can hold."""
+
+    # Which of the rows that were judged together it is about.
+    _row = 0
+
+
 class ClosedError(TFLiteError, ValueError):
     """The object was closed."""
 

@@ -165,6 +165,63 @@ static void check(bool dequantizing, int from, int to, ptrdiff_t count, layout s
     }
 }
 
+/* Screening stores what quantizing does. It doubts a NaN anywhere, and a row that is just far
+ * enough or mostly far, but neither values that are nearly far nor one outlier. */
+static void check_screening(int from, int to, ptrdiff_t count, layout shape)
+{
+    enum { NEARLY_FAR, ONE_OUTLIER, ONE_NAN, MOSTLY_ABOVE, MOSTLY_BELOW, KINDS };
+    static char expected[ARENA_SIZE];
+    const double width = ldexp(1, 8 * (int)size_of(to)) - 1;
+    const double low = to == TFCY_UINT8 ? 0 : -(width + 1) / 2;
+    /* For int32, a kernel may doubt whatever is outside its range. */
+    const double slack = to == TFCY_INT32 ? -width / 4 : 0, step = to == TFCY_INT32 ? 4096 : 1;
+    const double top = low + (1 + TFLQ_WIDTHS_ABOVE) * width;
+    const double bottom = low - TFLQ_WIDTHS_BELOW * width;
+    const enum placement placement = (enum placement)(random_bits() % 3);
+    char *source = place(SOURCE, (size_t)count * size_of(from), placement);
+    char *target = place(TARGET, (size_t)count * size_of(to), placement);
+    float *scales = (float *)arenas[SCALES];
+    int32_t *zero_points = (int32_t *)arenas[ZERO_POINTS];
+    const tflq_parameters affine = {shape.channels, shape.inner, scales, zero_points};
+
+    for (ptrdiff_t i = 0; i < shape.channels; i++) {
+        scales[i] = i % 2 ? 2.0f : 0.5f;
+        zero_points[i] = random_integer(to);
+    }
+    for (int kind = 0; kind < KINDS; kind++) {
+        const ptrdiff_t chosen = (ptrdiff_t)(random_bits() % (uint32_t)count);
+        for (ptrdiff_t i = 0; i < count; i++) {
+            const ptrdiff_t channel = i / shape.inner % shape.channels;
+            const bool is_among_most = (i + chosen) % count <= count / 2;
+            double level = slack ? (i % 2 ? -slack : slack) : i % 2 ? top : bottom;
+            if (kind == ONE_OUTLIER && i == chosen)
+                level = 1e30;
+            if (kind == ONE_NAN && i == chosen)
+                level = NAN;
+            if (kind >= MOSTLY_ABOVE && is_among_most)
+                level = kind == MOSTLY_ABOVE ? top + step : bottom - step;
+            const double wide = (level - zero_points[channel]) * scales[channel];
+            const float narrow = (float)wide;
+            memcpy(source + (size_t)i * size_of(from),
+                   from == TFCY_FLOAT32 ? (const void *)&narrow : (const void *)&wide,
+                   size_of(from));
+        }
+        for (int kernel = 0; kernel < kernel_count; kernel++) {
+            tflq_follow(&kernel_features[kernel]);
+            tflq_quantize(source, from, expected, to, count, &affine, NULL);
+            const bool doubts = tflq_screen(source, from, target, to, count, count, &affine, NULL);
+            const bool may_differ = kind == ONE_OUTLIER && count < 4;
+            if ((doubts != (kind >= ONE_NAN) && !may_differ) ||
+                memcmp(expected, target, (size_t)count * size_of(to))) {
+                fprintf(stderr, "%s screens kind %d wrongly: type %d to %d, %td values, %td x %td\n",
+                        tflq_kernel_in_use(), kind, from, to, count, shape.channels, shape.inner);
+                exit(1);
+            }
+        }
+        cases++;
+    }
+}
+
 static void check_every_conversion(ptrdiff_t count, layout shape)
 {
     static const int reals[] = {TFCY_FLOAT32, TFCY_FLOAT64, TFCY_UINT8};
@@ -175,6 +232,8 @@ static void check_every_conversion(ptrdiff_t count, layout shape)
         for (size_t r = 0; r < LENGTH(reals); r++) {
             check(false, reals[r], stored[s], count, shape, false);
             check(false, reals[r], stored[s], count, shape, true);
+            if (count && stored[s] != TFCY_FLOAT32 && reals[r] != TFCY_UINT8)
+                check_screening(reals[r], stored[s], count, shape);
         }
     }
 }

@@ -45,6 +45,8 @@ class Staged(NamedTuple):
         None if the value cannot express a shape, and so fits any tensor of its size.
     size : int or None
         The number of values, or None for raw bytes.
+    reals : ndarray or None
+        For a quantized type that no kernel fills, the normalized values that `payload` came from.
     """
 
     payload: NDArray[Any]
@@ -52,6 +54,7 @@ class Staged(NamedTuple):
     size: int | None
     is_real: bool = False
     normalization: Normalization | None = None
+    reals: NDArray[Any] | None = None
 
 
 def stage(value: Any, element: ElementType, what: str, offers_reals: bool = False) -> Staged:
@@ -96,8 +99,29 @@ def stage_real(
         with np.errstate(over="ignore"):
             payload = np.ascontiguousarray(array, source_type)
         return Staged(payload, shape, array.size, True, normalization)
-    stored = _stored_values(array, element, quantization, normalization, what)
+    reals = normalized(array, normalization, "float64" if element.name == "float64" else "float32")
+    if quantization is not None:
+        stored = _quantized(reals, element, quantization, what)
+        return Staged(encode(stored, element), shape, array.size, reals=reals)
+    with np.errstate(all="ignore"):
+        if element.is_narrow_float:
+            stored = to_bits(reals, element)
+        else:
+            stored = np.asarray(reals if normalization else array, element.dtype)
     return Staged(encode(stored, element), shape, array.size)
+
+
+def normalized(
+    array: NDArray[Any], normalization: Normalization | None, dtype: str = "float32"
+) -> NDArray[Any]:
+    """Give ``(array - mean) / std`` as a new array. In float32, the kernels give the same."""
+    with np.errstate(all="ignore"):
+        reals = array.astype(dtype)
+        if normalization is None or not reals.size:
+            return reals
+        mean, std, inner = normalization
+        channels = reals.reshape(-1, len(mean), inner)
+        return np.asarray((channels - mean[:, None]) / std[:, None]).reshape(array.shape)
 
 
 def real_values(
@@ -137,25 +161,11 @@ def _shape_of(value: object, array: NDArray[Any]) -> tuple[int, ...] | None:
     return None if coerce.is_flat_buffer(value, array) else array.shape
 
 
-def _stored_values(
-    array: NDArray[Any],
-    element: ElementType,
-    quantization: Quantization | None,
-    normalization: Normalization | None,
-    what: str,
+def _quantized(
+    reals: NDArray[Any], element: ElementType, quantization: Quantization, what: str
 ) -> NDArray[Any]:
     with np.errstate(all="ignore"):
-        reals: NDArray[Any] = array.astype("float64" if element.name == "float64" else "float32")
-        if normalization is not None and reals.size:
-            mean, std, inner = normalization
-            channels = reals.reshape(-1, len(mean), inner)
-            reals = ((channels - mean[:, None]) / std[:, None]).reshape(array.shape)
-        if element.is_narrow_float:
-            return to_bits(reals, element)
-        if quantization is None:
-            return np.asarray(reals if normalization else array, element.dtype)
-
-        scale, zero_point = _broadcast(quantization, array.shape, what)
+        scale, zero_point = _broadcast(quantization, reals.shape, what)
         steps = np.rint(reals / scale).astype(np.float64)
         steps = np.where(np.isnan(steps), 0, steps) + zero_point
         low, high = element.limits

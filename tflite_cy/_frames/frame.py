@@ -12,6 +12,7 @@ import numpy as np
 from tflite_cy._arrays.coerce import as_array, as_numbers
 from tflite_cy._arrays.dtypes import type_name
 from tflite_cy._pickling import checked_state, versioned
+from tflite_cy._quantize import refusal
 from tflite_cy._runtime.tensor_memory import FrameBase
 from tflite_cy.errors import DTypeError, ShapeError
 
@@ -126,7 +127,13 @@ class Frame(FrameBase):
         return fitted_axes(region, self._fit, height, width)
 
     def _source(
-        self, memory: TensorMemory, model: Model | None, keeps_size: bool, mean: Any, std: Any
+        self,
+        memory: TensorMemory,
+        model: Model | None,
+        keeps_size: bool,
+        mean: Any,
+        std: Any,
+        predicts: bool = False,
     ) -> Resampler:
         """Make ready to fill an input. `model` is None unless its metadata can be about that."""
         given, shape, what = self._scaling, memory.shape, memory.label
@@ -143,6 +150,8 @@ class Frame(FrameBase):
         if model is not None and given.is_raw and memory.offers_reals:
             stated = _stated_scaling(model, memory.index)
         table = level_table(element, quantization, layout.channels, given, stated, what)
+        if predicts and table.doubtful_reals is not None:
+            self._check_range(memory, table.doubtful_reals, channel_axis)
         rows, columns = self._axes(layout)
         return Resampler(
             self._pixels,
@@ -155,6 +164,18 @@ class Frame(FrameBase):
             layout.shape(rows.input_length, columns.input_length, len(shape)),
             table,
         )
+
+    def _check_range(self, memory: TensorMemory, reals: NDArray[np.float32], axis: int) -> None:
+        """Refuse a `mean` and `std` that put a grid of the pixels mostly far out of range."""
+        left, top, right, bottom = (max(edge, 0) for edge in self._region)
+        region = self._pixels[top:bottom, left:right]
+        grid = region[:: 1 + region.shape[0] // 64, :: 1 + region.shape[1] // 64]
+        levels = grid[..., list(_ORDERS[self._order][1])].reshape(-1, 3)
+        if len(reals) == 1:
+            levels = levels.mean(axis=1, keepdims=True).astype(np.uint8)
+        # The channels are last here, and `axis` has to be theirs.
+        shape = (1,) * axis + (len(reals),)
+        refusal.check(memory, reals[np.arange(len(reals)), levels], shape, 1)
 
     def _detached(self) -> Frame:
         """Give a frame that fills an input alike, from a copy of only the pixels that count."""

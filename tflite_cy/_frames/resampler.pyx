@@ -84,7 +84,7 @@ cdef class Resampler(FrameSource):
         job.fill, job.averages_areas = fill, averages_areas
         job.uses_simd = usable_features & (TFCY_AVX2 | TFCY_NEON) != 0
         job.channels, job.channels_first = layout.channels, layout.channels_first
-        items, normalization = <tuple>table
+        items, normalization, _ = <tuple>table
         job.table, job.item_size = <bytes?>items, len(items) // (256 * job.channels)
         if normalization is not None:
             job.normalization = <float *>cnp.PyArray_DATA(<cnp.ndarray?>normalization)

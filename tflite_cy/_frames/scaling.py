@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from tflite_cy._arrays.staging import stage_real
+from tflite_cy._quantize.refusal import far_values
 from tflite_cy.errors import DTypeError, ShapeError
 
 if TYPE_CHECKING:
@@ -47,10 +48,13 @@ class LevelTable(NamedTuple):
         256 for each channel.
     normalization : ndarray or None
         For float32, the three means and three deviations that they come from.
+    doubtful_reals : ndarray or None
+        The real value of each channel's levels, if some are far outside a quantized input's range.
     """
 
     items: bytes
     normalization: NDArray[np.float32] | None = None
+    doubtful_reals: NDArray[np.float32] | None = None
 
 
 def usual_scaling(
@@ -128,7 +132,11 @@ def _table(
     if chosen.is_raw:
         return LevelTable(raw_levels(levels, element).astype(element.dtype).tobytes())
     mean, std = np.reshape(chosen.mean or 0, (-1, 1)), np.reshape(chosen.std or 1, (-1, 1))
-    items = stage_real(levels, element, quantization, False, mean, std, what).payload.tobytes()
+    staged = stage_real(levels, element, quantization, False, mean, std, what)
+    items, reals = staged.payload.tobytes(), staged.reals
+    if quantization is not None and reals is not None:
+        is_doubtful = far_values(reals, element, quantization, reals.shape).any()
+        return LevelTable(items, doubtful_reals=reals if is_doubtful else None)
     if element.name != "float32":
         return LevelTable(items)
     return LevelTable(items, np.array([np.resize(mean, 3), np.resize(std, 3)], np.float32))

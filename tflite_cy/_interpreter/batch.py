@@ -13,7 +13,7 @@ import numpy as np
 from tflite_cy._runtime.thread_group import ThreadGroup
 from tflite_cy._runtime.threads import MAX_THREADS, checked_count
 from tflite_cy._session.session import Session
-from tflite_cy.errors import ShapeError, TFLiteError
+from tflite_cy.errors import RangeError, ShapeError, TFLiteError
 
 from . import batch_loop
 from .batch_inputs import Column, columns_for, with_shape
@@ -59,6 +59,8 @@ def run_batch(
         session.begin_loop()
         batch = _Batch(runner, [with_shape(column) for column in columns], real, progress)
         batch.resets = independent and session.is_stateful
+        if real and session.is_stateful:
+            batch.check_all_rows()
         batch.prepare(targets, group)
         batch.run(workers)
         return batch.targets
@@ -87,6 +89,17 @@ class _Batch:
         self.taken = self.done = self.reported = 0
         self.threads = ThreadGroup("tflite_cy batch")
         self.failures: list[BaseException] = []
+
+    def check_all_rows(self) -> None:
+        """Refuse values now, since the rows before a refused one would advance the state."""
+        for column in self.columns:
+            step = max(1, _CHUNK_BYTES // max(1, column.samples[:1].size * 8))
+            for start in range(0, self.count, step):
+                try:
+                    column.check_range(start, start + step)
+                except RangeError as error:
+                    error.args = (f"row {start + error._row}: {error}",)
+                    raise
 
     def prepare(self, targets: tuple[NDArray[Any], ...] | None, group: int) -> None:
         """Fit the inputs and find the results' shapes, which for a dynamic graph takes a row."""
@@ -234,7 +247,7 @@ class _Batch:
             else np.empty(part.shape, part.dtype.newbyteorder("="))
             for part in wanted
         ]
-        loop = batch_loop.RowLoop(runner, self.session, self.real, shapes)
+        loop = batch_loop.RowLoop(runner, self.session, self.real, shapes, group)
         try:
             loop.run(sources, filled, (stop - start) // group)
         except TFLiteError as error:
@@ -265,7 +278,7 @@ class _Batch:
             sources = tuple(column.invoke_input(start, stop, self.real) for column in self.columns)
             if self.resets:
                 runner._session.reset_if_used()
-            results = runner._run_locked(sources, self.real)
+            results = runner._run_locked(sources, self.real, stop - start)
             for memory, result, shape in zip(runner._results, results, shapes or (), strict=False):
                 if result.shape != shape:
                     raise batch_loop.shape_mismatch(memory, result.shape, shape)
@@ -293,5 +306,10 @@ def _unscaled(reason: str) -> ShapeError:
 
 
 def _name_rows(error: TFLiteError, row: int, count: int) -> None:
+    if isinstance(error, RangeError):
+        # Rows are screened as they are stored, so that a batch is read only once.
+        changed = "Other rows may have run, and the inputs and out may have changed."
+        error.args = (f"row {row + error._row}: {error} {changed}",)
+        return
     where = f"row {row}" if count == 1 else f"rows {row} to {row + count - 1}"
     error.args = (f"{where}: {error}",)

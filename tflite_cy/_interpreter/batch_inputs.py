@@ -8,7 +8,8 @@ import numpy as np
 
 from tflite_cy._arrays import coerce
 from tflite_cy._arrays.shapes import fitted_sample_shape
-from tflite_cy._arrays.staging import numbers_of
+from tflite_cy._arrays.staging import Staged, normalized, numbers_of
+from tflite_cy._quantize import refusal
 from tflite_cy.errors import ShapeError
 
 if TYPE_CHECKING:
@@ -43,6 +44,20 @@ class Column(NamedTuple):
         """Stage these samples for a single invoke, joined along the model's leading axis."""
         shape = self.shape if stop - start == 1 else (stop - start, *self.shape[1:])
         return self.memory.stage(self.samples[start:stop].reshape(shape), real, self.mean, self.std)
+
+    def check_range(self, start: int, stop: int) -> None:
+        """Raise what `predict` would for these samples' values, and store nothing."""
+        if self.memory.quantization is None:
+            return
+        source = self.rows(start, stop, True)
+        if not isinstance(source, Staged):
+            reals = normalized(source, None) if source.dtype.kind == "f" else None
+        elif source.is_real:
+            reals = normalized(source.payload, source.normalization)
+        else:
+            reals = source.reals
+        if reals is not None:
+            refusal.check(self.memory, reals, self.shape, len(reals))
 
 
 def columns_for(

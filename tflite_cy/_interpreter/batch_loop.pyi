@@ -17,7 +17,7 @@ def shape_mismatch(
 @disjoint_base
 class RowLoop:
     def __init__(
-        self, runner: Runner, owner: Session, real: bool, shapes: list[tuple[int, ...]]
+        self, runner: Runner, owner: Session, real: bool, shapes: list[tuple[int, ...]], group: int
     ) -> None: ...
     @property
     def done(self) -> int: ...

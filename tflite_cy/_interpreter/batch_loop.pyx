@@ -8,11 +8,19 @@ from libc.stdint cimport int64_t
 from tflite_cy._arrays.shapes cimport MAX_RANK, same_shape
 from tflite_cy._library.structs cimport STATUS_OK
 from tflite_cy._system.sync cimport tfcy_coarse_nanoseconds
-from tflite_cy._runtime.tensor_memory cimport Place, TensorMemory, Transfer, move_in, move_out
+from tflite_cy._runtime.tensor_memory cimport (
+    Place,
+    TensorMemory,
+    Transfer,
+    move_in,
+    move_out,
+    normalized_reals,
+)
 from tflite_cy._session.graph cimport Graph
 from tflite_cy._session.session cimport SIGNAL_NANOSECONDS, Session
 
 from .runner cimport Runner
+from .screening cimport judge, quantizes, screen
 
 from tflite_cy.errors import ShapeError
 
@@ -20,6 +28,7 @@ cnp.import_array()
 
 cdef enum:
     STATUS_OTHER_SHAPE = -1
+    STATUS_REFUSED = -2
 
 cdef struct Expected:
     int ndim
@@ -49,6 +58,8 @@ def shape_mismatch(TensorMemory memory not None, tuple shape, tuple expected):
 cdef class RowLoop:
     """Runs contiguous rows through one runner, whose lock the caller holds.
 
+    A row here is one invoke, which joins `group` of the user's samples.
+
     Attributes
     ----------
     done : int
@@ -61,10 +72,15 @@ cdef class RowLoop:
     cdef list shapes
     cdef Transfer *outputs
     cdef Expected *expected
-    cdef Py_ssize_t input_count, output_count
+    cdef Py_ssize_t group, input_count, output_count
+    cdef object refusal
     cdef readonly Py_ssize_t done
 
-    def __init__(self, Runner runner not None, Session owner not None, bint real, list shapes):
+    def __init__(
+        self, Runner runner not None, Session owner not None, bint real, list shapes,
+        Py_ssize_t group,
+    ):
+        self.group = group
         self.runner, self.owner, self.real, self.shapes = runner, owner, real, shapes
         self.input_count, self.output_count = len(runner._arguments), len(runner._results)
         self.outputs = <Transfer *>PyMem_Calloc(self.output_count, sizeof(Transfer))
@@ -101,6 +117,10 @@ cdef class RowLoop:
         while self.done < rows and status == STATUS_OK and not self.owner.should_stop():
             with nogil:
                 status = self.run_rows(graph, runner.transfers, rows)
+            if status == STATUS_REFUSED:
+                if self.done:
+                    runner._session.finish(graph, STATUS_OK)
+                raise self.take_refusal()
             if status != STATUS_OTHER_SHAPE:
                 runner._session.finish(graph, status)
             PyErr_CheckSignals()
@@ -118,7 +138,11 @@ cdef class RowLoop:
         cdef int status
         while True:
             for position in range(self.input_count):
-                move_in(&inputs[position])
+                if not quantizes(&inputs[position]):
+                    move_in(&inputs[position])
+                elif screen(&inputs[position], inputs[position].place.data, self.group):
+                    if self.refuses(position, &inputs[position]):
+                        return STATUS_REFUSED
                 inputs[position].host += inputs[position].host_nbytes
             status = graph.step(True)
             if status != STATUS_OK:
@@ -135,6 +159,19 @@ cdef class RowLoop:
                 or tfcy_coarse_nanoseconds() > deadline
             ):
                 return STATUS_OK
+
+    cdef bint refuses(self, Py_ssize_t position, Transfer *transfer) noexcept with gil:
+        """Judge a doubtful row, and keep what that raises, Ctrl-C included."""
+        try:
+            judge(self.runner._arguments[position], normalized_reals(transfer), self.group, "")
+        except BaseException as error:
+            self.refusal = error
+        return self.refusal is not None
+
+    cdef object take_refusal(self):
+        """The traceback will hold this loop, so let go of the error."""
+        error, self.refusal = self.refusal, None
+        return error
 
     cdef bint has_expected_shapes(self) noexcept nogil:
         cdef Py_ssize_t position

@@ -39,7 +39,10 @@ cdef class Runner:
     cdef tuple set_sources(self, tuple sources, bint real, str note, Scaling *scaling)
     cdef int check_same(self, Py_ssize_t first, Py_ssize_t second, str note) except -1
     cdef object conflict(self, Py_ssize_t first, Py_ssize_t second, str note)
-    cdef int execute(self, tuple sources, tuple targets, bint real, Scaling *scaling) except -1
+    cdef int execute(
+        self, tuple sources, tuple targets, bint real, Scaling *scaling, Py_ssize_t rows
+    ) except -1
+    cdef int make_drafts(self, tuple sources, Py_ssize_t rows, str note) except -1
     cdef int check_targets(self, tuple targets, str note) except -1
     cdef bint lies_in_state(self, object target) except -1
     cdef object result(self, Py_ssize_t position, tuple targets, bint real)

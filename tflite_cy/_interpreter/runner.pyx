@@ -3,12 +3,14 @@
 cimport cython
 cimport numpy as cnp
 from cpython.mem cimport PyMem_Calloc, PyMem_Free
+from libc.string cimport memcpy
 
 from tflite_cy._arrays.type_codes cimport STRING
 from tflite_cy._library.structs cimport STATUS_OK
 from tflite_cy._runtime.tensor_memory cimport (
     CONSTANT,
     INPUT,
+    LARGE_COPY,
     FrameBase,
     Place,
     copy_source,
@@ -16,6 +18,7 @@ from tflite_cy._runtime.tensor_memory cimport (
     is_unsafe_overlap,
     move_in,
     move_out,
+    normalized_reals,
     overlaps,
     payload_of,
     stored_bytes,
@@ -25,6 +28,7 @@ from tflite_cy._tensor.tensor cimport Tensor, copy_if_own, described_model, hand
 
 from .normalization cimport is_normalizable, read_scaling, set_normalized
 from .overlap cimport first_overlap, reaches
+from .screening cimport NO_BATCH, judge, quantizes, screen
 from .tensors cimport tensors_of
 
 from collections.abc import Mapping
@@ -165,7 +169,8 @@ cdef class Runner:
         """As `run`, but real values go in, and quantized outputs come back as float32.
 
         Floats are quantized or cast. An array in the input's own integer type passes through. Any
-        other integers need `mean` and `std`.
+        other integers need `mean` and `std`. A quantized input refuses NaN, and values that are
+        mostly far outside its range, with `RangeError`. Other values beyond its range saturate.
 
         Parameters
         ----------
@@ -219,8 +224,15 @@ cdef class Runner:
                 set_normalized(&inward, array, scaling)
             if is_unsafe_overlap(&inward) or is_unsafe_overlap(&outward):
                 return None
+            inward.draft = source.make_draft() if quantizes(&inward) else NULL
             with nogil:
-                move_in(&inward)
+                if inward.draft == NULL:
+                    move_in(&inward)
+                else:
+                    if screen(&inward, inward.draft, NO_BATCH):
+                        with gil:
+                            judge(source, normalized_reals(&inward), NO_BATCH, "")
+                    memcpy(inward.place.data, inward.draft, inward.place.nbytes)
                 status = graph.step(True)
                 if status == STATUS_OK:
                     move_out(&outward)
@@ -246,7 +258,7 @@ cdef class Runner:
 
         session.enter()
         try:
-            self.execute(sources, targets, real, scaling)
+            self.execute(sources, targets, real, scaling, NO_BATCH)
             if count == 1:
                 result = self.result(0, targets, real)
                 return result if given is None else given[0]
@@ -280,7 +292,7 @@ cdef class Runner:
         cdef TensorMemory memory = <TensorMemory>self._arguments[position]
         if isinstance(value, FrameBase):
             model = described_model(self._session, self._graph)
-            return value._source(memory, model, False, mean, std)
+            return value._source(memory, model, False, mean, std, real)
         return memory.stage(copy_if_own(value, self._session), real, mean, std)
 
     cpdef tuple _arranged(self, tuple values):
@@ -403,7 +415,10 @@ cdef class Runner:
             f"different values{note}"
         )
 
-    cdef int execute(self, tuple sources, tuple targets, bint real, Scaling *scaling) except -1:
+    cdef int execute(
+        self, tuple sources, tuple targets, bint real, Scaling *scaling, Py_ssize_t rows
+    ) except -1:
+        cdef Transfer *transfer
         cdef Graph graph = self._graph
         cdef Py_ssize_t position, count = len(sources)
         cdef int status
@@ -418,13 +433,18 @@ cdef class Runner:
             self.check_targets(targets, note)
 
         sources = self.set_sources(sources, real, note, scaling)
+        if real:
+            self.make_drafts(sources, rows, note)
         for position in range(count):
             if self.transfers[position].place.affine.type == STRING:
                 graph.store_strings(self._arguments[position], payload_of(sources[position]))
         with nogil:
             for position in range(count):
-                if self.transfers[position].place.affine.type != STRING:
-                    move_in(&self.transfers[position])
+                transfer = &self.transfers[position]
+                if quantizes(transfer):
+                    memcpy(transfer.place.data, transfer.draft, transfer.place.nbytes)
+                elif transfer.place.affine.type != STRING:
+                    move_in(transfer)
             status = graph.step(True)
         self._session.finish(graph, status)
 
@@ -432,6 +452,29 @@ cdef class Runner:
             graph.require_data(<TensorMemory>self._results[position])
         if targets is not None and not graph.is_static:
             self.check_targets(targets, ". The inputs were already written, and the graph ran.")
+        return 0
+
+    cdef int make_drafts(self, tuple sources, Py_ssize_t rows, str note) except -1:
+        """Quantize beside the inputs, so that refusing one leaves them all as they were."""
+        cdef TensorMemory memory
+        cdef Transfer *transfer
+        cdef Py_ssize_t position
+        cdef bint is_doubtful
+        for position in range(len(sources)):
+            memory, transfer = <TensorMemory>self._arguments[position], &self.transfers[position]
+            if quantizes(transfer):
+                transfer.draft = memory.make_draft()
+                if transfer.host_nbytes < LARGE_COPY:
+                    is_doubtful = screen(transfer, transfer.draft, rows)
+                else:
+                    with nogil:
+                        is_doubtful = screen(transfer, transfer.draft, rows)
+                if is_doubtful:
+                    judge(memory, normalized_reals(transfer), rows, note)
+            elif memory.decodes_reals and not memory.has_kernel:
+                reals = getattr(sources[position], "reals", None)
+                if reals is not None:
+                    judge(memory, reals, rows, note)
         return 0
 
     cdef int check_targets(self, tuple targets, str note) except -1:
@@ -473,9 +516,9 @@ cdef class Runner:
                 return list(targets)
         return [self.result(position, targets, real) for position in range(count)]
 
-    def _run_locked(self, tuple sources, bint real):
-        """Give the list of results, for a caller that holds the lock."""
-        self.execute(sources, None, real, NULL)
+    def _run_locked(self, tuple sources, bint real, Py_ssize_t rows=1):
+        """Give the list of results for `rows` samples of a batch. The caller holds the lock."""
+        self.execute(sources, None, real, NULL, rows)
         return self.results(None, real)
 
     cpdef object _packaged(self, object results):

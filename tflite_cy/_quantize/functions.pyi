@@ -7,6 +7,11 @@ from typing_extensions import Buffer
 _Integer = TypeVar("_Integer", np.int8, np.uint8, np.int16, np.int32)
 _Out = TypeVar("_Out", bound=NDArray[Any] | Buffer)
 
+WIDTHS_ABOVE: int
+WIDTHS_BELOW: int
+FEW_VALUES: int
+SMALL_SHARE: int
+
 @overload
 def quantize(
     x: ArrayLike,

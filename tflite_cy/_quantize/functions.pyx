@@ -26,6 +26,10 @@ cdef extern from "_quantize/quantize.h" nogil:
         const void *source, int source_type, void *target, int target_type, Py_ssize_t count,
         const tflq_parameters *affine, const tflq_parameters *normalization,
     )
+    bint tflq_screen(
+        const void *source, int source_type, void *target, int target_type, Py_ssize_t count,
+        Py_ssize_t row_length, const tflq_parameters *affine, const tflq_parameters *normalization,
+    )
     void tflq_dequantize(
         const void *source, int source_type, void *target, Py_ssize_t count,
         const tflq_parameters *affine,
@@ -48,6 +52,9 @@ cdef struct StoredAffine:
 cnp.import_array()
 tflq_follow(&usable_features)
 
+WIDTHS_ABOVE, WIDTHS_BELOW = TFLQ_WIDTHS_ABOVE, TFLQ_WIDTHS_BELOW
+FEW_VALUES, SMALL_SHARE = TFLQ_FEW_VALUES, TFLQ_SMALL_SHARE
+
 cdef cnp.dtype FLOAT32_DTYPE = np.dtype(np.float32)
 cdef object float32_scalar = np.float32
 cdef object int32_scalar = np.int32
@@ -68,6 +75,22 @@ cdef void quantize_into(
             normalization.channels, normalization.inner, normalization.std, normalization.mean
         )
         tflq_quantize(source, source_type, target, affine.type, count, &steps, &moments)
+
+
+cdef bint screen_into(
+    const void *source, int source_type, void *target, Py_ssize_t count, Py_ssize_t row_length,
+    const Affine *affine, const Normalization *normalization,
+) noexcept nogil:
+    cdef tflq_parameters steps, moments
+    steps = tflq_parameters(affine.channels, affine.inner, affine.scale, affine.zero_point)
+    if normalization != NULL:
+        moments = tflq_parameters(
+            normalization.channels, normalization.inner, normalization.std, normalization.mean
+        )
+    return tflq_screen(
+        source, source_type, target, affine.type, count, row_length, &steps,
+        NULL if normalization == NULL else &moments,
+    )
 
 
 cdef void dequantize_into(

@@ -2,6 +2,7 @@
 #ifndef TFLITE_CY_QUANTIZE_H
 #define TFLITE_CY_QUANTIZE_H
 
+#include <stdbool.h>
 #include <stddef.h>
 
 #include "../_arrays/type_codes.h"
@@ -21,6 +22,20 @@ typedef struct {
 void tflq_quantize(const void *source, int source_type, void *target, int target_type,
                    ptrdiff_t count, const tflq_parameters *affine,
                    const tflq_parameters *normalization);
+
+/* The numbers of the rule by which `predict` refuses values. refusal.py applies and explains it. */
+enum {
+    TFLQ_WIDTHS_ABOVE = 1,
+    TFLQ_WIDTHS_BELOW = 4,
+    TFLQ_FEW_VALUES = 16,
+    TFLQ_SMALL_SHARE = 8,
+};
+
+/* As tflq_quantize, to an integer type. Gives false only if the rule is sure to accept each row of
+ * `row_length` values. Kernels may differ in what else they doubt. */
+bool tflq_screen(const void *source, int source_type, void *target, int target_type,
+                 ptrdiff_t count, ptrdiff_t row_length, const tflq_parameters *affine,
+                 const tflq_parameters *normalization);
 
 void tflq_dequantize(const void *source, int source_type, void *target, ptrdiff_t count,
                      const tflq_parameters *affine);

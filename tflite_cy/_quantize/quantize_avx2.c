@@ -17,6 +17,31 @@
 
 typedef __m256 lanes;
 
+typedef struct {
+    __m256i distant; /* Eight counts. */
+    __m256 nans;     /* Set in each lane that has seen one. */
+} lane_tally;
+
+AVX2_INLINE lane_tally empty_tally(void)
+{
+    lane_tally tally;
+    tally.distant = _mm256_setzero_si256();
+    tally.nans = _mm256_setzero_ps();
+    return tally;
+}
+
+AVX2_INLINE tflq_tally sum_of_lanes(lane_tally tally)
+{
+    tflq_tally total = {0, _mm256_movemask_ps(tally.nans)};
+    uint32_t counts[LANES];
+    if (_mm256_testz_si256(tally.distant, tally.distant))
+        return total;
+    _mm256_storeu_si256((__m256i *)counts, tally.distant);
+    for (int lane = 0; lane < LANES; lane++)
+        total.distant += counts[lane];
+    return total;
+}
+
 AVX2_INLINE lanes load_lanes(const char *source)
 {
     return _mm256_loadu_ps((const float *)source);
@@ -64,10 +89,23 @@ AVX2_INLINE __m256 load_reals(const char *source, int type)
     }
 }
 
-AVX2_INLINE __m256 ratio_or_zero(const char *source, __m256 scale)
+AVX2_INLINE __m256 ratio_or_zero(int operation, const char *source, __m256 scale, lane_tally *tally)
 {
     __m256 ratio = _mm256_div_ps(load_lanes(source), scale);
-    return _mm256_and_ps(ratio, _mm256_cmp_ps(ratio, ratio, _CMP_ORD_Q));
+    __m256 is_nan = _mm256_cmp_ps(ratio, ratio, _CMP_UNORD_Q);
+    if (operation == TFLQ_SCREEN)
+        tally->nans = _mm256_or_ps(tally->nans, is_nan);
+    return _mm256_andnot_ps(is_nan, ratio);
+}
+
+AVX2_INLINE void count_far(lane_tally *tally, int type, __m256 ratio, __m256i zero_point)
+{
+    const __m256 zero = _mm256_cvtepi32_ps(zero_point);
+    const __m256 top = _mm256_sub_ps(_mm256_set1_ps(far_above(type)), zero);
+    const __m256 bottom = _mm256_sub_ps(_mm256_set1_ps(far_below(type)), zero);
+    __m256 is_far = _mm256_or_ps(_mm256_cmp_ps(ratio, top, _CMP_GT_OQ),
+                                 _mm256_cmp_ps(ratio, bottom, _CMP_LT_OQ));
+    tally->distant = _mm256_sub_epi32(tally->distant, _mm256_castps_si256(is_far));
 }
 
 /* Doubles hold the sum exactly wherever it is in range. */
@@ -109,12 +147,14 @@ AVX2_INLINE __m256 steps_from_zero_point(__m256i stored, int type, __m256i zero_
 }
 
 AVX2_INLINE void convert_lanes(int operation, int type, const char *source, char *target,
-                               lanes factor, lanes offset)
+                               lanes factor, lanes offset, lane_tally *tally)
 {
     const __m256i zero_point = _mm256_castps_si256(offset);
     __m256 real;
-    if (operation == TFLQ_QUANTIZE) {
-        __m256 ratio = ratio_or_zero(source, factor);
+    if (quantizes(operation)) {
+        __m256 ratio = ratio_or_zero(operation, source, factor, tally);
+        if (operation == TFLQ_SCREEN)
+            count_far(tally, type, ratio, zero_point);
         if (type == TFCY_INT32)
             store_int32(target, ratio, zero_point);
         else
@@ -135,18 +175,36 @@ AVX2_INLINE void convert_lanes(int operation, int type, const char *source, char
 }
 
 /* A ratio below int32 converts to INT32_MIN, which is right here, so only the top needs a limit. */
-AVX2_INLINE __m256i sixteen_steps(const char *source, __m256 scale)
+AVX2_INLINE __m256i sixteen_steps(int operation, const char *source, __m256 scale,
+                                  lane_tally *tally)
 {
     const __m256 limit = _mm256_set1_ps(INT16_MAX);
-    __m256 first = _mm256_min_ps(ratio_or_zero(source, scale), limit);
-    __m256 second = _mm256_min_ps(ratio_or_zero(source + 32, scale), limit);
+    __m256 first = _mm256_min_ps(ratio_or_zero(operation, source, scale, tally), limit);
+    __m256 second = _mm256_min_ps(ratio_or_zero(operation, source + 32, scale, tally), limit);
     return _mm256_packs_epi32(_mm256_cvtps_epi32(first), _mm256_cvtps_epi32(second));
+}
+
+/* Gives 0 for each of sixteen levels that is not far. One below the limits wraps to above them. */
+AVX2_INLINE __m256i excess_of(int type, __m256i levels)
+{
+    const __m256i bottom = _mm256_set1_epi16((short)far_below(type));
+    const __m256i span = _mm256_set1_epi16((short)(far_above(type) - far_below(type)));
+    return _mm256_subs_epu16(_mm256_sub_epi16(levels, bottom), span);
+}
+
+AVX2_INLINE void count_far_levels(lane_tally *tally, int type, __m256i first, __m256i second)
+{
+    __m256i excess = _mm256_packs_epi16(excess_of(type, first), excess_of(type, second));
+    __m256i is_far = _mm256_min_epu8(excess, _mm256_set1_epi8(1));
+    __m256i counts = _mm256_sad_epu8(is_far, _mm256_setzero_si256());
+    tally->distant = _mm256_add_epi32(tally->distant, counts);
 }
 
 /* The commonest case, 32 values at a time: sharing the packs leaves division as the only limit. */
 #define HAS_BYTE_SHORTCUT
-AVX2_INLINE ptrdiff_t quantize_leading_bytes(int type, const char *source, char *target,
-                                             ptrdiff_t count, lanes scale, lanes offset)
+AVX2_INLINE ptrdiff_t quantize_leading_bytes(int operation, int type, const char *source,
+                                             char *target, ptrdiff_t count, lanes scale,
+                                             lanes offset, lane_tally *tally)
 {
     const __m256i wide_zero_point = _mm256_castps_si256(offset);
     const __m256i zero_point = _mm256_packs_epi32(wide_zero_point, wide_zero_point);
@@ -155,8 +213,12 @@ AVX2_INLINE ptrdiff_t quantize_leading_bytes(int type, const char *source, char 
     ptrdiff_t done = 0;
     for (; done + 32 <= count; done += 32) {
         const char *values = source + done * item_size(TFCY_FLOAT32);
-        __m256i first = _mm256_adds_epi16(sixteen_steps(values, scale), zero_point);
-        __m256i second = _mm256_adds_epi16(sixteen_steps(values + 64, scale), zero_point);
+        __m256i first = sixteen_steps(operation, values, scale, tally);
+        __m256i second = sixteen_steps(operation, values + 64, scale, tally);
+        first = _mm256_adds_epi16(first, zero_point);
+        second = _mm256_adds_epi16(second, zero_point);
+        if (operation == TFLQ_SCREEN)
+            count_far_levels(tally, type, first, second);
         __m256i bytes = type == TFCY_INT8 ? _mm256_packs_epi16(first, second)
                                           : _mm256_packus_epi16(first, second);
         _mm256_storeu_si256((__m256i *)(target + done), _mm256_permutevar8x32_epi32(bytes, order));

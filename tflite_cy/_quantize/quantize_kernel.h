@@ -27,11 +27,24 @@
 /* x86 and Arm give a new NaN different signs, so normalizing stores this one for all of them. */
 #define TFLQ_NAN_BITS 0x7FC00000
 
-enum { TFLQ_CAST, TFLQ_NORMALIZE, TFLQ_QUANTIZE, TFLQ_DEQUANTIZE, TFLQ_OPERATION_LIMIT };
+/* SCREEN stores what QUANTIZE does, and also keeps a tally. */
+enum {
+    TFLQ_CAST,
+    TFLQ_NORMALIZE,
+    TFLQ_QUANTIZE,
+    TFLQ_SCREEN,
+    TFLQ_DEQUANTIZE,
+    TFLQ_OPERATION_LIMIT
+};
+
+/* The values far outside the type's range, and the NaNs. Either may be too high, never too low. */
+typedef struct {
+    ptrdiff_t distant, nans;
+} tflq_tally;
 
 /* Converts `count` > 0 values. With `varying`, each has a factor and an offset of its own. */
-typedef void tflq_loop(const char *source, char *target, ptrdiff_t count, const char *factors,
-                       const char *offsets, bool varying);
+typedef tflq_tally tflq_loop(const char *source, char *target, ptrdiff_t count,
+                             const char *factors, const char *offsets, bool varying);
 
 /* One side of an operation is always float32. `type` names the other side throughout. */
 typedef struct {
@@ -58,14 +71,19 @@ TFLQ_INLINE ptrdiff_t item_size(int type)
     }
 }
 
+TFLQ_INLINE bool quantizes(int operation)
+{
+    return operation == TFLQ_QUANTIZE || operation == TFLQ_SCREEN;
+}
+
 TFLQ_INLINE ptrdiff_t source_item_size(int operation, int type)
 {
-    return item_size(operation == TFLQ_QUANTIZE ? TFCY_FLOAT32 : type);
+    return item_size(quantizes(operation) ? TFCY_FLOAT32 : type);
 }
 
 TFLQ_INLINE ptrdiff_t target_item_size(int operation, int type)
 {
-    return item_size(operation == TFLQ_QUANTIZE ? type : TFCY_FLOAT32);
+    return item_size(quantizes(operation) ? type : TFCY_FLOAT32);
 }
 
 TFLQ_INLINE int32_t read_integer(const char *source, int type)
@@ -121,14 +139,41 @@ TFLQ_INLINE int64_t round_to_steps(float ratio)
     return (int64_t)rintf(ratio);
 }
 
+/* A value is far if it would be stored beyond these, had the type room. Floats are too coarse for
+ * int32's limits, so its own range stands in for them. */
+TFLQ_INLINE float far_above(int type)
+{
+    switch (type) {
+    case TFCY_INT8: return INT8_MAX + TFLQ_WIDTHS_ABOVE * UINT8_MAX;
+    case TFCY_UINT8: return UINT8_MAX + TFLQ_WIDTHS_ABOVE * UINT8_MAX;
+    case TFCY_INT16: return INT16_MAX + TFLQ_WIDTHS_ABOVE * UINT16_MAX;
+    default: return -(float)INT32_MIN;
+    }
+}
+
+TFLQ_INLINE float far_below(int type)
+{
+    switch (type) {
+    case TFCY_INT8: return INT8_MIN - TFLQ_WIDTHS_BELOW * UINT8_MAX;
+    case TFCY_UINT8: return -TFLQ_WIDTHS_BELOW * UINT8_MAX;
+    case TFCY_INT16: return INT16_MIN - TFLQ_WIDTHS_BELOW * UINT16_MAX;
+    default: return (float)INT32_MIN;
+    }
+}
+
 TFLQ_INLINE void convert_value(int operation, int type, const char *source, char *target,
-                               const char *factor, const char *offset)
+                               const char *factor, const char *offset, tflq_tally *tally)
 {
     float real;
-    if (operation == TFLQ_QUANTIZE) {
+    if (quantizes(operation)) {
         /* Every loop divides, since a reciprocal would change some results. */
         float ratio = read_real(source, TFCY_FLOAT32) / read_real(factor, TFCY_FLOAT32);
-        write_saturated(target, type, round_to_steps(ratio) + read_integer(offset, TFCY_INT32));
+        int64_t level = round_to_steps(ratio) + read_integer(offset, TFCY_INT32);
+        write_saturated(target, type, level);
+        if (operation == TFLQ_SCREEN) {
+            tally->distant += level > (int64_t)far_above(type) || level < (int64_t)far_below(type);
+            tally->nans += ratio != ratio;
+        }
         return;
     }
     if (operation == TFLQ_DEQUANTIZE) {
@@ -147,16 +192,18 @@ TFLQ_INLINE void convert_value(int operation, int type, const char *source, char
     memcpy(target, &real, sizeof real);
 }
 
-TFLQ_INLINE void convert_one_by_one(int operation, int type, const char *source, char *target,
-                                    ptrdiff_t count, const char *factors, const char *offsets,
-                                    bool varying)
+TFLQ_INLINE tflq_tally convert_one_by_one(int operation, int type, const char *source,
+                                          char *target, ptrdiff_t count, const char *factors,
+                                          const char *offsets, bool varying)
 {
+    tflq_tally tally = {0, 0};
     for (ptrdiff_t i = 0; i < count; i++) {
         ptrdiff_t parameter = varying ? i * TFLQ_PARAMETER_SIZE : 0;
         convert_value(operation, type, source + i * source_item_size(operation, type),
                       target + i * target_item_size(operation, type), factors + parameter,
-                      offsets + parameter);
+                      offsets + parameter, &tally);
     }
+    return tally;
 }
 
 #endif

@@ -17,6 +17,25 @@ typedef struct {
     int32x4_t low, high;
 } integer_lanes;
 
+typedef struct {
+    uint32x4_t distant; /* Four counts. */
+    float32x4_t peak;   /* The maximum of NaN and anything is NaN. */
+} lane_tally;
+
+TFLQ_INLINE lane_tally empty_tally(void)
+{
+    lane_tally tally;
+    tally.distant = vdupq_n_u32(0);
+    tally.peak = vdupq_n_f32(0.0f);
+    return tally;
+}
+
+TFLQ_INLINE tflq_tally sum_of_lanes(lane_tally tally)
+{
+    const float peak = vmaxvq_f32(tally.peak);
+    return (tflq_tally){(ptrdiff_t)vaddlvq_u32(tally.distant), peak != peak};
+}
+
 /* Memory is always accessed as bytes, because the typed intrinsics may assume alignment. */
 TFLQ_INLINE uint8x16_t load_bytes(const char *source)
 {
@@ -108,12 +127,24 @@ TFLQ_INLINE void store_saturated(char *target, int type, int32x4_t low, int32x4_
     }
 }
 
+TFLQ_INLINE void tally_four(lane_tally *tally, int type, float32x4_t ratio, int32x4_t zero_point)
+{
+    const float32x4_t zero = vcvtq_f32_s32(zero_point);
+    const float32x4_t top = vsubq_f32(vdupq_n_f32(far_above(type)), zero);
+    const float32x4_t bottom = vsubq_f32(vdupq_n_f32(far_below(type)), zero);
+    uint32x4_t is_far = vorrq_u32(vcgtq_f32(ratio, top), vcltq_f32(ratio, bottom));
+    tally->distant = vsubq_u32(tally->distant, is_far);
+    tally->peak = vmaxq_f32(tally->peak, ratio);
+}
+
 /* vcvtn rounds ties to even, saturates and turns NaN into 0: all that is needed. */
-TFLQ_INLINE int32x4_t quantize_four(float32x4_t real, int type, float32x4_t scale,
-                                    float32x4_t offset)
+TFLQ_INLINE int32x4_t quantize_four(int operation, float32x4_t real, int type, float32x4_t scale,
+                                    float32x4_t offset, lane_tally *tally)
 {
     int32x4_t zero_point = vreinterpretq_s32_f32(offset);
     float32x4_t ratio = vdivq_f32(real, scale);
+    if (operation == TFLQ_SCREEN)
+        tally_four(tally, type, ratio, zero_point);
     if (type != TFCY_INT32)
         return vqaddq_s32(vcvtnq_s32_f32(ratio), zero_point);
 
@@ -148,13 +179,14 @@ TFLQ_INLINE float32x4_t normalize_four(float32x4_t real, float32x4_t std, float3
 }
 
 TFLQ_INLINE void convert_lanes(int operation, int type, const char *source, char *target,
-                               lanes factor, lanes offset)
+                               lanes factor, lanes offset, lane_tally *tally)
 {
     lanes real;
-    if (operation == TFLQ_QUANTIZE) {
+    if (quantizes(operation)) {
         real = load_lanes(source);
-        store_saturated(target, type, quantize_four(real.low, type, factor.low, offset.low),
-                        quantize_four(real.high, type, factor.high, offset.high));
+        int32x4_t low = quantize_four(operation, real.low, type, factor.low, offset.low, tally);
+        int32x4_t high = quantize_four(operation, real.high, type, factor.high, offset.high, tally);
+        store_saturated(target, type, low, high);
         return;
     }
     if (operation == TFLQ_DEQUANTIZE) {

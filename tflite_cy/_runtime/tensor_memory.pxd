@@ -32,6 +32,7 @@ cdef struct Place:
     int axis
     Affine affine
     tfcy_atomic exports
+    bint stacks_samples     # its first axis is declared as -1 or 1
     bint is_bound
     bint is_snapshot        # it is not in the runtime, and so is never looked up
 
@@ -44,6 +45,7 @@ cdef struct Transfer:
     Normalization normalization     # unused if it has no channels
     void (*compute)(const void *work, char *tensor) noexcept nogil      # only if COMPUTED
     const void *work
+    char *draft             # holds the stored values until the call is accepted; see `make_draft`
 
 
 cdef class FrameBase:
@@ -76,6 +78,8 @@ cdef class TensorMemory:
     cdef char *bound_data               # the start of a standalone tensor's storage
     cdef object bound_as                # the input or output that it was bound through
     cdef TensorMemory original          # what a snapshot is a copy of
+    cdef char *draft
+    cdef Py_ssize_t draft_nbytes
 
     cdef int describe(self, object element, object quantization) except -1
     cdef tuple current_shape(self)
@@ -94,6 +98,13 @@ cdef class TensorMemory:
     cdef int check_out_shape(self, cnp.ndarray out, str note) except -1
     cdef object read(self, bint real, object out)
     cdef int fill_with_zero(self, bint real) except -1
+    cdef int resize_draft(self) except -1
+
+    cdef inline char *make_draft(self) except NULL:
+        """Give spare memory of the tensor's size, which the next call reuses."""
+        if self.draft_nbytes != self.place.nbytes or self.draft == NULL:
+            self.resize_draft()
+        return self.draft
 
 
 cdef TensorMemory native_memory(const Api *api, TfLiteTensor *tensor, object info, Role role)
@@ -102,6 +113,7 @@ cdef void set_extent(Place *place) noexcept nogil
 cdef cnp.ndarray payload_of(object source)
 cdef object copy_source(object source)
 cdef bytes stored_bytes(const Transfer *transfer)
+cdef object normalized_reals(const Transfer *transfer)
 
 
 cdef inline bint is_held(Place *place) noexcept nogil:

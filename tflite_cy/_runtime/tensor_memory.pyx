@@ -6,6 +6,7 @@ Nothing here takes a lock or checks a lifetime: the callers do. A "source" is an
 
 cimport cython
 cimport numpy as cnp
+from cpython.mem cimport PyMem_Free, PyMem_Malloc
 from libc.stdint cimport int32_t
 from libc.string cimport memcmp, memset
 
@@ -82,6 +83,7 @@ cdef TensorMemory native_memory(const Api *api, TfLiteTensor *tensor, object inf
     kind = "input" if role == INPUT else "output" if role == OUTPUT else "tensor"
     memory.label = info.label(kind)
     memory.shape_signature = info.shape_signature
+    memory.place.stacks_samples = info.shape_signature[:1] in ((-1,), (1,))
     memory.place.index = info.index
     memory.describe(element, read_quantization(tensor) if element.is_integer else None)
     locate(&memory.place, api, tensor)
@@ -153,6 +155,17 @@ cdef bytes stored_bytes(const Transfer *transfer):
     return stored.tobytes()
 
 
+cdef object normalized_reals(const Transfer *transfer):
+    """Give a flat float32 copy of the real values that `move_in` would quantize."""
+    cdef Affine as_floats = Affine(FLOAT32, 1, 1, NULL, NULL)
+    cdef cnp.ndarray reals = np.empty(transfer.place.size, np.float32)
+    quantize_into(
+        transfer.host, transfer.real_type, cnp.PyArray_DATA(reals), transfer.place.size, &as_floats,
+        &transfer.normalization if transfer.normalization.channels else NULL,
+    )
+    return reals
+
+
 cdef inline bint has_dtype(cnp.ndarray array, cnp.dtype dtype) noexcept:
     # PyArray_EquivTypes takes 40 ns to say no.
     return <void *>cnp.PyArray_DESCR(array) == <void *>dtype or (
@@ -165,6 +178,9 @@ cdef inline bint has_dtype(cnp.ndarray array, cnp.dtype dtype) noexcept:
 @cython.final
 @cython.no_gc
 cdef class TensorMemory:
+    def __dealloc__(self):
+        PyMem_Free(self.draft)
+
     cdef int describe(self, object element, object quantization) except -1:
         cdef cnp.ndarray scales, zero_points
         self.element = element
@@ -395,6 +411,13 @@ cdef class TensorMemory:
             return values
         np.copyto(out, values, "unsafe")  # It may be the int4 of ml_dtypes.
         return out
+
+    cdef int resize_draft(self) except -1:
+        PyMem_Free(self.draft)
+        self.draft, self.draft_nbytes = <char *>PyMem_Malloc(self.place.nbytes), self.place.nbytes
+        if self.draft == NULL:
+            raise MemoryError()
+        return 0
 
     cdef int fill_with_zero(self, bint real) except -1:
         cdef Transfer transfer
