@@ -91,12 +91,13 @@ def test_a_second_init_cannot_swap_the_memory_under_a_view():
     assert net.run(tensor).tolist() == [[0, 4, 17]]
 
 
-def test_a_raw_buffer_user_escapes_the_count_as_documented():
+@pytest.mark.parametrize("side", ["inputs", "outputs"])
+@pytest.mark.parametrize("buffer_of", [lambda t: t, lambda t: t.data, memoryview, np.asarray])
+def test_an_array_that_releases_its_buffer_at_once_still_counts(side, buffer_of):
     net = tfl.Interpreter(toy.dense())
-    escaped = np.ndarray((1, 4), np.float32, buffer=net.inputs[0])
-    escaped[...] = X
-    assert net.inputs[0].read().tolist() == X.tolist()
-    counted = np.frombuffer(net.inputs[0], np.float32)
+    net.run(X)
+    counted = np.ndarray((1, 3), np.float32, buffer=buffer_of(getattr(net, side)[0]))
+    assert counted.tolist() == getattr(net, side)[0].read()[:, :3].tolist()
     with pytest.raises(tfl.TensorInUseError):
         net.resize_input(0, [3, 4])
     del counted

@@ -10,6 +10,8 @@ cdef class Tensor:
     cdef TensorMemory memory
     cdef bint is_closed
     cdef bint exports_bytes
+    cdef object export          # of the view whose `obj` this handle is, or None
+    cdef dict lasting_exports   # by address, others that end only with this handle; or None
     cdef object __weakref__
 
     cdef TensorMemory live_memory(self)

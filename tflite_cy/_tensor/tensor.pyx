@@ -3,6 +3,7 @@
 cimport cython
 cimport numpy as cnp
 from cpython.buffer cimport (
+    PyBUF_ANY_CONTIGUOUS,
     PyBUF_F_CONTIGUOUS,
     PyBUF_FORMAT,
     PyBUF_ND,
@@ -122,6 +123,12 @@ cdef TensorMemory standalone_memory(element, tuple shape, quantization, payload)
 cdef Tensor tensor_over(TensorMemory memory):
     cdef Tensor tensor = Tensor.__new__(Tensor)
     tensor.memory = memory
+    return tensor
+
+
+cdef Tensor handle_like(Tensor other, TensorMemory memory):
+    cdef Tensor tensor = tensor_over(memory)
+    tensor.session, tensor.graph, tensor.generation = other.session, other.graph, other.generation
     return tensor
 
 
@@ -300,6 +307,11 @@ cdef class Tensor:
                 export.strides[axis] = stride
                 stride *= export.shape[axis]
                 long_axes += export.shape[axis] > 1
+            if self.session is not None and flags & ~PyBUF_WRITABLE == PyBUF_ANY_CONTIGUOUS:
+                # `np.ndarray(buffer=...)` asks so. It releases the buffer at once, and keeps the
+                # pointer and this handle.
+                self.lasting_exports = self.lasting_exports or {}
+                self.lasting_exports.setdefault(<size_t>view.buf, export)
         finally:
             self.release()
         if flags & PyBUF_F_CONTIGUOUS == PyBUF_F_CONTIGUOUS and long_axes > 1 and view.len:
@@ -315,9 +327,13 @@ cdef class Tensor:
             view.shape = export.shape
             if flags & PyBUF_STRIDES == PyBUF_STRIDES:
                 view.strides = export.strides
+        # Given a memoryview, `np.ndarray(buffer=...)` keeps only its `obj`. So that is a handle of
+        # its own, which counts as the view too.
+        cdef Tensor owner = handle_like(self, memory)
+        owner.exports_bytes, owner.export = is_flat, export
         Py_INCREF(export)
         view.internal = <void *>export
-        view.obj = self
+        view.obj = owner
 
     def __releasebuffer__(self, Py_buffer *view):
         Py_DECREF(<object>view.internal)
@@ -371,8 +387,7 @@ cdef class Tensor:
     @property
     def data(self):
         """The stored bytes as a flat memoryview. No copy."""
-        cdef Tensor flat = tensor_over(self.live_memory())
-        flat.session, flat.graph, flat.generation = self.session, self.graph, self.generation
+        cdef Tensor flat = handle_like(self, self.live_memory())
         flat.exports_bytes = True
         cdef const unsigned char[::1] constant
         cdef unsigned char[::1] writable
