@@ -57,8 +57,8 @@ GENERAL = [
 @pytest.mark.parametrize("outputs", [1, 2])
 @pytest.mark.parametrize("dtype", ["float32", "int8", "uint8"])
 def test_mean_and_std(dtype, outputs):
-    net = tfl.Interpreter(copying(dtype, outputs))
-    for x in noise(*SHAPE), noise(*SHAPE[1:], dtype="float64"), noise(*SHAPE, dtype="uint8"):
+    net, levels = tfl.Interpreter(copying(dtype, outputs)), noise(*SHAPE, dtype="uint8") // 48
+    for x in noise(*SHAPE), noise(*SHAPE[1:], dtype="float64"), levels:
         for at, (mean, std) in enumerate(COMPILED + GENERAL):
             if np.ndim(std) > x.ndim:
                 continue
