@@ -51,7 +51,7 @@ BIRDNETLIB = """
 import json, sys
 from tflite_cy import compat
 
-compat.install(experimental_preserve_all_tensors=True)
+compat.install()
 from birdnetlib import Recording
 from birdnetlib.analyzer import Analyzer
 
@@ -63,8 +63,11 @@ import tflite_cy
 
 index = analyzer.output_layer_index - 1
 net = tflite_cy.Interpreter(analyzer.model_path, keep=[index], xnnpack=False, optimize=False)
-net.run(recording.chunks[0].astype("float32"))
-print(json.dumps([recording.embeddings[0]["embeddings"], net.tensor(index).read()[0].tolist()]))
+expected = []
+for chunk in recording.chunks:
+    net.run(chunk.astype("float32"))
+    expected.append(net.tensor(index).read()[0].tolist())
+print(json.dumps([[found["embeddings"] for found in recording.embeddings], expected]))
 """
 
 QUANTIZER = """
@@ -122,11 +125,11 @@ def test_openwakeword_scores_as_on_the_official_binding(tmp_path):
 
 
 def test_birdnetlib_gets_its_embeddings(tmp_path):
-    time = np.arange(3 * 48000) / 48000
-    song = 0.3 * np.sin(2 * np.pi * (3000 * time + 40 * np.sin(30 * time)))
+    time = np.arange(9 * 48000) / 48000
+    song = 0.3 * np.sin(2 * np.pi * ((2000 + 200 * time) * time + 40 * np.sin(30 * time)))
     song += np.random.default_rng(0).normal(0, 0.01, time.size)
     embeddings, expected = result_of(BIRDNETLIB, write_wav(tmp_path / "song.wav", song, 48000))
-    assert len(embeddings) == 1024 and max(expected) > 0.5
+    assert np.shape(embeddings) == (3, 1024) and np.ptp(expected, axis=0).max() > 0.5
     np.testing.assert_allclose(embeddings, expected, atol=0.01)
 
 

@@ -341,10 +341,6 @@ def test_inner_tensors(api, ready):
         assert [details["index"] for details in net.get_output_details()] == [4]
         assert_array_equal(net.get_tensor(3), HIDDEN)
         assert_array_equal(net.tensor(3)(), HIDDEN)
-    net = ready(toy.dense())
-    run(net, X)
-    with pytest.raises(ValueError, match="Tensor data is null"):
-        net.get_tensor(3)
 
 
 def test_ops_gain_delegate_nodes_at_allocation(api):

@@ -94,6 +94,8 @@ def test_defaults_reach_code_that_passes_no_options():
 
         def hidden(net):
             net.allocate_tensors()
+            # Only a preserved tensor has memory before an invoke.
+            net.get_tensor(3)
             net.invoke()
             return net.get_tensor(3)[0]
 

@@ -67,7 +67,7 @@ while interrupts < int(sys.argv[2]):
         work(net, 3)
 """
 
-# The optimizer reuses tensor 1's memory, so reading it rebuilds the interpreter and invokes again.
+# Tensor 1's memory is reused, so reading it repeats the invoke, and the next invoke rebuilds.
 REPEAT = """
 model, shape = mb.ModelBuilder(), [1, 1024, 4]
 g = model.main
@@ -87,12 +87,15 @@ for _ in range(int(sys.argv[1])):
             net.get_tensor(1)
     except KeyboardInterrupt:
         pass
+    assert (net.get_tensor(8) == 16).all() and (net.get_tensor(1) == 2).all()
     try:
-        assert (net.get_tensor(8) == 16).all()
-    except ValueError as error:
-        assert "Call invoke() again" in str(error)
+        start_timer()
+        while True:
+            net.invoke()
+    except KeyboardInterrupt:
+        pass
     net.invoke()
-    assert (net.get_tensor(8) == 16).all()
+    assert (net.get_tensor(8) == 16).all() and (net.get_tensor(1) == 2).all()
 """
 COUNT = 10_000 if LONG else 400
 

@@ -213,7 +213,7 @@ static void check_screening(int from, int to, ptrdiff_t count, layout shape)
             const bool may_differ = kind == ONE_OUTLIER && count < 4;
             if ((doubts != (kind >= ONE_NAN) && !may_differ) ||
                 memcmp(expected, target, (size_t)count * size_of(to))) {
-                fprintf(stderr, "%s screens kind %d wrongly: type %d to %d, %td values, %td x %td\n",
+                fprintf(stderr, "%s misjudges kind %d: type %d to %d, %td values, %td x %td\n",
                         tflq_kernel_in_use(), kind, from, to, count, shape.channels, shape.inner);
                 exit(1);
             }

@@ -238,7 +238,7 @@ def test_compat_gets_it_and_shows_the_official_plan(monkeypatch, expected):
     assert set(readable(ours)) == set(readable(plain))
 
 
-def test_compat_never_shows_how_the_optimizer_reuses_memory(monkeypatch):
+def test_compat_never_shows_how_the_optimizer_reuses_memory():
     m, shape = Maker(0), [1, 1024, 4]
     chain = [m.graph.input("", shape=shape)]
     for step in range(8):
@@ -252,18 +252,11 @@ def test_compat_never_shows_how_the_optimizer_reuses_memory(monkeypatch):
     net.set_tensor(0, x)
     net.invoke()
     assert np.array_equal(net.get_tensor(chain[-2]), truth.tensor(chain[-2]).read())
-    net.set_tensor(0, x)
-    with pytest.raises(ValueError, match="preserve_all_tensors"):
-        net.get_tensor(chain[1])
+    for _ in range(2):
+        for index in chain:
+            assert np.array_equal(net.get_tensor(index), truth.tensor(index).read())
+        net.invoke()
     assert optimized_steps(net._Interpreter__session)
-
-    monkeypatch.setenv("TFLITE_CY_OPTIMIZE", "off")
-    plain = compat.Interpreter(model_content=model)
-    plain.allocate_tensors()
-    plain.set_tensor(0, x)
-    plain.invoke(), net.invoke()
-    for index in chain:
-        assert np.array_equal(net.get_tensor(index), plain.get_tensor(index))
 
 
 def test_tune_holds_the_level():

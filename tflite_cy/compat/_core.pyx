@@ -3,7 +3,8 @@
 cimport cython
 cimport numpy as cnp
 
-from tflite_cy._runtime.tensor_memory cimport CONSTANT, TensorMemory
+from tflite_cy._system.sync cimport tfcy_load
+from tflite_cy._runtime.tensor_memory cimport CONSTANT, INPUT, TensorMemory
 from tflite_cy._session.graph cimport Graph
 from tflite_cy._session.session cimport Session
 
@@ -18,7 +19,7 @@ cdef class InterpreterBase:
     cdef Session session
     cdef Subgraph main
     cdef list subgraphs
-    cdef dict bodies            # see `Preserved`
+    cdef dict bodies            # see `Bodies`
     cdef long long invokes
     cdef readonly bint _has_allocated
 
@@ -65,6 +66,20 @@ cdef class InterpreterBase:
             if host is None or candidate.invoked_at > host.invoked_at:
                 host = candidate
         return host, host.graph.memory(hosts[host.graph.index][memory.place.index])
+
+    cdef Subgraph last_caller(self, Subgraph body):
+        """Give the entry point that calls a subgraph, at any depth, and ran last; or None."""
+        cdef Subgraph caller = None, candidate
+        graphs = self.session.native.layout.subgraphs
+        latest = 0
+        for candidate in self.subgraphs:
+            if candidate is not None and candidate.invoked_at > latest:
+                reached = [candidate.graph.index]
+                for index in reached:
+                    reached += {*graphs[index].callees} - {*reached}
+                if body.graph.index in reached:
+                    caller, latest = candidate, candidate.invoked_at
+        return caller
 
     def _shape_of(self, tensor_index, subgraph_index):
         cdef Subgraph subgraph
@@ -123,15 +138,19 @@ cdef class InterpreterBase:
                 raise RuntimeError(_messages.NOT_READY)
             self.main.guard.begin_round()
             self.main.guard.is_invoking = True
-            self.invokes = self.main.invoked_at = self.invokes + 1
-            self.main.invoke()
+            self.invokes += 1
+            self.main.invoke(self.invokes)
         finally:
             self.main.guard.is_invoking = False
             self.session.leave()
 
     def get_tensor(self, tensor_index, subgraph_index=0):
-        """Give a writable copy of a tensor, or a NumPy scalar if its rank is 0."""
-        cdef Subgraph subgraph
+        """Give a writable copy of a tensor, or a NumPy scalar if its rank is 0.
+
+        For an inner tensor that the last invoke did not keep, that invoke is repeated on a copy of
+        the model. Where that could give other values, this raises `ValueError`.
+        """
+        cdef Subgraph subgraph, caller
         cdef TensorMemory memory
         self.enter()
         try:
@@ -139,6 +158,10 @@ cdef class InterpreterBase:
             memory = subgraph.memory(tensor_index)
             if subgraph is not self.main:
                 subgraph, memory = self.locate_inlined(subgraph, memory)
+                if subgraph.is_called and memory.role != CONSTANT:
+                    caller = self.last_caller(subgraph)
+                    if caller is not None:
+                        return caller.recomputed(subgraph.graph.index, memory)
             return subgraph.read(memory)
         finally:
             self.session.leave()
@@ -147,7 +170,7 @@ cdef class InterpreterBase:
         """Give a function that views a tensor with no copy.
 
         The function stays valid for ever. Drop each array that it gives before the next resize,
-        allocation or invoke.
+        allocation or invoke. An inner tensor that was not kept comes as from `get_tensor`.
         """
         cdef Viewer viewer = Viewer.__new__(Viewer)
         viewer.interpreter, viewer.index = self, tensor_index
@@ -219,6 +242,7 @@ cdef class SignatureCall:
         cdef Py_ssize_t position
         cdef list arrays = self.arranged(inputs)
         cdef dict results = {}
+        cdef TensorMemory memory
         subgraph.session.enter()
         try:
             if subgraph.viewed:
@@ -232,8 +256,11 @@ cdef class SignatureCall:
                     <TensorMemory>self.input_memories[position], <cnp.ndarray>arrays[position]
                 )
             subgraph.guard.begin_round()
-            self.interpreter.invokes = subgraph.invoked_at = self.interpreter.invokes + 1
-            subgraph.invoke()
+            self.interpreter.invokes += 1
+            subgraph.invoke(self.interpreter.invokes)
+            for memory in subgraph.viewed:
+                if memory.role == INPUT and tfcy_load(&memory.place.exports):
+                    subgraph.before_change(memory)
             for position in range(len(self.output_memories)):
                 values = subgraph.read(<TensorMemory>self.output_memories[position])
                 results[self.output_names[position]] = values

@@ -63,7 +63,8 @@ class Interpreter(InterpreterBase):
         One by default.
     experimental_op_resolver_type : OpResolverType
     experimental_preserve_all_tensors : bool
-        Keep every tensor of the main graph, of signatures and of composites' bodies readable.
+        Keep every tensor of the main graph, of signatures and of composites' bodies in memory.
+        Without it, reading an inner tensor may repeat the invoke on a copy of the model.
     experimental_default_delegate_latest_features : bool
         Use XNNPACK, with its newest operators.
     experimental_compress_quantization_zero_points : bool
@@ -106,11 +107,9 @@ experimental_force_delegate_node_profiling : bool
         builder = InterpreterBuilder.of(model, options)._replace(latest_operators=latest)
         bodies: dict[int, dict[int, list[int]]] = {}
         if experimental_preserve_all_tensors:
-            from ._preserve import preserve_all
+            from ._preserve import preserving
 
-            program, bodies, allows_xnnpack = preserve_all(builder.program)
-            builder = builder if allows_xnnpack else builder.changed(xnnpack=False)
-            builder = builder._replace(program=program)
+            builder, bodies = preserving(builder)
         try:
             # As in the official binding, resource variables outlast a resize and a failed invoke.
             session = Session(builder, guards_state=False)

@@ -22,14 +22,11 @@ NOT_READY = "Invoke called on model that is not ready. Call allocate_tensors() f
 UNALLOCATED = "Cannot set tensor: Tensor is unallocated. Try calling allocate_tensors() first"
 NO_DATA = "Tensor data is null. Run allocate_tensors() first"
 NOT_COMPUTED = f"{NO_DATA}, and then invoke(): a dynamic graph places its tensors while it runs."
-INTERRUPTED = "Tensor data is null: reading an inner tensor stopped halfway. Call invoke() again."
-NOT_KEPT = (
-    f"{NO_DATA}. If you have, this is an inner tensor with no memory of its own: "
-    "experimental_preserve_all_tensors=True keeps such tensors."
-)
+NOT_KEPT = f"{NO_DATA}, and then invoke(): an inner tensor has values only after one that succeeds."
+NEVER_COMPUTED = "Tensor data is null: no node computes this tensor."
 IN_CALLEE = (
     "Tensor data is null: the runtime frees a subgraph's memory after the node that calls it. "
-    "experimental_preserve_all_tensors=True keeps that of a plain composite, not of WHILE or IF."
+    "The tensors of a plain composite can be read after an invoke, but not of WHILE or IF."
 )
 
 _DROP_XNNPACK = (
@@ -50,6 +47,13 @@ def race(deed: str) -> RuntimeError:
     return RuntimeError(
         f"Another thread {deed}: threads are sharing this interpreter. Hold one lock from "
         "set_tensor() to the last get_tensor(), or give each thread its own interpreter."
+    )
+
+
+def not_kept(reason: str) -> str:
+    return (
+        "Tensor data is null: the last invoke did not keep this inner tensor, and it cannot be "
+        f"repeated, since {reason}. experimental_preserve_all_tensors=True keeps such tensors."
     )
 
 

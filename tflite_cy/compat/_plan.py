@@ -18,15 +18,10 @@ class Step(NamedTuple):
     outputs: list[int]
 
 
-def is_replanned(native: NativeInterpreter) -> bool:
-    """Whether the optimizer took nodes from XNNPACK, and so changed its partitions."""
-    return bool(native.plan.taken_from_xnnpack())
-
-
 def steps_of(session: Session, subgraph: int) -> list[Step]:
     """The official binding's steps, so without the optimizer. The caller holds the lock."""
     native = session.native
-    if is_replanned(native):
+    if native.plan.taken_from_xnnpack():
         native, _ = session.builder._replace(level=False).build(session.input_shapes(), None)
     return _steps(native, subgraph)
 
@@ -45,14 +40,10 @@ def _steps(native: NativeInterpreter, subgraph: int) -> list[Step]:
     return steps
 
 
-def placed_tensors(session: Session, subgraph: int) -> dict[int, list[int]]:
-    """The tensors that each planning gives memory. Any other may hold a pointer to freed memory.
+def placed_tensors(native: NativeInterpreter, subgraph: int) -> dict[int, int]:
+    """The tensors that each planning gives memory, with the position of the step that writes each.
 
-    What XNNPACK would hide stays hidden under the optimizer. Its plan also reuses memory in
-    another way, so each tensor then comes with those that are written after it.
+    Any other may hold a pointer to freed memory.
     """
-    placed = {index for step in steps_of(session, subgraph) for index in step.outputs}
-    if not is_replanned(session.native):
-        return {index: [] for index in placed}
-    order = [index for step in _steps(session.native, subgraph) for index in step.outputs]
-    return {index: order[at + 1 :] for at, index in enumerate(order) if index in placed}
+    steps = _steps(native, subgraph)
+    return {index: position for position, step in enumerate(steps) for index in step.outputs}

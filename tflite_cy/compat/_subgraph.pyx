@@ -18,7 +18,7 @@ import numpy as np
 from tflite_cy._arrays.coerce import has_type, typed_array
 from tflite_cy._arrays.packing import encode
 from tflite_cy._arrays.shapes import checked_shape
-from tflite_cy.errors import AllocationError, DTypeError, ShapeError
+from tflite_cy.errors import AllocationError, DTypeError, ShapeError, TFLiteError
 
 from . import _messages
 from ._plan import placed_tensors
@@ -81,10 +81,15 @@ cdef class Subgraph:
     cdef bint is_ready(self) noexcept:
         return self.graph.is_allocated and not self.requested
 
-    cdef int refuse_views(self) except -1:
+    cdef bint has_view(self) except -1:
         for memory in self.viewed:
             if tfcy_load(&(<TensorMemory>memory).place.exports):
-                raise RuntimeError(_messages.IN_USE)
+                return True
+        return False
+
+    cdef int refuse_views(self) except -1:
+        if self.viewed and self.has_view():
+            raise RuntimeError(_messages.IN_USE)
         return 0
 
     cdef int request(self, TensorMemory memory, tuple shape) except -1:
@@ -115,51 +120,109 @@ cdef class Subgraph:
         except (AllocationError, ShapeError) as error:
             raise _messages.planning_error(error) from error.__cause__
         self.requested.clear()
+        if not self.graph.has_results:
+            self.cleared, self.holds_inputs, self.saved_inputs = set(), False, None
         while self.early_strings:
             memory, packed = self.early_strings.popitem()
             self.graph.store_strings(memory, packed)
         return 0
 
-    cdef int invoke(self) except -1:
+    cdef int invoke(self, long long number) except -1:
+        """`number` counts the interpreter's invokes, of any subgraph, from 1."""
         cdef Graph graph = self.graph
         cdef int status
+        if self.replay is not None and self.replay.wanted and not self.has_view():
+            self.replay.keep_wanted(self.read_in_place)
         self.session.ready(graph)
+        self.invoked_at, self.first_invoke = number, self.first_invoke or number
+        self.holds_inputs, self.saved_inputs, self.cleared = True, None, None
         with nogil:
             status = graph.step(False)
-        self.can_repeat, self.is_repeating = True, False
         return self.session.finish(graph, status)
+
+    cdef int before_change(self, TensorMemory memory) except -1:
+        """The program may write a tensor now, or through a view at any later time.
+
+        A `Replay` needs the last invoke's inputs. They are copied only where one is likely: after
+        the first invoke, and once the program has needed one.
+        """
+        if memory.role != INPUT:
+            self.variable_was_set |= self.is_variable(memory)
+        elif self.holds_inputs:
+            if self.invoked_at == self.first_invoke or self.replay is not None:
+                self.saved_inputs = self.graph.save_inputs()
+            self.holds_inputs = False
+        return 0
 
     cdef bint is_variable(self, TensorMemory memory) except -1:
         return self.graph.layout.tensors[memory.place.index].is_variable
 
     cdef bint is_overwritten(self, int index) except -1:
-        """Whether a later node's output, or any node's scratch tensor, shares a tensor's memory."""
+        """Whether a placed tensor shares memory with any that is not known to be written earlier.
+
+        That takes in the kernels' scratch tensors, and results that no node reads.
+        """
         cdef NativeInterpreter native = self.graph.native
         cdef TfLiteTensor *tensor = native.tensor(self.graph.index, index)
         cdef size_t start = <size_t>native.api.TensorData(tensor), other_start
         cdef size_t end = start + native.api.TensorByteSize(tensor)
-        later = self.placed[index]
-        if not later:
-            return False
-        count = native.contexts[self.graph.index].tensor_count
-        for other in (*later, *range(len(self.graph.layout.tensors), count)):
+        cdef int other
+        position = self.placed[index]
+        for other in range(<int>native.contexts[self.graph.index].tensor_count):
             tensor = native.tensor(self.graph.index, other)
             other_start = <size_t>native.api.TensorData(tensor)
             if 0 < other_start < end and start < other_start + native.api.TensorByteSize(tensor):
-                return True
+                if other != index and self.placed.get(other, position) >= position:
+                    return True
         return False
 
-    cdef bint repeat_unoptimized(self) except -1:
-        """Turn the optimizer off and invoke again, if nothing else could show it."""
-        builder = self.session.builder
-        if not (self.can_repeat and self.graph.has_results) or self.viewed or self.requested:
-            return False
-        if builder.model.is_stateful or builder.options.delegates or len(self.session.graphs) > 1:
-            return False
-        self.is_repeating = True
-        self.session.reconfigure(builder._replace(level=False), "reading an inner tensor")
-        self.invoke()
-        return True
+    cdef str find_inner_data(self, TensorMemory memory):
+        """Give `NOT_KEPT` unless the tensor's memory holds its own values."""
+        cdef Graph graph = self.graph
+        cdef int index = memory.place.index
+        if self.placed_by is not graph.native.plan:
+            self.placed = placed_tensors(graph.native, graph.index)
+            self.placed_by = graph.native.plan
+        if index not in self.placed or (self.cleared is None and not graph.has_results):
+            return _messages.NOT_KEPT
+        if index not in graph.layout.outputs and self.is_overwritten(index):
+            return _messages.NOT_KEPT
+        if graph.native.make_readable(graph.index, index):
+            return f"{memory.label} is stuck in a delegate: {graph.native.take_log()}"
+        graph.look_up(memory)
+        if memory.place.data == NULL:
+            return _messages.NOT_KEPT
+        if not graph.has_results and index not in self.cleared:
+            if graph.native.memory_kind(graph.index, index) == MEMORY_ARENA:
+                memory.fill_with_zero(False)
+            self.cleared.add(index)
+        self.read_in_place.add(index)
+        return None
+
+    cdef object recomputed(self, int subgraph, TensorMemory memory):
+        """Give a copy of a tensor that is `NOT_KEPT`, of this graph or of a body that it calls."""
+        cdef int index = memory.place.index
+        if not self.graph.has_results:
+            if subgraph != self.graph.index:
+                raise ValueError(_messages.IN_CALLEE)
+            if self.cleared is None or index not in self.placed:
+                raise ValueError(_messages.NOT_KEPT)
+            # No invoke has used this plan, so the tensor is blank, as the outputs are.
+            self.graph.look_up(memory)
+            return presented(memory, np.zeros(memory.current_shape(), memory.dtype))
+        if self.replay is None:
+            self.replay = Replay(self.session, self.graph)
+        was_first = self.invoked_at == 1 and not self.variable_was_set
+        problem = self.replay.obstacle(subgraph, index, was_first)
+        if problem is None and not self.holds_inputs and self.saved_inputs is None:
+            problem = _messages.not_kept("an input has been set or viewed")
+        if problem is not None:
+            raise ValueError(problem)
+        try:
+            memory = self.replay.find(subgraph, index, self.invoked_at, self.saved_inputs)
+        except TFLiteError as error:
+            raise ValueError(f"Tensor data is null: the invoke's repeat failed: {error}") from error
+        return presented(memory, memory.read(False, None))
 
     cdef str find_data(self, TensorMemory memory):
         """Make `memory.place` safe to use, or say why it has no data. A pointer proves nothing."""
@@ -174,18 +237,8 @@ cdef class Subgraph:
             if memory.role != INPUT and not (memory.role == INNER and self.is_variable(memory)):
                 if not graph.is_static and not graph.has_results:
                     return _messages.NOT_COMPUTED
-                if self.is_repeating and not graph.has_results:
-                    return _messages.INTERRUPTED
                 if memory.role == INNER:
-                    if self.placed_by is not graph.native.plan:
-                        self.placed = placed_tensors(self.session, graph.index)
-                        self.placed_by = graph.native.plan
-                    if memory.place.index not in self.placed:
-                        return _messages.NOT_KEPT
-                    if self.is_overwritten(memory.place.index):
-                        if not self.repeat_unoptimized():
-                            return _messages.NOT_KEPT
-                        return self.find_data(memory)
+                    return self.find_inner_data(memory)
         # The graph itself keeps its inputs and outputs up to date.
         if memory.role == INNER or memory.role == CONSTANT:
             graph.look_up(memory)
@@ -201,7 +254,7 @@ cdef class Subgraph:
         )
 
     cdef int write(self, TensorMemory memory, cnp.ndarray array) except -1:
-        self.can_repeat = False
+        self.before_change(memory)
         cdef str problem = self.find_data(memory)
         cdef bint is_string = memory.place.affine.type == STRING
         if problem is not None or not memory.has_shape(
@@ -241,6 +294,8 @@ cdef class Subgraph:
         cdef str problem = self.find_data(memory)
         if problem is None:
             return presented(memory, memory.read(False, None))
+        if problem is _messages.NOT_KEPT:
+            return self.recomputed(self.graph.index, memory)
         if memory.role != CONSTANT or not memory.is_plain:
             raise ValueError(problem)
         # A sparse constant gives the values that it stores, flat.
@@ -254,12 +309,16 @@ cdef class Subgraph:
         if problem is not None:
             # Another thread may be the cause.
             self.guard.before_read(memory)
-            raise ValueError(problem)
+            if problem is not _messages.NOT_KEPT:
+                raise ValueError(problem)
         if not memory.is_plain:
             raise ValueError(
                 f"{memory.label} is {memory.element.name}, which cannot be viewed as an array. "
                 "Use get_tensor() and set_tensor()."
             )
+        if problem is not None:
+            return self.recomputed(self.graph.index, memory)
+        self.before_change(memory)
         base = self.guard.new_view(memory)
         cdef cnp.ndarray array = cnp.PyArray_SimpleNewFromData(
             memory.place.ndim, memory.place.dims, memory.dtype.type_num, memory.place.data
@@ -287,4 +346,5 @@ cdef Subgraph new_subgraph(Session session, int index):
     subgraph.memories = [None] * len(graphs[index].tensors)
     subgraph.is_called = index != 0 and any([index in graph.callees for graph in graphs])
     subgraph.requested, subgraph.early_strings, subgraph.viewed = {}, {}, []
+    subgraph.read_in_place = set()
     return subgraph
