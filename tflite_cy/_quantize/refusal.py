@@ -6,7 +6,8 @@ A value is far if it lies more than `WIDTHS_ABOVE` widths of the input's range a
 A row is refused if it has a NaN, or if most of its values are far. Zero fits any scale, so a black
 background proves nothing: zeros are left out once the far values are too many to be outliers.
 
-The quantizing loops keep a tally, and only values that it casts doubt on come here.
+The quantizing loops keep a tally, and a call comes here only if that casts doubt on its values. A
+batch that would advance state comes here before its first row.
 """
 
 from __future__ import annotations
@@ -53,10 +54,14 @@ def check(
     quantization = target.quantization
     if quantization is None or not reals.size:
         return
+    extremes = np.array([reals.min(), reals.max()])
+    if not np.isnan(extremes).any():
+        # With one range for all channels, the extremes speak for the rest.
+        telling = extremes if quantization.axis is None else reals
+        if not far_values(telling, target.element, quantization, shape).any():
+            return
     far = far_values(reals, target.element, quantization, shape).reshape(rows, -1)
     reals = reals.reshape(rows, -1)
-    if not (far.any() or np.isnan(reals.min())):
-        return
     length, counts, nans = far.shape[1], far.sum(axis=1), np.isnan(reals).sum(axis=1)
     are_many = (counts >= FEW_VALUES) & (counts * SMALL_SHARE > length)
     voters = np.where(are_many, np.count_nonzero(reals, axis=1), length)
