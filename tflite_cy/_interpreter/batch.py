@@ -14,7 +14,7 @@ from tflite_cy._library.messages import log
 from tflite_cy._runtime.thread_group import ThreadGroup
 from tflite_cy._runtime.threads import MAX_THREADS, checked_count
 from tflite_cy._session.session import Session
-from tflite_cy.errors import ShapeError, TFLiteError
+from tflite_cy.errors import RangeError, ShapeError, TFLiteError
 
 from . import batch_loop
 from .batch_groups import compare, trial_groups
@@ -66,6 +66,8 @@ def run_batch(
             batch.run_apart(targets, workers)
         else:
             session.begin_loop(runner._graph)
+            if real and runner._graph.writes_state:
+                batch.check_all_rows()
             batch.prepare(targets, group)
             batch.run(workers)
         return batch.targets
@@ -119,6 +121,17 @@ class _Batch:
             self.run(workers)
 
         self.runner._session.locked(run_locked)
+
+    def check_all_rows(self) -> None:
+        """Refuse values now, since the rows before a refused one would advance the state."""
+        for column in self.columns:
+            step = max(1, _CHUNK_BYTES // max(1, column.samples[:1].size * 8))
+            for start in range(0, self.count, step):
+                try:
+                    column.check_range(start, start + step)
+                except RangeError as error:
+                    error.args = (f"row {start + error._row}: {error}",)
+                    raise
 
     def prepare(self, targets: tuple[NDArray[Any], ...] | None, group: int) -> None:
         """Fit the inputs and find the results' shapes, which for a dynamic graph takes a row."""
@@ -179,7 +192,8 @@ class _Batch:
             sources = tuple(column.invoke_input(0, count, self.real) for column in group)
             if count == 1:
                 return runner._run_locked(sources, self.real)
-            results = helper._session.locked(lambda _: helper._run_locked(sources, self.real))
+            run = partial(helper._run_locked, sources, self.real, count)
+            results = helper._session.locked(lambda _: run())
             _check_shapes(helper, results, shapes)
             return results
 
@@ -306,7 +320,7 @@ class _Batch:
             else np.empty(part.shape, part.dtype.newbyteorder("="))
             for part in wanted
         ]
-        loop = batch_loop.RowLoop(runner, self.session, self.real, shapes)
+        loop = batch_loop.RowLoop(runner, self.session, self.real, shapes, group)
         try:
             loop.run(sources, filled, (stop - start) // group)
         except TFLiteError as error:
@@ -340,7 +354,7 @@ class _Batch:
             sources = tuple(column.invoke_input(start, stop, self.real) for column in self.columns)
             if self.restarts:
                 self.restart(runner)
-            results = runner._run_locked(sources, self.real)
+            results = runner._run_locked(sources, self.real, stop - start)
             _check_shapes(runner, results, shapes or [])
         except TFLiteError as error:
             _name_rows(error, start, stop - start)
@@ -381,5 +395,10 @@ def _unscaled(reason: str) -> ShapeError:
 
 
 def _name_rows(error: TFLiteError, row: int, count: int) -> None:
+    if isinstance(error, RangeError):
+        # Rows are screened as they are stored, so that a batch is read only once.
+        changed = "Other rows may have run, and the inputs and out may have changed."
+        error.args = (f"row {row + error._row}: {error} {changed}",)
+        return
     where = f"row {row}" if count == 1 else f"rows {row} to {row + count - 1}"
     error.args = (f"{where}: {error}",)

@@ -636,7 +636,7 @@ cdef class Session:
         cdef StateAccess access = self.state_access()
         self.needs_reset = True
         access.load(snapshot)
-        self.holds_state, self.needs_reset = self.is_stateful and snapshot.is_used, False
+        self.holds_state, self.needs_reset = snapshot.is_used and bool(snapshot.parts), False
         self.loaded = snapshot
 
     cpdef start_from(self, Graph graph, Snapshot start):
