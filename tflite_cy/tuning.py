@@ -26,6 +26,8 @@ if TYPE_CHECKING:
 
 __all__ = ["Candidate", "Tuning", "tune"]
 
+# A candidate is not chosen if it moves an output by more than this share of its largest value.
+_LARGEST_DIFFERENCE = 0.05
 _BATCH_SIZES = (8, 64, 512)
 _ROUNDS = 12
 # These bound one turn of one candidate.
@@ -134,7 +136,7 @@ def tune(
 
     best = trials[0]
     for trial in trials[1:]:
-        if _is_clearly_faster(trial.times, best.times):
+        if trial.agrees and _is_clearly_faster(trial.times, best.times):
             best = trial
     table = tuple(
         Candidate(dict(t.options), t.workers, t.batch_size, median(t.times), t.difference)
@@ -163,7 +165,12 @@ class _Trial:
             results = net.predict_batch(*rows, workers=workers, batch_size=batch_size)
         else:
             results = net.predict(*search.inputs)
-        self.difference = search.difference(_listed(results))
+        gaps = search.gaps(_listed(results))
+        self.difference = max(gaps, default=0.0)
+        self.agrees = all(
+            gap <= _LARGEST_DIFFERENCE * _magnitude(expected)
+            for gap, expected in zip(gaps, search.expected, strict=True)
+        )
         self.estimate = self.time(self.step)
         self.times: list[float] = []
 
@@ -248,14 +255,14 @@ class _Search:
             return False
         return all(self.default._session.checked_groups.values())
 
-    def difference(self, results: Arrays) -> float:
+    def gaps(self, results: Arrays) -> list[float]:
         if self.batches:
             # A batch leaves a leading axis of 1 off its results.
             results = [
                 got[-1:] if got.ndim == wanted.ndim else got[-1, ...]
                 for got, wanted in zip(results, self.expected, strict=True)
             ]
-        return max(map(_gap, results, self.expected), default=0.0)
+        return list(map(_gap, results, self.expected))
 
 
 def _start_afresh(net: Interpreter) -> None:
@@ -313,6 +320,12 @@ def _made_up(tensor: Tensor, noise: np.random.Generator) -> NDArray[Any]:
 
 def _listed(results: Any) -> Arrays:
     return results if isinstance(results, tuple) else [results]
+
+
+def _magnitude(values: NDArray[Any]) -> float:
+    if values.dtype.kind not in "fc":
+        return 0.0
+    return float(np.abs(values[np.isfinite(values)]).max(initial=0))
 
 
 def _gap(first: NDArray[Any], second: NDArray[Any]) -> float:

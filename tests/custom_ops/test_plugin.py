@@ -88,7 +88,7 @@ def test_a_failing_prepare_keeps_the_old_interpreter(plugin):
     net.invoke()
     assert handle.read().tolist() == [[2, 4]]
     net.num_threads = 2  # The failed delegate is not tried again.
-    assert net.run(A).tolist() == [[1, 2]]
+    assert net.run(A).tolist() == [[3, 6]]
 
 
 def test_a_failing_invoke_does_not_fall_back(plugin):

@@ -148,3 +148,20 @@ def test_a_mean_or_std_that_changes_is_read_again(option, form):
             (given[0] if form == "in a tuple" else tensor).write(values)
             expected = x - values if option == "mean" else x / values
             assert call(x, **{option: given}).tolist() == expected.tolist()
+
+
+@pytest.mark.parametrize("given", [np.float64, np.int64, list])
+@pytest.mark.parametrize("dtype", ["float32", "float16", "float64"])
+def test_a_large_mean_costs_no_precision(dtype, given):
+    net, start = tfl.Interpreter(toy.identity(dtype, (1, 3))), 1_700_000_001
+    times = [[start, start + 5, start + 10]]
+    times = times if given is list else np.array(times, given)
+    for mean in (start, [start] * 3):
+        assert net.predict(times, mean=mean, std=10).tolist() == [[0, 0.5, 1]]
+        assert net.predict_batch(times, mean=mean, std=10).tolist() == [[0, 0.5, 1]]
+
+
+def test_a_large_mean_for_a_quantized_input():
+    net, start = tfl.Interpreter(toy.quantized()), 1_700_000_001.0
+    steps = np.array([[0.0, 1, 2, 3]])
+    assert np.array_equal(net.predict(start + steps, mean=start), net.predict(steps))

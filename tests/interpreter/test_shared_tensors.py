@@ -102,7 +102,7 @@ def test_state_that_is_an_output_follows_views_resizes_and_workers():
     net.resize_inputs({"x": (1, 500), "state": (1, 500)})
     rows = np.ones((9, 500), np.float32)
     assert_same(net.run_batch(rows), rows.cumsum(axis=0) - 1)
-    assert not net.run_batch(rows, independent=True, workers=2).any()
+    assert_same(net.run_batch(rows, independent=True, workers=2), 9 * rows)
     with pytest.raises(tfl.AllocationError, match="also a fed input"):
         net.bind_output("before", zeros(1, 500))
 

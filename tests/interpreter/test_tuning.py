@@ -123,6 +123,17 @@ def test_with_no_time_the_default_is_still_measured():
     assert result.table[0].seconds > 0
 
 
+def test_a_quicker_candidate_with_other_results_is_not_chosen(clock):
+    class Drifting(Costly):
+        def compile(self, partition):
+            run = super().compile(partition)
+            return lambda x: run(x) + np.float32([0, 0.01, 1, 1][self.calls[-1]])
+
+    delegate = Drifting(clock, lambda build, rows: [0.01, 0.005, 0.001, 0.001][build])
+    result = tfl.tune(HOOKED, [[1, 2]], delegates=[delegate])
+    assert len(result.table) == 4 and result.options == result.table[1].options
+
+
 def test_differences_are_in_real_values():
     class Drifting(Costly):
         def compile(self, partition):

@@ -145,7 +145,9 @@ def test_mean_and_std_come_first(kernel, rng, source_type, dtype):
     for shape, mean_axis in LAYOUTS:
         channels = () if mean_axis is None else (shape[mean_axis],)
         mean = rng.choice(np.float32([0, 127.5, 123.675, -3]), channels)
-        std = rng.choice(np.float32([1, 2, 127.5, 58.395, -0.3, 1e-38]), channels)
+        # Beside a smaller one, doubles would be normalized before they reach the kernel.
+        least = 0.25 if np.dtype(source_type) == np.float64 else 1e-38
+        std = rng.choice(np.float32([1, 2, 127.5, 58.395, -0.3, least]), channels)
         x = random_reals(rng, shape, source_type, 1)
         expected, affine = reference_normalize(x, mean, std, mean_axis), None
         if dtype != np.float32:

@@ -24,6 +24,9 @@ if TYPE_CHECKING:
     from .quantization import Quantization
 
 _NUMBERS = frozenset([int, float, np.float32, np.float64])
+# Beyond this many times `std`, a `mean` such as a timestamp's leaves float32 too few digits.
+# normalization.pxd has the same number.
+_LARGE_OFFSET = 1024
 
 
 class Normalization(NamedTuple):
@@ -94,6 +97,8 @@ def stage_real(
 
     shape = _shape_of(value, array)
     normalization = _normalization(mean, std, array.shape, what) if normalizes else None
+    if normalization and (element.name == "float64" or _loses_digits(array, normalization)):
+        array, normalization = _in_double_precision(array, mean, std, what), None
     if has_kernel:
         source_type = array.dtype.char if array.dtype.char in "Bd" else "f"
         with np.errstate(over="ignore"):
@@ -109,6 +114,26 @@ def stage_real(
         else:
             stored = np.asarray(reals if normalization else array, element.dtype)
     return Staged(encode(stored, element), shape, array.size)
+
+
+def _loses_digits(array: NDArray[Any], normalization: Normalization) -> bool:
+    """Whether rounding the values to float32, before their mean is taken off, would matter."""
+    if np.can_cast(array.dtype, np.float32):
+        return False
+    mean, std, _ = normalization
+    if len(mean) == 1:
+        return abs(mean.item()) > _LARGE_OFFSET * abs(std.item())
+    return bool((np.abs(mean) / _LARGE_OFFSET > np.abs(std)).any())
+
+
+def _in_double_precision(array: NDArray[Any], mean: Any, std: Any, what: str) -> NDArray[Any]:
+    """Normalize by parameters that `_normalization` has accepted."""
+    mean, std = (
+        np.array(usual if given is None else numbers_of(given, what), np.float64)
+        for given, usual in ((mean, 0), (std, 1))
+    )
+    with np.errstate(all="ignore"):
+        return np.asarray((array.astype(np.float64) - mean) / std).reshape(array.shape)
 
 
 def normalized(

@@ -6,7 +6,7 @@ Whatever this declines, errors included, goes to `staging`, which gives the same
 cimport numpy as cnp
 from cpython.float cimport PyFloat_AS_DOUBLE
 from cpython.long cimport PyLong_AsLongAndOverflow
-from libc.math cimport isfinite
+from libc.math cimport fabsf, isfinite
 
 from tflite_cy._arrays.type_codes cimport FLOAT32, FLOAT64, UINT8
 from tflite_cy._runtime.tensor_memory cimport TensorMemory, Transfer
@@ -25,6 +25,7 @@ cdef extern from "numpy/arrayscalars.h":
 
 cdef enum:
     MOST_CHANNELS = 512
+    LARGE_OFFSET = 1024     # as in `staging`, which then works in double precision
 
 cdef struct Parameter:
     Py_ssize_t count
@@ -128,6 +129,10 @@ cdef inline bint read_scaling(Scaling *scaling, object source, object mean, obje
         if not (
             isfinite(scaling.mean.values[at]) and isfinite(scaling.std.values[at])
             and scaling.std.values[at] != 0
+        ):
+            return False
+        if cnp.PyArray_TYPE(array) == cnp.NPY_DOUBLE and (
+            fabsf(scaling.mean.values[at]) > LARGE_OFFSET * fabsf(scaling.std.values[at])
         ):
             return False
     return True
