@@ -95,7 +95,7 @@ def test_the_argument_beats_the_variable_which_never_falls_back(real_path, tmp_p
 def test_the_variable_beats_the_wheel(real_path, tmp_path, monkeypatch):
     (tmp_path / "chosen.so").symlink_to(real_path)
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("TFLITE_CY_LIBRARY", "chosen.so")
+    monkeypatch.setenv("TFLITE_CY_LIBRARY", "./chosen.so")
     assert tfl.Library.default().path == str(tmp_path / "chosen.so")
 
 

@@ -53,7 +53,8 @@ def load_delegate(
     Parameters
     ----------
     path : str or path-like
-        A shared library that exports ``tflite_plugin_create_delegate``.
+        A shared library that exports ``tflite_plugin_create_delegate``. A bare name is left to the
+        system's loader, and ``"./name"`` is a file in the current directory.
     options : mapping, optional
         Passed to the plugin. Keys and values go through `str`.
 

@@ -37,7 +37,7 @@ def candidates() -> Iterator[Candidate]:
     yield _in_wheel(PORTABLE_WHEEL, "pymicro_wakeword", "lib", "tensorflowlite_c")
     if sys.platform == "darwin":
         # Given a bare name, this loader would look in the current directory too.
-        folders = filter(os.path.isabs, os.environ.get("DYLD_LIBRARY_PATH", "").split(":"))
+        folders = _folders_in("DYLD_LIBRARY_PATH")
         yield from (_in_folder(SYSTEM, folder, _SYSTEM_STEMS) for folder in folders)
     else:
         yield from (Candidate(SYSTEM, _file_names(stem)[0]) for stem in _SYSTEM_STEMS)
@@ -47,13 +47,37 @@ def candidates() -> Iterator[Candidate]:
 
 
 def is_default_runtime(path: str) -> bool:
-    return _DEFAULT_STEM in os.path.basename(os.path.realpath(path))
+    return _DEFAULT_STEM in os.path.basename(path if _is_bare(path) else os.path.realpath(path))
 
 
 def loadable_path(path: str | os.PathLike[str]) -> str:
-    """Make a user's path absolute, but leave a bare name that is no file to the system's search."""
+    """Make a user's path absolute, but leave a bare name to the system's search."""
     text = os.fsdecode(path)
-    return os.path.abspath(text) if os.path.dirname(text) or os.path.exists(text) else text
+    return text if _is_bare(text) else os.path.abspath(text)
+
+
+def names_local_file(path: str) -> bool:
+    """Whether a bare name is also that of a file in the current directory, which is passed over."""
+    return _is_bare(path) and os.path.isfile(path)
+
+
+def loader_argument(path: str) -> str:
+    """Give what to ask the system's loader for, so that it stays out of the current directory."""
+    if sys.platform != "darwin" or not names_local_file(path):
+        return path
+    # This loader would take that file, so its other folders are searched here.
+    folders = _folders_in("DYLD_LIBRARY_PATH") + _folders_in("DYLD_FALLBACK_LIBRARY_PATH")
+    files = (os.path.join(folder, path) for folder in (*folders, LOCAL_FOLDER))
+    # The system's own libraries are in a cache, and are no files.
+    return next(filter(os.path.isfile, files), f"/usr/lib/{path}")
+
+
+def _is_bare(path: str) -> bool:
+    return not os.path.dirname(path)
+
+
+def _folders_in(variable: str) -> list[str]:
+    return list(filter(os.path.isabs, os.environ.get(variable, "").split(":")))
 
 
 def _file_names(stem: str) -> tuple[str, ...]:

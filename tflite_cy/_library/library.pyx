@@ -40,7 +40,7 @@ cdef void *open_shared(str path, str what, object error_type, bint keeps_gil) ex
     One whose initializers may call Python needs `keeps_gil`, or it could deadlock with an import.
     """
     cdef tfcy_log log
-    cdef bytes encoded = os.fsencode(path)
+    cdef bytes encoded = os.fsencode(discovery.loader_argument(path))
     if not encoded or b"\0" in encoded:
         raise error_type(f"cannot load {what}: {path!r} is not a path")
     log.length = 0
@@ -52,7 +52,13 @@ cdef void *open_shared(str path, str what, object error_type, bint keeps_gil) ex
         with nogil:
             handle = tfcy_open(name, &log)
     if handle == NULL:
-        raise error_type(f"cannot load {what} {path!r}: {take_text(&log)}")
+        problem = f"cannot load {what} {path!r}: {take_text(&log)}"
+        if discovery.names_local_file(path):
+            problem += (
+                ". A bare name is left to the system's loader. For the file in the current "
+                f"directory, give its full path or the string './{path}'"
+            )
+        raise error_type(problem)
     return handle
 
 
@@ -84,11 +90,8 @@ def search_default():
     for candidate in discovery.candidates():
         if candidate.problem is None:
             library = Library.__new__(Library)
-            explicit = candidate.origin == discovery.ENVIRONMENT_VARIABLE
             try:
-                library._open(
-                    discovery.loadable_path(candidate.path) if explicit else candidate.path
-                )
+                library._open(discovery.loadable_path(candidate.path))
             except LibraryError as error:
                 candidate = candidate._replace(problem=str(error))
             else:
@@ -103,7 +106,8 @@ cdef class Library:
     Parameters
     ----------
     path : str or path-like
-        A ``libtensorflowlite_c``, or any library that exports the TFLite C API.
+        A ``libtensorflowlite_c``, or any library that exports the TFLite C API. A bare name is left
+        to the system's loader, and ``"./name"`` is a file in the current directory.
 
     Attributes
     ----------

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from tflite_cy._custom_ops.plugin import Plugin
-from tflite_cy._library.discovery import loadable_path
+from tflite_cy._library.discovery import loadable_path, loader_argument
 from tflite_cy.errors import DelegateError
 
 
@@ -25,7 +25,7 @@ class Delegate(Plugin):
             import ctypes
 
             # Programs tell a missing library, an OSError, from a missing device.
-            ctypes.CDLL(loadable_path(library))
+            ctypes.CDLL(loader_argument(loadable_path(library)))
             raise
 
 
