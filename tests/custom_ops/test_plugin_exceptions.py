@@ -7,6 +7,7 @@ import subprocess
 import numpy as np
 import pytest
 from support import toy_models as toy
+from support.float_mode import flushes
 from support.isolation import isolated
 from support.model_builder import ModelBuilder
 from support.processes import TESTS, run_script
@@ -119,3 +120,11 @@ def test_a_build_without_the_catcher_warns_and_still_takes_plugins(path):
     """
     done = run_script(script, path)
     assert done.stdout == "103.0\n" and "without a C++ compiler" in done.stderr
+
+
+@isolated
+def test_the_runtime_s_flush_to_zero_ends_with_the_call(path):
+    net = tfl.Interpreter(toy.add(shape=[2]), delegates=[load(path, "invoke")])
+    with pytest.raises(tfl.InvokeError, match="gave up in invoke"):
+        net.run(-X, X)
+    assert not flushes()

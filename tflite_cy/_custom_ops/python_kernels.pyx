@@ -2,6 +2,9 @@
 
 The runtime borrows the objects in `Callbacks.owned`. It calls back only while it builds, allocates
 or invokes, and no `free` callback is set, so it may outlive them.
+
+The runtime flushes denormals to zero while it invokes. Each callback therefore switches to the
+caller's floating-point mode before any Python code can run, even a finalizer, and back at its end.
 """
 
 cimport cython
@@ -37,6 +40,7 @@ from tflite_cy._runtime.tensor_memory cimport (
     move_in,
     native_memory,
 )
+from tflite_cy._system.float_mode cimport tfcy_float_mode, tfcy_get_float_mode, tfcy_set_float_mode
 
 import struct
 import sys
@@ -112,6 +116,12 @@ cdef class Provider:
 
     cdef Callbacks callbacks(self):
         return <Callbacks>self.owner
+
+    cdef tfcy_float_mode enter_caller_mode(self) noexcept:
+        """Give the runtime's floating-point mode, which the callback must put back."""
+        cdef tfcy_float_mode runtime_mode = tfcy_get_float_mode()
+        tfcy_set_float_mode((<Callbacks>self.owner).native.caller_mode)
+        return runtime_mode
 
     cdef TfLiteOperator *new_operator(self, int code, int version) except NULL:
         cdef NativeInterpreter native = self.callbacks().native
@@ -352,27 +362,33 @@ cdef class Kernel:
         return 0
 
 
+cdef void *init_kernel(Provider provider, tflk_context *context, tflk_ints *nodes) noexcept:
+    cdef tfcy_float_mode runtime_mode = provider.enter_caller_mode()
+    try:
+        kernel = provider.new_kernel(context, None if nodes == NULL else listed(nodes))
+        return <void *>kernel
+    finally:
+        tfcy_set_float_mode(runtime_mode)
+
+
 cdef void *init_node(
     void *data, tflk_context *context, const char *options, size_t n
 ) noexcept with gil:
     # Its subgraph is not known until it is prepared.
-    kernel = (<Provider>data).new_kernel(context, None)
-    return <void *>kernel
+    return init_kernel(<Provider>data, context, NULL)
 
 
 cdef void *init_partition(
     void *data, tflk_context *context, const char *parameters, size_t n
 ) noexcept with gil:
-    kernel = (<Provider>data).new_kernel(
-        context, listed((<tflk_opaque_partition *>parameters).nodes)
-    )
-    return <void *>kernel
+    return init_kernel(<Provider>data, context, (<tflk_opaque_partition *>parameters).nodes)
 
 
 cdef int run_kernel(tflk_context *context, tflk_node *node, bint prepares) noexcept:
     if node.state == NULL:
         return STATUS_ERROR
     cdef Kernel kernel = <Kernel>node.state
+    cdef tfcy_float_mode runtime_mode = kernel.provider.enter_caller_mode()
     try:
         if prepares:
             kernel.subgraph = subgraph_of(kernel.native, context)
@@ -384,6 +400,8 @@ cdef int run_kernel(tflk_context *context, tflk_node *node, bint prepares) noexc
     except BaseException as error:
         kernel.provider.callbacks().failure = kernel.label, error
         return STATUS_ERROR
+    finally:
+        tfcy_set_float_mode(runtime_mode)
     return STATUS_OK
 
 
@@ -397,11 +415,14 @@ cdef int invoke_kernel(void *data, tflk_context *context, tflk_node *node) noexc
 
 cdef int prepare_delegate(tflk_context *context, void *delegate, void *data) noexcept with gil:
     cdef Provider provider = <Provider>data
+    cdef tfcy_float_mode runtime_mode = provider.enter_caller_mode()
     try:
         return provider.claim(context, delegate)
     except BaseException as error:
         provider.callbacks().failure = f"{provider.name.decode()}.claims()", error
         return STATUS_ERROR
+    finally:
+        tfcy_set_float_mode(runtime_mode)
 
 
 @cython.final
@@ -433,6 +454,8 @@ cdef class Callbacks:
         provider.owner, provider.implementation = <void *>self, implementation
         provider.name, provider.scope = name.encode(), base.Scope()
         self.owned.append(provider)
+        # Creating the interpreter calls back too, and is no `NativeInterpreter.call`.
+        self.native.has_python_nodes, self.native.caller_mode = True, tfcy_get_float_mode()
         return provider
 
     cdef add_op(self, str name, implementation, versions):

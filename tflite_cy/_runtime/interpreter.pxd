@@ -8,6 +8,7 @@ from tflite_cy._library.capi cimport (
 )
 from tflite_cy._library.library cimport Library
 from tflite_cy._library.structs cimport tflk_context, tflk_delegate, tflk_node, tflk_node_getter
+from tflite_cy._system.float_mode cimport tfcy_float_mode, tfcy_get_float_mode, tfcy_set_float_mode
 
 from .delegates cimport STATUS_THROWN, Catcher, Handle, Task, run_task
 from .plan cimport Plan
@@ -41,6 +42,8 @@ cdef class NativeInterpreter:
     cdef list delegates
     cdef set stand_ins                      # the addresses of operators that run nothing
     cdef Catcher catcher                    # NULL unless there is a plugin
+    cdef bint has_python_nodes
+    cdef tfcy_float_mode caller_mode        # with those or a plugin: from before the current call
     cdef Profiler profiler
     cdef readonly Plan plan
     cdef readonly bint uses_xnnpack
@@ -69,7 +72,11 @@ cdef class NativeInterpreter:
 
     cdef inline int call(self, Task task, void *argument) noexcept nogil:
         """Make a call that may reach a plugin. An exception skips the runtime's own clean-up."""
+        if self.catcher == NULL and not self.has_python_nodes:
+            return task(argument)
+        self.caller_mode = tfcy_get_float_mode()
         cdef int status = run_task(self.catcher, task, argument, &self.log)
+        tfcy_set_float_mode(self.caller_mode)
         if status == STATUS_THROWN:
             self.is_damaged = True
         return status
