@@ -80,6 +80,25 @@ def test_one_column(cli):
         assert ("missing values" in cli.ok("run", model, table(text)).err) == has_gap
 
 
+def test_a_missing_value_in_one_column_moves_no_sample_up(cli):
+    for text in ('x\n1\n""\n2', '1\r\n2\r\n""\r\n'):
+        assert """line 3: '""' is a missing""" in cli.fails("run", echo([1, 1]), table(text))
+
+
+@pytest.mark.parametrize(
+    ("lines", "cause"),
+    [
+        (["4,x", "5"], "line 3001, column 2: 'x'"),
+        (["4", "5,x"], "line 3001 has 1 value"),
+        (["4,1e39", '5,"6'], "line 3001: '1e39' is too large"),
+        (["4,5", '5,"6'], "line 3002 is not CSV"),
+        (['4,"2,5"'], "line 3001: '2,5' has another decimal mark than '1.5' in line 1"),
+    ],
+)
+def test_the_first_fault_far_down_a_table_is_named(cli, lines, cause):
+    assert cause in cli.fails("run", echo([1, 2]), table("1.5,2\n" * 3000 + "\n".join(lines)))
+
+
 def test_the_order_of_named_columns_is_pointed_out(cli):
     assert "in this order: a, b, c" in cli.ok("run", echo([3]), table(CLEAN)).err
 

@@ -2,16 +2,19 @@
 
 import zipfile
 from collections.abc import Sequence
-from typing import BinaryIO
+from typing import IO, BinaryIO
 
 import numpy as np
-from numpy.lib.format import write_array
+from numpy.lib.format import write_array, write_array_header_1_0
 
 from ._failures import CommandError
-from ._results import Outcome, Rankings, Sample, joined
+from ._ranking import Rankings
+from ._results import Outcome
+from ._samples import Sample, Stack, joined
 from ._terminal import plain
 
 FILES_KEY = "_files"
+_NAMES_AT_ONCE = 4096
 
 
 class ArrayWriter:
@@ -23,7 +26,8 @@ class ArrayWriter:
     def add(self, outcome: Outcome, rankings: Rankings) -> None:
         self._kept.append(outcome)
         first = self._kept[0].samples[0]
-        for sample in outcome.samples:
+        samples = outcome.samples
+        for sample in [samples[0]] if isinstance(samples, Stack) else samples:
             for name, wanted, values in zip(self._names, first, sample, strict=True):
                 if values.shape != wanted.shape:
                     raise CommandError(
@@ -32,9 +36,7 @@ class ArrayWriter:
                     )
 
     def write(self, file: BinaryIO) -> str:
-        first = self._kept[0]
-        samples = [sample for outcome in self._kept for sample in outcome.samples]
-        outputs = first.whole() if self._is_single else joined(samples, first.drops_unit_axis)
+        outputs = self._kept[0].whole() if self._is_single else self._rows()
         # An array of objects would need pickle.
         arrays = [array.astype(bytes) if array.dtype == object else array for array in outputs]
         if self._is_archive:
@@ -43,17 +45,32 @@ class ArrayWriter:
             np.save(file, arrays[0], allow_pickle=False)
         return ", ".join(str(list(array.shape)) for array in arrays)
 
+    def _rows(self) -> Sample:
+        drops = self._kept[0].drops_unit_axis
+        by_file = [joined(outcome.samples, drops) for outcome in self._kept]
+        return [np.concatenate(parts) for parts in zip(*by_file, strict=True)]
+
     def _write_archive(self, file: BinaryIO, arrays: Sample) -> None:
-        files = [outcome.name for outcome in self._kept for _ in outcome.samples]
-        members = {FILES_KEY: np.array(files, str)}
+        members = {}
         for position, (name, array) in enumerate(zip(self._names, arrays, strict=True)):
             key = plain(name)
-            while not key or key in members:
+            while not key or key in members or key == FILES_KEY:
                 key += f"_{position}"
             members[key] = array
-        members[FILES_KEY] = members.pop(FILES_KEY)
         # np.savez takes names as keywords, so it cannot save an output named "file".
         with zipfile.ZipFile(file, "w") as archive:
             for key, array in members.items():
                 with archive.open(f"{key}.npy", "w", force_zip64=True) as member:
                     write_array(member, array, allow_pickle=False)
+            with archive.open(f"{FILES_KEY}.npy", "w", force_zip64=True) as member:
+                self._write_file_names(member)
+
+    def _write_file_names(self, member: IO[bytes]) -> None:
+        """Write each row's, a few at a time: as one array they can be far larger than the rows."""
+        names = np.array([outcome.name for outcome in self._kept], str)
+        lengths = [len(outcome.samples) for outcome in self._kept]
+        header = {"descr": names.dtype.str, "fortran_order": False, "shape": (sum(lengths),)}
+        write_array_header_1_0(member, header)
+        for at, length in enumerate(lengths):
+            for start in range(0, length, _NAMES_AT_ONCE):
+                member.write(names[at : at + 1].tobytes() * min(_NAMES_AT_ONCE, length - start))

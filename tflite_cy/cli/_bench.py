@@ -25,6 +25,7 @@ from tflite_cy._describe import (
 )
 from tflite_cy.errors import InvokeError
 
+from ._batch_axis import BatchAxis
 from ._failures import CommandError, UsageError, explain
 from ._feeding import Feeder
 from ._files import find_jobs
@@ -63,7 +64,7 @@ def execute(arguments: Namespace, terminal: Terminal) -> bool:
         load = perf_counter() - began
         if arguments.tune and not entry.is_main_graph:
             raise UsageError("--tune works only on the model's first graph")
-        inputs = _inputs(model, entry, runner, arguments, terminal)
+        inputs = _inputs(interpreter, key, entry, arguments, terminal)
         first_call, times = _time(runner, inputs, arguments, terminal)
     peak_memory = _peak_memory()
 
@@ -98,9 +99,14 @@ def execute(arguments: Namespace, terminal: Terminal) -> bool:
 
 
 def _inputs(
-    model: Model, entry: EntryPoint, runner: Runner, arguments: Namespace, terminal: Terminal
+    interpreter: Interpreter,
+    key: str | None,
+    entry: EntryPoint,
+    arguments: Namespace,
+    terminal: Terminal,
 ) -> Inputs:
     """One sample in the model's own types, so that no conversion is timed."""
+    runner = runner_for(interpreter, key)
     ports, positions = entry.arguments, range(len(entry.arguments))
     if not arguments.inputs:
         if error := prepare_at_any_size(runner, entry):
@@ -116,7 +122,8 @@ def _inputs(
         return [made_up_values(runner.inputs[position], noise) for position in positions]
 
     job, *others = find_jobs(arguments.inputs, entry.argument_names, terminal)
-    feeder = Feeder(entry, runner, tensor_metadata(model, entry, terminal), arguments, terminal)
+    metadata = tensor_metadata(interpreter.model, entry, terminal)
+    feeder = Feeder(entry, BatchAxis(interpreter, key, entry), metadata, arguments, terminal)
     try:
         feeds = feeder.load(job)
     except CommandError as error:

@@ -7,28 +7,26 @@ import io
 import re
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from decimal import Decimal
 from itertools import chain, islice
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from tflite_cy._describe import Row, decode_text, find_delimiter, split_rows
 
+from ._csv_numbers import DecimalMarks, convert, is_missing, is_number, refuse
+from ._csv_plain import read_plain
 from ._failures import CommandError
-from ._terminal import counted
 
 SUFFIXES = (".csv", ".tsv", ".txt")
 # Of those that find as many numbers, the first wins.
 _DELIMITERS = "\t;|, "
 _ROWS_TRIED = 50
-_NUMBER = re.compile(r"[-+]?(?:[0-9]+(?:[.,][0-9]*)?|[.,][0-9]+)(?:[eE][-+]?[0-9]+)?")
-_MAYBE_THOUSANDS = re.compile(r"[-+]?[1-9][0-9]{0,2}[.,][0-9]{3}")
-_MISSING = re.compile(r"#.*[!?]|#?n/?a|nan|null|none|[-+]?inf(inity)?|[-?.]+", re.IGNORECASE)
-_TRUTHS = {"true": "1", "false": "0"}
-_LARGEST = float(np.finfo(np.float32).max)
+# Those rows lie within these lines, even among many empty ones.
+_LINES_TRIED = 2000
+_CELLS_AT_ONCE = 512
 
 
 def read_csv(
@@ -39,13 +37,15 @@ def read_csv(
     def tell(message: str) -> None:
         note(f"{path}: {message}")
 
-    text = decode_text(path.read_bytes(), "the file").replace("\N{MINUS SIGN}", "-")
-    lines = io.StringIO(text, newline=None).readlines()
-    delimiter = find_delimiter(lines, _DELIMITERS, _count_numbers) or _DELIMITERS[0]
-    if takes_one_value and delimiter == "," and _names_one_column(lines):
+    data = decode_text(path.read_bytes(), "the file").encode().rstrip()
+    for old, new in (("\N{MINUS SIGN}", b"-"), ("\r\n", b"\n"), ("\r", b"\n")):
+        data = data.replace(old.encode(), new)
+    head = list(islice(_lines(data), _LINES_TRIED))
+    delimiter = find_delimiter(head, _DELIMITERS, _count_numbers) or _DELIMITERS[0]
+    if takes_one_value and delimiter == "," and _names_one_column(head):
         tell("taking commas as decimal commas, since the header names one column")
         delimiter = ";"
-    above, rows = _split_header(_tidied(split_rows(lines, delimiter)))
+    above, rows = _split_header(_tidied(split_rows(_lines(data), delimiter)))
     first = next(rows, None)
     if first is None:
         raise CommandError("it has no row of numbers. A CSV gives a model numbers only")
@@ -62,18 +62,51 @@ def read_csv(
         names = ", ".join(header.cells[start:])
         tell(f"the model gets the columns in this order: {names[:200]}{'...' * (len(names) > 200)}")
 
-    marks = _DecimalMarks()
-    table: list[NDArray[Any]] = []
-    for row in chain([first], rows):
-        _check_width(row, header or first)
-        row = Row(row.line, _numbers(row, start))
-        marks.see(row)
-        table.append(_converted(row, takes_integers))
+    model, marks = header or first, DecimalMarks()
+    blocks = _blocks(chain([first], rows), max(1, _CELLS_AT_ONCE // len(first.cells)))
+    parts: list[NDArray[Any]] = []
+    for block in blocks:
+        parts.append(convert(block, model, start, takes_integers))
+        marks.see(block, start)
+        last_line = block[-1].line
+        # The first block shows the decimal mark, and then NumPy may be able to read them all.
+        if len(parts) == 1:
+            plain = read_plain(data, first.line, delimiter, marks.certain, takes_integers)
+            if plain is not None and plain.shape[1] == len(model.cells):
+                parts, last_line = [plain[:, start:]], 1 + data.count(b"\n")
+                break
     marks.check(delimiter, tell)
-    top = above[-1].line + 1 if above else first.line
-    if len(first.cells) == 1 and row.line - top >= len(table):
-        tell("leaving out empty lines. If they are missing values, later samples have moved up")
-    return np.array(table)
+    table = np.concatenate(parts)
+    if len(first.cells) == 1:
+        top = above[-1].line + 1 if above else first.line
+        _check_no_empty_cell(data, top)
+        if last_line - top >= len(table):
+            tell("leaving out empty lines. If they are missing values, later samples have moved up")
+    return table
+
+
+def _lines(data: bytes) -> Iterator[str]:
+    """Give one line at a time. A list of them, or a StringIO, takes many times the file's size."""
+    return io.TextIOWrapper(io.BytesIO(data), "utf-8")
+
+
+def _blocks(rows: Iterator[Row], size: int) -> Iterator[list[Row]]:
+    """Give the rows above a line that is not CSV too, so that the first fault is the one told."""
+    for first in rows:
+        block = [first]
+        try:
+            block.extend(islice(rows, size - 1))
+        except CommandError:
+            yield block
+            raise
+        yield block
+
+
+def _check_no_empty_cell(data: bytes, top: int) -> None:
+    """In a single column, pandas and Python write a missing value as "", to tell it from a gap."""
+    for line, text in enumerate(_lines(data), 1) if b'""' in data else ():
+        if line >= top and text.strip() == '""':
+            refuse(line, '""', "is a missing value. Fill it in, or remove the row")
 
 
 def _names_one_column(lines: list[str]) -> bool:
@@ -85,11 +118,11 @@ def _check_top(above: list[Row], first: Row, delimiter: str, note: Callable[[str
     """Refuse a line that may be a header as well as a sample."""
     if above and len(first.cells) == 1:
         line, (cell, *_) = above[-1]
-        if any(map(_is_number, cell.split())):
-            _refuse(line, cell, "may be a sample or a header. Leave only the number, or only words")
+        if any(map(is_number, cell.split())):
+            refuse(line, cell, "may be a sample or a header. Leave only the number, or only words")
     elif not above and _counts_up(first.cells):
         if len(first.cells) > 1:
-            _refuse(
+            refuse(
                 first.line,
                 delimiter.join(first.cells),
                 "may be a sample, or the column numbers that pandas writes. "
@@ -117,20 +150,16 @@ def _count_numbers(rows: Iterator[Row], delimiter: str) -> int:
     with suppress(CommandError):
         for row in islice(_tidied(rows), _ROWS_TRIED):
             # Spaces also split a title into words, some of which may be numbers.
-            if delimiter != " " or all(map(_is_number, row.cells)):
-                count += sum(map(_is_number, row.cells))
+            if delimiter != " " or all(map(is_number, row.cells)):
+                count += sum(map(is_number, row.cells))
     return count
-
-
-def _is_number(cell: str) -> bool:
-    return bool(_NUMBER.fullmatch(cell)) or cell.lower() in _TRUTHS
 
 
 def _is_header(cells: list[str]) -> bool:
     """Only what cannot be a damaged sample, such as "N/A" or "5 kg", is passed over."""
     if not cells[0] and _counts_up(cells[1:]):
         return True  # pandas, with its index
-    if any(_is_number(cell) or _MISSING.fullmatch(cell) for cell in cells):
+    if any(is_number(cell) or is_missing(cell) for cell in cells):
         return False
     return any(re.match(r"\W*[^\W\d]|\d+x\d+$", cell) for cell in cells)
 
@@ -148,76 +177,6 @@ def _split_header(rows: Iterator[Row]) -> tuple[list[Row], Iterator[Row]]:
         if _is_header(row.cells):
             above += rest
             rest.clear()
-        elif 2 * sum(map(_is_number, row.cells)) > len(row.cells):
+        elif 2 * sum(map(is_number, row.cells)) > len(row.cells):
             break
     return above, chain(rest, rows)
-
-
-def _check_width(row: Row, model: Row) -> None:
-    if len(row.cells) != len(model.cells):
-        raise CommandError(
-            f"line {row.line} has {counted(len(row.cells), 'value')}, ending in "
-            f"{row.cells[-1][:40]!r}, and line {model.line} has {len(model.cells):,}. "
-            "Each row needs one in every column"
-        )
-
-
-def _numbers(row: Row, start: int) -> list[str]:
-    cells = row.cells[start:]
-    if all(map(_NUMBER.fullmatch, cells)):
-        return cells
-    for column, cell in enumerate(cells, start + 1):
-        if not _is_number(cell):
-            cause = "is not a number. Remove columns of text, units and thousands separators"
-            if not cell or _MISSING.fullmatch(cell):
-                cause = "is a missing value, or not finite. Fill it in, or remove the row"
-            raise CommandError(f"line {row.line}, column {column}: {cell[:40]!r} {cause}")
-    return [_TRUTHS.get(cell.lower(), cell) for cell in cells]
-
-
-def _converted(row: Row, takes_integers: bool) -> NDArray[Any]:
-    values = np.array([float(cell.replace(",", ".")) for cell in row.cells])
-    if takes_integers:
-        # Not through a float, which would round those past 2**53.
-        exact = [Decimal(cell.replace(",", ".")) for cell in row.cells]
-        for cell, value in zip(row.cells, exact, strict=True):
-            if not -(2**63) <= value < 2**63 or value != int(value):
-                _refuse(
-                    row.line, cell, "is not a 64-bit whole number, and the input takes integers"
-                )
-        return np.array(list(map(int, exact)), np.int64)
-    if abs(values).max() > _LARGEST:
-        _refuse(row.line, row.cells[abs(values).argmax()], "is too large for a 32-bit float")
-    return values
-
-
-def _refuse(line: int, cell: str, cause: str) -> NoReturn:
-    raise CommandError(f"line {line}: {cell[:40]!r} {cause}")
-
-
-class _DecimalMarks:
-    """A file may have points or commas, and one number that shows which marks its decimals."""
-
-    def __init__(self) -> None:
-        self._first: dict[str, tuple[int, str]] = {}
-        self._is_settled = False
-
-    def see(self, row: Row) -> None:
-        joined = "".join(row.cells)
-        for mark in ".,":
-            if mark in joined and not (self._is_settled and mark in self._first):
-                marked = [cell for cell in row.cells if mark in cell]
-                self._first.setdefault(mark, (row.line, marked[0]))
-                self._is_settled |= not all(map(_MAYBE_THOUSANDS.fullmatch, marked))
-
-    def check(self, delimiter: str, note: Callable[[str], None]) -> None:
-        if len(self._first) == 2:
-            (line, cell), later = self._first.values()
-            cause = f"has another decimal mark than {cell!r} in line {line}. Use points or commas"
-            _refuse(*later, cause)
-        for mark, (line, cell) in () if self._is_settled else self._first.items():
-            if mark == "," or delimiter == ";":
-                whole = cell.replace(mark, "")
-                _refuse(line, cell, f"may have decimals or thousands. Write {cell}0 or {whole}.")
-            if delimiter == "\t":
-                note(f"taking the point of {cell} in line {line} as a decimal point")

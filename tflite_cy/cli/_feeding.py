@@ -4,70 +4,30 @@ from __future__ import annotations
 
 import math
 from argparse import Namespace
-from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain, repeat
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from numpy.typing import NDArray
 
 from tflite_cy._describe import EntryPoint, Port, TensorMetadata, image_layout
 
+from ._batch_axis import BatchAxis
 from ._csv_input import read_csv
 from ._failures import CommandError, SetupError
+from ._feed import Feed
 from ._files import Job, kind_of, read_npy, read_npz
-from ._free_axes import has_free_size, try_to_prepare
 from ._images import read_image
-from ._loading import Runner
-from ._scaling import Scaled, Scaler
+from ._scaling import Scaler
 from ._sound import Sound, Windows, cut, mixed, resampled
 from ._terminal import Terminal, counted
 from ._wav import read_wav
-
-
-class Feed(NamedTuple):
-    """The samples for one input, along a first axis, as arguments for `predict`.
-
-    Attributes
-    ----------
-    scaled : Scaled
-        The first samples, and the scaling of all.
-    length : int
-        The number of samples.
-    is_stack : bool
-        Whether the file has an axis of samples, rather than being one.
-    windows : Windows or None
-        Where the samples lie in a sound.
-    rest : iterable of Scaled
-        The samples that are yet to be read from the file.
-    """
-
-    scaled: Scaled
-    length: int = 1
-    is_stack: bool = False
-    windows: Windows | None = None
-    rest: Iterable[Scaled] = ()
-
-    def samples(self) -> Iterator[NDArray[Any]]:
-        """Call it once. A single sample repeats, to go with every row of another input's stack."""
-        if self.length == 1:
-            return repeat(self.scaled.values[0, ...])
-        stacks = (scaled.values for scaled in chain([self.scaled], self.rest))
-        return (stack[row, ...] for stack in stacks for row in range(len(stack)))
-
-
-def sample_count(feeds: Sequence[Feed]) -> int:
-    lengths = [feed.length for feed in feeds]
-    if len(set(lengths) - {1}) > 1:
-        raise CommandError(f"the inputs hold different numbers of samples: {lengths}")
-    return max(lengths, default=1)
 
 
 class Feeder:
     def __init__(
         self,
         entry: EntryPoint,
-        runner: Runner,
+        batch_axis: BatchAxis,
         metadata: dict[int, TensorMetadata],
         arguments: Namespace,
         terminal: Terminal,
@@ -75,11 +35,7 @@ class Feeder:
         self._entry, self._metadata, self._terminal = entry, metadata, terminal
         self._hop, self._by_time = arguments.hop, arguments.timeline
         self._scaler = Scaler(arguments, metadata, len(entry.arguments) == 1, terminal)
-        # A free leading axis counts samples only if it may be 1, and each result has one too.
-        takes_one_row = has_free_size(entry) if try_to_prepare(runner, entry) else runner.is_static
-        self._has_free_batch = takes_one_row and all(
-            port.shape_signature[:1] == (-1,) for port in entry.outputs
-        )
+        self._batch_axis = batch_axis
 
     def load(self, job: Job) -> list[Feed]:
         ports = self._entry.arguments
@@ -91,7 +47,7 @@ class Feeder:
         else:
             raise CommandError(f"one file fills the model's {len(ports)} inputs only as a .npz")
         self._scaler.check_flags_used([feed.scaled for feed in feeds])
-        return feeds
+        return self._batch_axis.split(feeds)
 
     def _from_file(self, port: Port, path: Path) -> Feed:
         kind = kind_of(path)
@@ -122,7 +78,7 @@ class Feeder:
         rows, columns = table.shape
         if columns == size:
             return Feed(self._scaler.array(port, table.reshape(rows, *shape)), rows, is_stack=True)
-        if self._arranged(port, table) is None:
+        if _arranged(port, table) is None:
             advice = "Keep only the model's columns."
             if (size, columns) == (1, 2):
                 advice += " If its commas are decimal ones, put a name in the first line."
@@ -134,25 +90,15 @@ class Feeder:
         return self._from_array(port, table)
 
     def _from_array(self, port: Port, array: NDArray[Any]) -> Feed:
-        has_unit_end = port.shape_signature[-1:] == (1,)
-        for candidate in (array, array[..., None]) if has_unit_end else (array,):
-            if arranged := self._arranged(port, candidate):
-                samples, is_stack = arranged
-                if not len(samples):
-                    raise CommandError("the array holds no samples")
-                return Feed(self._scaler.array(port, samples), len(samples), is_stack)
-        raise CommandError(
-            f"{_described(port)}, and {list(array.shape)} is neither that nor a stack of them"
-        )
-
-    def _arranged(self, port: Port, array: NDArray[Any]) -> tuple[NDArray[Any], bool] | None:
-        declared = port.shape_signature
-        counts_samples = len(declared) > 1 and declared[0] == -1 and self._has_free_batch
-        whole = port.fitted(array.shape)
-        if whole is not None and not (counts_samples and whole[0] != 1):
-            return array.reshape(1, *whole), False
-        each = port.fitted(array.shape[1:]) if array.ndim else None
-        return None if each is None else (array.reshape(len(array), *each), True)
+        arranged = _arranged(port, array)
+        if arranged is None:
+            raise CommandError(
+                f"{_described(port)}, and {list(array.shape)} is neither that nor a stack of them"
+            )
+        samples, is_stack = arranged
+        if not len(samples):
+            raise CommandError("the array holds no samples")
+        return Feed(self._scaler.array(port, samples), len(samples), is_stack)
 
     def _from_sound(self, port: Port, sound: Sound) -> Feed:
         metadata = self._metadata.get(port.tensor)
@@ -193,6 +139,17 @@ class Feeder:
                 "sound between windows is left out"
             )
         return Windows(size or hop, hop, sound.length, sound.rate)
+
+
+def _arranged(port: Port, array: NDArray[Any]) -> tuple[NDArray[Any], bool] | None:
+    """Give the samples along a first axis, and whether the array is a stack of them."""
+    has_unit_end = port.shape_signature[-1:] == (1,)
+    for shape in (array.shape, (*array.shape, 1)) if has_unit_end else (array.shape,):
+        if (whole := port.fitted(shape)) is not None:
+            return array.reshape(1, *whole), False
+        if shape and (each := port.fitted(shape[1:])) is not None:
+            return array.reshape(shape[0], *each), True
+    return None
 
 
 def _sound_layout(port: Port, channels: int) -> tuple[tuple[int, ...], bool]:

@@ -13,8 +13,9 @@ from ._failures import CommandError, UsageError
 from ._files import Job, kind_of
 from ._images import open_image
 from ._loading import Runner
-from ._ranking import Ranker, Ranking, are_shares, label_of, share_text
-from ._results import Outcome, Rankings, Record, Sample
+from ._ranking import Ranker, Ranking, Rankings, are_shares, label_of, share_text
+from ._results import Outcome, Record
+from ._samples import Sample
 from ._terminal import Terminal, counted, plain
 
 if TYPE_CHECKING:
@@ -59,7 +60,8 @@ class PngWriter:
         if self._ranker.is_detector:
             self._detail = self._draw_boxes(photo, placement, outcome.samples[0])
         else:
-            self._detail = self._draw_mask(photo, placement, outcome.samples[0], rankings[0])
+            ranked = [each[0] for each in rankings]
+            self._detail = self._draw_mask(photo, placement, outcome.samples[0], ranked)
 
     def write(self, file: BinaryIO) -> str:
         # A grey or CMYK photo's profile does not fit the RGB that it has become.

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from argparse import Namespace
+from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
@@ -14,13 +15,58 @@ from tflite_cy._describe import EntryPoint, Labels, TensorMetadata
 from tflite_cy.errors import ModelError
 
 from ._labels import OutputLabels
+from ._samples import Samples, Stack
 from ._segments import find_class_maps
-from ._summary import number
+from ._summary import number, numbers
 from ._terminal import Terminal
 
 # Each entry has an index and a label, and then a score, a score and a box, or a share.
 Ranking = list[dict[str, Any]]
 _DEFAULT_COUNT = 5
+_SCORES_SORTED_AT_ONCE = 1 << 16
+
+
+class BestClasses:
+    """The best classes of each row of scores. It gives a `Ranking` for each, when asked.
+
+    Attributes
+    ----------
+    indices, scores : ndarray
+        [row, rank]
+    """
+
+    def __init__(self, scores: NDArray[Any], count: int, labels: Labels) -> None:
+        step = max(1, _SCORES_SORTED_AT_ONCE // scores.shape[1])
+        self.indices = np.empty(scores[:, :count].shape, np.int32)
+        for start in range(0, len(scores), step):
+            negated = -scores[start : start + step].astype(np.float64)
+            self.indices[start : start + step] = np.argsort(negated, kind="stable")[:, :count]
+        self.scores, self._labels = np.take_along_axis(scores, self.indices, 1), labels
+
+    def __len__(self) -> int:
+        return len(self.indices)
+
+    def __getitem__(self, row: int) -> Ranking:
+        return [
+            _entry(index, self._labels) | {"score": number(self.scores[row, rank])}
+            for rank, index in enumerate(self.indices[row].tolist())
+        ]
+
+    def __iter__(self) -> Iterator[Ranking]:
+        return map(self.__getitem__, range(len(self)))
+
+    def columns(self, rank: int) -> dict[str, Iterator[Any]]:
+        """Give each key of the entries at one rank, with its value in every row."""
+        indices = self.indices[:, rank]
+        return {
+            "index": numbers(indices),
+            "label": (_label(index, self._labels) for index in numbers(indices)),
+            "score": numbers(self.scores[:, rank]),
+        }
+
+
+# By output, and then by sample.
+Rankings = list[BestClasses | list[Ranking | None]]
 
 
 class Ranker:
@@ -34,6 +80,8 @@ class Ranker:
     ) -> None:
         ports = entry.outputs
         self._count = arguments.top or _DEFAULT_COUNT
+        # Only --json shows more than the best class of a stack's sample unasked.
+        self._count_in_stack = self._count if arguments.json else arguments.top or 1
         self._is_scores = [bool(arguments.top) or port.is_softmax for port in ports]
         self._detector = entry.detector.positions if entry.detector else []
         self.is_detector = bool(self._detector)
@@ -42,6 +90,7 @@ class Ranker:
         # Metadata is no proof: that of MediaPipe's hand model puts its labels on the landmarks.
         self._are_classes = [len(ports) == 1 or port.is_softmax for port in ports]
         self.class_maps = find_class_maps(entry, _says_it_segments(model))
+        self.finds_regions = self.is_detector or any(self.class_maps)
         for position, class_map in enumerate(self.class_maps):
             if class_map:
                 self._are_classes[position] = class_map.is_certain
@@ -57,13 +106,27 @@ class Ranker:
         if self.is_detector:
             found, scores_at = self.detections(outputs)[: self._count], self._detector[2]
             return [found if position == scores_at else None for position in range(len(outputs))]
+        labels = self._fitted_labels(outputs)
+        return [self._ranked(at, values, labels[at]) for at, values in enumerate(outputs)]
+
+    def rank_all(self, samples: Samples) -> Rankings:
+        if self.finds_regions or not isinstance(samples, Stack):
+            return [list(column) for column in zip(*map(self.rank, samples), strict=True)]
+        labels, length = self._fitted_labels(samples[0]), len(samples)
+        return [
+            BestClasses(rows.reshape(length, -1), self._count_in_stack, labels[at])
+            if self._holds_scores(at, rows[0, ...], labels[at])
+            else [None] * length
+            for at, rows in enumerate(samples.outputs)
+        ]
+
+    def _fitted_labels(self, outputs: list[NDArray[Any]]) -> list[Labels]:
         sizes = [
             class_map.class_count if class_map else values.size * _is_vector(values)
             for values, class_map in zip(outputs, self.class_maps, strict=True)
         ]
         are_classes = [are and size > 1 for are, size in zip(self._are_classes, sizes, strict=True)]
-        labels = self._labels.fitted(sizes, are_classes)
-        return [self._ranked(at, values, labels[at]) for at, values in enumerate(outputs)]
+        return self._labels.fitted(sizes, are_classes)
 
     def detections(self, outputs: list[NDArray[Any]]) -> Ranking:
         boxes, classes, scores, count = (outputs[at].ravel() for at in self._detector)
@@ -87,8 +150,9 @@ class Ranker:
     def _ranked(self, position: int, values: NDArray[Any], labels: Labels) -> Ranking | None:
         class_map = self.class_maps[position]
         if class_map is None:
-            is_ranked = _is_vector(values) and (labels or self._is_scores[position])
-            return self._best(values.ravel(), labels) if is_ranked else None
+            if not self._holds_scores(position, values, labels):
+                return None
+            return BestClasses(values.reshape(1, -1), self._count, labels)[0]
         classes = class_map.classes(values)
         if classes is None:
             return None
@@ -102,9 +166,8 @@ class Ranker:
             for at in np.argsort(-counts, kind="stable")
         ]
 
-    def _best(self, scores: NDArray[Any], labels: Labels) -> Ranking:
-        order = np.argsort(-scores.astype(np.float64), kind="stable")[: self._count]
-        return [_entry(int(index), labels) | {"score": number(scores[index])} for index in order]
+    def _holds_scores(self, position: int, values: NDArray[Any], labels: Labels) -> bool:
+        return _is_vector(values) and (bool(labels) or self._is_scores[position])
 
 
 def are_shares(ranking: Ranking | None) -> bool:
@@ -120,8 +183,11 @@ def share_text(share: float) -> str:
 
 
 def _entry(index: int, labels: Labels) -> dict[str, Any]:
-    label = labels[index] if 0 <= index < len(labels) else ""
-    return {"index": index, "label": label or None}
+    return {"index": index, "label": _label(index, labels)}
+
+
+def _label(index: int, labels: Labels) -> str | None:
+    return (labels[index] or None) if 0 <= index < len(labels) else None
 
 
 def _is_vector(values: NDArray[Any]) -> bool:

@@ -5,18 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
-import numpy as np
-from numpy.typing import NDArray
-
-from ._ranking import Ranker, Ranking, are_shares
+from ._ranking import Ranker, Ranking, Rankings, are_shares
+from ._samples import Sample, Samples, joined
 from ._sound import Windows
-from ._summary import stacked, summarize
+from ._summary import summarize
 from ._totals import Totals, mean_scores
 
-Sample = list[NDArray[Any]]
 Record = dict[str, Any]
-# By sample, and then by output.
-Rankings = list[list[Ranking | None]]
 
 
 class Outcome(NamedTuple):
@@ -24,7 +19,7 @@ class Outcome(NamedTuple):
 
     Attributes
     ----------
-    samples : list
+    samples : Samples
         The outputs for each sample. Of a sound that is not being saved, only the first window's.
     totals : list of Totals
         For a sound: each output over all its windows.
@@ -37,7 +32,7 @@ class Outcome(NamedTuple):
     name: str
     length: int
     is_stack: bool
-    samples: list[Sample]
+    samples: Samples
     windows: Windows | None
     totals: list[Totals]
     timeline: list[Record]
@@ -49,15 +44,6 @@ class Outcome(NamedTuple):
 
     def whole(self) -> Sample:
         return joined(self.samples, self.drops_unit_axis) if self.is_stack else self.samples[0]
-
-
-def joined(samples: list[Sample], drops_unit_axis: list[bool]) -> Sample:
-    """Each output over all the samples: stacked, or flat if its shape varies."""
-    outputs = []
-    for column, drops in zip(zip(*samples, strict=True), drops_unit_axis, strict=True):
-        rows = stacked(column, drops)
-        outputs.append(np.concatenate(column, axis=None) if rows is None else rows)
-    return outputs
 
 
 class Results:
@@ -74,17 +60,17 @@ class Results:
     def rankings(self, outcome: Outcome) -> Rankings:
         """One for each sample, but one for all the windows of a sound."""
         if outcome.windows:
-            return [self.ranker.rank([totals.scores() for totals in outcome.totals])]
-        return [self.ranker.rank(sample) for sample in outcome.samples]
+            return self.ranker.rank_all([[totals.scores() for totals in outcome.totals]])
+        return self.ranker.rank_all(outcome.samples)
 
     def records(self, outcome: Outcome, rankings: Rankings) -> Iterator[Record]:
         has_rows = outcome.has_rows
         rows = map(self._summarized, outcome.samples) if has_rows else [self.overall(outcome)]
-        for row, pair in enumerate(zip(rows, rankings, strict=True)):
+        for row, (summaries, *ranked) in enumerate(zip(rows, *rankings, strict=True)):
             yield {
                 "file": outcome.name,
                 "sample": row if has_rows else None,
-                "outputs": _outputs(*pair),
+                "outputs": _outputs(summaries, ranked),
                 "timeline": outcome.timeline or None,
             }
 

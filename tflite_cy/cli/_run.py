@@ -10,9 +10,11 @@ from tflite_cy import Interpreter
 from tflite_cy._describe import describe_entry_point, open_model
 
 from ._array_output import ArrayWriter
+from ._batch_axis import BatchAxis
 from ._csv_output import CsvWriter
 from ._failures import CommandError, SetupError, UsageError, explain
-from ._feeding import Feed, Feeder, sample_count
+from ._feed import Feed, sample_count
+from ._feeding import Feeder
 from ._files import Job, find_jobs
 from ._loading import (
     choose_signature,
@@ -21,8 +23,10 @@ from ._loading import (
     runner_for,
     tensor_metadata,
 )
-from ._ranking import Ranker
-from ._results import Outcome, Rankings, Record, Results, Sample
+from ._predicting import Predictor
+from ._ranking import Ranker, Rankings
+from ._results import Outcome, Record, Results
+from ._samples import Sample, Samples
 from ._saving import Target, Writer
 from ._showing import length_text, show_outcome, window_line
 from ._sound import Windows
@@ -42,13 +46,16 @@ class _Run:
     def __init__(self, interpreter: Interpreter, arguments: Namespace, terminal: Terminal) -> None:
         self.interpreter, self.arguments, self.terminal = interpreter, arguments, terminal
         key = choose_signature(interpreter.model, arguments.signature, terminal)
-        self.runner = runner = runner_for(interpreter, key)
+        self.runner = runner_for(interpreter, key)
         self.entry = entry = describe_entry_point(interpreter.model, key)
         metadata = tensor_metadata(interpreter.model, entry, terminal)
-        self.feeder = Feeder(entry, runner, metadata, arguments, terminal)
-        self.names = runner.outputs.names
+        self.batch_axis = BatchAxis(interpreter, key, entry)
+        self.feeder = Feeder(entry, self.batch_axis, metadata, arguments, terminal)
+        self.names = self.runner.outputs.names
         ranker = Ranker(interpreter.model, entry, metadata, arguments, terminal)
         self.results = Results(self.names, ranker)
+        # Whether -o saves a row for each of several files.
+        self.joins_files = False
 
     def execute(self) -> bool:
         arguments, terminal = self.arguments, self.terminal
@@ -73,17 +80,27 @@ class _Run:
             else:
                 self.show(outcome, rankings)
 
-        saves = target is not None and len(errors) < len(jobs)
-        if target and writer and saves:
-            detail = target.save(writer)
-            if not arguments.json:
-                terminal.heading(f"Saved {arguments.output}", detail)
+        consequence = ""
+        if target and writer and len(errors) < len(jobs):
+            consequence = self.save(target, writer, has_gaps=bool(errors))
         if errors and len(jobs) > 1:
-            left_out = f", and {arguments.output} has no rows for them" if saves else ""
-            terminal.error(f"{len(errors):,} of {len(jobs):,} files failed{left_out}")
+            terminal.error(f"{len(errors):,} of {len(jobs):,} files failed{consequence}")
         if arguments.json:
             terminal.json({"results": results, "errors": errors, "notes": terminal.notes})
         return not errors
+
+    def save(self, target: Target, writer: Writer, has_gaps: bool) -> str:
+        """Give what it means for the saved file that some inputs failed."""
+        name = self.arguments.output
+        if has_gaps and target.format == "npy":
+            return (
+                f", so {name} was not written: its rows would sit against the wrong files. "
+                "Save a .npz or a .csv, which name the file of each row."
+            )
+        detail = target.save(writer)
+        if not self.arguments.json:
+            self.terminal.heading(f"Saved {name}", detail)
+        return f", and {name} has no rows for them"
 
     def writer(self, target: Target, jobs: list[Job]) -> Writer:
         arguments, count = self.arguments, len(self.names)
@@ -97,8 +114,8 @@ class _Run:
             raise UsageError(
                 f"-o {arguments.output}: the model has {count} outputs, so save a .npz"
             )
-        is_single = len(jobs) == 1 and not any(map(os.path.isdir, arguments.inputs))
-        return ArrayWriter(self.names, target.format == "npz", is_single)
+        self.joins_files = len(jobs) > 1 or any(map(os.path.isdir, arguments.inputs))
+        return ArrayWriter(self.names, target.format == "npz", not self.joins_files)
 
     def outcomes(self, jobs: list[Job], errors: list[dict[str, str]]) -> Iterator[Outcome]:
         with self.terminal.progress("Running") as progress:
@@ -126,38 +143,47 @@ class _Run:
                 "the model's state carries over from sample to sample within a file. "
                 "--independent resets it for each"
             )
-        scaling = {}
-        if any(feed.scaled.mean is not None for feed in feeds):
-            scaling["mean"] = {at: feed.scaled.mean for at, feed in enumerate(feeds)}
-            scaling["std"] = {at: feed.scaled.std for at, feed in enumerate(feeds)}
+        is_stack = any(feed.is_stack for feed in feeds)
+        predictor = Predictor(
+            self.interpreter, self.runner, feeds, self.arguments.independent, progress
+        )
+        totals: list[Totals] = []
+        timeline: list[Record] = []
+        if windows:
+            samples, totals, timeline = self.run_windows(job, windows, predictor)
+        else:
+            samples = predictor.all_rows()
+        drops = self.unit_axes_to_drop(feeds, is_stack or self.joins_files)
+        return Outcome(job.name, count, is_stack, samples, windows, totals, timeline, drops)
 
+    def run_windows(
+        self, job: Job, windows: Windows, predictor: Predictor
+    ) -> tuple[Samples, list[Totals], list[Record]]:
+        """Run a sound as it is read. Give the members of an `Outcome` that come of that."""
         samples: list[Sample] = []
         totals: list[Totals] = []
         timeline: list[Record] = []
-        streams = [feed.samples() for feed in feeds]
-        for row in range(count):
-            if is_stateful and (row == 0 or self.arguments.independent):
-                self.interpreter.reset()
-            result = self.runner.predict(*[next(stream) for stream in streams], **scaling)
-            sample = [result] if len(self.names) == 1 else list(result)
-            if not windows or row == 0 or self.arguments.output is not None:
+        for row, sample in enumerate(predictor.one_by_one()):
+            if row == 0 or self.arguments.output is not None:
                 samples.append(sample)
-            if windows:
-                totals = totals or [Totals(values) for values in sample]
-                for each, values in zip(totals, sample, strict=True):
-                    each.add(values, windows.weight(row))
-                if self.arguments.timeline:
-                    record = self.results.window_record(windows, row, sample)
-                    if self.arguments.json:
-                        timeline.append(record)
-                    else:
-                        self.show_window(job, windows, row, record)
-            progress((row + 1) / count)
-        # Where the data sets a leading axis, a length of 1 is chance and must be kept.
+            totals = totals or [Totals(values) for values in sample]
+            for each, values in zip(totals, sample, strict=True):
+                each.add(values, windows.weight(row))
+            if self.arguments.timeline:
+                record = self.results.window_record(windows, row, sample)
+                if self.arguments.json:
+                    timeline.append(record)
+                else:
+                    self.show_window(job, windows, row, record)
+        return samples, totals, timeline
+
+    def unit_axes_to_drop(self, feeds: list[Feed], makes_rows: bool) -> list[bool]:
+        """Where the data sets a leading axis, a length of 1 is chance and must be kept."""
         is_static = self.runner.is_static
         drops = [is_static or port.shape_signature[:1] != (-1,) for port in self.entry.outputs]
-        is_stack = any(feed.is_stack for feed in feeds)
-        return Outcome(job.name, count, is_stack, samples, windows, totals, timeline, drops)
+        if makes_rows and not all(drops) and self.batch_axis.counts_samples(feeds):
+            return [True] * len(drops)
+        return drops
 
     def windows(self, feeds: list[Feed], count: int) -> Windows | None:
         """Give a sound's windows, if they are the samples, and check the flags that need them."""

@@ -10,7 +10,8 @@ from pathlib import Path
 from typing import BinaryIO, Protocol
 
 from ._failures import CommandError, UsageError, on_interrupt
-from ._results import Outcome, Rankings
+from ._ranking import Rankings
+from ._results import Outcome
 
 
 class Writer(Protocol):

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from ._ranking import Ranking, are_shares, label_of, share_text
-from ._results import Outcome, Rankings, Record, Results
+from ._ranking import BestClasses, Ranking, Rankings, are_shares, label_of, share_text
+from ._results import Outcome, Record, Results
 from ._sound import Windows
 from ._summary import summary_row
 from ._terminal import Bar, Terminal, counted
@@ -23,8 +23,8 @@ def show_outcome(
     is_detector = results.ranker.is_detector
     summaries = []
     for position, summary in enumerate(results.overall(outcome)):
-        tops = [ranking[position] for ranking in rankings]
-        if None in tops:
+        tops = rankings[position]
+        if isinstance(tops, list) and None in tops:
             summaries.append(summary_row(summary))
             continue
         if len(results.names) > 1 and not is_detector:
@@ -84,7 +84,7 @@ def _ranking_rows(top: Ranking, drops_zeros: bool) -> list[list[str | Bar]]:
     ]
 
 
-def _sample_lines(tops: list[Ranking | None], count: int | None) -> Iterator[str]:
+def _sample_lines(tops: BestClasses | list[Ranking | None], count: int | None) -> Iterator[str]:
     width = len(str(len(tops) - 1))
     for row, top in enumerate(tops):
         shown = (top or [])[: count if are_shares(top) else count or 1]

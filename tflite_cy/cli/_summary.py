@@ -1,12 +1,14 @@
 """Describes an output in a few numbers."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import chain
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 MOST_VALUES = 16
+_NUMBERS_AT_ONCE = 64
 
 
 def number(value: Any) -> Any:
@@ -16,6 +18,16 @@ def number(value: Any) -> Any:
     if isinstance(value, np.complexfloating):
         return [number(value.real), number(value.imag)]
     return float(str(value)) if isinstance(value, np.floating) else value.item()
+
+
+def numbers(values: NDArray[Any]) -> Iterator[Any]:
+    """As `number` for each value of a vector, but quicker. It converts a few at a time."""
+    if values.dtype.kind not in "biuf":
+        return map(number, values)
+    parts = (values[at : at + _NUMBERS_AT_ONCE] for at in range(0, len(values), _NUMBERS_AT_ONCE))
+    if values.dtype.kind != "f":
+        return chain.from_iterable(part.tolist() for part in parts)
+    return map(float, chain.from_iterable(part.astype(bytes).tolist() for part in parts))
 
 
 def stacked(samples: Sequence[NDArray[Any]], drops_unit_axis: bool) -> NDArray[Any] | None:

@@ -11,6 +11,7 @@ import unicodedata
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import cached_property
+from itertools import islice
 from typing import TYPE_CHECKING, Any, NamedTuple, TextIO
 
 if TYPE_CHECKING:
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
     from rich.text import Text
 
 _BAR_WIDTH = 20
+_LINES_AT_ONCE = 4096
 _PROGRESS_DELAY, _PROGRESS_INTERVAL = 0.5, 0.1
 # A file or a pipe has no edge to wrap at.
 _UNWRAPPED = 10_000
@@ -126,7 +128,9 @@ class Terminal:
     def lines(self, lines: Iterable[str]) -> None:
         """Print indented lines. Far quicker than a table, for thousands of rows."""
         encoding = _encoding(sys.stdout)
-        self._write("".join(f"  {plain(line, encoding)}".rstrip() + "\n" for line in lines))
+        texts = (f"  {plain(line, encoding)}".rstrip() + "\n" for line in lines)
+        while part := "".join(islice(texts, _LINES_AT_ONCE)):
+            self._write(part)
 
     def table(
         self,
