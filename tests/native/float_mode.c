@@ -5,7 +5,8 @@
 #include <xmmintrin.h>
 #endif
 
-void set_flushing(int is_on) {
+void set_flushing(int is_on)
+{
 #if defined(__SSE__)
     const unsigned bits = 0x8040;
     _mm_setcsr(is_on ? _mm_getcsr() | bits : _mm_getcsr() & ~bits);
