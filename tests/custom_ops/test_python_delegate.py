@@ -250,3 +250,27 @@ def test_a_resource_that_the_runtime_made_is_refused():
     net = tfl.Interpreter(toy.accumulator(), delegates=[delegate])
     with pytest.raises(tfl.InvokeError, match="resource that no Python node made"):
         net.invoke()
+
+
+@pytest.mark.parametrize(("code", "name"), [(0, None), (1, "RELU"), (3, "RELU6")])
+def test_a_delegate_can_leave_fused_and_quantized_nodes(code, name):
+    seen = []
+
+    class Careful(NumPy):
+        def claims(self, node):
+            seen.append((node.activation, node.quantization))
+            return not (node.activation or node.quantization)
+
+    model = ModelBuilder()
+    g = model.main
+    x = g.input("x", shape=[2])
+    g.op("ADD", [x, x], [g.output(shape=[2])], activation=code)
+    q = g.input("q", "int8", [2], scale=0.5, zero_point=3)
+    g.op("ADD", [q, q], [twice := g.output("twice", "int8", [2], scale=1, zero_point=0)])
+    values = [-1, 4], [5, 7]
+    delegate = Careful("ADD")
+    results = tfl.Interpreter(model.build(), delegates=[delegate]).run(*values)
+    assert_array_equal(list(results), list(tfl.Interpreter(model.build()).run(*values)))
+    stored = {q: tfl.Quantization(0.5, 3), twice: tfl.Quantization(1, 0)}
+    assert seen == [(name, {}), (None, stored)]
+    assert delegate.runs == (name is None)

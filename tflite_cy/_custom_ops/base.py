@@ -8,7 +8,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from tflite_cy._model.declared import declared_quantization
 from tflite_cy._pickling import checked_state, versioned
+from tflite_cy._schema.op_traits import fused_activation
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -75,6 +77,10 @@ class Node:
     is_custom : bool
     inputs, outputs : tuple of TensorSpec
         An omitted optional input is None.
+    activation : str or None
+        The activation that is fused into a builtin op, such as "RELU" or "RELU6".
+    quantization : dict of int to Quantization
+        For each of its quantized tensors, by index.
     """
 
     __module__ = "tflite_cy"
@@ -89,6 +95,12 @@ class Node:
         self.is_custom = operator.is_custom
         self.inputs = tuple(None if at < 0 else _spec(graph, at) for at in operator.inputs)
         self.outputs = tuple(_spec(graph, at) for at in operator.outputs if at >= 0)
+        self.activation = fused_activation(operator)
+        self.quantization = {
+            at: found
+            for at in (*operator.inputs, *operator.outputs)
+            if at >= 0 and (found := declared_quantization(graph.tensors[at])) is not None
+        }
 
     @property
     def raw_options(self) -> bytes:
@@ -109,6 +121,8 @@ class Node:
         if "_operator" in state:
             # The first release had no version mark here, and kept the options in a record.
             state = versioned(_raw_options=state.pop("_operator").state[-1], **state)
+        # Earlier releases stored neither.
+        self.activation, self.quantization = None, {}
         vars(self).update(checked_state(state, "Node"), _scope=Scope())
         del vars(self)["format"]
 

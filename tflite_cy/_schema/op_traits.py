@@ -136,6 +136,45 @@ def shape_operands(graph: Subgraph) -> list[int]:
     ]
 
 
+# Fused activations
+
+_ACTIVATIONS = (None, "RELU", "RELU_N1_TO_1", "RELU6", "TANH", "SIGN_BIT")
+# For an op that can have one: its options' tag, and the field that holds it.
+_ACTIVATION_FIELDS = {
+    "ADD": (11, 0),
+    "AVERAGE_POOL_2D": (5, 5),
+    "BIDIRECTIONAL_SEQUENCE_LSTM": (69, 0),
+    "BIDIRECTIONAL_SEQUENCE_RNN": (70, 1),
+    "CONCATENATION": (10, 1),
+    "CONV_2D": (1, 3),
+    "CONV_3D": (106, 4),
+    "CONV_3D_TRANSPOSE": (106, 4),
+    "DEPTHWISE_CONV_2D": (2, 4),
+    "DIV": (29, 0),
+    "FULLY_CONNECTED": (8, 0),
+    "L2_NORMALIZATION": (12, 0),
+    "L2_POOL_2D": (5, 5),
+    "LSTM": (14, 0),
+    "MAX_POOL_2D": (5, 5),
+    "MUL": (21, 0),
+    "RNN": (7, 0),
+    "SUB": (28, 0),
+    "SVDF": (6, 1),
+    "TRANSPOSE_CONV": (49, 3),
+    "UNIDIRECTIONAL_SEQUENCE_LSTM": (71, 0),
+    "UNIDIRECTIONAL_SEQUENCE_RNN": (31, 1),
+}
+
+
+def fused_activation(node: Operator) -> str | None:
+    """Give its name. The runtime takes an unknown code, or options of another op, for none."""
+    tag, field = _ACTIVATION_FIELDS.get(node.name, (None, 0))
+    if node.options is None or node.options_tag != tag:
+        return None
+    code = node.options.uint8(field)
+    return _ACTIVATIONS[code] if code < len(_ACTIVATIONS) else None
+
+
 # Control flow
 
 # For an op that calls subgraphs: its options' tag, and the fields that each hold a callee.
