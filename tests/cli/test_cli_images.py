@@ -109,6 +109,15 @@ def test_metadata_normalizes_unless_flags_do(cli, make):
     assert_allclose(cli.saved(model, make(), "--std", 255)[0], PIXELS / 255, rtol=1e-6)
 
 
+def test_raw_pixels_as_floats_are_not_taken_for_normalized_ones(cli):
+    model = echo(SHAPE, metadata={"mean": [127.5], "std": [127.5]})
+    raw = write("raw.npy", PIXELS.astype(np.float32))
+    assert "give --mean 127.5 --std 127.5" in cli.fails("run", model, raw)
+    assert_array_equal(cli.saved(model, raw, "--mean", 0, "--std", 1)[0], PIXELS)
+    overshot = np.float32(PIXELS / 100 - 1.25)
+    assert_array_equal(cli.saved(model, write("overshot.npy", overshot))[0], overshot)
+
+
 def test_a_float_model_is_never_guessed_at(cli):
     assert "--mean 127.5" in cli.fails("run", echo(SHAPE), photo(), photo(name="b.png"))
 

@@ -117,6 +117,15 @@ def test_strings_need_no_pickle(cli):
     assert r"'é' '\x1b[2J'" in cli.ok("run", *words).out
 
 
+def test_a_string_is_not_cut_short_in_an_array(cli):
+    builder = mb.ModelBuilder()
+    g = builder.main
+    words, y = g.constant(np.array([b"a", b"b\0"], object)), g.output("y", "string", [1])
+    g.op("GATHER", [words, g.input("at", "int32", [1])], [y])
+    status, _, err = cli("run", model(builder.build()), write("x.npy", [1]), "-o", "out.npy")
+    assert status == 1 and "ends in a NUL" in err and not os.path.exists("out.npy")
+
+
 class LeavesAMark:
     def __reduce__(self):
         return os.mkdir, ("mark",)

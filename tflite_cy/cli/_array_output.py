@@ -2,10 +2,11 @@
 
 import zipfile
 from collections.abc import Sequence
-from typing import IO, BinaryIO
+from typing import IO, Any, BinaryIO
 
 import numpy as np
 from numpy.lib.format import write_array, write_array_header_1_0
+from numpy.typing import NDArray
 
 from ._failures import CommandError
 from ._ranking import Rankings
@@ -37,8 +38,7 @@ class ArrayWriter:
 
     def write(self, file: BinaryIO) -> str:
         outputs = self._kept[0].whole() if self._is_single else self._rows()
-        # An array of objects would need pickle.
-        arrays = [array.astype(bytes) if array.dtype == object else array for array in outputs]
+        arrays = list(map(_without_objects, self._names, outputs))
         if self._is_archive:
             self._write_archive(file, arrays)
         else:
@@ -74,3 +74,15 @@ class ArrayWriter:
         for at, length in enumerate(lengths):
             for start in range(0, length, _NAMES_AT_ONCE):
                 member.write(names[at : at + 1].tobytes() * min(_NAMES_AT_ONCE, length - start))
+
+
+def _without_objects(name: str, array: NDArray[Any]) -> NDArray[Any]:
+    """Give strings as NumPy's bytes, since an array of objects would need pickle."""
+    if array.dtype != object:
+        return array
+    if any(text.endswith(b"\0") for text in array.flat):
+        raise CommandError(
+            f"cannot save an array: a string of output {name!r} ends in a NUL, which NumPy would "
+            "drop. Save a .csv."
+        )
+    return array.astype(bytes)

@@ -53,7 +53,9 @@ class BestClasses:
         ]
 
     def __iter__(self) -> Iterator[Ranking]:
-        return map(self.__getitem__, range(len(self)))
+        ranks = [zip(*self.columns(at).values(), strict=True) for at in range(len(self[0]))]
+        for row in zip(*ranks, strict=True):
+            yield [{"index": index, "label": label, "score": score} for index, label, score in row]
 
     def columns(self, rank: int) -> dict[str, Iterator[Any]]:
         """Give each key of the entries at one rank, with its value in every row."""

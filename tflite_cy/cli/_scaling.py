@@ -19,6 +19,8 @@ from tflite_cy._describe import (
 from ._failures import CommandError, SetupError
 from ._terminal import Terminal
 
+_PIXELS_JUDGED = 10_000
+
 
 class Scaled(NamedTuple):
     """Values, and the `mean` and `std` to give `predict` with them."""
@@ -96,9 +98,16 @@ class Scaler:
             return _normalized(port, values, self._mean, self._std)
         metadata = self._metadata.get(port.tensor)
         if metadata and metadata.mean and metadata.std and set(metadata.std) != {1}:
+            flags = f"--mean {_listed(metadata.mean)} --std {_listed(metadata.std)}"
+            if image_layout(port.shape_signature) and _are_raw(values, metadata.mean, metadata.std):
+                raise CommandError(
+                    f"most of its values are far outside the normalized pixels that {port.label} "
+                    f"takes. For pixels from 0 to 255 give {flags}, as the metadata says, or give "
+                    "--mean 0 --std 1 to take them as they are."
+                )
             self._terminal.note(
-                f"taking floats as already normalized. For raw values give --mean "
-                f"{_listed(metadata.mean)} --std {_listed(metadata.std)}, as the metadata says"
+                f"taking floats as already normalized. For raw values give {flags}, as the "
+                "metadata says"
             )
         elif port.quantization is not None and port.quantization.axis is None and values.size:
             scale, zero_point, _ = port.quantization
@@ -109,6 +118,15 @@ class Scaler:
                     f"{port.label} holds only {low:.4g} to {high:.4g}, so some values are clipped"
                 )
         return Scaled(values)
+
+
+def _are_raw(pixels: NDArray[Any], mean: Sequence[float], std: Sequence[float]) -> bool:
+    """Whether most lie outside the normalized range by more than its width."""
+    ends = np.divide.outer(np.subtract.outer([0, 255], mean), std)
+    low, high = ends.min(), ends.max()
+    some = pixels.flat[:: pixels.size // _PIXELS_JUDGED + 1]
+    are_far = (some < 2 * low - high) | (some > 2 * high - low)
+    return bool(2 * are_far.sum() > some.size)
 
 
 def _listed(numbers: Sequence[float]) -> str:
