@@ -129,6 +129,15 @@ def test_an_error_names_its_file_and_row(cli, row):
     assert saved_rows()[1] == [good, good]
 
 
+def test_nan_far_down_a_stack_is_named(cli):
+    rows = np.ones((70_000, 4), np.float32)
+    rows[69_998, 2] = np.nan
+    words = "run", classifier((4,)), write("x.npy", rows), "-o", write("out.npy", b"old")
+    line = cli.fails(*words)
+    assert line.startswith("error: x.npy: row 69998: ") and "NaN" in line
+    assert "Other rows" not in line and Path("out.npy").read_bytes() == b"old"
+
+
 def test_an_error_names_its_row_where_shapes_vary(cli):
     words = write("model.tflite", toy.runtime_reshape()), write("x.npy", np.arange(6.0))
     shapes = write("shapes.npy", np.array([[2, 3], [3, 2], [4, 4]]))
