@@ -47,6 +47,7 @@ def test_run_gives_what_the_api_gives(cli, batch, is_stateful):
     expected = np.concatenate([tfl.Interpreter(name).run(picture) for picture in PICTURES])
     assert_array_equal(cli.saved(name, write("one.npy", PICTURES[:1])), expected[:1])
     assert_array_equal(cli.saved(name, write("stack.npy", PICTURES)), expected)
+    assert_array_equal(cli.saved(name, "stack.npy", "--independent"), expected)
     assert len(cli.json("run", name, "stack.npy")["results"]) == 3
     Image.fromarray(PICTURES[0, ..., 0].astype(np.uint8)).save("one.png")
     assert_array_equal(cli.saved(name, "one.png", "--std", 1), expected[:1])

@@ -106,7 +106,7 @@ def test_a_quantized_model_takes_reals_or_its_own_type(cli):
     quantized = model(toy.quantized())
     assert_array_equal(cli.saved(quantized, write("x.npy", ROWS)), 2 * ROWS)
     assert_array_equal(cli.saved(quantized, write("x.npy", ROWS.astype(np.int8))), ROWS + 10)
-    assert "clipped" in cli.ok("run", quantized, write("x.npy", ROWS * 100)).err
+    assert "clipped" in cli.ok("run", quantized, write("x.npy", ROWS * 8)).err
 
 
 def test_strings_need_no_pickle(cli):

@@ -71,6 +71,9 @@ class Predictor:
         runner, count = self._runner, self._count
         stacks = [feed.scaled.values for feed in self._feeds]
         if self._is_stateful:
+            if self._is_independent:
+                # Such a batch may run on other interpreters, and this one must show the shapes.
+                next(self.one_by_one())
             self._interpreter.reset()
         result = runner.predict_batch(
             *[np.broadcast_to(stack, (count, *stack.shape[1:])) for stack in stacks],
