@@ -106,7 +106,9 @@ def test_a_quantized_model_takes_reals_or_its_own_type(cli):
     quantized = model(toy.quantized())
     assert_array_equal(cli.saved(quantized, write("x.npy", ROWS)), 2 * ROWS)
     assert_array_equal(cli.saved(quantized, write("x.npy", ROWS.astype(np.int8))), ROWS + 10)
-    assert "clipped" in cli.ok("run", quantized, write("x.npy", ROWS * 20)).err
+    assert "clipped" in cli.ok("run", quantized, write("x.npy", ROWS * 8)).err
+    far = cli.fails("run", quantized, write("x.npy", ROWS * 1e4))
+    assert "--mean and --std" in far and "Frame" not in far
 
 
 def test_strings_need_no_pickle(cli):
@@ -115,6 +117,15 @@ def test_strings_need_no_pickle(cli):
     assert cli.saved(*words).tolist() == ["é".encode(), b"\x1b[2J"]
     assert outputs(cli.json("run", *words))[0]["values"] == ["é", "\x1b[2J"]
     assert r"'é' '\x1b[2J'" in cli.ok("run", *words).out
+
+
+def test_a_string_is_not_cut_short_in_an_array(cli):
+    builder = mb.ModelBuilder()
+    g = builder.main
+    words, y = g.constant(np.array([b"a", b"b\0"], object)), g.output("y", "string", [1])
+    g.op("GATHER", [words, g.input("at", "int32", [1])], [y])
+    status, _, err = cli("run", model(builder.build()), write("x.npy", [1]), "-o", "out.npy")
+    assert status == 1 and "ends in a NUL" in err and not os.path.exists("out.npy")
 
 
 class LeavesAMark:

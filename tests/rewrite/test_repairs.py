@@ -85,7 +85,8 @@ FIND_ANIMALS = """
     found = []
     for options in ({}, {"optimize": False}, {"xnnpack": False}, None):
         for _ in range(int(count)):
-            (rows,) = through_compat() if options is None else tfl.Interpreter(path, **options).run(x)
+            net = None if options is None else tfl.Interpreter(path, **options)
+            (rows,) = net.run(x) if net else through_compat()
             found.append(sorted(rows[rows[:, 4] > 0.16].tolist()))
     print(json.dumps(found))
 """

@@ -165,7 +165,11 @@ def test_half_written_state_is_never_copied_or_dropped():
     net = tfl.Interpreter(counter(False), xnnpack=False)
     with pytest.raises(tfl.InvokeError, match="GATHER"):
         net.run([7])
-    for call in (lambda: net.run([0]), lambda: pickle.dumps(net), lambda: net.apply_delegate(Idle())):
+    for call in (
+        lambda: net.run([0]),
+        lambda: pickle.dumps(net),
+        lambda: net.apply_delegate(Idle()),
+    ):
         with pytest.raises(tfl.InvokeError, match=r"halfway.*reset\(\)"):
             call()
     net.reset()

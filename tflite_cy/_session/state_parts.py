@@ -101,7 +101,7 @@ def refuse_python_state(native: NativeInterpreter, options: Options) -> None:
 
 
 def refuse_compiled_state(native: NativeInterpreter, options: Options) -> None:
-    """A copy or a rebuild gets the ops and delegates, but not the functions that their `compile` gave."""
+    """A copy or a rebuild gets the delegates, but not the functions that their `compile` gave."""
     _refuse_any_that_keeps_state(compiling_delegates(native, options), OR_RESET)
 
 

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from tflite_cy._describe import refused_nodes, supplier
-from tflite_cy.errors import TFLiteError, UnresolvedOpError
+from tflite_cy.errors import RangeError, TFLiteError, UnresolvedOpError
 
 # The runtime can list every tensor of a model in one message.
 _LONGEST_MESSAGE = 500
@@ -15,6 +15,13 @@ _ADVICE = {
     "Flex": "Flex ops run through TensorFlow, which pip install 'tflite_cy[flex]' adds.",
     "Edge TPU": "The model is compiled for an Edge TPU: use its uncompiled version here.",
     "custom": "A custom op needs code: in Python, pass custom_ops= to tflite_cy.Interpreter.",
+}
+# What a `RangeError` tells a programmer, and what to say in its place.
+_RANGE_ADVICE = {
+    "Pass a mean and std": "Give a --mean and --std",
+    ", or pass uint8 pixels in a Frame": "",
+    ", as np.nan_to_num does": "",
+    " Other rows may have run, and the inputs and out may have changed.": "",
 }
 
 
@@ -48,6 +55,9 @@ def explain(error: Exception, subject: str | None = None) -> str:
     if isinstance(error, MemoryError):
         return f"out of memory. {error}".strip()
     text = " ".join(str(error).split())
+    if isinstance(error, RangeError):
+        for in_python, here in _RANGE_ADVICE.items():
+            text = text.replace(in_python, here)
     if not isinstance(error, TFLiteError):
         text = f"{type(error).__name__}: {text}"
     return text if len(text) <= _LONGEST_MESSAGE else f"{text[:_LONGEST_MESSAGE]}..."
