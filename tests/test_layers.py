@@ -114,7 +114,7 @@ def test_only_the_session_writes_its_state_flags():
     # TensorFlow's functions have a `signature.is_stateful` of their own.
     flags = r"(?<!signature)\.(?:is_stateful|holds_state|needs_reset) *[|&]?=[^=]|\.stop_request"
     writers = {dotted(path) for path in SOURCES if re.search(flags, path.read_text())}
-    assert writers == {"tflite_cy._session.session"}
+    assert writers == {"tflite_cy._session.session", "tflite_cy._session.lifecycle"}
 
 
 def test_no_test_file_imports_another():

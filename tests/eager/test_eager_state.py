@@ -29,8 +29,12 @@ def test_variables_are_apart_and_reset():
     assert first.run([1, 2]).tolist() == [1, 2]
     assert second.run([10, 20]).tolist() == [10, 20]
     assert first.run([1, 2]).tolist() == [2, 4]
-    assert pickle.loads(pickle.dumps(first)).run([5, 5]).tolist() == [5, 5]
+    for call in (pickle.dumps, lambda net: setattr(net, "num_threads", 2)):
+        with pytest.raises(tfl.ModelError, match=r"Flex.*reset\(\) first"):
+            call(first)
+    assert first.run([1, 2]).tolist() == [3, 6]
     first.reset()
+    assert pickle.loads(pickle.dumps(first)).run([5, 5]).tolist() == [5, 5]
     assert first.run([1, 2]).tolist() == [1, 2]
     second_total = second.run([10, 20])
     assert second_total.tolist() == [20, 40]
@@ -40,6 +44,9 @@ def test_independent_samples_start_afresh():
     samples = np.arange(24, dtype=np.float32).reshape(12, 2)
     net = eager(accumulator())
     assert net.run_batch(samples).tolist() == samples.cumsum(0).tolist()
+    with pytest.raises(tfl.ModelError, match="cannot be captured"):
+        net.run_batch(samples, independent=True)
+    net.reset()
     assert net.run_batch(samples, independent=True, workers=2).tolist() == samples.tolist()
 
 

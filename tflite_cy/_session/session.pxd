@@ -1,16 +1,11 @@
 from tflite_cy._library.structs cimport STATUS_OK
-from tflite_cy._system.sync cimport (
-    tfcy_atomic,
-    tfcy_load,
-    tfcy_lock,
-    tfcy_lock_release,
-    tfcy_lock_try,
-)
-from tflite_cy._runtime.interpreter cimport NativeInterpreter, fork_count
+from tflite_cy._system.sync cimport tfcy_load, tfcy_lock_release, tfcy_lock_try
+from tflite_cy._runtime.interpreter cimport fork_count
 from tflite_cy._runtime.profiler cimport Profiler
 from tflite_cy._runtime.tensor_memory cimport TensorMemory
 
 from .graph cimport Graph
+from .lifecycle cimport Lifecycle
 from .state_access cimport Snapshot, StateAccess
 
 
@@ -19,27 +14,11 @@ cdef enum:
     SIGNAL_NANOSECONDS = 50_000_000
 
 
-cdef class Generation:
-    cdef readonly long number
-    cdef str ended_by
-    cdef tfcy_atomic has_ended
-
-
-cdef class Session:
-    cdef tfcy_lock lock
-    cdef tfcy_atomic closed
-    cdef tfcy_atomic stop_request   # read between batch rows
-    cdef long forks_seen
-    cdef str closed_reason
-    cdef Generation generation
+cdef class Session(Lifecycle):
     cdef readonly object builder
-    cdef readonly NativeInterpreter native
     cdef object callbacks       # None unless the model has Python nodes
     cdef readonly Profiler profiler
     cdef dict graphs
-    cdef readonly list helpers      # sessions that a batch's workers use
-    cdef object stream_runner       # on the session in which streams take turns, or None
-    cdef readonly set worker_threads
     cdef readonly bint is_stateful
     cdef bint holds_state           # it may differ from a new interpreter's
     cdef bint has_run               # since the last build or reset, for the sake of delegates
@@ -54,16 +33,9 @@ cdef class Session:
     cdef frozenset unfit        # the nodes whose present shapes XNNPACK cannot take
     cdef readonly dict checked_groups   # what `batch_groups` found
 
-    cpdef Generation current_generation(self)
-    cdef int enter_slowly(self) except -1
-    cdef int wait(self) except -1
-    cdef set holders(self)
-    cdef bint waits_for(self, object thread) except -1
-    cdef int notice_fork(self) except -1
-    cdef void free_if_idle(self) noexcept
+    cdef void release_memory(self) noexcept
     cpdef begin_loop(self, Graph graph)
     cpdef bint should_stop(self) except -1
-    cdef int advance(self, str call) except -1
     cpdef Graph graph(self, int index)
     cpdef allocate(self, Graph graph)
     cdef int get_ready(self, Graph graph) except -1
@@ -74,7 +46,6 @@ cdef class Session:
     cdef bint fall_back(self, object error, str call, Graph graph, dict shapes) except -1
     cdef resize_around_state(self, Graph graph, dict shapes)
     cdef int repair(self) except -1
-    cdef int drop_helpers(self) except -1
     cdef StateAccess state_access(self)
     cdef StateAccess access_to(self, object is_wanted)
     cdef Snapshot state_to_carry(self, bint is_resizing)

@@ -1,39 +1,24 @@
-"""The private owner of a native interpreter: its lock, its generation and its rebuilds.
+"""The private owner of a native interpreter: its graphs, its state, its resizes and its rebuilds.
 
-It alone writes the flags that say whether there is state, and whether a loop should stop. All
-methods need the lock but for `close`, `cancel`, those that stop a loop and those that take it.
+It alone writes the flags that say whether there is state. All methods need the lock but for those
+that take it. `Lifecycle` has the lock itself, and what any thread may do without it.
 """
 
 cimport cython
-from cpython.exc cimport PyErr_CheckSignals
 
-from tflite_cy._system.sync cimport (
-    tfcy_add,
-    tfcy_claim,
-    tfcy_load,
-    tfcy_lock_destroy,
-    tfcy_lock_init,
-    tfcy_lock_release,
-    tfcy_lock_try,
-    tfcy_lock_wait,
-    tfcy_swap,
-    tfcy_thread,
-)
-from tflite_cy._runtime.interpreter cimport fork_count
+from tflite_cy._system.sync cimport tfcy_swap
 from tflite_cy._runtime.tensor_memory cimport INPUT, OUTPUT
 
 from .feedback cimport Feedback
+from .lifecycle cimport CANCELLED
 from .state_access cimport unassigned_among
 
-import os
 from contextlib import suppress
-from sys import is_finalizing
 
 from tflite_cy._arrays.shapes import fitted_shape
 from tflite_cy._library.messages import blames_unassigned_variable, log
 from tflite_cy.errors import (
     AllocationError,
-    ClosedError,
     DelegateError,
     InvokeCancelled,
     InvokeError,
@@ -44,34 +29,14 @@ from tflite_cy.errors import (
     UnresolvedOpError,
 )
 
-cdef enum:
-    # Values of `stop_request`.
-    CANCELLED = 1
-    ABANDONED = 2
-
 cdef str HALF_DONE = "the last call stopped halfway through its state. Call reset()."
 cdef frozenset NO_NODES = frozenset()
-
-# The session that each blocked thread is waiting for.
-cdef dict awaited = {}
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=awaited.clear)
-
-
-@cython.final
-@cython.no_gc
-cdef class Generation:
-    """The time between two plannings of tensor memory. A handle belongs to one."""
 
 
 # Without gc_clear it is still whole when a collected `Lease` leaves it.
 @cython.final
 @cython.no_gc_clear
-cdef class Session:
-    def __cinit__(self):
-        if not tfcy_lock_init(&self.lock):
-            raise MemoryError()
-
+cdef class Session(Lifecycle):
     def __init__(self, builder, bint guards_state=True, dict shapes=None):
         """Without `guards_state`, a resize plans in place and a failure needs no reset.
 
@@ -79,12 +44,8 @@ cdef class Session:
         """
         options, shapes = builder.options, shapes or {}
         self.builder = builder
-        self.forks_seen = fork_count
-        self.closed_reason = "the interpreter is closed"
-        self.generation = Generation.__new__(Generation)
         self.graphs = {}
-        self.helpers, self.checked_groups, self.unfit = [], {}, NO_NODES
-        self.worker_threads = set()
+        self.checked_groups, self.unfit = {}, NO_NODES
         self.is_stateful = guards_state and (builder.model.is_stateful or bool(options.feedback))
         self.profiler = Profiler() if options.profile else None
         self.native, self.callbacks = builder.build(shapes, self.profiler)
@@ -100,10 +61,6 @@ cdef class Session:
         for graph in list(self.graphs.values()):
             if graph.resized:
                 self.allocate(graph)
-
-    def __dealloc__(self):
-        if self.forks_seen == fork_count:
-            tfcy_lock_destroy(&self.lock)
 
     def __enter__(self):
         self.enter()
@@ -123,136 +80,10 @@ cdef class Session:
         finally:
             self.leave()
 
-    @property
-    def is_closed(self):
-        return tfcy_load(&self.closed) != 0
-
-    cpdef Generation current_generation(self):
-        with cython.critical_section(self):
-            return self.generation
-
-    cdef int enter_slowly(self) except -1:
-        if self.forks_seen != fork_count:
-            self.notice_fork()
-        if not tfcy_lock_try(&self.lock):
-            self.wait()
-        if tfcy_load(&self.closed):
-            self.leave()
-            raise ClosedError(self.closed_reason)
-        return 0
-
-    cdef int wait(self) except -1:
-        cdef bint acquired = False
-        thread = <size_t>tfcy_thread()
-        if thread in self.holders() and not tfcy_load(&self.closed):
-            raise InvokeError(
-                "the interpreter was used from inside one of its own calls. A callback may call "
-                "only close() and cancel()."
-            )
-        tfcy_add(&self.lock.waiters, 1)
-        try:
-            while not acquired:
-                awaited[thread] = self
-                if tfcy_load(&self.closed):
-                    raise ClosedError(self.closed_reason)
-                with nogil:
-                    acquired = tfcy_lock_wait(&self.lock)
-                if not acquired:
-                    PyErr_CheckSignals()
-                    if is_finalizing():
-                        raise ClosedError("Python is exiting while a daemon thread holds the lock")
-                    if self.waits_for(thread):
-                        raise InvokeError(
-                            "callbacks of two interpreters are calling each other from two "
-                            "threads, and would wait for ever"
-                        )
-        finally:
-            awaited.pop(thread, None)
-            tfcy_add(&self.lock.waiters, -1)
-        return 0
-
-    cdef set holders(self):
-        """The threads inside the running call: the lock's owner, and its batch's workers."""
-        return self.worker_threads | {<size_t>tfcy_load(&self.lock.owner)}
-
-    cdef bint waits_for(self, object thread) except -1:
-        """Whether the running call is stuck behind a lock that `thread` holds."""
-        cdef Session session
-        reached = [self]
-        for session in reached:
-            if thread in session.holders():
-                return True
-            reached += {awaited.get(holder) for holder in session.holders()} - {None, *reached}
-        return False
-
-    cdef int notice_fork(self) except -1:
-        """Only the forking thread lives on in a child: no pool thread, no other lock holder."""
-        with cython.critical_section(self):
-            if self.forks_seen == fork_count:
-                return 0
-            owner = tfcy_load(&self.lock.owner)
-            was_in_call = owner != 0
-            # A vanished thread may hold the old locks, so they are left behind.
-            if not tfcy_lock_init(&self.lock):
-                raise MemoryError()
-            if was_in_call:
-                # Whoever was in that call still uses the memory, or left it half changed.
-                self.lock.owner = owner
-            self.forks_seen = fork_count
-            self.helpers, self.stream_runner = [], None
-        if self.native is not None and (was_in_call or not self.native.survives_fork):
-            reason = "was in a call" if was_in_call else "has threads or a plugin"
-            self.closed_reason = (
-                f"this interpreter {reason}, and so did not survive fork(). Create one in the "
-                "child process, or start processes with the 'spawn' method."
-            )
-            tfcy_swap(&self.closed, 1)
-            self.advance("fork()")
-        return 0
-
-    def check_not_forked(self):
-        """Stop a call whose callback forked, in the child: its other threads are gone."""
-        if self.forks_seen != fork_count:
-            self.notice_fork()
-            raise ClosedError(self.closed_reason)
-
-    def close(self):
-        self.notice_fork()
-        if not tfcy_swap(&self.closed, 1):
-            self.advance("close()")
-        self.free_if_idle()
-
-    cdef void free_if_idle(self) noexcept:
-        if not tfcy_claim(&self.lock.owner, tfcy_thread()):
-            return
-        with cython.critical_section(self):
-            native, self.native = self.native, None
-        self.drop_helpers()
+    cdef void release_memory(self) noexcept:
         for graph in self.graphs.values():
             (<Graph>graph).detach()
         self.callbacks = self.access = self.initial = self.loaded = self.carried = None
-        del native
-        tfcy_lock_release(&self.lock)
-
-    cdef int drop_helpers(self) except -1:
-        with cython.critical_section(self):
-            helpers, self.helpers = self.helpers, []
-            runner, self.stream_runner = self.stream_runner, None
-        del helpers, runner
-        return 0
-
-    def cancel(self):
-        cdef NativeInterpreter native
-        with cython.critical_section(self):
-            native, helpers, runner = self.native, tuple(self.helpers), self.stream_runner
-        if native is None:
-            return
-        native.library.require("cancellation")
-        tfcy_swap(&self.stop_request, CANCELLED)
-        # The runtime forgets a cancel that comes before an invoke, and so does a batch.
-        native.api.InterpreterCancel(native.interpreter)
-        for helper in helpers if runner is None else (*helpers, runner._session):
-            helper.cancel()
 
     cpdef begin_loop(self, Graph graph):
         """Forget any request to stop that came before this batch or lease.
@@ -262,10 +93,6 @@ cdef class Session:
         self.loop_plans_state = graph is not None and graph.plans_state
         tfcy_swap(&self.stop_request, 0)
 
-    def abandon_loop(self):
-        """Make every worker of a batch stop at its next row."""
-        tfcy_claim(&self.stop_request, ABANDONED)
-
     cpdef bint should_stop(self) except -1:
         """Say whether the loop was abandoned. Raise if it was cancelled."""
         if tfcy_load(&self.stop_request) == CANCELLED:
@@ -273,17 +100,6 @@ cdef class Session:
             self.needs_reset |= self.holds_state and self.loop_plans_state
             raise InvokeCancelled("the call was cancelled")
         return self.is_told_to_stop()
-
-    cdef int advance(self, str call) except -1:
-        cdef Generation successor = Generation.__new__(Generation)
-        with cython.critical_section(self):
-            successor.number = self.generation.number + 1
-            self.generation.ended_by = call
-            tfcy_swap(&self.generation.has_ended, 1)
-            if tfcy_load(&self.closed):
-                successor.ended_by, successor.has_ended = call, 1
-            self.generation = successor
-        return 0
 
     cpdef Graph graph(self, int index):
         if index not in self.graphs:
@@ -490,6 +306,7 @@ cdef class Session:
         self.refuse_compiled_state()
         self.rebuild(builder, call, None, None, self.state_to_carry(False), NO_NODES)
         self.drop_helpers()
+        self.checked_groups.clear()
         self.advance(call)
 
     def reset_if_used(self):

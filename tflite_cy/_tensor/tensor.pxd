@@ -1,6 +1,7 @@
 from tflite_cy._runtime.tensor_memory cimport TensorMemory
 from tflite_cy._session.graph cimport Graph
-from tflite_cy._session.session cimport Generation, Session
+from tflite_cy._session.lifecycle cimport Generation
+from tflite_cy._session.session cimport Session
 
 
 cdef class Tensor:
