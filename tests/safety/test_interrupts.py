@@ -397,11 +397,12 @@ def test_a_stateful_interpreter_can_be_reset(kind, presses):
     ctrl_c, (model, options, factor) = CtrlC(400, presses), STATEFUL[kind]
     net = tfl.Interpreter(model(), **options)
     while ctrl_c.wants_more:
-        assert_same(net.run_batch(ROWS, independent=True, workers=2), factor * ROWS)
+        assert_same(net.run_batch(ROWS), factor * ROWS.cumsum(0))
         ctrl_c.during(net.run_batch, ROWS, independent=True, workers=2)
+        expected = factor * (ROWS.sum(0) + ROWS)
+        assert_same(net.run_batch(ROWS, independent=True, workers=2), expected)
         ctrl_c.during(net.reset)
         net.reset()
-        assert_same(net.run_batch(ROWS), factor * ROWS.cumsum(0))
 
 
 @PRESSES

@@ -1,12 +1,14 @@
 """Trained weights may be a user's only copy. Only `reset`, `set_state` and `close` discard them."""
 
 import copy
+import itertools
 import pickle
 
 import numpy as np
 import pytest
 from support import model_builder as mb
 from support import toy_models as toy
+from support.interrupts import is_interrupted
 from support.stateful_models import FED, Idle, handle_in, trainable
 
 import tflite_cy as tfl
@@ -90,6 +92,28 @@ def test_a_cancelled_batch_keeps_them(trained, independent):
             rows(1000, 0), independent=independent, progress=lambda _: trained.cancel()
         )
     assert weight_of(trained) == 5
+
+
+def resize_bound(net):
+    net.bind_input(0, tfl.Tensor(rows(1)))
+    net.resize_input(0, (1,))
+
+
+# Python drops an interrupt that comes while it closes a generator.
+@pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")
+@pytest.mark.parametrize("call", [lambda net: setattr(net, "num_threads", 2), resize_bound])
+def test_ctrl_c_in_a_rebuild_keeps_them(call):
+    model, undisturbed = tfl.Model(trainable()), 0
+    for point in itertools.count(step=3):
+        net = tfl.Interpreter(model)
+        net.signature("train").run(rows(8, 4))
+        net.run(rows(1))
+        was_interrupted = is_interrupted(lambda: call(net), point)  # noqa: B023
+        assert net.signature("train").run(rows(2, 2)).item() == 7, point
+        undisturbed = 0 if was_interrupted else undisturbed + 1
+        if undisturbed == 5:
+            break
+    assert point > 100
 
 
 def test_a_pool_starts_each_call_from_them(trained):
