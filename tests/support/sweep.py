@@ -1,255 +1,71 @@
-"""Gives each node of `sweep_cases` empty, scalar, mismatched and other-rank operands.
+"""Runs the trials of `sweep_trials` on each case of `sweep_cases`, and judges what comes out.
 
-Every trial runs with and without XNNPACK, under two values of MALLOC_PERTURB_. It must be refused,
-or give one result throughout. The same byte fills spare inputs between the real ones, and the
-outputs beforehand, so a stray read or a missing write shows as a difference too.
+Every trial runs on each kernel that its node can get: the builtin one, ours and XNNPACK's. It does
+so in two processes, under two values of MALLOC_PERTURB_. It must be refused, or give one result.
+
+    python -m support.sweep whole values,scales DIV-0 ADD-1
+
+prints the faults of those kinds and cases. With no cases it takes them all.
 """
 
-import ctypes
 import os
 import pickle
+import resource
 import signal
 import sys
 import tempfile
 import traceback
+import zlib
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from itertools import product
+from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
 import tflite_cy as tfl
-from support import model_builder as mb
 from support.isolation import describe
 from support.processes import python
-from support.sweep_cases import CASES, DECLARED_OUTPUTS
-from tflite_cy._schema.op_traits import BUILTIN_NAMES
-
-# "hybrid" is float32 with int8 weights.
-TYPES = ["float32", "int8", "int32", "bool", "complex64", "hybrid", "uint8", "int16", "int64"]
-TYPES += ["string", "float16", "uint32"]
-SCALES = {"int8": 1 / 16, "uint8": 1 / 16, "int16": 1 / 4096}
-# Some ops insist on one of these for their result.
-OUTPUT_QUANTIZATIONS = [(1 / 256, -128), (1 / 128, 0), (1 / 16, 127), (2**-15, 0)]
-# The first two are computed when they are prepared. The last writes only the rows that it counts.
-KEEP_OUTPUTS = {"SHAPE", "RANK", "TFLite_Detection_PostProcess"}
-# With other types these are wrong on any shape, which makes the model a defective one.
-FLOAT_ONLY = {"FAKE_QUANT", "LSH_PROJECTION", "EMBEDDING_LOOKUP_SPARSE"}
-VERSIONS = dict.fromkeys(
-    ("BROADCAST_TO", "Landmarks2TransformMatrix", "TransformTensorBilinear", "TransformLandmarks"),
-    2,
+from support.sweep_cases import CASES
+from support.sweep_models import (
+    FLOAT_ONLY,
+    SCALES,
+    TYPES,
+    attempt,
+    build,
+    patched,
+    usual_values,
+    values_of,
+    working_recipe,
 )
-FENCE = 1024
-VALUE_CHANGES = {
-    "zero": lambda values: values * 0,
-    "less": lambda values: values - 1,
-    "more": lambda values: values + 1,
-    "negative": lambda values: values - 9,
-    "large": lambda values: values + 30,
-    "nan": lambda values: np.where(values == 2, np.nan, values),
+from support.sweep_trials import KINDS, WITH_BYSTANDER, Trial
+
+SETTINGS = {
+    "builtin": {"xnnpack": False, "optimize": False},
+    "ours": {"xnnpack": False},
+    "default": {},
 }
+# What a trial may allocate. More must be refused, and would take long to fill with junk.
+SPARE_MEMORY = 160 << 20
+SAMPLE_SIZE = 500
+# Seconds of CPU time, so that a busy machine makes no difference.
+PATIENCE = 5
 
 
-def values_of(operand, dtype, shape):
-    if operand.values is not None:
-        values = np.resize(operand.values, shape)
-    else:
-        values = np.random.default_rng(len(operand.shape)).integers(1, 4, shape)
-        values = values > 1 if dtype == "bool" else values
-    return np.asarray(values).astype("S" if dtype == "string" else dtype)
+class Result(NamedTuple):
+    """An output, with no more than a sample of its values."""
 
+    shape: tuple
+    checksum: int
+    sample: np.ndarray
 
-def type_of(operand, tried):
-    if operand.dtype is not None:
-        return operand.dtype
-    if tried == "hybrid":
-        return "int8" if operand.role == "weight" else "float32"
-    if operand.role == "bias" and tried in SCALES:
-        return "int64" if tried == "int16" else "int32"
-    return tried
-
-
-def quantization(dtype, tried, role="data"):
-    if role == "bias" and tried in SCALES:
-        return {"scale": SCALES[tried] ** 2}
-    return {"scale": SCALES[dtype]} if dtype in SCALES else {}
-
-
-def build(case, tried, has_constants, output_shapes, output_quantization):
-    """Give two models, and their inputs as (operand, type). A fence follows each.
-
-    The guard skips a partition whose results are all empty. So the second has a bystander.
-    """
-    model = mb.ModelBuilder()
-    g, inputs, operands = model.main, [], []
-    for operand in case.operands:
-        if operand is None:
-            operands.append(-1)
-            continue
-        dtype = type_of(operand, tried)
-        scale = quantization(dtype, tried, operand.role)
-        if dtype == "int8" and (case.op, tried) == ("DEPTHWISE_CONV_2D", "hybrid"):
-            scale = {"scale": [scale["scale"]] * operand.shape[3], "axis": 3}
-        if operand.role == "variable":
-            operands.append(g.tensor("", dtype, operand.shape, variable=True, **scale))
-        elif operand.role != "data" and has_constants:
-            operands.append(g.constant(values_of(operand, dtype, operand.shape), dtype, **scale))
-        else:
-            operands.append(g.input("", dtype, operand.shape, **scale))
-            fence = g.input("", "uint8", [FENCE])
-            if case.op == "STABLEHLO_CASE":  # It takes the memory of every unused input.
-                g.op("RANK", [fence], [g.tensor("", "int32")])
-            inputs.append((operand, dtype))
-    plain = "float32" if tried == "hybrid" else tried
-    for dtype, shape in zip(case.outputs, output_shapes, strict=True):
-        scale = quantization(dtype or plain, tried)
-        if scale and output_quantization:
-            size, zero = output_quantization
-            scale = {"scale": size, "zero_point": zero + 128 * (tried == "uint8")}
-        g.output("", dtype or plain, shape, **scale)
-    add_nodes(model, case, operands, plain)
-    alone = model.build()
-    g.op("ABS", [g.input("bystander", shape=[4])], [g.output("bystander's", shape=[4])])
-    return (alone, model.build()), inputs
-
-
-def add_nodes(model, case, operands, dtype):
-    g, op = model.main, case.op
-    kind = {"dtype": dtype, **quantization(dtype, dtype)}
-    if op == "ASSIGN_VARIABLE":
-        handle, old, new = g.tensor("", "resource"), *(g.tensor(shape=(2, 3), **kind) for _ in "ab")
-        start = model.subgraph()
-        for graph, variable in ((start, start.tensor("", "resource")), (g, handle)):
-            graph.op("VAR_HANDLE", [], [variable], shared_name="v")
-        zeros = start.constant(np.zeros((2, 3), dtype), **quantization(dtype, dtype))
-        start.op(op, [0, zeros], [])
-        g.op("CALL_ONCE", [], [], init=start)
-        g.operators.reverse()
-        g.op("READ_VARIABLE", [handle], [old])
-        g.op("ADD", [old, *operands], [new])
-        g.op(op, [handle, new], [])
-        g.op("READ_VARIABLE", [handle], g.outputs)
-    elif op in ("HASHTABLE_FIND", "HASHTABLE_IMPORT"):
-        table = g.tensor("", "resource", [1])
-        fixed = [g.constant([1, 5], "int64"), g.constant(["x", "y"])]
-        filled, asked = (fixed, operands) if op == "HASHTABLE_FIND" else (operands, fixed)
-        g.op("HASHTABLE", [], [table])
-        g.op("HASHTABLE_IMPORT", [table, *filled], [])
-        g.op("HASHTABLE_FIND", [table, *asked], g.outputs)
-    elif op == "MaxUnpooling2D":
-        pooled = [g.tensor(shape=(1, 2, 2, 3), **kind) for _ in "abc"]
-        g.custom("MaxPoolingWithArgmax2D", operands[1:], pooled[:2], case.options["raw"])
-        g.op("ADD", [operands[0], pooled[0]], pooled[2:])
-        g.custom(op, [pooled[2], pooled[1]], g.outputs, case.options["raw"])
-    elif op not in BUILTIN_NAMES:
-        g.custom(
-            op,
-            operands,
-            g.outputs,
-            case.options.get("raw", case.options),
-            version=VERSIONS.get(op, 1),
-        )
-    else:
-        g.op(op, operands, g.outputs, version=VERSIONS.get(op, 1), **case.options)
-    if op in ("STABLEHLO_SCATTER", "STABLEHLO_REDUCE_WINDOW"):
-        body = model.subgraph()
-        body.op("STABLEHLO_ADD", [body.input(**kind), body.input(**kind)], [body.output(**kind)])
-    elif op in ("IF", "STABLEHLO_CASE", "STABLEHLO_COMPOSITE", "WHILE"):
-        body = model.subgraph()
-        if op == "WHILE":
-            count = [body.input("", "int32"), body.constant(1)]
-            body.op("SUB", count, [body.output("", "int32")])
-            test = model.subgraph()
-            test.op(
-                "GREATER", [test.input("", "int32"), test.constant(0)], [test.output("", "bool")]
-            )
-            test.input(shape=(2, 3), **kind)
-        given = [body.input(shape=(2, 3), **kind), body.constant(np.ones((2, 3), dtype))]
-        body.op("ATAN2", given, [body.output(shape=(2, 3), **kind)])
-
-
-def changes(shape):
-    """Other shapes for an operand, by a name that is the same for each operand."""
-    found = {"scalar": (), "one": (1,), "none": (0,), "flat": (int(np.prod(shape)),)}
-    for axis in range(-len(shape), 0):
-        for name, size in (("0", 0), ("1", 1), ("less", shape[axis] - 1)):
-            found[axis, name] = (*shape[:axis], size, *shape[len(shape) + axis + 1 :])
-        for name, size in (("more", shape[axis] + 1), ("many", shape[axis] * 20)):
-            found[axis, name] = (*shape[:axis], size, *shape[len(shape) + axis + 1 :])
-    found |= {"no first": shape[1:], "no last": shape[:-1], "1 last": (*shape, 1)}
-    found |= {"2 first": (2, *shape), "0 first": (0, *shape), "2 last": (*shape, 2)}
-    for rank in (4, 5, 6, 7, 9, 12):
-        found["ones", rank] = (1,) * (rank - len(shape)) + shape
-        found["twos", rank] = ((2,) * rank + shape)[-max(rank, len(shape)) :]
-    return found
-
-
-def trials(declared):
-    """Each change is made to each input alone, to all, and to all but one."""
-    options = [changes(shape) for shape in declared]
-    found = [tuple(declared)]
-    places = range(len(declared))
-    groups = [places, *([at] for at in places)]
-    if 2 < len(declared) < 6:
-        groups += [[other for other in places if other != at] for at in places]
-    for name in dict.fromkeys(name for known in options for name in known):
-        for group in groups:
-            shapes = (
-                options[at].get(name, s) if at in group else s for at, s in enumerate(declared)
-            )
-            found.append(tuple(shapes))
-    if len(declared) == 2:
-        # Broadcasting that cannot be folded into fewer axes.
-        found += [(((2, 1) * 5)[:rank], ((1, 2) * 5)[:rank]) for rank in range(2, 10)]
-        found += [((0, 3), (1, 3)), ((2, 0), (2, 1)), ((1, 3), (0, 1)), ((2, 0), (0, 2))]
-    return list(dict.fromkeys(found))
-
-
-def value_trials(inputs):
-    """Indices and sizes that are out of range, and floats that are not numbers."""
-    for at, (operand, dtype) in enumerate(inputs):
-        if dtype.startswith("float"):
-            yield at, "nan"
-        if operand.values is not None and dtype.startswith("int"):
-            yield from ((at, change) for change in VALUE_CHANGES if change != "nan")
-
-
-def attempt(net, inputs, shapes, junk, value_change=(None, None)):
-    """Give the outputs, or the text of the refusal."""
-    try:
-        net.resize_inputs({2 * at: shape for at, shape in enumerate(shapes)})
-        for at, ((operand, dtype), shape) in enumerate(zip(inputs, shapes, strict=True)):
-            values = values_of(operand, dtype, shape)
-            if at == value_change[0]:
-                values = np.asarray(VALUE_CHANGES[value_change[1]](values), dtype)
-            net.inputs[2 * at].write(values)
-            net.inputs[2 * at + 1].write(np.full(FENCE, junk, np.uint8))
-        if net.is_static and not KEEP_OUTPUTS & set(net.model.operators):
-            for output in net.outputs:
-                ctypes.memset(np.asarray(output).ctypes.data, junk, output.nbytes)
-        net.invoke()
-        results = [output.read() for output in net.outputs if output.name != "bystander's"]
-    except tfl.TFLiteError as error:
-        return str(error)
-    assert all((net.inputs[at].read() == junk).all() for at in range(1, len(net.inputs), 2))
-    return results
-
-
-def working_model(name, tried, has_constants):
-    """Find what the outputs must be declared as, or give None for a type that the op lacks."""
-    case = CASES[name]
-    shapes = DECLARED_OUTPUTS.get(case.op, [()] * len(case.outputs))
-    for output_quantization in [None, *OUTPUT_QUANTIZATIONS * (tried in SCALES)]:
-        try:
-            data, inputs = build(case, tried, has_constants, shapes, output_quantization)
-            net = tfl.Interpreter(data[0], xnnpack=case.op in DECLARED_OUTPUTS)
-        except (tfl.TFLiteError, ValueError):
-            return None
-        results = attempt(net, inputs, [operand.shape for operand, _ in inputs], 0)
-        if not isinstance(results, str):
-            shapes = [result.shape for result in results]
-            return build(case, tried, has_constants, shapes, output_quantization)
-    return None
+    @classmethod
+    def of(cls, array):
+        flat = array.ravel()
+        if flat.dtype.kind == "O":
+            return cls(array.shape, zlib.crc32(repr(flat.tolist()).encode()), flat[:SAMPLE_SIZE])
+        return cls(array.shape, zlib.crc32(flat), flat[:: -1 - flat.size // SAMPLE_SIZE].copy())
 
 
 def in_children(tasks):
@@ -261,7 +77,7 @@ def in_children(tasks):
             try:
                 with open(writer, "wb") as pipe:
                     for task in tasks[done:]:
-                        signal.alarm(20)
+                        signal.setitimer(signal.ITIMER_PROF, PATIENCE)
                         pickle.dump(task(), pipe)
                         pipe.flush()
                 os._exit(0)
@@ -275,115 +91,210 @@ def in_children(tasks):
                 yield pickle.load(pipe)
         if status := os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]):
             done += 1
-            yield RuntimeError(describe(status))
+            yield RuntimeError("it hung" if status == -signal.SIGPROF else describe(status))
 
 
-def outcomes_of(data, inputs, junk):
-    declared = [operand.shape for operand, _ in inputs]
-    alone, accompanied = map(tfl.Model, data)
-    settings = {False: (alone, False), None: (alone, None), "with a bystander": (accompanied, None)}
+class Bench:
+    """Runs trials in turn. Successive ones share a model if they can, and interpreters too."""
 
-    def create(setting):
-        model, xnnpack = settings[setting]
-        return tfl.Interpreter(model, xnnpack=xnnpack)
+    def __init__(self, junk):
+        self.junk, self.source = junk, (None, False)
 
-    def takes_declared(setting):
-        return isinstance(attempt(create(setting), inputs, declared, 0), list)
+    def load(self, trial):
+        if self.source[0] is trial.recipe and self.source[1] == trial.has_bystander:
+            return
+        builder, self.inputs, self.operands = build(trial.recipe)
+        g = builder.main
+        self.positions = {index: at for at, index in enumerate(g.inputs[::2])}
+        if trial.has_bystander:
+            g.op("ABS", [g.input("bystander", shape=[4])], [g.output("bystander's", shape=[4])])
+        self.model, self.usual = tfl.Model(builder.build()), usual_values(self.inputs)
+        self.source, self.unresized = (trial.recipe, trial.has_bystander), {}
 
-    works = in_children([partial(takes_declared, setting) for setting in settings])
-    works = dict(zip(settings, works, strict=True))
+    def plan(self, trial, setting):
+        """Say who runs the nodes, or give None if the usual call fails."""
+        self.load(trial)
+        net = tfl.Interpreter(self.model, **SETTINGS[setting])
+        if isinstance(attempt(net, self.usual, 0), str):
+            return None
+        return repr((net.execution_plan, net.optimizations))
 
-    def run(shapes, value_change, xnnpack):
-        net = create(xnnpack)
-        outcome = attempt(net, inputs, shapes, junk, value_change)
-        if isinstance(outcome, str) and works[xnnpack]:
+    def run(self, trial, setting):
+        """Give a list of results, or the text of the refusal."""
+        self.load(trial)
+        values, constants = list(self.usual), {}
+        for at, shape in enumerate(trial.shapes or ()):
+            values[at] = values_of(*self.inputs[at], shape)
+        for at, other in (trial.values or {}).items():
+            if self.operands[at] in self.positions:
+                values[self.positions[self.operands[at]]] = other
+            else:
+                constants[self.operands[at]] = other
+        is_changed = constants or trial.scales
+        is_shared = trial.values and not is_changed
+        model = patched(self.model, constants, trial.scales or {}) if is_changed else self.model
+        try:
+            net = self.unresized.get(setting) if is_shared else None
+            net = net or tfl.Interpreter(model, **SETTINGS[setting])
+            if is_shared:
+                self.unresized[setting] = net
+            outcome = attempt(net, values, self.junk)
+        except (tfl.TFLiteError, MemoryError) as error:
+            self.unresized.clear()
+            return str(error)
+        if not isinstance(outcome, str):
+            return [Result.of(array) for array in outcome]
+        if not is_changed and (trial.shapes or trial.values):
             net.reset()
-            again = attempt(net, inputs, declared, junk)
+            again = attempt(net, self.usual, self.junk)
             assert not isinstance(again, str), again
         return outcome
 
-    keys = [(shapes, (None, None)) for shapes in trials(declared)]
-    keys += [(tuple(declared), change) for change in value_trials(inputs)]
-    with_empties = [key for key in keys if any(0 in shape for shape in key[0])]
-    keys = [(*key, xnnpack) for key in keys for xnnpack in (False, None)]
-    keys += [(*key, "with a bystander") for key in with_empties]
-    return dict(zip(keys, in_children([partial(run, *key) for key in keys]), strict=False))
+
+def outcomes_of(recipe, kinds, junk):
+    """Give each trial's outcome, by (label, is ordinary, setting)."""
+    bench, usual = Bench(junk), Trial("as declared", recipe, is_ordinary=True)
+    plans = in_children([partial(bench.plan, usual, setting) for setting in SETTINGS])
+    # Of settings that give the nodes to the same kernels, one is enough.
+    settings = {}
+    for setting, plan in zip(SETTINGS, plans, strict=True):
+        if plan is not None:
+            settings.setdefault(plan, setting)
+    trials = [usual, *(trial for kind in kinds for trial in KINDS[kind](recipe))]
+    runs = [
+        (trial, setting)
+        for trial in trials
+        for setting in settings.values()
+        if setting == "default" or not trial.has_bystander
+    ]
+    outcomes = in_children([partial(bench.run, *run) for run in runs])
+    keys = [(trial.label, trial.is_ordinary, setting) for trial, setting in runs]
+    return dict(zip(keys, outcomes, strict=False))
 
 
-def work(path, junk, extent, *names):
+def working_recipes(case, is_quick):
+    """Yield each recipe that works, with a name. A quick sweep needs only the first."""
+    roles = {operand.role for operand in case.operands if operand}
+    has_fixed_types = all(case.outputs) and all(o.dtype for o in case.operands if o)
+    types = TYPES[:1] if case.op in FLOAT_ONLY or has_fixed_types else TYPES
+    constancy = [True, False] if roles - {"data", "variable"} else [True]
+    variants = {
+        (tried, has_constants): (case, tried, has_constants)
+        for tried, has_constants in product(types, constancy)
+        if tried != "hybrid" or (has_constants and "weight" in roles)
+        if "data" in roles or not has_constants
+    }
+    if any(operand and operand.dtype == "int32" for operand in case.operands):
+        for index_type, has_constants in product(("int64", "int16"), constancy):
+            operands = [
+                operand._replace(dtype=index_type) if operand and operand.dtype == "int32" else operand
+                for operand in case.operands
+            ]
+            other = case._replace(operands=tuple(operands))
+            variants[types[0], has_constants, index_type] = other, types[0], has_constants
+    tasks = {key: partial(working_recipe, *variant) for key, variant in variants.items()}
+    for keys in ([key] for key in tasks) if is_quick else [tasks]:
+        recipes = list(in_children([tasks[key] for key in keys]))
+        for key, recipe in zip(keys, recipes, strict=True):
+            if isinstance(recipe, tuple):
+                yield key, recipe
+                if is_quick:
+                    return
+
+
+def suited_kinds(key, recipe, first_type):
+    """Leave out the trials that would only repeat those of another recipe."""
+    if len(key) > 2:  # It has another type of index.
+        return {"indices"}
+    kinds, case = {"shapes"}, recipe.case
+    has_weights = any(operand and operand.role == "weight" for operand in case.operands)
+    if recipe.tried in (first_type, "int8", "string"):
+        kinds.add("indices")
+    if recipe.has_constants or (has_weights and len(case.operands) < 5):
+        kinds |= {"values", "scales"}
+    if recipe.tried in (first_type, "hybrid", *SCALES):
+        if recipe.has_constants or case.op.startswith("RESIZE"):
+            kinds.add("sizes")
+    return kinds
+
+
+def work(path, junk, extent, kinds, *names):
     """In a process of its own: sweep these cases."""
-    found = {}
-    tfl.Interpreter(working_model("ADD-0", "float32", True)[0][0]).resize_input(0, (1, 3))
-    for name in names:
-        models = set()
-        types = TYPES[:1] if CASES[name].op in FLOAT_ONLY else TYPES
-        for tried, has_constants in product(types, (True, False)):
-            if tried == "hybrid" and not has_constants:
-                continue
-            (built,) = in_children([partial(working_model, name, tried, has_constants)])
-            if isinstance(built, tuple) and built[1] and built[0] not in models:
-                models.add(built[0])
-                found[name, tried, has_constants] = outcomes_of(*built, int(junk))
-                if extent == "quick":
-                    break
+    # Each child would otherwise open the runtime and import the guard.
+    warm = Bench(0)
+    warm.run(Trial("", working_recipe(CASES["ADD-0"], "float32", True), [(1, 3)] * 2), "default")
+    used = int(Path("/proc/self/statm").read_text().split()[0]) * resource.getpagesize()
+    resource.setrlimit(resource.RLIMIT_AS, (used + SPARE_MEMORY, resource.RLIM_INFINITY))
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     with open(path, "wb") as file:
-        pickle.dump(found, file)
+        for name in names:
+            recipes = list(working_recipes(CASES[name], extent == "quick"))
+            for key, recipe in recipes:
+                suited = suited_kinds(key, recipe, recipes[0][1].tried)
+                if chosen := [kind for kind in kinds.split(",") if kind in suited]:
+                    pickle.dump(((name, *key), outcomes_of(recipe, chosen, int(junk))), file)
 
 
-def sweep(names, extent):
-    """Give two lots of outcomes, by (case, type, has constants) and then by trial.
-
-    A "quick" one stops at the first model that works for each case. A "whole" one tries them all.
-    """
+def sweep(names, extent, kinds):
+    """Give two lots of outcomes, by (case, type, has constants) and then by trial."""
 
     def under(junk):
         # Freed blocks would otherwise be handed out again as they are.
         env = {"MALLOC_PERTURB_": str(junk), "GLIBC_TUNABLES": "glibc.malloc.tcache_count=0"}
         with tempfile.NamedTemporaryFile() as file:
-            arguments = ("-m", "support.sweep", file.name, 255 - junk, extent, *names)
+            script = "import sys; from support import sweep; sweep.work(*sys.argv[1:])"
+            arguments = ("-c", script, file.name, 255 - junk, extent, ",".join(kinds), *names)
             done = python(*arguments, env=env | {"OPENBLAS_NUM_THREADS": "1"}, timeout=None)
             assert done.returncode == 0, done.stderr
-            return pickle.load(file)
+            found = []
+            while file.peek(1):
+                found.append(pickle.load(file))
+            return dict(found)
 
     with ThreadPoolExecutor(2) as pool:
         return list(pool.map(under, (0x41, 0xBD)))
 
 
-def agree(first, second, is_exact):
+def are_identical(first, second):
+    return [result[:2] for result in first] == [result[:2] for result in second]
+
+
+def are_close(first, second):
     if [result.shape for result in first] != [result.shape for result in second]:
         return False
-    for a, b in zip(first, second, strict=True):
+    for (*_, a), (*_, b) in zip(first, second, strict=True):
         if a.dtype.kind in "Ob":
-            is_same = np.array_equal(a, b)
+            is_close = np.array_equal(a, b)
         else:
-            if not is_exact:  # The maximum of nothing is -inf, or the lowest number.
-                a, b = np.nan_to_num(a), np.nan_to_num(b)
-            slack = 0 if is_exact else 1e-2 if a.dtype.kind in "fc" else 2
-            is_same = np.allclose(a, b, slack * (slack < 1), slack, equal_nan=True)
-        if not is_same:
+            # The maximum of nothing is -inf, or the lowest number.
+            slack = (1e-2, 1e-2) if a.dtype.kind in "fc" else (0, 2)
+            is_close = np.allclose(np.nan_to_num(a), np.nan_to_num(b), *slack)
+        if not is_close:
             return False
     return True
 
 
 def faults(first, second):
-    """Yield a line for each trial that crashed, read stray memory or depends on XNNPACK."""
+    """Yield a line for each trial that crashed, read stray memory or depends on the kernel."""
     for key in sorted(first.keys() | second.keys()):
-        for (shapes, change, xnnpack), one in first[key].items():
-            other, builtin = second[key][shapes, change, xnnpack], first[key][shapes, change, False]
+        for (label, is_ordinary, setting), one in first[key].items():
+            other = second[key][label, is_ordinary, setting]
+            builtin = first[key].get((label.removesuffix(WITH_BYSTANDER), True, "builtin"))
             if isinstance(one, Exception) or isinstance(other, Exception):
                 fault = one if isinstance(one, Exception) else other
             elif isinstance(one, str) and isinstance(other, str):
                 continue
-            elif isinstance(one, str) or isinstance(other, str) or not agree(one, other, True):
+            elif isinstance(one, str) or isinstance(other, str) or not are_identical(one, other):
                 fault = "it depends on stray memory"
-            elif (
-                isinstance(builtin, list) and change[1] != "nan" and not agree(one, builtin, False)
-            ):
-                fault = "XNNPACK changes the result"
+            elif is_ordinary and isinstance(builtin, list) and not are_close(one, builtin):
+                fault = "its result is not the builtin kernel's"
             else:
                 continue
-            yield f"{key} on {change if change[1] else shapes}, xnnpack={xnnpack}: {fault}"
+            yield f"{key} on {label}, {setting}: {fault}"
 
 
 if __name__ == "__main__":
-    work(*sys.argv[1:])
+    chosen = sys.argv[3:] or list(CASES)
+    for start in range(0, len(chosen), 10):
+        for line in faults(*sweep(chosen[start : start + 10], sys.argv[1], sys.argv[2].split(","))):
+            print(line, flush=True)
