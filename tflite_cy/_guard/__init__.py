@@ -1,1 +1,1 @@
-"""Refuses operand shapes that a kernel has not been shown to take safely."""
+"""Stands in front of kernels that trust the shapes, values or scales that they are given."""

@@ -8,13 +8,13 @@ from typing import NamedTuple
 from tflite_cy._arrays.shapes import MAX_XNNPACK_RANK
 from tflite_cy._model.program import Program
 from tflite_cy._runtime.interpreter import NativeInterpreter
-from tflite_cy._runtime.plan import Runner
+from tflite_cy._runtime.plan import Runner, Step
 from tflite_cy._schema.description import Operator, Subgraph, TensorInfo
 from tflite_cy._schema.op_traits import VARIABLE_OPS, uses_mediapipe_ops, variables_read
 
 from . import rules
 from .checks import Check, Empties, Kind, checks_of, checks_of_word, empties_of, exactly
-from .sites import Guard, operands_of
+from .sites import Guard, label_of, operands_of
 
 # A free axis is declared with the length 1, which many kernels refuse.
 _AMPLE_LENGTH = 64
@@ -47,17 +47,17 @@ def install_guard(native: NativeInterpreter) -> None:
 
             supply_kernels(shadow)
     planner = _Planner(native)
-    sites: list[tuple[int, int, SitePlan, list[tuple[int, SitePlan]]]] = []
+    sites: list[tuple[Step, SitePlan, list[tuple[int, SitePlan]]]] = []
     for graph in program.layout.subgraphs:
         for step in native.plan.subgraphs[graph.index]:
             if step.delegate is None and step.index < len(graph.operators):
-                sites.append((graph.index, step.index, planner.node(graph, step.index, False), []))
+                sites.append((step, planner.node(graph, step.index, False), []))
     for partition in partitions:
         subgraph, index, nodes = partition.subgraph, partition.index, partition.nodes
         graph = program.layout.subgraphs[subgraph]
         inner = [(number, planner.node(graph, number, True)) for number in nodes]
         plan = planner.partition(graph, operands_of(native, subgraph, index), nodes)
-        sites.append((subgraph, index, plan, inner))
+        sites.append((partition, plan, inner))
     Guard(native, shadow).install(native, sites)
 
 
@@ -84,13 +84,8 @@ class _Planner:
         checks = checks_of(rule, operands, 8 if self.capabilities.broadcasts_to_rank_8 else 0)
         if node.name == "ASSIGN_VARIABLE":
             checks += self._fixed_by_readers(graph, node)
-        number = self.program.model_node(graph.index, node.index)
-        label = f"node {number} ({node.name})" if number is not None else f"a {node.name}"
-        label += f" of subgraph {graph.index}" if graph.index else ""
-        usual = _usual_shapes(operands)
-        plan = SitePlan(
-            label.encode(), *usual, _packed(checks), empties_of(rule), node.name.encode()
-        )
+        label, usual = label_of(self.program, graph.index, node), _usual_shapes(operands)
+        plan = SitePlan(label, *usual, _packed(checks), empties_of(rule), node.name.encode())
         if not is_inner:
             return plan
         rule = rules.rule_for(self.xnnpack_rules, node, graph)

@@ -1,9 +1,9 @@
 /* The runtime gives each node its own copy of a kernel's function pointers, so a site can stand in
  * front of one. It then sees every shape, also those that a dynamic graph finds while it runs. */
-#include "site.h"
-
 #include <stdio.h>
 #include <string.h>
+
+#include "hazard.h"
 
 int64_t tflg_size(const tflk_ints *dims)
 {
@@ -94,11 +94,16 @@ bool tflg_passes(const tflg_site *site, tflg_checks checks, char reason[TFLG_TEX
     return true;
 }
 
+static const char *hazard_fault(const tflg_site *site, bool is_running)
+{
+    return site->hazard && site->hazard->check ? site->hazard->check(site, is_running) : NULL;
+}
+
 bool tflg_is_sound(const tflg_site *site, char reason[TFLG_TEXT_SIZE])
 {
     if (!tflg_passes(site, site->checks, reason))
         return false;
-    const char *fault = site->check_values ? site->check_values(site, false) : NULL;
+    const char *fault = hazard_fault(site, false);
     strcpy(reason, fault ? fault : "");
     return !fault;
 }
@@ -128,12 +133,75 @@ int tflg_refuse(const tflg_site *site, tflk_context *context, const char *prefix
     return TFLK_ERROR;
 }
 
+static const char *size_fault(const tflk_tensor *result, const tflk_ints *dims)
+{
+    for (int axis = 0; axis < dims->size; axis++)
+        if (dims->at[axis] < 0)
+            return "a length of the result would be negative, or too large.";
+    /* Each string takes four bytes for its offset, and that must fit an int too. */
+    const int64_t limit = result->type == TFCY_STRING ? INT32_MAX / 4 : INT32_MAX;
+    return tflg_size(dims) > limit ? "the result would be too large." : NULL;
+}
+
+static bool is_result(const tflg_site *site, const tflk_tensor *tensor)
+{
+    const tflk_ints *results = site->node->outputs;
+    for (int at = 0; at < results->size; at++)
+        if (results->at[at] >= 0 && tflk_tensor_at(site->context, results->at[at]) == tensor)
+            return true;
+    return false;
+}
+
+int tflg_resize(tflg_site *site, tflk_tensor *tensor, tflk_ints *dims)
+{
+    tflk_context *context = site->context;
+    const char *fault = is_result(site, tensor) ? size_fault(tensor, dims) : NULL;
+    if (fault) {
+        if (dims != tensor->dims)
+            tflk_free_dims(context, site->host->allocates_dims, dims);
+        return tflg_refuse(site, context, "", fault);
+    }
+    const int status = (site->resize ? site->resize : context->resize)(context, tensor, dims);
+    /* An older runtime does not notice that malloc has failed. */
+    const bool is_on_heap = tensor->memory == TFLK_DYNAMIC || tensor->memory == TFLK_FOLDED;
+    if (status != TFLK_OK || !is_on_heap || tensor->data || !tensor->bytes)
+        return status;
+    tensor->bytes = 0;
+    return tflg_refuse(site, context, "", "there is no memory for its result.");
+}
+
+static int resize_for_kernel(tflk_context *context, tflk_tensor *tensor, tflk_ints *dims)
+{
+    return tflg_resize(context->replace_nodes, tensor, dims);
+}
+
 int tflg_call(tflg_site *site, tflk_step step)
 {
+    tflk_context *context = site->context;
+    /* Only a delegate that is being applied replaces nodes, so that member can hold the site. */
+    void *replace_nodes = context->replace_nodes;
+    site->resize = context->resize;
+    context->resize = resize_for_kernel;
+    context->replace_nodes = site;
     site->node->custom_options = site->custom_options;
-    int status = step(site->context, site->node);
+    int status = step(context, site->node);
     site->node->custom_options = site;
+    context->replace_nodes = replace_nodes;
+    context->resize = site->resize;
+    site->resize = NULL;
     return status;
+}
+
+static int prepare_kernel(tflg_site *site)
+{
+    int status = site->hazard && site->hazard->prepare ? site->hazard->prepare(site) : TFLG_DECLINED;
+    return status == TFLG_DECLINED ? tflg_call(site, site->prepare) : status;
+}
+
+static int invoke_kernel(tflg_site *site)
+{
+    int status = site->hazard && site->hazard->invoke ? site->hazard->invoke(site) : TFLG_DECLINED;
+    return status == TFLG_DECLINED ? tflg_call(site, site->invoke) : status;
 }
 
 /* The shapes that a model fixes are as trusted as the rest of it. */
@@ -152,21 +220,21 @@ static int prepare(tflk_context *context, tflk_node *node)
     tflg_site *site = (tflg_site *)node->custom_options;
     site->node = node;
     site->is_skipped = false;
-    if (is_as_fixed(site))
-        return tflg_call(site, site->prepare);
+    if (!site->usual_count || is_as_fixed(site)) {
+        const char *fault = hazard_fault(site, false);
+        return fault ? tflg_refuse(site, context, "", fault) : prepare_kernel(site);
+    }
     if (site->next)
         return tflg_prepare_partition(site);
     if (!tflg_is_sound(site, reason))
         return tflg_refuse(site, context, "", reason);
-    int status = tflg_call(site, site->prepare);
+    int status = prepare_kernel(site);
     /* Kernels seldom say what they were given. The failure of one that calls is another's. */
     if (status == TFLK_ERROR)
         return site->empties == RUN ? status : tflg_refuse(site, context, "", "its kernel refuses.");
     /* Any other status says that the result's shape will be found later. */
     int64_t largest = status == TFLK_OK ? tflg_largest_result(site, context) : -1;
     site->is_skipped = largest == 0 && site->empties != RUN;
-    if (largest > INT32_MAX)
-        return tflg_refuse(site, context, "", "the result would be too large.");
     if (site->empties == SKIP_OR_REFUSE && !site->is_skipped && tflg_has_empty_operand(site))
         return tflg_refuse(site, context, "", "it needs axes that are not empty.");
     return status;
@@ -176,16 +244,18 @@ static int invoke(tflk_context *context, tflk_node *node)
 {
     tflg_site *site = (tflg_site *)node->custom_options;
     site->node = node;
-    const char *fault = site->check_values ? site->check_values(site, true) : NULL;
+    const char *fault = hazard_fault(site, true);
     if (fault)
         return tflg_refuse(site, context, "", fault);
-    return site->is_skipped ? TFLK_OK : tflg_call(site, site->invoke);
+    return site->is_skipped ? TFLK_OK : invoke_kernel(site);
 }
 
 void tflg_install(tflg_site *site, tflk_registration *registration)
 {
-    site->invoke = registration->invoke;
-    site->custom_options = site->node->custom_options;
+    const tflg_site *earlier = registration->invoke == invoke ? site->node->custom_options : NULL;
+    site->prepare = earlier ? earlier->prepare : registration->prepare;
+    site->invoke = earlier ? earlier->invoke : registration->invoke;
+    site->custom_options = earlier ? earlier->custom_options : site->node->custom_options;
     site->node->custom_options = site;
     registration->prepare = prepare;
     registration->invoke = invoke;

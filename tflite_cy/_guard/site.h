@@ -15,16 +15,11 @@ enum { SKIP_OR_REFUSE, SKIP_OR_RUN, RUN };
 
 /* What the sites of one interpreter share. */
 typedef struct {
-    bool allocates_dims; /* The library's capability. */
+    bool allocates_dims, checks_operands; /* The library's capabilities. */
     bool *has_refused;
     size_t *shadow_log_length;
     const char *shadow_log;
 } tflg_host;
-
-struct tflg_site;
-/* Gives the reason for a refusal, or NULL. */
-typedef const char *(*tflg_value_checker)(const struct tflg_site *, bool is_running);
-tflg_value_checker tflg_value_check(const char *op, bool runtime_checks_operands);
 
 typedef struct tflg_site {
     tflg_host *host;
@@ -34,12 +29,14 @@ typedef struct tflg_site {
     const void *custom_options; /* The node's own. Their place holds the site. */
     const char *label;
     tflg_checks checks, xnnpack_checks;
-    tflg_value_checker check_values; /* May be NULL. */
+    const struct tflg_hazard *hazard; /* May be NULL. */
+    bool runs_our_kernel;
+    int (*resize)(tflk_context *, tflk_tensor *, tflk_ints *); /* The context's own, during a call. */
     int empties;
     bool is_skipped;
 
     /* Sets of shapes for all the operands, each laid out as `tflk_ints`. The first is the declared
-     * one, and with `is_fixed` the model allows no other. */
+     * one, and with `is_fixed` the model allows no other. A site with none guards only its hazard. */
     const int *usual_shapes;
     int usual_count;
     bool is_fixed;
@@ -57,6 +54,16 @@ static inline tflk_tensor *tflg_operand(const tflg_site *site, int at)
     return index < 0 ? NULL : tflk_tensor_at(site->context, index);
 }
 
+static inline tflk_tensor *tflg_result(const tflg_site *site)
+{
+    return tflk_tensor_at(site->context, site->node->outputs->at[0]);
+}
+
+/* Give the hazard that a node of this op has in this runtime, or NULL. */
+const struct tflg_hazard *tflg_hazard_of(const char *op, const tflk_node *, const tflg_host *);
+/* Whether a node with a hazard needs a site, even if its shapes never change. */
+bool tflg_is_threatened(const tflg_site *);
+
 /* Stops counting just above what an int holds. */
 int64_t tflg_size(const tflk_ints *dims);
 bool tflg_has_empty_operand(const tflg_site *);
@@ -70,9 +77,12 @@ bool tflg_passes(const tflg_site *, tflg_checks, char reason[TFLG_TEXT_SIZE]);
 /* Report the node and its shapes to `context`'s log, and give the status for a failure. */
 int tflg_refuse(const tflg_site *, tflk_context *, const char *prefix, const char *reason);
 
+/* Call the kernel, which meanwhile resizes its tensors through `tflg_resize`. */
 int tflg_call(tflg_site *, tflk_step);
+/* As the context's `resize`, but it refuses a result that is too large to count or to allocate. */
+int tflg_resize(tflg_site *, tflk_tensor *, tflk_ints *owned_dims);
 int tflg_prepare_partition(tflg_site *);
-/* The site must outlive the interpreter. */
+/* The site must outlive the interpreter. It takes the place of any that the node has. */
 void tflg_install(tflg_site *, tflk_registration *);
 
 #endif

@@ -1,7 +1,12 @@
-"""Owns the guard's sites for one interpreter, which holds it for as long as a node may run."""
+"""Owns the guard's sites for one interpreter, which holds it for as long as a node may run.
+
+Every interpreter gets `guard_hazards`, which leaves most nodes, and most graphs, as they are. One
+whose shapes can change then gets a site at each node, from `plans.py`.
+"""
 
 cimport cython
 from cpython.mem cimport PyMem_Calloc, PyMem_Free
+from libc.string cimport memset
 
 from tflite_cy._library.capi cimport c_bool
 from tflite_cy._library.structs cimport (
@@ -13,6 +18,9 @@ from tflite_cy._library.structs cimport (
     tflk_step,
 )
 from tflite_cy._runtime.interpreter cimport NativeInterpreter
+from tflite_cy._runtime.plan cimport Step
+
+from tflite_cy._runtime.plan import Runner
 
 
 cdef extern from "_guard/site.h" nogil:
@@ -24,6 +32,7 @@ cdef extern from "_guard/site.h" nogil:
 
     ctypedef struct tflg_host:
         bint allocates_dims
+        bint checks_operands
         c_bool *has_refused
         size_t *shadow_log_length
         const char *shadow_log
@@ -44,10 +53,17 @@ cdef extern from "_guard/site.h" nogil:
         tflg_site *next
         bint is_opaque
         size_t *shadow_capacity
-        void *check_values
+        const void *hazard
+        bint runs_our_kernel
 
-    void *tflg_value_check(const char *op, bint runtime_checks_operands)
+    const void *tflg_hazard_of(const char *op, const tflk_node *, const tflg_host *)
+    bint tflg_is_threatened(const tflg_site *)
     void tflg_install(tflg_site *, tflk_registration *)
+
+
+cdef bint may_be_guarded(const tflk_registration *registration) noexcept:
+    """A node of the user's own checks for itself, and one that nothing supplies must show that."""
+    return registration.external == NULL and registration.prepare != NULL
 
 
 cdef tflg_checks checks_in(bytes packed):
@@ -59,7 +75,7 @@ cdef tflg_checks checks_in(bytes packed):
 cdef class Site:
     cdef tflg_site site
     cdef tflk_registration *registration
-    cdef object plan            # owns what the site points to
+    cdef object owner           # of what the site points to
 
     def __dealloc__(self):
         PyMem_Free(self.site.spare_dims)
@@ -71,12 +87,11 @@ cdef class Guard:
     cdef tflg_host host
     cdef NativeInterpreter shadow
     cdef list sites
-    cdef bint runtime_checks_operands
     cdef size_t *shadow_capacities      # by subgraph
 
     def __init__(self, NativeInterpreter native not None, NativeInterpreter shadow):
         self.host.allocates_dims = native.allocates_dims
-        self.runtime_checks_operands = native.library._capabilities.checks_operands
+        self.host.checks_operands = native.library._capabilities.checks_operands
         self.host.has_refused = &native.guard_has_refused
         self.shadow = shadow
         self.sites = []
@@ -90,27 +105,45 @@ cdef class Guard:
         PyMem_Free(self.shadow_capacities)
 
     def install(self, NativeInterpreter native not None, list sites):
-        """Each site is (subgraph, node, plan, inner). No Ctrl-C can come between two of them."""
+        """Each site is (step, plan, inner). No Ctrl-C can come between two of them."""
         native.hold(self)
         native.is_guarded = True
-        for subgraph, index, plan, inner in sites:
-            self.watch(native, subgraph, index, plan, inner)
+        for step, plan, inner in sites:
+            self.watch(native, step, plan, inner)
 
-    cdef int watch(
-        self, NativeInterpreter native, int subgraph, int index, plan, list inner
-    ) except -1:
+    cdef int watch(self, NativeInterpreter native, Step step, plan, list inner) except -1:
         """Stand in front of a node. `inner` has a partition's nodes, as (number, plan)."""
-        cdef Site outer = self.new_site(native, subgraph, index, plan)
+        cdef Site outer = self.new_site(native, step.subgraph, step.index, plan)
         cdef tflg_site *last = &outer.site
-        # A node of the user's own checks for itself, and one that nothing supplies must show that.
-        if outer.registration.external != NULL or outer.registration.prepare == NULL:
+        if not may_be_guarded(outer.registration):
             return 0
+        outer.site.runs_our_kernel = step.runner is Runner.OPTIMIZER
         for number, inner_plan in inner:
-            last.next = &self.new_site(self.shadow, subgraph, number, inner_plan).site
+            last.next = &self.new_site(self.shadow, step.subgraph, number, inner_plan).site
             last = last.next
             if inner_plan.keeps_results:
                 last.prepare = NULL
         tflg_install(&outer.site, outer.registration)
+        return 0
+
+    cdef int watch_if_threatened(self, NativeInterpreter native, Step step, operator) except -1:
+        cdef tflg_site site
+        cdef tflk_registration *registration
+        cdef bytes op = operator.name.encode()
+        memset(&site, 0, sizeof(site))
+        site.host, site.context = &self.host, native.contexts[step.subgraph]
+        native.get_node(site.context, step.index, &site.node, &registration)
+        site.hazard = tflg_hazard_of(op, site.node, &self.host)
+        if site.hazard == NULL or not may_be_guarded(registration) or not tflg_is_threatened(&site):
+            return 0
+        if not self.sites:
+            native.hold(self)
+        cdef Site made = Site.__new__(Site)
+        made.owner = label_of(native.program, step.subgraph, operator)
+        site.label, site.runs_our_kernel = <bytes>made.owner, step.runner is Runner.OPTIMIZER
+        made.site = site
+        self.sites.append(made)
+        tflg_install(&made.site, registration)
         return 0
 
     cdef Site new_site(self, NativeInterpreter native, int subgraph, int index, plan):
@@ -121,19 +154,44 @@ cdef class Guard:
         site.spare_dims = <tflk_ints **>PyMem_Calloc(node.inputs.size + 1, sizeof(void *))
         if site.spare_dims == NULL:
             raise MemoryError()
-        made.plan = plan
+        made.owner = plan
         site.shadow_capacity = &self.shadow_capacities[subgraph]
         site.host, site.context = &self.host, native.contexts[subgraph]
         site.node, site.prepare = node, made.registration.prepare
         label, usual_shapes = plan.label, plan.usual_shapes
         site.label = <bytes>label
-        site.check_values = tflg_value_check(plan.op, self.runtime_checks_operands)
+        site.hazard = tflg_hazard_of(plan.op, node, &self.host)
         site.checks, site.xnnpack_checks = checks_in(plan.checks), checks_in(plan.xnnpack_checks)
         site.usual_shapes = <const int *><const char *><bytes>usual_shapes
         site.usual_count, site.is_fixed = plan.usual_count, plan.is_fixed
         site.empties, site.is_opaque = plan.empties, plan.is_opaque
         self.sites.append(made)
         return made
+
+
+def guard_hazards(NativeInterpreter native not None, bint spares_custom_ops=False):
+    """Guard the nodes whose values or scales could upset their kernels on the declared shapes.
+
+    Call it before the graph is first prepared. If a delegate is yet to come, spare the custom ops:
+    a site takes the place of their options.
+    """
+    cdef Guard guard = Guard(native, None)
+    cdef Step step
+    for graph in native.layout.subgraphs:
+        operators = graph.operators
+        for step in native.plan.subgraphs[graph.index]:
+            # A partition's number comes after those of the nodes.
+            if step.index < len(operators):
+                operator = operators[step.index]
+                if not (spares_custom_ops and operator.is_custom):
+                    guard.watch_if_threatened(native, step, operator)
+
+
+cpdef bytes label_of(program, int subgraph, operator):
+    """What a refusal calls a node."""
+    number = program.model_node(subgraph, operator.index)
+    label = f"node {number} ({operator.name})" if number is not None else f"a {operator.name}"
+    return (f"{label} of subgraph {subgraph}" if subgraph else label).encode()
 
 
 def operands_of(NativeInterpreter native not None, int subgraph, int index):

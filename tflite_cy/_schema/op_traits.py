@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from .description import Layout, Operator, Subgraph
+    from .description import Layout, Operator, Subgraph, TensorInfo
 
 # Names
 
@@ -197,29 +198,36 @@ def unpacked_weights(graph: Subgraph) -> set[int]:
 
 # Shapes
 
-# A callee may be dynamic by itself. The last two take types that they cannot copy.
-_NEED_GUARD = {*CALLEE_FIELDS, "MATRIX_DIAG", "MATRIX_SET_DIAG"} - {"CALL_ONCE"}
-# These can have a static result, and yet crash on the values of these operands.
-_TRUSTED_OPERANDS = {
-    "BROADCAST_ARGS": slice(2),
-    "SLICE": slice(1, 3),
-    "SPARSE_TO_DENSE": slice(1),
-    "STABLEHLO_GATHER": slice(1, 2),
-}
+# A callee may be dynamic by itself.
+_NEED_GUARD = set(CALLEE_FIELDS) - {"CALL_ONCE"}
 VARIABLE_OPS = ("VAR_HANDLE", "READ_VARIABLE", "ASSIGN_VARIABLE")
 
 
 def needs_guard(graph: Subgraph) -> bool:
-    """Whether a graph that is static, and is never resized, could still upset a kernel."""
+    """Whether a graph that is static, and is never resized, could still meet other shapes."""
     return any(-1 in graph.tensors[at].shape_signature for at in graph.inputs) or any(
-        node.name in _NEED_GUARD or (node.name in _TRUSTED_OPERANDS and _takes_values(graph, node))
-        for node in graph.operators
+        node.name in _NEED_GUARD for node in graph.operators
     )
 
 
-def _takes_values(graph: Subgraph, node: Operator) -> bool:
-    operands = node.inputs[_TRUSTED_OPERANDS[node.name]]
-    return not all(graph.tensors[at].is_constant for at in operands)
+def quantize_that_crashes_xnnpack(graph: Subgraph) -> Operator | None:
+    """Find a QUANTIZE whose scale or zero point XNNPACK rejects, and logs through a null pointer."""
+    for node in graph.operators:
+        if node.name == "QUANTIZE":
+            for index in node.inputs + node.outputs:
+                if not _suits_xnnpack(graph.tensors[index]):
+                    return node
+    return None
+
+
+def _suits_xnnpack(info: TensorInfo) -> bool:
+    lowest = {"int8": -128, "uint8": 0}.get(info.element.name)
+    if lowest is None or info.quantization is None:
+        return True
+    scales, zeros = info.quantization.scale_bytes, info.quantization.zero_point_bytes
+    return all(2**-126 <= scale < math.inf for scale in scales.cast("f")) and all(
+        lowest <= zero < lowest + 256 for zero in zeros.cast("q")
+    )
 
 
 def variables_read(

@@ -9,6 +9,7 @@ from contextlib import AbstractContextManager, nullcontext
 from typing import TYPE_CHECKING, Any, BinaryIO, NamedTuple
 
 from tflite_cy._arrays.shapes import MAX_XNNPACK_RANK, checked_shape
+from tflite_cy._guard.sites import guard_hazards
 from tflite_cy._library.library import Library, has_default
 from tflite_cy._library.messages import log
 from tflite_cy._model.model import Model
@@ -19,6 +20,7 @@ from tflite_cy._runtime.plan import Runner
 from tflite_cy._runtime.threads import check_threads
 from tflite_cy._schema.op_traits import (
     omits_results,
+    quantize_that_crashes_xnnpack,
     unpacked_weights,
     uses_mediapipe_ops,
     variables_read,
@@ -123,6 +125,7 @@ class InterpreterBuilder(NamedTuple):
             _check_half_variables(native)
         if optimizer:
             optimizer.take_builtin_nodes()
+        guard_hazards(native)
         return native, callbacks
 
     @property
@@ -178,6 +181,11 @@ class InterpreterBuilder(NamedTuple):
                 f"{self.model._name} has a tensor of rank {layout.max_rank}, and XNNPACK's limit "
                 f"is {MAX_XNNPACK_RANK}. Pass xnnpack=False."
             )
+        for node in filter(None, map(quantize_that_crashes_xnnpack, layout.subgraphs)):
+            return DelegateError(
+                f"node {node.index} (QUANTIZE) has a scale or a zero point that XNNPACK cannot "
+                "take. Pass xnnpack=False."
+            )
         kept = self.options.keep
         for index in unpacked_weights(layout.subgraphs[0]).intersection(kept) if kept else ():
             return DelegateError(
@@ -225,6 +233,7 @@ class InterpreterBuilder(NamedTuple):
         self._apply_xnnpack(native, draft)
         if optimizer:
             optimizer.take_builtin_nodes()
+        guard_hazards(native)
         # A runtime may write the file only when the graph is first prepared.
         with self.library._stderr_logged():
             native.prepare_main_graph()
@@ -250,6 +259,7 @@ class InterpreterBuilder(NamedTuple):
             supply_kernels(native)
         if self.prepares_at_once:
             _resize(native, shapes)
+            guard_hazards(native, spares_custom_ops=True)
         if callbacks is None:
             return native, None
         self._apply_delegates(native, callbacks)
