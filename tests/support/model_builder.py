@@ -45,7 +45,10 @@ _OPTIONS = {
     "TRANSPOSE_CONV": (49, {**_WINDOW, "activation": i8(0)}),
     "BATCH_MATMUL": (101, {"adj_x": u8(0), "adj_y": u8(0)}),
     "UNIDIRECTIONAL_SEQUENCE_LSTM": (71, {**_CELL, "time_major": u8(0)}),
-    "STRIDED_SLICE": (32, dict.fromkeys(("begin", "end", "ellipsis", "new", "shrink"), i32(0))),
+    "STRIDED_SLICE": (
+        32,
+        dict.fromkeys(("begin", "end", "ellipsis", "new", "shrink"), i32(0)) | {"offset": u8(0)},
+    ),
     "SPLIT": (35, {"count": i32(0)}),
     "SPLIT_V": (79, {"count": i32(0)}),
     "MIRROR_PAD": (77, {"mode": i8(0)}),

@@ -130,9 +130,10 @@ class Bench:
                 values[self.positions[self.operands[at]]] = other
             else:
                 constants[self.operands[at]] = other
-        is_changed = constants or trial.scales
+        changes = constants, trial.scales or {}, trial.zero_points or {}
+        is_changed = any(changes)
         is_shared = trial.values and not is_changed
-        model = patched(self.model, constants, trial.scales or {}) if is_changed else self.model
+        model = patched(self.model, *changes) if is_changed else self.model
         try:
             net = self.unresized.get(setting) if is_shared else None
             net = net or tfl.Interpreter(model, **SETTINGS[setting])
@@ -208,7 +209,7 @@ def suited_kinds(key, recipe, first_type):
         return {"indices"}
     kinds, case = {"shapes"}, recipe.case
     has_weights = any(operand and operand.role == "weight" for operand in case.operands)
-    if recipe.tried in (first_type, "int8", "string"):
+    if recipe.tried in (first_type, "int8", "hybrid", "string"):
         kinds.add("indices")
     if recipe.has_constants or (has_weights and len(case.operands) < 5):
         kinds |= {"values", "scales"}

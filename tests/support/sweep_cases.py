@@ -130,6 +130,7 @@ case("STRIDED_SLICE", x(3, 4), setting([0, -2]), setting([0, 0]), setting([1, 1]
 case("STRIDED_SLICE", x(3, 4), setting([2, 3]), setting([3, 0]), setting([1, -1]), shrink=1)
 case("STRIDED_SLICE", x(3, 4), setting([0, 0]), setting([0, 0]), setting([1, 1]), ellipsis=1, new=2)
 case("STRIDED_SLICE", x(4), setting([0]), setting([0]), setting([1]), new=1)
+case("STRIDED_SLICE", x(3, 4), setting([1, 1]), setting([2, 2]), setting([1, 1]), offset=1)
 case("PAD MIRROR_PAD", x(3, 4), setting([[1, 0], [2, 2]]))
 case("PAD MIRROR_PAD", x(1, 3, 4, 2), setting([[0, 0], [1, 1], [2, 1], [0, 0]]))
 case("MIRROR_PAD", x(3, 4), setting([[3, 0], [2, 2]]), mode=1)

@@ -184,8 +184,8 @@ def attempt(net, values, junk):
     return results
 
 
-def patched(model, constants, scales):
-    """Give a model's bytes with other constants and scales, each by the index of its tensor.
+def patched(model, constants, scales, zero_points):
+    """Give a model's bytes with other constants, scales and zero points, by the tensors' indices.
 
     This is far quicker than building it again. A scale of None takes the quantization away.
     """
@@ -200,6 +200,10 @@ def patched(model, constants, scales):
             data[start - 4 : start] = 0  # The length of the vector.
         else:
             data[start : start + old.nbytes].view(np.float32)[:] = scale
+    for index, zero_point in zero_points.items():
+        old = tensors[index].quantization.zero_points
+        start = old.ctypes.data - original.ctypes.data
+        data[start : start + old.nbytes].view(np.int64)[:] = zero_point
     return data.tobytes()
 
 

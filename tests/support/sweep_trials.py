@@ -13,7 +13,7 @@ class Trial(NamedTuple):
     """One call. With no more than a `label` and a `recipe`, it is the call that is known to work.
 
     `shapes` are those of the inputs. `values` has new ones by the position of the operand, and
-    `scales` by the index of the tensor, where None takes the quantization away. With `is_ordinary`
+    `scales` and `zero_points` by the index of the tensor. A scale of None is no quantization. With `is_ordinary`
     the answer is well defined, so that all kernels must agree on it.
     """
 
@@ -22,6 +22,7 @@ class Trial(NamedTuple):
     shapes: tuple | None = None
     values: dict | None = None
     scales: dict | None = None
+    zero_points: dict | None = None
     is_ordinary: bool = False
     has_bystander: bool = False
 
@@ -152,10 +153,11 @@ def index_trials(recipe):
 # The least is subnormal. The kernels' limits lie at powers of two, and at a scale of exactly 1.
 ODD_SCALES = [None, 0, 1e-42, 1e-20, 2**-31, 2**-26, 2**-23, 1e-6, 1, 40, 1e5, 1e20, 3e38]
 ODD_SCALES += [-1, math.inf, math.nan]
+ODD_ZERO_POINTS = [-128, 255, 2**31 - 1]
 
 
 def scale_trials(recipe):
-    """Each quantized tensor alone gets each odd scale, and then all of them do."""
+    """Each quantized tensor alone gets each odd scale and zero point, and then all of them do."""
     tensors = build(recipe).builder.main.tensors
     quantized = [index for index, table in enumerate(tensors) if 4 in table]
     # A recurrent op has many weights, which it treats alike.
@@ -165,6 +167,9 @@ def scale_trials(recipe):
         for scale in ODD_SCALES:
             scales = dict.fromkeys(group, scale)
             yield Trial(f"scale {scale} on tensors {group}", recipe, scales=scales)
+        for zero in ODD_ZERO_POINTS:
+            zeros = dict.fromkeys(group, zero)
+            yield Trial(f"zero point {zero} on tensors {group}", recipe, zero_points=zeros)
 
 
 # Sizes
@@ -177,22 +182,31 @@ RESIZES += [((4, 6), (32, 48)), ((2, 3), (1, 70_000)), ((1, 2_200_000), (1, 300)
 LONG_AXIS = 70_000  # More than 16 bits can count.
 
 
+def _slopes(height, width):
+    """An image so smooth that samples which are a pixel apart differ by about 1."""
+    return np.abs(np.add.outer(np.arange(height), np.arange(width), dtype=np.int32) % 400 - 200) // 2
+
+
 def size_trials(recipe):
     """Images of real sizes, and one long axis at a time."""
     case = recipe.case
     if case.op.startswith("RESIZE"):
         for size, wanted in RESIZES:
-            image = case.operands[0]._replace(shape=(1, *size, 1))
+            image = case.operands[0]._replace(shape=(1, *size, 1), values=_slopes(*size))
             operands = image, case.operands[1]._replace(values=wanted)
             declared = recipe._replace(
                 case=case._replace(operands=operands), output_shapes=[(1, *wanted, 1)]
             )
-            yield Trial(f"from {size} to {wanted}", declared, is_ordinary=True)
+            # At the longest side, a float has only two bits left for the place within a pixel.
+            is_ordinary = recipe.tried in SCALES or max(size) < LONG_AXIS
+            yield Trial(f"from {size} to {wanted}", declared, is_ordinary=is_ordinary)
         return
     inputs = [operand for operand, _ in build(recipe).inputs]
     first = next((operand.shape for operand in inputs if operand.values is None), ())
     larger = [(*first[:axis], LONG_AXIS, *first[axis + 1 :]) for axis in range(len(first))]
     larger = [shape for shape in larger if math.prod(shape) <= 12 * LONG_AXIS]
+    if (case.op, recipe.tried) == ("BIDIRECTIONAL_SEQUENCE_RNN", "hybrid"):
+        larger = []  # Its time can grow with the square of the sequence's length.
     if len(first) == 4:
         larger += [(1, *size, first[3]) for size in IMAGES]
     for shape in larger:

@@ -1,14 +1,18 @@
 /* Which ops have a hazard. `tests/safety/test_sweep.py` is the evidence. */
 #include "hazard.h"
 
-enum { FIRST = 1, SECOND = 2, THIRD = 4, FOURTH = 8 };
+enum { FIRST = 1, SECOND = 2, THIRD = 4, FOURTH = 8, FIFTH = 16 };
 
-#define SUM(name) \
-    {name, 2, .check = tflg_check_sum_scales, .threatens = tflg_sum_threatens, \
-     .prepare = tflg_prepare_sum, .is_in_scales = true}
-#define COMPARISON(name) \
-    {name, 2, .check = tflg_check_compared_scales, .threatens = tflg_comparison_threatens, \
-     .invoke = tflg_compare, .is_in_scales = true}
+#define SUM(name)                                                                                  \
+    {                                                                                              \
+        name, 2, .check = tflg_check_sum_scales, .threatens = tflg_sum_threatens,                  \
+                 .prepare = tflg_prepare_sum, .is_in_scales = true                                 \
+    }
+#define COMPARISON(name)                                                                           \
+    {                                                                                              \
+        name, 2, .check = tflg_check_compared_scales, .threatens = tflg_comparison_threatens,      \
+                 .invoke = tflg_compare, .is_in_scales = true                                      \
+    }
 
 static const tflg_hazard hazards[] = {
     /* Scales */
@@ -24,6 +28,8 @@ static const tflg_hazard hazards[] = {
     {"LOG", 1, .check = tflg_check_has_scale, .is_in_scales = true},
     {"SQRT", 1, .check = tflg_check_has_scale, .is_in_scales = true},
     {"RSQRT", 1, .check = tflg_check_has_scale, .is_in_scales = true},
+    {"QUANTIZE", 1, .crashes_xnnpack = tflg_has_invalid_quantization},
+    {"BATCH_MATMUL", 2, .crashes_xnnpack = tflg_has_invalid_product},
 
     /* Divisors */
     {"DIV", 2, .check = tflg_check_division, .threatens = tflg_division_threatens},
@@ -38,17 +44,38 @@ static const tflg_hazard hazards[] = {
     {"MATRIX_SET_DIAG", 2, .check = tflg_check_matrix_set_diag},
     {"MEAN", 2, .reads = SECOND, .check = tflg_check_axes, .is_only_in_old = true},
     {"SLICE", 3, .reads = SECOND | THIRD, .check = tflg_check_slice, .is_only_in_old = true},
-    {"SPARSE_TO_DENSE", 4, .reads = FIRST | SECOND, .check = tflg_check_sparse_to_dense, .is_only_in_old = true},
-    {"STABLEHLO_GATHER", 2, .reads = SECOND, .check = tflg_check_start_indices, .is_only_in_old = true},
-    {"STABLEHLO_SCATTER", 3, .reads = SECOND, .check = tflg_check_start_indices, .is_only_in_old = true},
+    {"SPARSE_TO_DENSE", 4, .reads = FIRST | SECOND, .check = tflg_check_sparse_to_dense,
+     .is_only_in_old = true},
+    {"SCATTER_ND", 3, .reads = FIRST | THIRD, .check = tflg_check_scatter, .is_only_in_old = true},
+    {"STABLEHLO_GATHER", 2, .reads = SECOND, .check = tflg_check_start_indices,
+     .is_only_in_old = true},
+    {"STABLEHLO_SCATTER", 3, .reads = SECOND, .check = tflg_check_start_indices,
+     .is_only_in_old = true},
 
     /* Sizes */
-    {"RESIZE_BILINEAR", 2, .reads = SECOND, .check = tflg_check_size, .threatens = tflg_resize_threatens, .invoke = tflg_resize_bilinear},
-    {"RESIZE_NEAREST_NEIGHBOR", 2, .reads = SECOND, .check = tflg_check_size},
+    {"RESIZE_BILINEAR", 2, .reads = SECOND, .check = tflg_check_size,
+     .threatens = tflg_resize_threatens, .invoke = tflg_resize_bilinear},
+    {"RESIZE_NEAREST_NEIGHBOR", 2, .reads = SECOND, .check = tflg_check_size,
+     .threatens = tflg_nearest_threatens, .invoke = tflg_resize_nearest},
+    {"BATCH_TO_SPACE_ND", 3, .reads = SECOND | THIRD, .check = tflg_check_blocks},
+    {"SPACE_TO_BATCH_ND", 3, .reads = SECOND | THIRD, .check = tflg_check_blocks},
+    {"DILATE", 3, .reads = SECOND, .check = tflg_check_dilate},
+    {"REDUCE_WINDOW", 5, .reads = THIRD | FOURTH | FIFTH, .check = tflg_check_reduce_window},
     {"BROADCAST_ARGS", 2, .reads = FIRST | SECOND, .check = tflg_check_broadcast_args},
     {"RANDOM_UNIFORM", 1, .reads = FIRST, .check = tflg_check_shape},
     {"RANDOM_STANDARD_NORMAL", 1, .reads = FIRST, .check = tflg_check_shape},
-    {"TRANSPOSE_CONV", 3, .reads = FIRST, .check = tflg_check_transpose_conv, .is_only_in_old = true},
+    {"TRANSPOSE_CONV", 3, .reads = FIRST, .check = tflg_check_transpose_conv,
+     .is_only_in_old = true},
+    {"PAD", 2, .reads = SECOND, .check = tflg_check_pad,
+     .crashes_xnnpack = tflg_has_invalid_padding, .is_only_in_old = true},
+    {"PADV2", 2, .reads = SECOND, .check = tflg_check_pad, .is_only_in_old = true},
+    {"TILE", 2, .reads = SECOND, .check = tflg_check_tile, .is_only_in_old = true},
+    {"BROADCAST_TO", 2, .reads = SECOND, .check = tflg_check_broadcast_to,
+     .threatens = tflg_broadcast_to_threatens, .is_only_in_old = true},
+    {"NON_MAX_SUPPRESSION_V4", 3, .reads = THIRD, .invoke = tflg_size_selection,
+     .is_only_in_old = true},
+    {"NON_MAX_SUPPRESSION_V5", 3, .reads = THIRD, .invoke = tflg_size_selection,
+     .is_only_in_old = true},
     {"TOPK_V2", 2, .reads = SECOND, .check = tflg_check_size, .is_only_in_old = true},
 };
 
@@ -84,5 +111,10 @@ bool tflg_is_threatened(const tflg_site *site)
     const tflg_hazard *hazard = site->hazard;
     if (hazard->threatens)
         return hazard->threatens(site);
-    return tflg_is_undecided(site) || hazard->check(site, true);
+    return tflg_is_undecided(site) || (hazard->check && hazard->check(site, true));
+}
+
+bool tflg_crashes_xnnpack(const tflg_site *site)
+{
+    return site->hazard->crashes_xnnpack && site->hazard->crashes_xnnpack(site);
 }

@@ -1,8 +1,9 @@
-/* RESIZE_BILINEAR at the sizes where the builtin kernel loses its place in the image.
+/* Resizing images at the sizes where the builtin kernels lose their place.
  *
- * For int8 and int16 it rounds the step between samples to ten binary places. The error adds up
- * along an axis, and nothing stops the last samples from lying past the end: 1,280 pixels to 6,400
- * is enough, and so is 1 to 65. For float32 and uint8 the step is a float, which serves longer. */
+ * For int8 and int16, RESIZE_BILINEAR rounds the step between samples to ten binary places. The
+ * error adds up along an axis, and nothing stops the last samples from lying past the end: 1,280
+ * pixels to 6,400 is enough, and so is 1 to 65. For other types the step is a float, which is good
+ * for millions of pixels. */
 #include <math.h>
 
 #include "hazard.h"
@@ -41,7 +42,8 @@ static axis axis_of(const options *given, int64_t input, int64_t output)
     };
 }
 
-/* Whether the builtin kernel's last sample lies outside the input, or a whole pixel from its place. */
+/* Whether the builtin kernel's last sample lies outside the input, or a whole pixel from its place.
+ */
 static bool strays(axis along, bool has_fixed_point)
 {
     const int64_t last = along.output - 1;
@@ -57,7 +59,8 @@ static bool strays(axis along, bool has_fixed_point)
         const float step = (float)along.input_span / (float)along.output_span;
         place = along.centres_pixels ? ((float)last + 0.5f) * step - 0.5f : (float)last * step;
     }
-    return place >= (double)along.input || fabs(place - ((double)last * along.step + along.offset)) >= 1;
+    return place >= (double)along.input
+        || fabs(place - ((double)last * along.step + along.offset)) >= 1;
 }
 
 static sample sample_at(axis along, int64_t at)
@@ -72,9 +75,9 @@ static sample sample_at(axis along, int64_t at)
 static bool find_stray_axes(const tflg_site *site, axis *rows, axis *columns)
 {
     const tflk_tensor *image = tflg_operand(site, 0), *size = integers(site, 1, true);
-    if (!site->node->options || !size || tflg_size(size->dims) != 2 || has_item_outside(size, 1, INT32_MAX)
-        || image->dims->size != 4 || !tflg_size(image->dims) || image->sparsity
-        || !(is_narrow(image) || image->type == TFCY_FLOAT32))
+    if (!site->node->options || !size || tflg_size(size->dims) != 2
+        || has_item_outside(size, 1, INT32_MAX) || image->dims->size != 4 || !tflg_size(image->dims)
+        || image->sparsity || !(is_narrow(image) || image->type == TFCY_FLOAT32))
         return false;
     const bool has_fixed_point = image->type == TFCY_INT8 || image->type == TFCY_INT16;
     *rows = axis_of(site->node->options, image->dims->at[1], integer_at(size, 0));
@@ -85,12 +88,14 @@ static bool find_stray_axes(const tflg_site *site, axis *rows, axis *columns)
 bool tflg_resize_threatens(const tflg_site *site)
 {
     axis rows, columns;
-    return tflg_is_undecided(site) || tflg_check_size(site, false) || find_stray_axes(site, &rows, &columns);
+    return tflg_is_undecided(site) || tflg_check_size(site, false)
+        || find_stray_axes(site, &rows, &columns);
 }
 
 static double value_at(const tflk_tensor *image, ptrdiff_t at)
 {
-    return image->type == TFCY_FLOAT32 ? ((const float *)image->data)[at] : (double)stored_at(image, at);
+    return image->type == TFCY_FLOAT32 ? ((const float *)image->data)[at]
+                                       : (double)stored_at(image, at);
 }
 
 static double mix(double first, double second, double weight)
@@ -112,9 +117,10 @@ static void store(const tflk_tensor *result, ptrdiff_t at, double value)
 
 static int size_result(tflg_site *site, axis rows, axis columns)
 {
-    tflk_ints *dims = tflk_copy_dims(site->context, site->host->allocates_dims, tflg_operand(site, 0)->dims);
+    tflk_ints *dims =
+        tflk_copy_dims(site->context, site->host->allocates_dims, tflg_operand(site, 0)->dims);
     if (!dims)
-        return tflg_refuse(site, site->context, "", "there is no memory for its result.");
+        return tflg_refuse(site, site->context, "", TFLG_NO_MEMORY);
     dims->at[1] = (int)rows.output;
     dims->at[2] = (int)columns.output;
     return tflg_resize(site, tflg_result(site), dims);
@@ -141,11 +147,40 @@ int tflg_resize_bilinear(tflg_site *site)
                 for (ptrdiff_t channel = 0; channel < channels; channel++) {
                     const ptrdiff_t left = column.first * channels + channel;
                     const ptrdiff_t right = column.second * channels + channel;
-                    const double above = mix(value_at(image, upper + left), value_at(image, upper + right), column.weight);
-                    const double below = mix(value_at(image, lower + left), value_at(image, lower + right), column.weight);
+                    const double above = mix(value_at(image, upper + left),
+                                             value_at(image, upper + right), column.weight);
+                    const double below = mix(value_at(image, lower + left),
+                                             value_at(image, lower + right), column.weight);
                     store(result, target++, mix(above, below, row.weight));
                 }
             }
         }
     return TFLK_OK;
+}
+
+/* The older RESIZE_NEAREST_NEIGHBOR of uint8 values keeps its place in an int, with 16 binary
+ * places. That of int8 values has no such limit, and copies the same bytes. */
+static bool overflows_nearest(const tflg_site *site)
+{
+    const tflk_tensor *image = tflg_operand(site, 0), *size = integers(site, 1, true);
+    if (site->host->checks_operands || image->type != TFCY_UINT8 || image->dims->size != 4 || !size
+        || tflg_size(size->dims) != 2)
+        return false;
+    return 65536LL * image->dims->at[1] + integer_at(size, 0) > INT32_MAX
+        || 65536LL * image->dims->at[2] + integer_at(size, 1) > INT32_MAX;
+}
+
+bool tflg_nearest_threatens(const tflg_site *site)
+{
+    return tflg_is_undecided(site) || tflg_check_size(site, false) || overflows_nearest(site);
+}
+
+int tflg_resize_nearest(tflg_site *site)
+{
+    if (!overflows_nearest(site))
+        return TFLG_DECLINED;
+    tflg_operand(site, 0)->type = tflg_result(site)->type = TFCY_INT8;
+    const int status = tflg_call(site, site->invoke);
+    tflg_operand(site, 0)->type = tflg_result(site)->type = TFCY_UINT8;
+    return status;
 }

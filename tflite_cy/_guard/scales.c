@@ -86,7 +86,9 @@ const char *tflg_check_sum_scales(const tflg_site *site, bool is_running)
     /* This is the multiplier of the result, with the kernels' own roundings. */
     const double unit = 2 * fmaxf(shown_scale(site, 0), shown_scale(site, 1));
     const bool squares = tflg_is_op(site, "SQUARED_DIFFERENCE");
-    const float headroom = squares ? 0x1p14f : tflg_operand(site, 0)->type == TFCY_INT16 ? 0x1p15f : 0x1p20f;
+    const float headroom = squares                  ? 0x1p14f
+        : tflg_operand(site, 0)->type == TFCY_INT16 ? 0x1p15f
+                                                    : 0x1p20f;
     const double multiplier = (squares ? unit * unit : unit) / (float)(headroom * result->scale);
     const bool may_exceed_one = tflg_is_op(site, "SUB");
     if (multiplier > 0 && (multiplier < 1 - 0x1p-32 || (may_exceed_one && multiplier > 1)))
@@ -159,7 +161,8 @@ int tflg_compare(tflg_site *site)
         return TFLG_DECLINED;
     const char *op = site->hazard->op;
     const bool differs = tflg_is_op(site, "NOT_EQUAL");
-    const bool if_less = differs || strstr(op, "LESS"), if_greater = differs || strstr(op, "GREATER");
+    const bool if_less = differs || strstr(op, "LESS"),
+               if_greater = differs || strstr(op, "GREATER");
     const bool if_equal = !differs && strstr(op, "EQUAL");
     const double first_scale = are_plain(site) ? 1 : is_all_zero(first) ? 0 : first->scale;
     const double second_scale = are_plain(site) ? 1 : is_all_zero(second) ? 0 : second->scale;
@@ -179,5 +182,6 @@ const char *tflg_check_has_scale(const tflg_site *site, bool is_running)
 {
     const tflk_tensor *operand = tflg_operand(site, 0);
     (void)is_running;
-    return operand->type == TFCY_INT16 && is_unquantized(operand) ? "operand 0 needs a scale." : NULL;
+    return operand->type == TFCY_INT16 && is_unquantized(operand) ? "operand 0 needs a scale."
+                                                                  : NULL;
 }

@@ -167,7 +167,7 @@ int tflg_resize(tflg_site *site, tflk_tensor *tensor, tflk_ints *dims)
     if (status != TFLK_OK || !is_on_heap || tensor->data || !tensor->bytes)
         return status;
     tensor->bytes = 0;
-    return tflg_refuse(site, context, "", "there is no memory for its result.");
+    return tflg_refuse(site, context, "", TFLG_NO_MEMORY);
 }
 
 static int resize_for_kernel(tflk_context *context, tflk_tensor *tensor, tflk_ints *dims)
@@ -214,16 +214,24 @@ static bool is_as_fixed(const tflg_site *site)
     return site->is_fixed;
 }
 
+static int prepare_with_trusted_shapes(tflg_site *site)
+{
+    const char *fault = hazard_fault(site, false);
+    if (fault)
+        return tflg_refuse(site, site->context, "", fault);
+    const int status = prepare_kernel(site);
+    site->is_skipped = status == TFLK_OK && site->hazard && tflg_largest_result(site, site->context) == 0;
+    return status;
+}
+
 static int prepare(tflk_context *context, tflk_node *node)
 {
     char reason[TFLG_TEXT_SIZE];
     tflg_site *site = (tflg_site *)node->custom_options;
     site->node = node;
     site->is_skipped = false;
-    if (!site->usual_count || is_as_fixed(site)) {
-        const char *fault = hazard_fault(site, false);
-        return fault ? tflg_refuse(site, context, "", fault) : prepare_kernel(site);
-    }
+    if (!site->usual_count || is_as_fixed(site))
+        return prepare_with_trusted_shapes(site);
     if (site->next)
         return tflg_prepare_partition(site);
     if (!tflg_is_sound(site, reason))

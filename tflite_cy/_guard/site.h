@@ -63,6 +63,7 @@ static inline tflk_tensor *tflg_result(const tflg_site *site)
 const struct tflg_hazard *tflg_hazard_of(const char *op, const tflk_node *, const tflg_host *);
 /* Whether a node with a hazard needs a site, even if its shapes never change. */
 bool tflg_is_threatened(const tflg_site *);
+bool tflg_crashes_xnnpack(const tflg_site *);
 
 /* Stops counting just above what an int holds. */
 int64_t tflg_size(const tflk_ints *dims);
@@ -70,6 +71,7 @@ bool tflg_has_empty_operand(const tflg_site *);
 /* Gives -1 if there is no result, or if a size is not known yet. */
 int64_t tflg_largest_result(const tflg_site *, tflk_context *);
 
+#define TFLG_NO_MEMORY "there is no memory for its result."
 enum { TFLG_TEXT_SIZE = 400 };
 /* If a check fails, say why in `reason`. `tflg_is_sound` makes all that a builtin kernel needs. */
 bool tflg_is_sound(const tflg_site *, char reason[TFLG_TEXT_SIZE]);

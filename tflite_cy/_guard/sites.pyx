@@ -58,6 +58,7 @@ cdef extern from "_guard/site.h" nogil:
 
     const void *tflg_hazard_of(const char *op, const tflk_node *, const tflg_host *)
     bint tflg_is_threatened(const tflg_site *)
+    bint tflg_crashes_xnnpack(const tflg_site *)
     void tflg_install(tflg_site *, tflk_registration *)
 
 
@@ -126,15 +127,22 @@ cdef class Guard:
         tflg_install(&outer.site, outer.registration)
         return 0
 
-    cdef int watch_if_threatened(self, NativeInterpreter native, Step step, operator) except -1:
-        cdef tflg_site site
+    cdef tflk_registration *find_hazard(
+        self, NativeInterpreter native, Step step, operator, tflg_site *site
+    ) except? NULL:
+        """Fill in enough of a site to judge a node's hazard, or give NULL if it has none."""
         cdef tflk_registration *registration
         cdef bytes op = operator.name.encode()
-        memset(&site, 0, sizeof(site))
+        memset(site, 0, sizeof(tflg_site))
         site.host, site.context = &self.host, native.contexts[step.subgraph]
         native.get_node(site.context, step.index, &site.node, &registration)
         site.hazard = tflg_hazard_of(op, site.node, &self.host)
-        if site.hazard == NULL or not may_be_guarded(registration) or not tflg_is_threatened(&site):
+        return registration if site.hazard != NULL and may_be_guarded(registration) else NULL
+
+    cdef int watch_if_threatened(self, NativeInterpreter native, Step step, operator) except -1:
+        cdef tflg_site site
+        cdef tflk_registration *registration = self.find_hazard(native, step, operator, &site)
+        if registration == NULL or not tflg_is_threatened(&site):
             return 0
         if not self.sites:
             native.hold(self)
@@ -169,22 +177,38 @@ cdef class Guard:
         return made
 
 
-def guard_hazards(NativeInterpreter native not None, bint spares_custom_ops=False):
-    """Guard the nodes whose values or scales could upset their kernels on the declared shapes.
-
-    Call it before the graph is first prepared. If a delegate is yet to come, spare the custom ops:
-    a site takes the place of their options.
-    """
-    cdef Guard guard = Guard(native, None)
+cdef list undelegated(NativeInterpreter native):
+    """Give the step and the operator of each builtin op that no delegate has taken."""
     cdef Step step
+    found = []
     for graph in native.layout.subgraphs:
         operators = graph.operators
         for step in native.plan.subgraphs[graph.index]:
             # A partition's number comes after those of the nodes.
-            if step.index < len(operators):
-                operator = operators[step.index]
-                if not (spares_custom_ops and operator.is_custom):
-                    guard.watch_if_threatened(native, step, operator)
+            if step.index < len(operators) and not operators[step.index].is_custom:
+                found.append((step, operators[step.index]))
+    return found
+
+
+def guard_hazards(NativeInterpreter native not None):
+    """Guard the nodes whose values or scales could upset their kernels on the declared shapes.
+
+    Call it before the graph is first prepared, and again if the nodes then get other kernels.
+    """
+    cdef Guard guard = Guard(native, None)
+    for step, operator in undelegated(native):
+        guard.watch_if_threatened(native, step, operator)
+
+
+def nodes_that_crash_xnnpack(NativeInterpreter native not None):
+    """Give the (subgraph, node) of each."""
+    cdef Guard guard = Guard(native, None)
+    cdef tflg_site site
+    return [
+        (step.subgraph, step.index)
+        for step, operator in undelegated(native)
+        if guard.find_hazard(native, step, operator, &site) != NULL and tflg_crashes_xnnpack(&site)
+    ]
 
 
 cpdef bytes label_of(program, int subgraph, operator):

@@ -2,6 +2,8 @@
 #include "hazard.h"
 #include "operands.h"
 
+static const char TOO_LARGE[] = "the result would be too large.";
+
 const char *tflg_check_broadcast_args(const tflg_site *site, bool is_running)
 {
     const tflk_tensor *a = integers(site, 0, is_running), *b = integers(site, 1, is_running);
@@ -17,19 +19,28 @@ const char *tflg_check_broadcast_args(const tflg_site *site, bool is_running)
 
 const char *tflg_check_shape(const tflg_site *site, bool is_running)
 {
-    return has_item_outside(integers(site, 0, is_running), 0, INT32_MAX) ? "a length is negative, or too large." : NULL;
+    return has_item_outside(integers(site, 0, is_running), 0, INT32_MAX)
+        ? "a length is negative, or too large."
+        : NULL;
 }
 
 const char *tflg_check_size(const tflg_site *site, bool is_running)
 {
-    return has_item_outside(integers(site, 1, is_running), 1, INT32_MAX) ? "the size must be positive." : NULL;
+    return has_item_outside(integers(site, 1, is_running), 1, INT32_MAX)
+        ? "the size must be positive."
+        : NULL;
 }
 
 const char *tflg_check_transpose_conv(const tflg_site *site, bool is_running)
 {
-    const struct { int padding, strides[2]; } *options = site->node->options; /* Width first. */
+    const struct {
+        int padding, strides[2];
+    } *options = site->node->options; /* Width first. */
     const tflk_tensor *shape = integers(site, 0, is_running);
     const tflk_ints *window = tflg_operand(site, 1)->dims, *image = tflg_operand(site, 2)->dims;
+    const tflk_tensor *weights = tflg_operand(site, 1);
+    if (weights->type == TFCY_INT8 && weights->quantization.kind != TFLK_AFFINE)
+        return "its weights need a scale.";
     if (!shape || tflg_size(shape->dims) != 4 || window->size != 4 || image->size != 4)
         return NULL;
     if (integer_at(shape, 3) != window->at[0])
@@ -42,4 +53,139 @@ const char *tflg_check_transpose_conv(const tflg_site *site, bool is_running)
             return "the image does not fit the shape that is asked for.";
     }
     return NULL;
+}
+
+/* Give an operand's integers if it has so many, and else NULL. */
+static const tflk_tensor *so_many(const tflg_site *site, int at, int64_t count, bool is_running)
+{
+    const tflk_tensor *operand = integers(site, at, is_running);
+    return operand && tflg_size(operand->dims) == count ? operand : NULL;
+}
+
+/* BATCH_TO_SPACE_ND and SPACE_TO_BATCH_ND. Operand 2 has the crops of the one, and the paddings of
+ * the other. */
+const char *tflg_check_blocks(const tflg_site *site, bool is_running)
+{
+    const tflk_ints *dims = tflg_operand(site, 0)->dims;
+    const tflk_tensor *blocks = so_many(site, 1, dims->size - 2, is_running);
+    const tflk_tensor *margins = so_many(site, 2, 2 * (dims->size - 2), is_running);
+    if (has_item_outside(blocks, 1, INT32_MAX) || has_item_outside(margins, 0, INT32_MAX))
+        return "a block is not positive, or a margin is negative.";
+    const bool crops = tflg_is_op(site, "BATCH_TO_SPACE_ND");
+    int64_t batch = dims->size ? dims->at[0] : 0;
+    for (int axis = 0; blocks && margins && axis < dims->size - 2; axis++) {
+        const int64_t length = dims->at[axis + 1], block = integer_at(blocks, axis);
+        const int64_t margin = integer_at(margins, 2 * axis) + integer_at(margins, 2 * axis + 1);
+        if (crops && margin > length * block)
+            return "it would crop more than there is.";
+        batch *= crops ? 1 : block;
+        if (batch > INT32_MAX || (crops ? length * block : length + margin) > INT32_MAX)
+            return TOO_LARGE;
+    }
+    return NULL;
+}
+
+const char *tflg_check_dilate(const tflg_site *site, bool is_running)
+{
+    const tflk_ints *dims = tflg_operand(site, 0)->dims;
+    const tflk_tensor *steps = so_many(site, 1, dims->size, is_running);
+    if (has_item_outside(steps, 1, INT32_MAX))
+        return "a dilation is not positive.";
+    for (int axis = 0; steps && axis < dims->size; axis++)
+        if ((dims->at[axis] - 1) * integer_at(steps, axis) >= INT32_MAX)
+            return TOO_LARGE;
+    return NULL;
+}
+
+const char *tflg_check_reduce_window(const tflg_site *site, bool is_running)
+{
+    enum { WINDOW = 2, STRIDES, DILATIONS };
+    for (int at = WINDOW; at <= DILATIONS; at++)
+        if (has_item_outside(integers(site, at, is_running), at != WINDOW, INT32_MAX))
+            return "a window, a stride or a dilation is not positive, or is too large.";
+    return NULL;
+}
+
+const char *tflg_check_tile(const tflg_site *site, bool is_running)
+{
+    const tflk_ints *dims = tflg_operand(site, 0)->dims;
+    const tflk_tensor *repeats = so_many(site, 1, dims->size, is_running);
+    if (has_item_outside(repeats, 0, INT32_MAX))
+        return "a count is negative, or too large.";
+    for (int axis = 0; repeats && axis < dims->size; axis++)
+        if (dims->at[axis] * integer_at(repeats, axis) > INT32_MAX)
+            return TOO_LARGE;
+    return NULL;
+}
+
+const char *tflg_check_broadcast_to(const tflg_site *site, bool is_running)
+{
+    const tflk_tensor *shape = integers(site, 1, is_running);
+    if (has_item_outside(shape, 0, INT32_MAX))
+        return "a length is negative, or too large.";
+    double size = 1;
+    for (ptrdiff_t axis = 0; shape && axis < tflg_size(shape->dims); axis++)
+        size *= (double)integer_at(shape, axis);
+    return size > INT32_MAX ? TOO_LARGE : NULL;
+}
+
+/* The older kernel writes even to an empty result. */
+bool tflg_broadcast_to_threatens(const tflg_site *site)
+{
+    return tflg_is_undecided(site) || tflg_check_broadcast_to(site, false)
+        || has_item_outside(integers(site, 1, false), 1, INT32_MAX);
+}
+
+/* The older kernel refuses these too, and then reports success with its result unwritten. */
+static const char *check_padding_value(const tflg_site *site)
+{
+    const tflk_tensor *result = tflg_result(site);
+    const tflk_tensor *value = site->node->inputs->size > 2 ? tflg_operand(site, 2) : NULL;
+    if (!is_narrow(result))
+        return NULL;
+    if (value)
+        return value->scale == result->scale && value->zero_point == result->zero_point
+            ? NULL
+            : "operand 2 needs the scale and the zero point of the result.";
+    const int count = result->type == TFCY_INT16 ? 65536 : 256;
+    const int least = result->type == TFCY_UINT8 ? 0 : -count / 2;
+    return result->zero_point >= least && result->zero_point < least + count
+        ? NULL
+        : "the zero point of its result is out of range.";
+}
+
+const char *tflg_check_pad(const tflg_site *site, bool is_running)
+{
+    const tflk_ints *dims = tflg_operand(site, 0)->dims;
+    const tflk_tensor *widths = integers(site, 1, is_running);
+    if (has_item_outside(widths, 0, INT32_MAX))
+        return "a width is negative, or too large.";
+    double size = 1;
+    for (int axis = 0; so_many(site, 1, 2 * dims->size, is_running) && axis < dims->size; axis++) {
+        const int64_t length =
+            dims->at[axis] + integer_at(widths, 2 * axis) + integer_at(widths, 2 * axis + 1);
+        size *= length ? (double)length : 1;
+    }
+    return size > INT32_MAX ? TOO_LARGE : check_padding_value(site);
+}
+
+/* The older NON_MAX_SUPPRESSION kernels write to results that they have failed to resize. Once the
+ * results have their size, that cannot fail. */
+int tflg_size_selection(tflg_site *site)
+{
+    const tflk_tensor *limit = so_many(site, 2, 1, true);
+    const tflk_ints *results = site->node->outputs;
+    /* The last result is a count. */
+    for (int at = 0; limit && limit->type == TFCY_INT32 && at < results->size - 1; at++) {
+        tflk_tensor *result = tflk_tensor_at(site->context, results->at[at]);
+        if (result->memory != TFLK_DYNAMIC)
+            continue;
+        tflk_ints *dims = tflk_new_dims(site->context, site->host->allocates_dims, 1);
+        if (!dims)
+            return tflg_refuse(site, site->context, "", TFLG_NO_MEMORY);
+        dims->at[0] = (int)integer_at(limit, 0);
+        if (tflg_resize(site, result, dims) != TFLK_OK)
+            return TFLK_ERROR;
+    }
+    return TFLG_DECLINED;
 }

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from .description import Layout, Operator, Subgraph, TensorInfo
+    from .description import Layout, Operator, Subgraph
 
 # Names
 
@@ -207,26 +206,6 @@ def needs_guard(graph: Subgraph) -> bool:
     """Whether a graph that is static, and is never resized, could still meet other shapes."""
     return any(-1 in graph.tensors[at].shape_signature for at in graph.inputs) or any(
         node.name in _NEED_GUARD for node in graph.operators
-    )
-
-
-def quantize_that_crashes_xnnpack(graph: Subgraph) -> Operator | None:
-    """Find a QUANTIZE whose scale or zero point XNNPACK rejects, and logs through a null pointer."""
-    for node in graph.operators:
-        if node.name == "QUANTIZE":
-            for index in node.inputs + node.outputs:
-                if not _suits_xnnpack(graph.tensors[index]):
-                    return node
-    return None
-
-
-def _suits_xnnpack(info: TensorInfo) -> bool:
-    lowest = {"int8": -128, "uint8": 0}.get(info.element.name)
-    if lowest is None or info.quantization is None:
-        return True
-    scales, zeros = info.quantization.scale_bytes, info.quantization.zero_point_bytes
-    return all(2**-126 <= scale < math.inf for scale in scales.cast("f")) and all(
-        lowest <= zero < lowest + 256 for zero in zeros.cast("q")
     )
 
 

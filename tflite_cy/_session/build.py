@@ -9,10 +9,11 @@ from contextlib import AbstractContextManager, nullcontext
 from typing import TYPE_CHECKING, Any, BinaryIO, NamedTuple
 
 from tflite_cy._arrays.shapes import MAX_XNNPACK_RANK, checked_shape
-from tflite_cy._guard.sites import guard_hazards
+from tflite_cy._guard.sites import guard_hazards, nodes_that_crash_xnnpack
 from tflite_cy._library.library import Library, has_default
 from tflite_cy._library.messages import log
 from tflite_cy._model.model import Model
+from tflite_cy._optimize.nodes.host import Disguise
 from tflite_cy._optimize.pipeline import Optimizer, rewrite
 from tflite_cy._runtime.delegates import PackedWeights, create_xnnpack
 from tflite_cy._runtime.interpreter import NativeInterpreter
@@ -20,7 +21,6 @@ from tflite_cy._runtime.plan import Runner
 from tflite_cy._runtime.threads import check_threads
 from tflite_cy._schema.op_traits import (
     omits_results,
-    quantize_that_crashes_xnnpack,
     unpacked_weights,
     uses_mediapipe_ops,
     variables_read,
@@ -181,11 +181,6 @@ class InterpreterBuilder(NamedTuple):
                 f"{self.model._name} has a tensor of rank {layout.max_rank}, and XNNPACK's limit "
                 f"is {MAX_XNNPACK_RANK}. Pass xnnpack=False."
             )
-        for node in filter(None, map(quantize_that_crashes_xnnpack, layout.subgraphs)):
-            return DelegateError(
-                f"node {node.index} (QUANTIZE) has a scale or a zero point that XNNPACK cannot "
-                "take. Pass xnnpack=False."
-            )
         kept = self.options.keep
         for index in unpacked_weights(layout.subgraphs[0]).intersection(kept) if kept else ():
             return DelegateError(
@@ -217,8 +212,11 @@ class InterpreterBuilder(NamedTuple):
                 self.latest_operators,
                 cache,
             )
+            disguises = [Disguise(native, *at) for at in nodes_that_crash_xnnpack(native)]
             with self._hiding_unfit_nodes(native):
                 native.apply(delegate)
+            for disguise in disguises:
+                disguise.remove()
 
     def _hiding_unfit_nodes(self, native: NativeInterpreter) -> AbstractContextManager[None]:
         if not uses_mediapipe_ops(native.layout):
@@ -259,7 +257,7 @@ class InterpreterBuilder(NamedTuple):
             supply_kernels(native)
         if self.prepares_at_once:
             _resize(native, shapes)
-            guard_hazards(native, spares_custom_ops=True)
+            guard_hazards(native)
         if callbacks is None:
             return native, None
         self._apply_delegates(native, callbacks)

@@ -7,7 +7,7 @@ cimport cython
 from libc.string cimport memcpy
 
 from tflite_cy._library.library cimport Library
-from tflite_cy._library.structs cimport tflk_context, tflk_node, tflk_registration
+from tflite_cy._library.structs cimport OP_CUSTOM, tflk_context, tflk_node, tflk_registration
 from tflite_cy._runtime.interpreter cimport NativeInterpreter
 from tflite_cy._system.cpu cimport tfcy_features, usable_features
 
@@ -211,19 +211,23 @@ cdef tflk_registration *registration_of(NativeInterpreter native, int subgraph, 
 
 @cython.final
 cdef class Disguise:
-    """Makes a custom node look like an op that no delegate knows, until `remove`."""
+    """Makes a node look like an op that no delegate knows, until `remove`."""
 
     cdef NativeInterpreter native
-    cdef int subgraph, index
+    cdef int subgraph, index, code
     cdef const char *name
 
     def __init__(self, NativeInterpreter native not None, int subgraph, int index):
         cdef tflk_registration *registration = registration_of(native, subgraph, index)
         self.native, self.subgraph, self.index = native, subgraph, index
         self.name, registration.custom_name = registration.custom_name, b"hidden"
+        self.code, registration.code = registration.code, OP_CUSTOM
 
     def remove(self):
-        registration_of(self.native, self.subgraph, self.index).custom_name = self.name
+        cdef tflk_registration *registration = registration_of(
+            self.native, self.subgraph, self.index
+        )
+        registration.code, registration.custom_name = self.code, self.name
 
 
 cdef Packed pack(const tflk_kernel *kernel, tflk_site *site):
