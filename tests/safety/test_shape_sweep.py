@@ -1,4 +1,4 @@
-"""The evidence for the guard's rules: `support/sweep.py`, on every op that can be built."""
+"""The evidence for the guard's rules and hazards: `support/sweep.py`, on every op."""
 
 import platform
 
@@ -8,8 +8,11 @@ from support.isolation import outcome_of
 from support.kernel_cases import IS_OLD_RUNTIME
 from support.processes import LONG
 from support.sweep_cases import CASES
+from support.sweep_models import working_recipe
+from support.sweep_trials import KINDS
 
 from tflite_cy._guard import plans, rules
+from tflite_cy._session import build
 
 pytestmark = [
     pytest.mark.sweep,
@@ -24,13 +27,14 @@ NEWER_OPS = {"STABLEHLO_AND", "STABLEHLO_CASE", "STABLEHLO_COMPOSITE", "STABLEHL
 @pytest.mark.parametrize("part", range(PARTS))
 def test_every_trial_is_refused_or_has_one_result(part):
     names = list(CASES)[part::PARTS]
-    first, second = sweep.sweep(names, "whole" if LONG else "quick")
+    extent, kinds = ("whole", KINDS) if LONG else ("quick", ["shapes", "indices"])
+    first, second = sweep.sweep(names, extent, kinds)
     assert list(sweep.faults(first, second)) == []
 
     unbuilt = {CASES[name].op for name in set(names) - {name for name, *_ in first}}
     assert unbuilt <= (NEWER_OPS if IS_OLD_RUNTIME else set())
     for key, outcomes in first.items():
-        as_declared = list(outcomes.values())[:2]
+        as_declared = [outcome for (label, *_), outcome in outcomes.items() if label == sweep.USUAL]
         assert any(isinstance(outcome, list) for outcome in as_declared), (key, as_declared)
 
 
@@ -41,14 +45,21 @@ def test_no_rule_lacks_a_case():
     assert ruled - {case.op for case in CASES.values()} == exempt
 
 
-def sweep_unguarded():
-    plans.install_guard = lambda native: None
-    data, inputs = sweep.working_model("ATAN2-0", "float32", True)
-    lots = [{"ATAN2": sweep.outcomes_of(data, inputs, junk)} for junk in (0x41, 0xBD)]
+def sweep_unguarded(name, dtype, kind):
+    plans.install_guard = build.guard_hazards = lambda native: None
+    recipe = working_recipe(CASES[name], dtype, True)
+    lots = [{name: sweep.outcomes_of(recipe, [kind], junk)} for junk in (0x41, 0xBD)]
     print(*sweep.faults(*lots), sep="\n")
 
 
-def test_the_sweep_finds_crashes_and_stray_reads_without_the_guard():
-    _, found = outcome_of(sweep_unguarded)
-    assert "it died of SIG" in found
-    assert "it depends on stray memory" in found
+@pytest.mark.parametrize(
+    ("name", "dtype", "kind", "faults"),
+    [
+        ("ATAN2-0", "float32", "shapes", ["it died of SIG", "it depends on stray memory"]),
+        ("STRIDED_SLICE-2", "float32", "indices", ["it depends on stray memory"]),
+        ("LESS-0", "int8", "scales", ["it died of SIGABRT"]),
+    ],
+)
+def test_the_sweep_finds_crashes_and_stray_reads_without_the_guard(name, dtype, kind, faults):
+    _, found = outcome_of(sweep_unguarded, name=name, dtype=dtype, kind=kind)
+    assert [fault for fault in faults if fault not in found] == []

@@ -48,6 +48,7 @@ SETTINGS = {
 }
 # What a trial may allocate. More must be refused, and would take long to fill with junk.
 SPARE_MEMORY = 160 << 20
+USUAL = "as declared"
 SAMPLE_SIZE = 500
 # Seconds of CPU time, so that a busy machine makes no difference.
 PATIENCE = 5
@@ -154,7 +155,7 @@ class Bench:
 
 def outcomes_of(recipe, kinds, junk):
     """Give each trial's outcome, by (label, is ordinary, setting)."""
-    bench, usual = Bench(junk), Trial("as declared", recipe, is_ordinary=True)
+    bench, usual = Bench(junk), Trial(USUAL, recipe, is_ordinary=True)
     plans = in_children([partial(bench.plan, usual, setting) for setting in SETTINGS])
     # Of settings that give the nodes to the same kernels, one is enough.
     settings = {}
@@ -188,7 +189,9 @@ def working_recipes(case, is_quick):
     if any(operand and operand.dtype == "int32" for operand in case.operands):
         for index_type, has_constants in product(("int64", "int16"), constancy):
             operands = [
-                operand._replace(dtype=index_type) if operand and operand.dtype == "int32" else operand
+                operand._replace(dtype=index_type)
+                if operand and operand.dtype == "int32"
+                else operand
                 for operand in case.operands
             ]
             other = case._replace(operands=tuple(operands))

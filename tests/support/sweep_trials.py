@@ -128,7 +128,11 @@ def value_trials(recipe):
             usual[at] = values
             for name, other, _ in _other_values(values, is_index=False):
                 yield Trial(f"operand {at}: {name}", recipe, values={at: other})
-    if len(usual) in (2, 3) and recipe.case.op in MIXES_VALUES and len({values.dtype for values in usual.values()}) == 1:
+    if (
+        len(usual) in (2, 3)
+        and recipe.case.op in MIXES_VALUES
+        and len({values.dtype for values in usual.values()}) == 1
+    ):
         first, *_, last = usual
         extremes = _extremes(usual[first].dtype)
         extremes = [value for value in extremes if not 0 < value < 2**31 - 1] + extremes[-1:]
@@ -176,7 +180,12 @@ def scale_trials(recipe):
 
 IMAGES = [(224, 224), (299, 299), (480, 640), (720, 1280)]
 # From, and to. The integer kernel rounds their ratio to ten bits.
-RESIZES = [((1, 1), (65, 65)), ((7, 7), (513, 513)), ((33, 33), (513, 513)), ((3, 1280), (15, 6400))]
+RESIZES = [
+    ((1, 1), (65, 65)),
+    ((7, 7), (513, 513)),
+    ((33, 33), (513, 513)),
+    ((3, 1280), (15, 6400)),
+]
 RESIZES += [((1280, 2), (3840, 6)), ((20, 20), (1080, 1920)), ((720, 1280), (224, 224))]
 RESIZES += [((4, 6), (32, 48)), ((2, 3), (1, 70_000)), ((1, 2_200_000), (1, 300))]
 LONG_AXIS = 70_000  # More than 16 bits can count.
@@ -184,7 +193,9 @@ LONG_AXIS = 70_000  # More than 16 bits can count.
 
 def _slopes(height, width):
     """An image so smooth that samples which are a pixel apart differ by about 1."""
-    return np.abs(np.add.outer(np.arange(height), np.arange(width), dtype=np.int32) % 400 - 200) // 2
+    return (
+        np.abs(np.add.outer(np.arange(height), np.arange(width), dtype=np.int32) % 400 - 200) // 2
+    )
 
 
 def size_trials(recipe):
@@ -205,8 +216,6 @@ def size_trials(recipe):
     first = next((operand.shape for operand in inputs if operand.values is None), ())
     larger = [(*first[:axis], LONG_AXIS, *first[axis + 1 :]) for axis in range(len(first))]
     larger = [shape for shape in larger if math.prod(shape) <= 12 * LONG_AXIS]
-    if (case.op, recipe.tried) == ("BIDIRECTIONAL_SEQUENCE_RNN", "hybrid"):
-        larger = []  # Its time can grow with the square of the sequence's length.
     if len(first) == 4:
         larger += [(1, *size, first[3]) for size in IMAGES]
     for shape in larger:

@@ -46,9 +46,10 @@ tflg_value_check tflg_check_strided_slice, tflg_check_slice, tflg_check_transpos
     tflg_check_matrix_set_diag;
 
 /* sizes.c */
-tflg_value_check tflg_check_broadcast_args, tflg_check_shape, tflg_check_size,
-    tflg_check_transpose_conv, tflg_check_blocks, tflg_check_dilate, tflg_check_reduce_window,
-    tflg_check_tile, tflg_check_pad, tflg_check_broadcast_to;
+tflg_value_check tflg_check_broadcast_args, tflg_check_shape, tflg_check_count,
+    tflg_check_image_size, tflg_check_transpose_conv, tflg_check_blocks, tflg_check_dilate,
+    tflg_check_reduce_window, tflg_check_two_way_rnn, tflg_check_range, tflg_check_tile,
+    tflg_check_pad;
 tflg_test tflg_broadcast_to_threatens;
 tflg_stand_in tflg_size_selection;
 

@@ -1,4 +1,4 @@
-/* Which ops have a hazard. `tests/safety/test_sweep.py` is the evidence. */
+/* Which ops have a hazard. `tests/safety/test_shape_sweep.py` is the evidence. */
 #include "hazard.h"
 
 enum { FIRST = 1, SECOND = 2, THIRD = 4, FOURTH = 8, FIFTH = 16 };
@@ -53,30 +53,33 @@ static const tflg_hazard hazards[] = {
      .is_only_in_old = true},
 
     /* Sizes */
-    {"RESIZE_BILINEAR", 2, .reads = SECOND, .check = tflg_check_size,
+    {"RESIZE_BILINEAR", 2, .reads = SECOND, .check = tflg_check_image_size,
      .threatens = tflg_resize_threatens, .invoke = tflg_resize_bilinear},
-    {"RESIZE_NEAREST_NEIGHBOR", 2, .reads = SECOND, .check = tflg_check_size,
+    {"RESIZE_NEAREST_NEIGHBOR", 2, .reads = SECOND, .check = tflg_check_image_size,
      .threatens = tflg_nearest_threatens, .invoke = tflg_resize_nearest},
     {"BATCH_TO_SPACE_ND", 3, .reads = SECOND | THIRD, .check = tflg_check_blocks},
     {"SPACE_TO_BATCH_ND", 3, .reads = SECOND | THIRD, .check = tflg_check_blocks},
+    {"RANGE", 3, .reads = FIRST | SECOND | THIRD, .check = tflg_check_range},
+    {"BIDIRECTIONAL_SEQUENCE_RNN", 2, .check = tflg_check_two_way_rnn},
     {"DILATE", 3, .reads = SECOND, .check = tflg_check_dilate},
     {"REDUCE_WINDOW", 5, .reads = THIRD | FOURTH | FIFTH, .check = tflg_check_reduce_window},
     {"BROADCAST_ARGS", 2, .reads = FIRST | SECOND, .check = tflg_check_broadcast_args},
+    {"FILL", 1, .reads = FIRST, .check = tflg_check_shape},
     {"RANDOM_UNIFORM", 1, .reads = FIRST, .check = tflg_check_shape},
     {"RANDOM_STANDARD_NORMAL", 1, .reads = FIRST, .check = tflg_check_shape},
     {"TRANSPOSE_CONV", 3, .reads = FIRST, .check = tflg_check_transpose_conv,
      .is_only_in_old = true},
     {"PAD", 2, .reads = SECOND, .check = tflg_check_pad,
-     .crashes_xnnpack = tflg_has_invalid_padding, .is_only_in_old = true},
-    {"PADV2", 2, .reads = SECOND, .check = tflg_check_pad, .is_only_in_old = true},
-    {"TILE", 2, .reads = SECOND, .check = tflg_check_tile, .is_only_in_old = true},
-    {"BROADCAST_TO", 2, .reads = SECOND, .check = tflg_check_broadcast_to,
-     .threatens = tflg_broadcast_to_threatens, .is_only_in_old = true},
+     .crashes_xnnpack = tflg_has_invalid_padding},
+    {"PADV2", 2, .reads = SECOND, .check = tflg_check_pad},
+    {"TILE", 2, .reads = SECOND, .check = tflg_check_tile},
+    {"BROADCAST_TO", 2, .reads = SECOND, .check = tflg_check_shape,
+     .threatens = tflg_broadcast_to_threatens},
     {"NON_MAX_SUPPRESSION_V4", 3, .reads = THIRD, .invoke = tflg_size_selection,
      .is_only_in_old = true},
     {"NON_MAX_SUPPRESSION_V5", 3, .reads = THIRD, .invoke = tflg_size_selection,
      .is_only_in_old = true},
-    {"TOPK_V2", 2, .reads = SECOND, .check = tflg_check_size, .is_only_in_old = true},
+    {"TOPK_V2", 2, .reads = SECOND, .check = tflg_check_count, .is_only_in_old = true},
 };
 
 const tflg_hazard *tflg_hazard_of(const char *op, const tflk_node *node, const tflg_host *host)

@@ -88,7 +88,7 @@ static bool find_stray_axes(const tflg_site *site, axis *rows, axis *columns)
 bool tflg_resize_threatens(const tflg_site *site)
 {
     axis rows, columns;
-    return tflg_is_undecided(site) || tflg_check_size(site, false)
+    return tflg_is_undecided(site) || tflg_check_image_size(site, false)
         || find_stray_axes(site, &rows, &columns);
 }
 
@@ -172,7 +172,7 @@ static bool overflows_nearest(const tflg_site *site)
 
 bool tflg_nearest_threatens(const tflg_site *site)
 {
-    return tflg_is_undecided(site) || tflg_check_size(site, false) || overflows_nearest(site);
+    return tflg_is_undecided(site) || tflg_check_image_size(site, false) || overflows_nearest(site);
 }
 
 int tflg_resize_nearest(tflg_site *site)

@@ -17,18 +17,36 @@ const char *tflg_check_broadcast_args(const tflg_site *site, bool is_running)
     return NULL;
 }
 
-const char *tflg_check_shape(const tflg_site *site, bool is_running)
+static double product_of(const tflk_tensor *lengths)
 {
-    return has_item_outside(integers(site, 0, is_running), 0, INT32_MAX)
-        ? "a length is negative, or too large."
-        : NULL;
+    double product = 1;
+    for (ptrdiff_t at = 0; lengths && at < tflg_size(lengths->dims); at++)
+        product *= (double)integer_at(lengths, at);
+    return product;
 }
 
-const char *tflg_check_size(const tflg_site *site, bool is_running)
+/* For an op with an operand that is the shape of its result. */
+const char *tflg_check_shape(const tflg_site *site, bool is_running)
 {
-    return has_item_outside(integers(site, 1, is_running), 1, INT32_MAX)
-        ? "the size must be positive."
-        : NULL;
+    const tflk_tensor *shape = integers(site, tflg_is_op(site, "BROADCAST_TO"), is_running);
+    if (has_item_outside(shape, 0, INT32_MAX))
+        return "a length is negative, or too large.";
+    return product_of(shape) > INT32_MAX ? TOO_LARGE : NULL;
+}
+
+const char *tflg_check_count(const tflg_site *site, bool is_running)
+{
+    const tflk_tensor *count = integers(site, 1, is_running);
+    return has_item_outside(count, 1, INT32_MAX) ? "the size must be positive." : NULL;
+}
+
+const char *tflg_check_image_size(const tflg_site *site, bool is_running)
+{
+    const tflk_ints *dims = tflg_operand(site, 0)->dims;
+    const double planes = dims->size == 4 ? (double)dims->at[0] * dims->at[3] : 1;
+    return planes * product_of(integers(site, 1, is_running)) > INT32_MAX
+        ? TOO_LARGE
+        : tflg_check_count(site, is_running);
 }
 
 const char *tflg_check_transpose_conv(const tflg_site *site, bool is_running)
@@ -106,6 +124,28 @@ const char *tflg_check_reduce_window(const tflg_site *site, bool is_running)
     return NULL;
 }
 
+static uint64_t gap(int64_t a, int64_t b)
+{
+    return a < b ? (uint64_t)b - (uint64_t)a : (uint64_t)a - (uint64_t)b;
+}
+
+/* The kernel adds the step to the distance in the operands' own type, and keeps an int of the
+ * quotient. Either can wrap around to a small count. */
+const char *tflg_check_range(const tflg_site *site, bool is_running)
+{
+    const tflk_tensor *start = so_many(site, 0, 1, is_running),
+                      *limit = so_many(site, 1, 1, is_running),
+                      *step = so_many(site, 2, 1, is_running);
+    if (!start || !limit || !step || !integer_at(step, 0))
+        return NULL;
+    const uint64_t distance = gap(integer_at(start, 0), integer_at(limit, 0));
+    const uint64_t stride = gap(integer_at(step, 0), 0);
+    const uint64_t most = start->type == TFCY_INT32 ? INT32_MAX : INT64_MAX;
+    if (distance > most || stride - 1 > most - distance)
+        return "the range is too wide for its type.";
+    return (distance + stride - 1) / stride > INT32_MAX ? TOO_LARGE : NULL;
+}
+
 const char *tflg_check_tile(const tflg_site *site, bool is_running)
 {
     const tflk_ints *dims = tflg_operand(site, 0)->dims;
@@ -118,25 +158,14 @@ const char *tflg_check_tile(const tflg_site *site, bool is_running)
     return NULL;
 }
 
-const char *tflg_check_broadcast_to(const tflg_site *site, bool is_running)
-{
-    const tflk_tensor *shape = integers(site, 1, is_running);
-    if (has_item_outside(shape, 0, INT32_MAX))
-        return "a length is negative, or too large.";
-    double size = 1;
-    for (ptrdiff_t axis = 0; shape && axis < tflg_size(shape->dims); axis++)
-        size *= (double)integer_at(shape, axis);
-    return size > INT32_MAX ? TOO_LARGE : NULL;
-}
-
 /* The older kernel writes even to an empty result. */
 bool tflg_broadcast_to_threatens(const tflg_site *site)
 {
-    return tflg_is_undecided(site) || tflg_check_broadcast_to(site, false)
+    return tflg_is_undecided(site) || tflg_check_shape(site, false)
         || has_item_outside(integers(site, 1, false), 1, INT32_MAX);
 }
 
-/* The older kernel refuses these too, and then reports success with its result unwritten. */
+/* The kernel refuses these too. An older one then reports success, with its result unwritten. */
 static const char *check_padding_value(const tflg_site *site)
 {
     const tflk_tensor *result = tflg_result(site);
@@ -188,4 +217,18 @@ int tflg_size_selection(tflg_site *site)
             return TFLK_ERROR;
     }
     return TFLG_DECLINED;
+}
+
+/* With quantized weights and time first, the kernel runs the whole sequence once for each step.
+ * Each run starts from the state that the last one left. */
+const char *tflg_check_two_way_rnn(const tflg_site *site, bool is_running)
+{
+    const bool *is_time_major = site->node->options;
+    const tflk_ints *dims = tflg_operand(site, 0)->dims;
+    (void)is_running;
+    return is_time_major && *is_time_major && is_narrow(tflg_operand(site, 1)) && dims->size
+            && dims->at[0] > 1
+        ? "with quantized weights its kernel is wrong for a time-major sequence. Export it "
+          "batch-major, or with float weights."
+        : NULL;
 }
