@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from support import model_builder as mb
 from support.isolation import isolated
+from support.processes import TESTS, compile_shared
 
 import tflite_cy as tfl
 
@@ -90,6 +91,17 @@ def test_plain_int16_values_are_added():
 def test_the_weight_cache_is_filled_behind_the_guard(tmp_path):
     with pytest.raises(tfl.AllocationError, match=r"node 0 \(ADD\)"):
         tfl.Interpreter(with_scales("ADD", "int16", 1, 1, 1e-5), weight_cache=tmp_path).invoke()
+
+
+@isolated
+def test_a_plugin_that_has_the_graph_prepared_at_once_comes_after_the_guard(tmp_path):
+    path = compile_shared(TESTS / "native" / "plugin.c", tmp_path / "libtest.so")
+    plugin = tfl.load_delegate(path, {"mode": "static"})
+    model = mb.ModelBuilder()
+    g, kind = model.main, {"dtype": "int16", "shape": [2], "scale": 0.5}
+    g.op("SUB", [g.constant(np.int16([0]), scale=0), g.input(**kind)], [g.output(**kind)])
+    net = tfl.Interpreter(model.build(), delegates=[plugin])
+    assert net.predict([1, -2]).tolist() == [-1, 2]
 
 
 @pytest.mark.parametrize("op", COMPARISONS)

@@ -29,6 +29,7 @@ from support.isolation import describe
 from support.processes import python
 from support.sweep_cases import CASES
 from support.sweep_models import (
+    CHANNEL_AXES,
     FLOAT_ONLY,
     SCALES,
     TYPES,
@@ -196,6 +197,8 @@ def working_recipes(case, is_quick):
             ]
             other = case._replace(operands=tuple(operands))
             variants[types[0], has_constants, index_type] = other, types[0], has_constants
+    for tried in ("int8", "int16", "hybrid") if case.op in CHANNEL_AXES else ():
+        variants[tried, True, "per channel"] = case, tried, True, True
     tasks = {key: partial(working_recipe, *variant) for key, variant in variants.items()}
     for keys in ([key] for key in tasks) if is_quick else [tasks]:
         recipes = list(in_children([tasks[key] for key in keys]))
@@ -208,17 +211,17 @@ def working_recipes(case, is_quick):
 
 def suited_kinds(key, recipe, first_type):
     """Leave out the trials that would only repeat those of another recipe."""
-    if len(key) > 2:  # It has another type of index.
-        return {"indices"}
+    if len(key) > 2:  # It has more scales, or another type of index.
+        return {"scales" if "per channel" in key else "indices"}
     kinds, case = {"shapes"}, recipe.case
     has_weights = any(operand and operand.role == "weight" for operand in case.operands)
     if recipe.tried in (first_type, "int8", "hybrid", "string"):
         kinds.add("indices")
     if recipe.has_constants or (has_weights and len(case.operands) < 5):
         kinds |= {"values", "scales"}
-    if recipe.tried in (first_type, "hybrid", *SCALES):
-        if recipe.has_constants or case.op.startswith("RESIZE"):
-            kinds.add("sizes")
+    is_usual = recipe.has_constants or case.op.startswith("RESIZE")
+    if is_usual and recipe.tried in (first_type, "hybrid", *SCALES):
+        kinds.add("sizes")
     return kinds
 
 

@@ -1,4 +1,4 @@
-"""A valid node or two of every op that the runtime has, for `sweep` to give other shapes."""
+"""A valid node or two of every op that the runtime has, for the sweep to start from."""
 
 from typing import Any, NamedTuple
 
@@ -74,6 +74,8 @@ case(
 )
 case("CAST DEQUANTIZE BITCAST REAL IMAG COMPLEX_ABS", x(2, 4), out=["float32"])
 case("QUANTIZE", x(2, 3), out=["int8"])
+case("QUANTIZE", x(2, 3), out=["uint8"])
+case("QUANTIZE", x(2, 3), out=["int16"])
 case("BITCAST", x(2, 3), out=["uint8"])
 case("BUCKETIZE SHAPE RANK", x(2, 3), out=["int32"])
 BINARY = """ADD SUB MUL DIV MAXIMUM MINIMUM SQUARED_DIFFERENCE POW FLOOR_DIV FLOOR_MOD ATAN2 PRELU
@@ -82,6 +84,8 @@ BINARY = """ADD SUB MUL DIV MAXIMUM MINIMUM SQUARED_DIFFERENCE POW FLOOR_DIV FLO
 case(BINARY, x(2, 3), x(2, 3))
 case("ADD MUL SUB MAXIMUM PRELU", x(1, 2, 2, 3), w(3))
 case("ADD MUL DIV POW MINIMUM", x(2, 3), w())
+case("ADD SUB", x(2, 3), w(3), pot_scale=1, activation=mb.RELU)
+case("DIV FLOOR_DIV FLOOR_MOD", x(2, 1), x(3))
 case("EQUAL NOT_EQUAL LESS LESS_EQUAL GREATER GREATER_EQUAL", x(2, 3), x(2, 3), out=["bool"])
 case("ADD_N", x(2, 3), x(2, 3), x(2, 3))
 case("SELECT SELECT_V2", x(2, 3, dtype="bool"), x(2, 3), x(2, 3))
@@ -254,7 +258,7 @@ case(
 case("SKIP_GRAM", given(["a b c"], "string"), out=["string"])
 case("LSH_PROJECTION", w(2, 2), given([[1, 2], [3, 4], [5, 6]]), floats(3), out=["int32"])
 
-# These need more than one node, which `sweep` adds.
+# These need more than one node, which `sweep_models` adds.
 
 case("HASHTABLE_FIND", given([5, 1], "int64"), given(["none"], "string"), out=["string"])
 case("HASHTABLE_IMPORT", given([5, 1], "int64"), given(["a", "b"], "string"), out=["string"])

@@ -28,6 +28,8 @@ VERSIONS = dict.fromkeys(
     ("BROADCAST_TO", "Landmarks2TransformMatrix", "TransformTensorBilinear", "TransformLandmarks"),
     2,
 )
+# The ops whose weights may have a scale for each channel.
+CHANNEL_AXES = {"CONV_2D": 0, "DEPTHWISE_CONV_2D": 3, "FULLY_CONNECTED": 0, "TRANSPOSE_CONV": 0}
 FENCE = 1024
 PATTERN = np.random.default_rng(0).integers(1, 4, 1009, np.int8)
 
@@ -40,6 +42,7 @@ class Recipe(NamedTuple):
     has_constants: bool
     output_shapes: list
     output_quantization: tuple | None
+    is_per_channel: bool
 
 
 class Built(NamedTuple):
@@ -77,7 +80,7 @@ def quantization(dtype, tried, role="data"):
 
 def build(recipe):
     """A fence follows each input."""
-    case, tried, has_constants, output_shapes, output_quantization = recipe
+    case, tried, has_constants, output_shapes, output_quantization, is_per_channel = recipe
     model = mb.ModelBuilder()
     g, inputs, operands = model.main, [], []
     for operand in case.operands:
@@ -86,8 +89,9 @@ def build(recipe):
             continue
         dtype = type_of(operand, tried)
         scale = quantization(dtype, tried, operand.role)
-        if dtype == "int8" and (case.op, tried) == ("DEPTHWISE_CONV_2D", "hybrid"):
-            scale = {"scale": [scale["scale"]] * operand.shape[3], "axis": 3}
+        if scale and is_per_channel and operand.role in ("weight", "bias"):
+            axis = CHANNEL_AXES[case.op] if operand.role == "weight" else 0
+            scale = {"scale": [scale["scale"]] * operand.shape[axis], "axis": axis}
         if operand.role == "variable":
             operands.append(g.tensor("", dtype, operand.shape, variable=True, **scale))
         elif operand.role != "data" and has_constants:
@@ -211,11 +215,13 @@ def usual_values(inputs):
     return [values_of(operand, dtype, operand.shape) for operand, dtype in inputs]
 
 
-def working_recipe(case, tried, has_constants):
+def working_recipe(case, tried, has_constants, is_per_channel=False):
     """Find what the outputs must be declared as, or give None for a type that the op lacks."""
     shapes = DECLARED_OUTPUTS.get(case.op, [()] * len(case.outputs))
+    # This kernel reads a scale for each channel, however many there are.
+    is_per_channel |= (case.op, tried) == ("DEPTHWISE_CONV_2D", "hybrid")
     for output_quantization in [None, *OUTPUT_QUANTIZATIONS * (tried in SCALES)]:
-        recipe = Recipe(case, tried, has_constants, shapes, output_quantization)
+        recipe = Recipe(case, tried, has_constants, shapes, output_quantization, is_per_channel)
         try:
             model, inputs, _ = build(recipe)
             net = tfl.Interpreter(model.build(), xnnpack=case.op in DECLARED_OUTPUTS)

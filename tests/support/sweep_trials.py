@@ -13,8 +13,8 @@ class Trial(NamedTuple):
     """One call. With no more than a `label` and a `recipe`, it is the call that is known to work.
 
     `shapes` are those of the inputs. `values` has new ones by the position of the operand, and
-    `scales` and `zero_points` by the index of the tensor. A scale of None is no quantization. With `is_ordinary`
-    the answer is well defined, so that all kernels must agree on it.
+    `scales` and `zero_points` by the index of the tensor. A scale of None is no quantization. With
+    `is_ordinary` the answer is well defined, so that all kernels must agree on it.
     """
 
     label: str
