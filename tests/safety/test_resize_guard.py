@@ -107,6 +107,13 @@ def test_the_builtin_kernel_keeps_the_sizes_at_which_it_holds_its_place():
 
 
 @isolated
+def test_a_row_longer_than_a_float_can_count_ends_at_the_last_pixel():
+    image = np.uint8([10, 20, 200, 250]).reshape(2, 1, 2, 1)
+    net = tfl.Interpreter(resizing("RESIZE_BILINEAR", image, (1, 2**24 + 4)), xnnpack=False)
+    assert net.run(image)[:, 0, [0, 2**22, -1], 0].tolist() == [[10, 15, 20], [200, 225, 250]]
+
+
+@isolated
 def test_the_nearest_pixel_of_a_very_wide_image():
     image = (np.arange(40_000) // 400).astype(np.uint8).reshape(1, 1, -1, 1)
     net = tfl.Interpreter(resizing("RESIZE_NEAREST_NEIGHBOR", image, (1, 100)))

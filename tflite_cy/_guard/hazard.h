@@ -48,8 +48,7 @@ tflg_value_check tflg_check_strided_slice, tflg_check_slice, tflg_check_transpos
 /* sizes.c */
 tflg_value_check tflg_check_broadcast_args, tflg_check_shape, tflg_check_count,
     tflg_check_image_size, tflg_check_transpose_conv, tflg_check_blocks, tflg_check_dilate,
-    tflg_check_reduce_window, tflg_check_two_way_rnn, tflg_check_range, tflg_check_tile,
-    tflg_check_pad;
+    tflg_check_reduce_window, tflg_check_range, tflg_check_tile, tflg_check_pad;
 tflg_test tflg_broadcast_to_threatens;
 tflg_stand_in tflg_size_selection;
 
@@ -59,7 +58,9 @@ tflg_test tflg_division_threatens, tflg_modulo_threatens;
 tflg_stand_in tflg_floor_modulo;
 
 /* scales.c */
-tflg_value_check tflg_check_sum_scales, tflg_check_compared_scales, tflg_check_has_scale;
+tflg_value_check tflg_check_sum_scales, tflg_check_compared_scales, tflg_check_has_scale,
+    tflg_check_two_way_rnn;
+const char *tflg_check_padding_value(const tflg_site *);
 tflg_test tflg_sum_threatens, tflg_comparison_threatens;
 tflg_stand_in tflg_prepare_sum, tflg_compare;
 

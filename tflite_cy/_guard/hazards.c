@@ -15,7 +15,7 @@ enum { FIRST = 1, SECOND = 2, THIRD = 4, FOURTH = 8, FIFTH = 16 };
     }
 
 static const tflg_hazard hazards[] = {
-    /* Scales */
+    /* Quantization */
     SUM("ADD"),
     SUM("SUB"),
     SUM("SQUARED_DIFFERENCE"),
@@ -28,6 +28,7 @@ static const tflg_hazard hazards[] = {
     {"LOG", 1, .check = tflg_check_has_scale, .is_in_scales = true},
     {"SQRT", 1, .check = tflg_check_has_scale, .is_in_scales = true},
     {"RSQRT", 1, .check = tflg_check_has_scale, .is_in_scales = true},
+    {"BIDIRECTIONAL_SEQUENCE_RNN", 2, .check = tflg_check_two_way_rnn},
     {"QUANTIZE", 1, .crashes_xnnpack = tflg_has_invalid_quantization},
     {"BATCH_MATMUL", 2, .crashes_xnnpack = tflg_has_invalid_product},
 
@@ -60,7 +61,6 @@ static const tflg_hazard hazards[] = {
     {"BATCH_TO_SPACE_ND", 3, .reads = SECOND | THIRD, .check = tflg_check_blocks},
     {"SPACE_TO_BATCH_ND", 3, .reads = SECOND | THIRD, .check = tflg_check_blocks},
     {"RANGE", 3, .reads = FIRST | SECOND | THIRD, .check = tflg_check_range},
-    {"BIDIRECTIONAL_SEQUENCE_RNN", 2, .check = tflg_check_two_way_rnn},
     {"DILATE", 3, .reads = SECOND, .check = tflg_check_dilate},
     {"REDUCE_WINDOW", 5, .reads = THIRD | FOURTH | FIFTH, .check = tflg_check_reduce_window},
     {"BROADCAST_ARGS", 2, .reads = FIRST | SECOND, .check = tflg_check_broadcast_args},

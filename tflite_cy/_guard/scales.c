@@ -1,5 +1,5 @@
-/* Quantized kernels turn ratios of scales into fixed-point multipliers, and abort the process if
- * one is outside the range that they expect. They take a missing scale for a scale of 0. */
+/* The hazards of quantized kernels. Most turn ratios of scales into fixed-point multipliers, and
+ * abort if one is outside the range that they expect. They take a missing scale for 0. */
 #include <float.h>
 #include <math.h>
 
@@ -177,6 +177,8 @@ int tflg_compare(tflg_site *site)
     return TFLK_OK;
 }
 
+/* Others */
+
 /* LOG, SQRT and RSQRT of int16 values follow a null pointer if there is no scale. */
 const char *tflg_check_has_scale(const tflg_site *site, bool is_running)
 {
@@ -184,4 +186,36 @@ const char *tflg_check_has_scale(const tflg_site *site, bool is_running)
     (void)is_running;
     return operand->type == TFCY_INT16 && is_unquantized(operand) ? "operand 0 needs a scale."
                                                                   : NULL;
+}
+
+/* PAD and PADV2 refuse these too, but an older one then reports success, with nothing written. */
+const char *tflg_check_padding_value(const tflg_site *site)
+{
+    const tflk_tensor *result = tflg_result(site);
+    const tflk_tensor *value = site->node->inputs->size > 2 ? tflg_operand(site, 2) : NULL;
+    if (!is_narrow(result))
+        return NULL;
+    if (value)
+        return value->scale == result->scale && value->zero_point == result->zero_point
+            ? NULL
+            : "operand 2 needs the scale and the zero point of the result.";
+    const int count = result->type == TFCY_INT16 ? 65536 : 256;
+    const int least = result->type == TFCY_UINT8 ? 0 : -count / 2;
+    return result->zero_point >= least && result->zero_point < least + count
+        ? NULL
+        : "the zero point of its result is out of range.";
+}
+
+/* With quantized weights and time first, BIDIRECTIONAL_SEQUENCE_RNN runs the whole sequence once
+ * for each step. Each run starts from the state that the last one left. */
+const char *tflg_check_two_way_rnn(const tflg_site *site, bool is_running)
+{
+    const bool *is_time_major = site->node->options;
+    const tflk_ints *dims = tflg_operand(site, 0)->dims;
+    (void)is_running;
+    return is_time_major && *is_time_major && is_narrow(tflg_operand(site, 1)) && dims->size
+            && dims->at[0] > 1
+        ? "with quantized weights its kernel is wrong for a time-major sequence. Export it "
+          "batch-major, or with float weights."
+        : NULL;
 }

@@ -64,10 +64,11 @@ static int follow(tflg_site *partition, tflg_site **stop)
     const tflg_host *host = partition->host;
     for (*stop = partition->next; *stop; *stop = (*stop)->next) {
         tflg_site *inner = *stop;
-        /* XNNPACK takes some scales on which the builtin kernel would abort. */
+        /* XNNPACK may take scales on which the builtin kernel would abort. */
         const bool has_odd_scales =
             inner->hazard && inner->hazard->is_in_scales && tflg_is_threatened(inner);
-        if (has_odd_scales ? !tflg_passes(inner, inner->checks, reason) : !tflg_is_sound(inner, reason))
+        if (has_odd_scales ? !tflg_passes(inner, inner->checks, reason)
+                           : !tflg_is_sound(inner, reason))
             return tflg_refuse(inner, partition->context, "", reason);
         if (inner->is_opaque || has_odd_scales || !make_headroom(partition, inner->context))
             break;

@@ -133,75 +133,20 @@ int tflg_refuse(const tflg_site *site, tflk_context *context, const char *prefix
     return TFLK_ERROR;
 }
 
-static const char *size_fault(const tflk_tensor *result, const tflk_ints *dims)
+static int run_step(tflg_site *site, tflg_stand_in *stand_in, tflk_step step)
 {
-    for (int axis = 0; axis < dims->size; axis++)
-        if (dims->at[axis] < 0)
-            return "a length of the result would be negative, or too large.";
-    /* Each string takes four bytes for its offset, and that must fit an int too. */
-    const int64_t limit = result->type == TFCY_STRING ? INT32_MAX / 4 : INT32_MAX;
-    return tflg_size(dims) > limit ? "the result would be too large." : NULL;
-}
-
-static bool is_result(const tflg_site *site, const tflk_tensor *tensor)
-{
-    const tflk_ints *results = site->node->outputs;
-    for (int at = 0; at < results->size; at++)
-        if (results->at[at] >= 0 && tflk_tensor_at(site->context, results->at[at]) == tensor)
-            return true;
-    return false;
-}
-
-int tflg_resize(tflg_site *site, tflk_tensor *tensor, tflk_ints *dims)
-{
-    tflk_context *context = site->context;
-    const char *fault = is_result(site, tensor) ? size_fault(tensor, dims) : NULL;
-    if (fault) {
-        if (dims != tensor->dims)
-            tflk_free_dims(context, site->host->allocates_dims, dims);
-        return tflg_refuse(site, context, "", fault);
-    }
-    const int status = (site->resize ? site->resize : context->resize)(context, tensor, dims);
-    /* An older runtime does not notice that malloc has failed. */
-    const bool is_on_heap = tensor->memory == TFLK_DYNAMIC || tensor->memory == TFLK_FOLDED;
-    if (status != TFLK_OK || !is_on_heap || tensor->data || !tensor->bytes)
-        return status;
-    tensor->bytes = 0;
-    return tflg_refuse(site, context, "", TFLG_NO_MEMORY);
-}
-
-static int resize_for_kernel(tflk_context *context, tflk_tensor *tensor, tflk_ints *dims)
-{
-    return tflg_resize(context->replace_nodes, tensor, dims);
-}
-
-int tflg_call(tflg_site *site, tflk_step step)
-{
-    tflk_context *context = site->context;
-    /* Only a delegate that is being applied replaces nodes, so that member can hold the site. */
-    void *replace_nodes = context->replace_nodes;
-    site->resize = context->resize;
-    context->resize = resize_for_kernel;
-    context->replace_nodes = site;
-    site->node->custom_options = site->custom_options;
-    int status = step(context, site->node);
-    site->node->custom_options = site;
-    context->replace_nodes = replace_nodes;
-    context->resize = site->resize;
-    site->resize = NULL;
-    return status;
+    const int status = stand_in ? stand_in(site) : TFLG_DECLINED;
+    return status == TFLG_DECLINED ? tflg_call(site, step) : status;
 }
 
 static int prepare_kernel(tflg_site *site)
 {
-    int status = site->hazard && site->hazard->prepare ? site->hazard->prepare(site) : TFLG_DECLINED;
-    return status == TFLG_DECLINED ? tflg_call(site, site->prepare) : status;
+    return run_step(site, site->hazard ? site->hazard->prepare : NULL, site->prepare);
 }
 
 static int invoke_kernel(tflg_site *site)
 {
-    int status = site->hazard && site->hazard->invoke ? site->hazard->invoke(site) : TFLG_DECLINED;
-    return status == TFLG_DECLINED ? tflg_call(site, site->invoke) : status;
+    return run_step(site, site->hazard ? site->hazard->invoke : NULL, site->invoke);
 }
 
 /* The shapes that a model fixes are as trusted as the rest of it. */
@@ -220,7 +165,8 @@ static int prepare_with_trusted_shapes(tflg_site *site)
     if (fault)
         return tflg_refuse(site, site->context, "", fault);
     const int status = prepare_kernel(site);
-    site->is_skipped = status == TFLK_OK && site->hazard && tflg_largest_result(site, site->context) == 0;
+    site->is_skipped =
+        status == TFLK_OK && site->hazard && tflg_largest_result(site, site->context) == 0;
     return status;
 }
 
@@ -264,6 +210,7 @@ void tflg_install(tflg_site *site, tflk_registration *registration)
     site->prepare = earlier ? earlier->prepare : registration->prepare;
     site->invoke = earlier ? earlier->invoke : registration->invoke;
     site->custom_options = earlier ? earlier->custom_options : site->node->custom_options;
+    site->is_skipped = earlier && earlier->is_skipped;
     site->node->custom_options = site;
     registration->prepare = prepare;
     registration->invoke = invoke;

@@ -31,12 +31,13 @@ typedef struct tflg_site {
     tflg_checks checks, xnnpack_checks;
     const struct tflg_hazard *hazard; /* May be NULL. */
     bool runs_our_kernel;
-    int (*resize)(tflk_context *, tflk_tensor *, tflk_ints *); /* The context's own, during a call. */
+    /* During a call of the kernel, this is the context's own. */
+    int (*resize)(tflk_context *, tflk_tensor *, tflk_ints *);
     int empties;
     bool is_skipped;
 
     /* Sets of shapes for all the operands, each laid out as `tflk_ints`. The first is the declared
-     * one, and with `is_fixed` the model allows no other. A site with none guards only its hazard. */
+     * one, and with `is_fixed` the model allows no other. With none, only a hazard is guarded. */
     const int *usual_shapes;
     int usual_count;
     bool is_fixed;

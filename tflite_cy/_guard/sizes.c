@@ -165,24 +165,6 @@ bool tflg_broadcast_to_threatens(const tflg_site *site)
         || has_item_outside(integers(site, 1, false), 1, INT32_MAX);
 }
 
-/* The kernel refuses these too. An older one then reports success, with its result unwritten. */
-static const char *check_padding_value(const tflg_site *site)
-{
-    const tflk_tensor *result = tflg_result(site);
-    const tflk_tensor *value = site->node->inputs->size > 2 ? tflg_operand(site, 2) : NULL;
-    if (!is_narrow(result))
-        return NULL;
-    if (value)
-        return value->scale == result->scale && value->zero_point == result->zero_point
-            ? NULL
-            : "operand 2 needs the scale and the zero point of the result.";
-    const int count = result->type == TFCY_INT16 ? 65536 : 256;
-    const int least = result->type == TFCY_UINT8 ? 0 : -count / 2;
-    return result->zero_point >= least && result->zero_point < least + count
-        ? NULL
-        : "the zero point of its result is out of range.";
-}
-
 const char *tflg_check_pad(const tflg_site *site, bool is_running)
 {
     const tflk_ints *dims = tflg_operand(site, 0)->dims;
@@ -195,7 +177,7 @@ const char *tflg_check_pad(const tflg_site *site, bool is_running)
             dims->at[axis] + integer_at(widths, 2 * axis) + integer_at(widths, 2 * axis + 1);
         size *= length ? (double)length : 1;
     }
-    return size > INT32_MAX ? TOO_LARGE : check_padding_value(site);
+    return size > INT32_MAX ? TOO_LARGE : tflg_check_padding_value(site);
 }
 
 /* The older NON_MAX_SUPPRESSION kernels write to results that they have failed to resize. Once the
@@ -217,18 +199,4 @@ int tflg_size_selection(tflg_site *site)
             return TFLK_ERROR;
     }
     return TFLG_DECLINED;
-}
-
-/* With quantized weights and time first, the kernel runs the whole sequence once for each step.
- * Each run starts from the state that the last one left. */
-const char *tflg_check_two_way_rnn(const tflg_site *site, bool is_running)
-{
-    const bool *is_time_major = site->node->options;
-    const tflk_ints *dims = tflg_operand(site, 0)->dims;
-    (void)is_running;
-    return is_time_major && *is_time_major && is_narrow(tflg_operand(site, 1)) && dims->size
-            && dims->at[0] > 1
-        ? "with quantized weights its kernel is wrong for a time-major sequence. Export it "
-          "batch-major, or with float weights."
-        : NULL;
 }

@@ -48,7 +48,7 @@ bool tflg_has_invalid_product(const tflg_site *site)
     return tflg_has_invalid_quantization(site);
 }
 
-/* An older XNNPACK does not look at the last half of the widths, nor at their sums. */
+/* An older XNNPACK takes some widths that are negative, and those whose sum overflows. */
 bool tflg_has_invalid_padding(const tflg_site *site)
 {
     return tflg_check_pad(site, false);
