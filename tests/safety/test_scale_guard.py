@@ -1,4 +1,4 @@
-"""Scales on which the quantized kernels would abort the process."""
+"""Scales on which the quantized kernels would abort the process, or give a wrong result."""
 
 import operator
 
@@ -186,6 +186,17 @@ def test_quantized_weights_of_a_transposed_convolution_need_a_scale():
     g.op("TRANSPOSE_CONV", [*operands, g.input(shape=[1, 2, 2, 2])], [g.output(shape=[1, 2, 2, 1])])
     with pytest.raises(tfl.TFLiteError, match="TRANSPOSE_CONV"):
         tfl.Interpreter(model.build()).run(np.ones((1, 2, 2, 2), np.float32))
+
+
+@isolated
+def test_the_channels_of_a_convolution_may_all_have_the_same_scale():
+    model = mb.ModelBuilder()
+    g = model.main
+    weights = g.constant(np.int8([2, 4, 6, 8]).reshape(2, 1, 1, 2), scale=[0.5, 0.5])
+    operands = [g.input(shape=[1, 1, 1, 2]), weights, g.constant([10.0, 20.0])]
+    g.op("CONV_2D", operands, [g.output(shape=[1, 1, 1, 2])])
+    result = tfl.Interpreter(model.build(), xnnpack=False).run(np.ones((1, 1, 1, 2), np.float32))
+    np.testing.assert_allclose(result.ravel(), [13, 27], 1e-5)
 
 
 def guards_of(net):

@@ -117,7 +117,8 @@ def refusal(cause, op, *operands, is_only_in_old=False, **options):
 ZERO, GRID = np.float32(0), ones(3, 4)
 REFUSALS = [
     refusal("index is out", "STRIDED_SLICE", GRID, ints([3]), ints([4]), ints([1]), shrink=1),
-    refusal("slice is out", "STRIDED_SLICE", GRID, ints([2]), ints([2]), ints([1]), offset=1),
+    refusal("slice is out", "STRIDED_SLICE", ones(3), ints([2]), ints([2]), ints([1]), offset=1),
+    refusal("for each axis", "STRIDED_SLICE", GRID, ints([0]), ints([2]), ints([1]), offset=1),
     refusal("each axis once", "TRANSPOSE", GRID, ints([0, 0])),
     refusal("must be int32", "TRANSPOSE", GRID, np.int64([1, 0])),
     refusal("wider than", "MIRROR_PAD", GRID, ints([[64, 0], [0, 0]])),

@@ -61,8 +61,8 @@ tflg_stand_in tflg_floor_modulo;
 tflg_value_check tflg_check_sum_scales, tflg_check_compared_scales, tflg_check_has_scale,
     tflg_check_two_way_rnn;
 const char *tflg_check_padding_value(const tflg_site *);
-tflg_test tflg_sum_threatens, tflg_comparison_threatens;
-tflg_stand_in tflg_prepare_sum, tflg_compare;
+tflg_test tflg_sum_threatens, tflg_comparison_threatens, tflg_has_repeated_scale;
+tflg_stand_in tflg_prepare_sum, tflg_compare, tflg_convolve_with_one_scale;
 
 /* xnnpack.c */
 tflg_test tflg_has_invalid_quantization, tflg_has_invalid_product, tflg_has_invalid_padding;

@@ -29,6 +29,8 @@ static const tflg_hazard hazards[] = {
     {"SQRT", 1, .check = tflg_check_has_scale, .is_in_scales = true},
     {"RSQRT", 1, .check = tflg_check_has_scale, .is_in_scales = true},
     {"BIDIRECTIONAL_SEQUENCE_RNN", 2, .check = tflg_check_two_way_rnn},
+    {"CONV_2D", 2, .threatens = tflg_has_repeated_scale, .invoke = tflg_convolve_with_one_scale,
+     .is_only_in_old = true},
     {"QUANTIZE", 1, .crashes_xnnpack = tflg_has_invalid_quantization},
     {"BATCH_MATMUL", 2, .crashes_xnnpack = tflg_has_invalid_product},
 

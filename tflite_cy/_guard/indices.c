@@ -41,6 +41,9 @@ const char *tflg_check_strided_slice(const tflg_site *site, bool is_running)
         spare -= !((masks->ellipsis | masks->new_axes) >> at & 1);
     if (spare < 0)
         return "it has more indices than there are axes.";
+    /* The kernel would read an offset for every axis of the result, however few there are. */
+    if (masks->ends_are_offsets && (spare || masks->ellipsis))
+        return "with offsets for ends, it needs an index for each axis.";
     for (int at = 0, axis = 0; begin && at < count; at++) {
         if (masks->ellipsis >> at & 1) {
             axis += spare;

@@ -188,6 +188,31 @@ const char *tflg_check_has_scale(const tflg_site *site, bool is_running)
                                                                   : NULL;
 }
 
+/* An older CONV_2D of floats takes int8 weights whose channels all have the same scale for weights
+ * with one scale. It then reads the member for that, which is 0, and gives only the bias. */
+bool tflg_has_repeated_scale(const tflg_site *site)
+{
+    const tflk_tensor *weights = tflg_operand(site, 1);
+    const tflk_affine *affine = weights->quantization.affine;
+    if (tflg_operand(site, 0)->type != TFCY_FLOAT32 || weights->quantization.kind != TFLK_AFFINE
+        || !affine || !affine->scales || affine->scales->size < 2)
+        return false;
+    for (int at = 1; at < affine->scales->size; at++)
+        if (affine->scales->at[at] != affine->scales->at[0])
+            return false;
+    return true;
+}
+
+int tflg_convolve_with_one_scale(tflg_site *site)
+{
+    if (!tflg_has_repeated_scale(site))
+        return TFLG_DECLINED;
+    tflg_operand(site, 1)->scale = tflg_operand(site, 1)->quantization.affine->scales->at[0];
+    const int status = tflg_call(site, site->invoke);
+    tflg_operand(site, 1)->scale = 0;
+    return status;
+}
+
 /* PAD and PADV2 refuse these too, but an older one then reports success, with nothing written. */
 const char *tflg_check_padding_value(const tflg_site *site)
 {
