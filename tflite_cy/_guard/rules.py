@@ -92,6 +92,12 @@ def _lstm(node: Operator, graph: Subgraph) -> str:
     return "^^ ^^ __ _ __" if len(node.inputs) == 5 else "__!"
 
 
+def _declared_channels(node: Operator, graph: Subgraph) -> str:
+    """An older XNNPACK keeps its table of pixel addresses when only the channels change."""
+    shape = graph.tensors[node.inputs[0]].shape
+    return f"___<{shape[3]}> * empty" if len(shape) == 4 else "* + empty"
+
+
 def _xnnpack_argmax(node: Operator, graph: Subgraph) -> str:
     """At another size, an index could point into the padding."""
     from tflite_cy._custom_ops.mediapipe.settings import window_of
@@ -214,6 +220,7 @@ XNNPACK = _by_op(
 STRICT_XNNPACK = XNNPACK | _by_op(
     [
         ("* +", "BATCH_MATMUL"),
+        (_declared_channels, "RESIZE_BILINEAR"),
         ("=", "MaxPoolingWithArgmax2D MaxUnpooling2D"),
         (
             lambda node, graph: "*_c _c *" if _is_hybrid(node, graph) else "* + empty",

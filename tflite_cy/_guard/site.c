@@ -1,9 +1,9 @@
 /* The runtime gives each node its own copy of a kernel's function pointers, so a site can stand in
  * front of one. It then sees every shape, also those that a dynamic graph finds while it runs. */
-#include "site.h"
-
 #include <stdio.h>
 #include <string.h>
+
+#include "hazard.h"
 
 int64_t tflg_size(const tflk_ints *dims)
 {
@@ -94,11 +94,16 @@ bool tflg_passes(const tflg_site *site, tflg_checks checks, char reason[TFLG_TEX
     return true;
 }
 
+static const char *hazard_fault(const tflg_site *site, bool is_running)
+{
+    return site->hazard && site->hazard->check ? site->hazard->check(site, is_running) : NULL;
+}
+
 bool tflg_is_sound(const tflg_site *site, char reason[TFLG_TEXT_SIZE])
 {
     if (!tflg_passes(site, site->checks, reason))
         return false;
-    const char *fault = site->check_values ? site->check_values(site, false) : NULL;
+    const char *fault = hazard_fault(site, false);
     strcpy(reason, fault ? fault : "");
     return !fault;
 }
@@ -128,12 +133,20 @@ int tflg_refuse(const tflg_site *site, tflk_context *context, const char *prefix
     return TFLK_ERROR;
 }
 
-int tflg_call(tflg_site *site, tflk_step step)
+static int run_step(tflg_site *site, tflg_stand_in *stand_in, tflk_step step)
 {
-    site->node->custom_options = site->custom_options;
-    int status = step(site->context, site->node);
-    site->node->custom_options = site;
-    return status;
+    const int status = stand_in ? stand_in(site) : TFLG_DECLINED;
+    return status == TFLG_DECLINED ? tflg_call(site, step) : status;
+}
+
+static int prepare_kernel(tflg_site *site)
+{
+    return run_step(site, site->hazard ? site->hazard->prepare : NULL, site->prepare);
+}
+
+static int invoke_kernel(tflg_site *site)
+{
+    return run_step(site, site->hazard ? site->hazard->invoke : NULL, site->invoke);
 }
 
 /* The shapes that a model fixes are as trusted as the rest of it. */
@@ -146,27 +159,36 @@ static bool is_as_fixed(const tflg_site *site)
     return site->is_fixed;
 }
 
+static int prepare_with_trusted_shapes(tflg_site *site)
+{
+    const char *fault = hazard_fault(site, false);
+    if (fault)
+        return tflg_refuse(site, site->context, "", fault);
+    const int status = prepare_kernel(site);
+    site->is_skipped =
+        status == TFLK_OK && site->hazard && tflg_largest_result(site, site->context) == 0;
+    return status;
+}
+
 static int prepare(tflk_context *context, tflk_node *node)
 {
     char reason[TFLG_TEXT_SIZE];
     tflg_site *site = (tflg_site *)node->custom_options;
     site->node = node;
     site->is_skipped = false;
-    if (is_as_fixed(site))
-        return tflg_call(site, site->prepare);
+    if (!site->usual_count || is_as_fixed(site))
+        return prepare_with_trusted_shapes(site);
     if (site->next)
         return tflg_prepare_partition(site);
     if (!tflg_is_sound(site, reason))
         return tflg_refuse(site, context, "", reason);
-    int status = tflg_call(site, site->prepare);
+    int status = prepare_kernel(site);
     /* Kernels seldom say what they were given. The failure of one that calls is another's. */
     if (status == TFLK_ERROR)
         return site->empties == RUN ? status : tflg_refuse(site, context, "", "its kernel refuses.");
     /* Any other status says that the result's shape will be found later. */
     int64_t largest = status == TFLK_OK ? tflg_largest_result(site, context) : -1;
     site->is_skipped = largest == 0 && site->empties != RUN;
-    if (largest > INT32_MAX)
-        return tflg_refuse(site, context, "", "the result would be too large.");
     if (site->empties == SKIP_OR_REFUSE && !site->is_skipped && tflg_has_empty_operand(site))
         return tflg_refuse(site, context, "", "it needs axes that are not empty.");
     return status;
@@ -176,16 +198,19 @@ static int invoke(tflk_context *context, tflk_node *node)
 {
     tflg_site *site = (tflg_site *)node->custom_options;
     site->node = node;
-    const char *fault = site->check_values ? site->check_values(site, true) : NULL;
+    const char *fault = hazard_fault(site, true);
     if (fault)
         return tflg_refuse(site, context, "", fault);
-    return site->is_skipped ? TFLK_OK : tflg_call(site, site->invoke);
+    return site->is_skipped ? TFLK_OK : invoke_kernel(site);
 }
 
 void tflg_install(tflg_site *site, tflk_registration *registration)
 {
-    site->invoke = registration->invoke;
-    site->custom_options = site->node->custom_options;
+    const tflg_site *earlier = registration->invoke == invoke ? site->node->custom_options : NULL;
+    site->prepare = earlier ? earlier->prepare : registration->prepare;
+    site->invoke = earlier ? earlier->invoke : registration->invoke;
+    site->custom_options = earlier ? earlier->custom_options : site->node->custom_options;
+    site->is_skipped = earlier && earlier->is_skipped;
     site->node->custom_options = site;
     registration->prepare = prepare;
     registration->invoke = invoke;

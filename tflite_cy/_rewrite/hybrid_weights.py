@@ -27,7 +27,9 @@ if TYPE_CHECKING:
 
 class Remedy(Enum):
     REPEAT = "its weights' one scale is repeated for each channel"
-    DEQUANTIZE = "its weights are dequantized, since its kernel would misread their quantization"
+    DEQUANTIZE = (
+        "its weights are dequantized, since its kernel would be wrong with them as they are"
+    )
 
 
 class Misread(NamedTuple):
@@ -95,6 +97,9 @@ def _remedy(node: Operator, weights: TensorInfo, able: Capabilities) -> Remedy |
     is_per_channel, kind = len(stored.scales) > 1, weights.element.name
     if stored.zero_points.any():
         return Remedy.DEQUANTIZE
+    # With time first, its first option, this kernel runs the whole sequence once for each step.
+    if node.name == "BIDIRECTIONAL_SEQUENCE_RNN" and node.options and node.options.uint8(0):
+        return _dequantizing(node, weights)
     if not able.reads_hybrid_weights and _needs_newer_kernel(node.name, kind, stored):
         return _dequantizing(node, weights)
     if is_per_channel:

@@ -9,6 +9,7 @@ from contextlib import AbstractContextManager, nullcontext
 from typing import TYPE_CHECKING, Any, BinaryIO, NamedTuple
 
 from tflite_cy._arrays.shapes import MAX_XNNPACK_RANK, checked_shape
+from tflite_cy._guard.sites import guard_hazards, nodes_that_crash_xnnpack
 from tflite_cy._library.library import Library, has_default
 from tflite_cy._library.messages import log
 from tflite_cy._model.model import Model
@@ -125,6 +126,7 @@ class InterpreterBuilder(NamedTuple):
             _check_half_variables(native)
         if optimizer:
             optimizer.take_builtin_nodes()
+        guard_hazards(native)
         return native, callbacks
 
     def refused_nodes(self, native: NativeInterpreter, error: Exception) -> Nodes:
@@ -249,6 +251,7 @@ class InterpreterBuilder(NamedTuple):
         self._apply_xnnpack(native, draft, frozenset())
         if optimizer:
             optimizer.take_builtin_nodes()
+        guard_hazards(native)
         # A runtime may write the file only when the graph is first prepared.
         with self.library._stderr_logged():
             native.prepare_main_graph()
@@ -274,6 +277,7 @@ class InterpreterBuilder(NamedTuple):
             supply_kernels(native)
         if self.prepares_at_once:
             _resize(native, shapes)
+            guard_hazards(native)
         if callbacks is None:
             return native, None
         self._apply_delegates(native, callbacks)
@@ -295,7 +299,8 @@ class InterpreterBuilder(NamedTuple):
 
 
 def _hide(native: NativeInterpreter, unfit: Nodes) -> list[Disguise]:
-    """Keep XNNPACK from these nodes, and from variables that may be read before they are set."""
+    """Keep XNNPACK from these nodes, those that crash it, and variables that may be unassigned."""
+    unfit = unfit.union(nodes_that_crash_xnnpack(native))
     if native.layout.reads_variables:
         from .unassigned import unsafe_for_xnnpack
 

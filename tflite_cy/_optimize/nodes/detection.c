@@ -160,9 +160,6 @@ static int invoke(tflk_site *site)
         if (!has_data(OUTPUT(at))
             || (at < 3 && (!has_data(INPUT(at)) || INPUT(at) == INPUT((at + 1) % 3))))
             return TFLK_DECLINED;
-    /* The builtin kernel leaves whatever was there in the rows that it does not fill. */
-    for (int at = 0; at < 4; at++)
-        memset(OUTPUT(at)->data, 0, OUTPUT(at)->bytes);
     const ptrdiff_t boxes = DIM(INPUT(ANCHORS), 0);
     uint64_t *keys = site->host->scratch, *heap = keys + boxes;
     ptrdiff_t count = list_candidates(site, keys);
