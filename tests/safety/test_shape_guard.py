@@ -111,3 +111,34 @@ def test_a_variable_cannot_take_a_new_batch(xnnpack):
     with pytest.raises(tfl.ShapeError, match="ASSIGN_VARIABLE"):
         net.resize_input(0, (400, 2))
     assert [net.run(ones(1, 2))[0, 0] for _ in range(2)] == [1, 2]
+
+
+@pytest.mark.parametrize("xnnpack", [None, False])
+def test_a_dense_layer_drops_none_of_its_input(xnnpack):
+    net = tfl.Interpreter(toy.dense(), xnnpack=xnnpack)
+    with pytest.raises(tfl.ResizeError, match=r"FULLY_CONNECTED.*whole rows"):
+        net.resize_input(0, (2, 3))
+
+
+@pytest.mark.parametrize("options", [{}, {"optimize": False}, {"xnnpack": False}], ids=str)
+def test_a_detectors_rows_past_its_count_are_zeros(options):
+    net = tfl.Interpreter(toy.detector(nms_score_threshold=0.5), **options)
+    boxes = np.arange(24, dtype=np.float32).reshape(1, 6, 4) * [50, 50, 0, 0]
+    *_, count = net.run(boxes.astype(np.float32), np.ones((1, 6, 3), np.float32))
+    assert count.item() == 3
+    results = net.run(boxes.astype(np.float32), np.zeros((1, 6, 3), np.float32))
+    assert not any(result.any() for result in results)
+
+
+@pytest.mark.parametrize("op", ["RESIZE_BILINEAR", "MAX_POOL_2D", "AVERAGE_POOL_2D"])
+def test_other_channels_after_a_run(op):
+    model = mb.ModelBuilder()
+    g = model.main
+    operands = [g.input(shape=[1, 6, 6, 2]), *[g.constant([9, 9])] * (op == "RESIZE_BILINEAR")]
+    side = 9 if op == "RESIZE_BILINEAR" else 6
+    g.op(op, operands, [g.output(shape=[1, side, side, 2])])
+    net, plain = (tfl.Interpreter(model.build(), xnnpack=flag) for flag in (None, False))
+    for channels in (2, 1, 3, 2):
+        x = np.random.default_rng(channels).random((1, 6, 6, channels), np.float32)
+        net.resize_input(0, x.shape), plain.resize_input(0, x.shape)
+        np.testing.assert_allclose(net.run(x), plain.run(x), atol=1e-5)

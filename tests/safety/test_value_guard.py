@@ -238,8 +238,7 @@ def two_way_rnn(time_major):
 
 
 @isolated
-def test_a_sequence_that_the_kernel_would_repeat_is_refused():
-    with pytest.raises(tfl.AllocationError, match=r"BIDIRECTIONAL_SEQUENCE_RNN.*batch-major"):
-        two_way_rnn(time_major=1).run(ones(3, 1, 1))
-    forward, _ = two_way_rnn(time_major=0).run(ones(1, 3, 1))
-    np.testing.assert_allclose(forward.ravel(), [1, 1.5, 1.75], 1e-5)
+def test_a_sequence_that_the_kernel_would_repeat_runs_once():
+    for time_major, shape in ((1, (3, 1, 1)), (0, (1, 3, 1))):
+        forward, _ = two_way_rnn(time_major).run(ones(*shape))
+        np.testing.assert_allclose(forward.ravel(), [1, 1.5, 1.75], 1e-5)

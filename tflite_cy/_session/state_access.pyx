@@ -67,7 +67,8 @@ cdef list unassigned_among(NativeInterpreter native, list names):
             variable.id, variable.type = native.variable_id(subgraph, node), code
             # No variable has this shape, so a read with the right type only reports its own.
             variable.rank, variable.dims[0], variable.bytes = 1, -1, 0
-            if tfcy_read_variable(&stand_in, native.read_variable, &variable, NULL) == TFCY_RESHAPED:
+            reading = tfcy_read_variable(&stand_in, native.read_variable, &variable, NULL)
+            if reading == TFCY_RESHAPED:
                 break
         else:
             found.append(name)
