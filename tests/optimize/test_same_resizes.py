@@ -6,7 +6,7 @@ from support.case_maker import Maker
 from support.comparing import assert_same_results
 from support.instruction_sets import planning_for
 from support.processes import LONG
-from support.sweep import changes
+from support.sweep_trials import changes
 
 import tflite_cy as tfl
 

@@ -21,7 +21,7 @@ from tflite_cy._runtime.interpreter cimport NativeInterpreter
 from tflite_cy._runtime.plan cimport Step
 
 from tflite_cy._runtime.plan import Runner
-from tflite_cy._schema.op_traits import DETECTION_POSTPROCESS
+from tflite_cy._schema import op_traits
 
 
 cdef extern from "_guard/site.h" nogil:
@@ -188,7 +188,7 @@ cdef list undelegated(NativeInterpreter native):
             # A partition's number comes after those of the nodes.
             if step.index < len(operators):
                 operator = operators[step.index]
-                if not operator.is_custom or operator.name == DETECTION_POSTPROCESS:
+                if not operator.is_custom or operator.name == op_traits.DETECTION_POSTPROCESS:
                     found.append((step, operator))
     return found
 
