@@ -32,7 +32,7 @@ class Trial(NamedTuple):
 WITH_BYSTANDER = ", with a bystander"
 
 
-def _changes(shape):
+def changes(shape):
     """Other shapes for an operand, by a name that is the same for each operand."""
     found = {"scalar": (), "one": (1,), "none": (0,), "flat": (int(np.prod(shape)),)}
     for axis in range(-len(shape), 0):
@@ -50,7 +50,7 @@ def _changes(shape):
 
 def _shapes(declared):
     """Each change is made to each input alone, to all, and to all but one."""
-    options = [_changes(shape) for shape in declared]
+    options = [changes(shape) for shape in declared]
     found = [tuple(declared)]
     places = range(len(declared))
     groups = [places, *([at] for at in places)]
