@@ -50,7 +50,8 @@ def test_a_transposed_convolution_keeps_the_size_that_its_operand_fixes():
     weights = g.constant(m.values("float32", [2, 4, 4, 4]))
     operands = [g.constant([1, 64, 64, 2]), weights, g.input("x", shape=[1, 32, 32, 4])]
     g.op("TRANSPOSE_CONV", operands, [g.output(shape=[1, 64, 64, 2])], stride_w=2, stride_h=2)
-    for optimize in (False, "exact"):
-        net = tfl.Interpreter(m.model.build(), optimize=optimize)
-        with pytest.raises(tfl.ResizeError, match="TRANSPOSE_CONV"):
-            net.resize_input(0, (2, 20, 40, 4))
+    for options in ({}, {"optimize": False}, {"xnnpack": False}):
+        net = tfl.Interpreter(m.model.build(), **options)
+        for shape in ((2, 20, 40, 4), (1, 20, 40, 4), (2, 32, 32, 4)):
+            with pytest.raises(tfl.ResizeError, match="TRANSPOSE_CONV"):
+                net.resize_input(0, shape)

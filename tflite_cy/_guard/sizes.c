@@ -57,6 +57,12 @@ const char *tflg_check_transpose_conv(const tflg_site *site, bool is_running)
     const tflk_tensor *shape = integers(site, 0, is_running);
     const tflk_ints *window = tflg_operand(site, 1)->dims, *image = tflg_operand(site, 2)->dims;
     const tflk_tensor *weights = tflg_operand(site, 1);
+    /* The kernel computes as many images as are asked for, however many it is given. */
+    if (shape && tflg_size(shape->dims) == 4 && image->size == 4
+        && integer_at(shape, 0) != image->at[0])
+        return "the number of images is not the one that is asked for.";
+    if (site->host->checks_operands)
+        return NULL;
     if (weights->type == TFCY_INT8 && weights->quantization.kind != TFLK_AFFINE)
         return "its weights need a scale.";
     if (!shape || tflg_size(shape->dims) != 4 || window->size != 4 || image->size != 4)

@@ -12,6 +12,8 @@ from tflite_cy._arrays.staging import Staged, normalized, numbers_of
 from tflite_cy._quantize import refusal
 from tflite_cy.errors import ShapeError
 
+from .batch_loop import may_refuse
+
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
@@ -50,6 +52,8 @@ class Column(NamedTuple):
         if self.memory.quantization is None:
             return
         source = self.rows(start, stop, True)
+        if not may_refuse(self.memory, source, len(self.samples[start:stop])):
+            return
         if not isinstance(source, Staged):
             reals = normalized(source, None) if source.dtype.kind == "f" else None
         elif source.is_real:

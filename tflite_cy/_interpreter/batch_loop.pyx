@@ -7,6 +7,7 @@ from libc.stdint cimport int64_t
 
 from tflite_cy._arrays.shapes cimport MAX_RANK, same_shape
 from tflite_cy._library.structs cimport STATUS_OK
+from tflite_cy._quantize.functions cimport screen_into
 from tflite_cy._system.sync cimport tfcy_coarse_nanoseconds
 from tflite_cy._runtime.tensor_memory cimport (
     Place,
@@ -15,6 +16,7 @@ from tflite_cy._runtime.tensor_memory cimport (
     move_in,
     move_out,
     normalized_reals,
+    payload_of,
 )
 from tflite_cy._session.graph cimport Graph
 from tflite_cy._session.session cimport SIGNAL_NANOSECONDS, Session
@@ -46,6 +48,22 @@ def has_native_loop(Runner runner not None, bint real):
         if not memory.gives_directly(real and memory.decodes_reals):
             return False
     return True
+
+
+def may_refuse(TensorMemory memory not None, source, Py_ssize_t rows):
+    """Screen staged real samples, and store nothing. False says that `predict` takes them all."""
+    cdef Transfer transfer
+    if not (memory.has_kernel and rows) or memory.place.affine.channels > 1:
+        return True
+    memory.set_source(&transfer, source, True)
+    if not quantizes(&transfer):
+        return False
+    cdef Py_ssize_t count = cnp.PyArray_SIZE(payload_of(source))
+    cdef bytearray unused = bytearray(count * memory.place.bits // 8)
+    return screen_into(
+        transfer.host, transfer.real_type, <char *>unused, count, count // rows,
+        &memory.place.affine, &transfer.normalization if transfer.normalization.channels else NULL,
+    )
 
 
 def shape_mismatch(TensorMemory memory not None, tuple shape, tuple expected):

@@ -229,10 +229,13 @@ cdef class Runner:
                 if inward.draft == NULL:
                     move_in(&inward)
                 else:
-                    if screen(&inward, inward.draft, NO_BATCH):
+                    # Here the draft keeps the old values, so that the invoke waits for no copy.
+                    memcpy(inward.draft, inward.place.data, inward.place.nbytes)
+                    if screen(&inward, inward.place.data, NO_BATCH):
+                        memcpy(inward.place.data, inward.draft, inward.place.nbytes)
                         with gil:
                             judge(source, normalized_reals(&inward), NO_BATCH, "")
-                    memcpy(inward.place.data, inward.draft, inward.place.nbytes)
+                        move_in(&inward)
                 status = graph.step(True)
                 if status == STATUS_OK:
                     move_out(&outward)

@@ -12,6 +12,7 @@ from enum import Enum
 from typing import TYPE_CHECKING, NamedTuple
 
 from tflite_cy._model.program import Program
+from tflite_cy._schema.op_traits import hybrid_weights
 from tflite_cy.errors import ModelError
 
 if TYPE_CHECKING:
@@ -20,7 +21,6 @@ if TYPE_CHECKING:
         Layout,
         Operator,
         QuantizationInfo,
-        Subgraph,
         TensorInfo,
     )
 
@@ -41,7 +41,8 @@ class Misread(NamedTuple):
     remedy: Remedy
 
 
-# The axis of the weights along which each kernel reads a scale for each channel.
+# The axis of the weights along which each kernel reads a scale for each channel. The
+# recurrent ops read one for each tensor of weights, and need all of those to have one type.
 _CHANNEL_AXES = {
     "BATCH_MATMUL": -1,
     "CONV_2D": 0,
@@ -50,19 +51,12 @@ _CHANNEL_AXES = {
     "FULLY_CONNECTED": 0,
     "TRANSPOSE_CONV": 0,
 }
-# These read one scale for each tensor of weights, and need all of those to have one type.
-_RECURRENT = {
-    *("RNN", "UNIDIRECTIONAL_SEQUENCE_RNN", "BIDIRECTIONAL_SEQUENCE_RNN", "SVDF"),
-    *("LSTM", "UNIDIRECTIONAL_SEQUENCE_LSTM", "BIDIRECTIONAL_SEQUENCE_LSTM"),
-}
-_HYBRID_OPS = {*_CHANNEL_AXES, *_RECURRENT}
-_WEIGHT_TYPES = ("int8", "uint8", "int4")
 
 
 def find_misread(layout: Layout, able: Capabilities) -> Iterator[Misread]:
     for graph in layout.subgraphs:
         for node in graph.operators:
-            if node.name not in _HYBRID_OPS or not (weights := _hybrid_weights(graph, node)):
+            if not (weights := hybrid_weights(graph, node)):
                 continue
             remedies = {_remedy(node, graph.tensors[node.inputs[at]], able) for at in weights}
             # A node with several tensors of weights has only one remedy to choose from.
@@ -70,21 +64,8 @@ def find_misread(layout: Layout, able: Capabilities) -> Iterator[Misread]:
                 yield Misread(graph.index, node, weights, remedy)
 
 
-def _hybrid_weights(graph: Subgraph, node: Operator) -> list[int]:
-    result = node.outputs[0] if node.outputs and not node.is_custom else -1
-    if result < 0 or graph.tensors[result].element.name != "float32":
-        return []
-    return [
-        position
-        for position in (range(1, len(node.inputs)) if node.name in _RECURRENT else (1,))
-        if position < len(node.inputs) and node.inputs[position] >= 0
-        if (info := graph.tensors[node.inputs[position]]).element.name in _WEIGHT_TYPES
-        if info.quantization and info.quantization.scale_bytes and not info.quantization.blockwise
-    ]
-
-
 def _channel_axis(node: Operator, weights: TensorInfo) -> int | None:
-    if node.name in _RECURRENT or len(weights.shape) < 2:
+    if node.name not in _CHANNEL_AXES or len(weights.shape) < 2:
         return None
     # The second option of BATCH_MATMUL says that the weights are transposed.
     is_transposed = node.name == "BATCH_MATMUL" and node.options and node.options.uint8(1)

@@ -45,7 +45,7 @@ cdef struct Transfer:
     Normalization normalization     # unused if it has no channels
     void (*compute)(const void *work, char *tensor) noexcept nogil      # only if COMPUTED
     const void *work
-    char *draft             # holds the stored values until the call is accepted; see `make_draft`
+    char *draft             # the new stored values or the old, until the call is accepted
 
 
 cdef class FrameBase:

@@ -223,6 +223,33 @@ PACKS_WEIGHTS = {
 UNPACKS_WEIGHTS = ("DENSIFY", "DEQUANTIZE")
 
 
+# These can have float values and quantized weights, in the operands `[1:end]`.
+_HYBRID_WEIGHTS_END = {
+    **dict.fromkeys(PACKS_WEIGHTS | {"EMBEDDING_LOOKUP"}, 2),
+    **dict.fromkeys(("RNN", "UNIDIRECTIONAL_SEQUENCE_RNN", "BIDIRECTIONAL_SEQUENCE_RNN"), None),
+    **dict.fromkeys(("LSTM", "UNIDIRECTIONAL_SEQUENCE_LSTM", "BIDIRECTIONAL_SEQUENCE_LSTM"), None),
+    "SVDF": None,
+}
+
+
+def hybrid_weights(graph: Subgraph, node: Operator) -> list[int]:
+    """Give the positions of a float node's weights that have scales, other than by blocks."""
+    if node.name not in _HYBRID_WEIGHTS_END or node.is_custom or not node.outputs:
+        return []
+    if node.outputs[0] < 0 or graph.tensors[node.outputs[0]].element.name != "float32":
+        return []
+    return [
+        position
+        for position, index in enumerate(node.inputs[1 : _HYBRID_WEIGHTS_END[node.name]], 1)
+        if index >= 0 and (info := graph.tensors[index]).element.name in ("int8", "uint8", "int4")
+        if info.quantization and info.quantization.scale_bytes and not info.quantization.blockwise
+    ]
+
+
+def may_need_repair(graph: Subgraph) -> bool:
+    return omits_results(graph) or any(hybrid_weights(graph, node) for node in graph.operators)
+
+
 def unpacked_weights(graph: Subgraph) -> set[int]:
     """Find the weights that XNNPACK widens into its own memory, and so never writes."""
     unpacked: set[int] = set()

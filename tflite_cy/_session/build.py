@@ -15,12 +15,11 @@ from tflite_cy._library.messages import log
 from tflite_cy._model.model import Model
 from tflite_cy._optimize.nodes.host import Disguise
 from tflite_cy._optimize.pipeline import Optimizer, rewrite
-from tflite_cy._rewrite.repairs import repaired
 from tflite_cy._runtime.delegates import PackedWeights, create_xnnpack
 from tflite_cy._runtime.interpreter import NativeInterpreter
 from tflite_cy._runtime.plan import UNFIT_FOR_XNNPACK, Runner
 from tflite_cy._runtime.threads import check_threads
-from tflite_cy._schema.op_traits import unpacked_weights, uses_mediapipe_ops
+from tflite_cy._schema.op_traits import may_need_repair, unpacked_weights, uses_mediapipe_ops
 from tflite_cy.errors import DelegateError, ModelError, ShapeError, TFLiteError
 
 from .options import Options
@@ -82,7 +81,11 @@ class InterpreterBuilder(NamedTuple):
         return self._replace(options=self.options._replace(profile=False))
 
     def _with_program(self) -> InterpreterBuilder:
-        (program, _), options = repaired(self.model._program, self.library), self.options
+        program, options = self.model._program, self.options
+        if any(map(may_need_repair, program.layout.subgraphs)):
+            from tflite_cy._rewrite.repairs import repaired
+
+            program, _ = repaired(program, self.library)
         if options.keep:
             from tflite_cy._rewrite.keep_tensors import keep_tensors
 
