@@ -48,6 +48,13 @@ def test_any_resize_keeps_them(trained, is_bound, is_explicit):
     assert np.array_equal(trained.run(rows(3)), rows(3, 5))
 
 
+def test_a_resize_keeps_those_that_came_from_a_checkpoint(trained):
+    net = tfl.Interpreter(trained.model, input_shapes={0: (4, 1)})
+    net.set_state(trained.get_state())
+    net.bind_input(0, tfl.Tensor(rows(4)))
+    assert np.array_equal(net.run(rows(3)), rows(3, 5))
+
+
 def test_a_refused_resize_keeps_them(trained):
     with pytest.raises(tfl.ShapeError):
         trained.run(np.ones((3, 2), np.float32))

@@ -17,6 +17,7 @@ from contextlib import suppress
 
 from tflite_cy._arrays.shapes import fitted_shape
 from tflite_cy._library.messages import blames_unassigned_variable, log
+from tflite_cy._schema.op_traits import hidden_state_writers
 from tflite_cy.errors import (
     AllocationError,
     DelegateError,
@@ -393,7 +394,11 @@ cdef class Session(Lifecycle):
             self.repair()
         # Without `guards_state`, planning may have left variable tensors with no memory.
         keeps_all = self.is_stateful and not is_resizing
-        if not (keeps_all or any([graph.writers for graph in self.graphs.values()])):
+        layout = self.native.layout
+        # A copy may have been given weights by a signature that it has never opened itself.
+        if not (keeps_all or layout.has_hidden_state and any([
+            hidden_state_writers(layout, layout.subgraphs[index]) for index in layout.entry_points
+        ])):
             return None
         if self.needs_reset:
             raise InvokeError(HALF_DONE)
