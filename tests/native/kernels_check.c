@@ -93,6 +93,12 @@ static bool run(const char *path, const char *op, int index, bool xnnpack, const
         tflk_install(site, node, registration, packed);
 
     REQUIRE(CALL(int, InterpreterAllocateTensors, (void *))(interpreter) == 0);
+    /* The guard does this in the package, since a detector leaves its unused rows as they were. */
+    for (int at = 0; !strcmp(op, "TFLite_Detection_PostProcess") && at < 4; at++) {
+        tflk_tensor *result =
+            CALL(tflk_tensor *, InterpreterGetOutputTensor, (void *, int))(interpreter, at);
+        memset(result->data, 0, result->bytes);
+    }
     transfer(interpreter, path, "inputs", true);
     REQUIRE(CALL(int, InterpreterInvoke, (void *))(interpreter) == 0);
     transfer(interpreter, path, host ? "ours" : "theirs", false);

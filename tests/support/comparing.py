@@ -24,11 +24,6 @@ def outputs_of(result):
 def assert_same_results(ours, theirs, is_detection=False):
     """Integers exactly, and floats to 1e-5 of the range, with NaN and infinity in their places."""
     ours, theirs = outputs_of(ours), outputs_of(theirs)
-    if is_detection:
-        # Past the count, and in spare class slots, the builtin kernel leaves what was there.
-        assert ours[3] == theirs[3]
-        used = ours[2][0] != 0
-        ours, theirs = ([output[0, used] for output in side[:3]] for side in (ours, theirs))
     for mine, other in zip(ours, theirs, strict=True):
         assert (mine.dtype, mine.shape) == (other.dtype, other.shape)
         if mine.dtype.kind in "fc" and not is_detection:
