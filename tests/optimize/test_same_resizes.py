@@ -19,6 +19,12 @@ def resized(net, shape):
     return net.outputs[0].shape
 
 
+def is_comparable(theirs, shape, declared):
+    """Small enough to run, and still XNNPACK's: the builtin kernels round in another way."""
+    is_small = max(shape, default=0) <= max(declared) + 1
+    return is_small and any(step.runner == "XNNPACK" for step in theirs.execution_plan)
+
+
 @pytest.mark.parametrize("family", cases.FROM_XNNPACK, ids=lambda family: family.__name__)
 def test_every_change_of_shape(family):
     cases.require_kernel(family)
@@ -36,7 +42,7 @@ def test_every_change_of_shape(family):
                 got, expected = resized(ours, shape), resized(theirs, shape)
                 if got != expected:
                     differences.append((seed, x.shape, shape, got, expected))
-                elif got is not None and max(shape, default=0) <= max(x.shape) + 1:
+                elif got is not None and is_comparable(theirs, shape, x.shape):
                     values = m.values(x.dtype, shape)
                     assert_same_results(ours.run(values), theirs.run(values))
         if not (wanted := wanted - 1):

@@ -52,9 +52,10 @@ def test_compat_falls_back_too():
 
 def pooled(graph, images):
     """XNNPACK takes no empty batch here, since the other result keeps its partition at work."""
-    graph.op("MAX_POOL_2D", [images], [graph.output("pooled", shape=[-1, 2, 2, 1])])
     total = graph.tensor(shape=[1, 1, 1, 1])
     graph.op("SUM", [images, graph.constant([0, 1, 2])], [total], keep_dims=1)
+    # After SUM, which an older XNNPACK does not take, so that it shares a partition with ADD.
+    graph.op("MAX_POOL_2D", [images], [graph.output("pooled", shape=[-1, 2, 2, 1])])
     graph.op("ADD", [total, graph.constant([1.0])], [graph.output("total", shape=[1, 1, 1, 1])])
 
 
@@ -68,7 +69,8 @@ def test_a_shape_that_it_cannot_take():
     net = tfl.Interpreter(model.build())
     for count in (2, 0, 3, 0):
         assert_same(net.run(images(count))["pooled"], images(count))
-        assert (net.execution_plan[0].runner == "XNNPACK") == bool(count)
+        (pooling,) = (step for step in net.execution_plan if step.op == "MAX_POOL_2D")
+        assert (pooling.runner == "XNNPACK") == bool(count)
         assert net.clone().run(images(count))["total"].item() == 4 * count + 1
     with pytest.raises(tfl.ResizeError, match="under XNNPACK"):
         tfl.Interpreter(net.model, xnnpack=True).run(images(0))

@@ -95,7 +95,8 @@ def _lstm(node: Operator, graph: Subgraph) -> str:
 def _declared_channels(node: Operator, graph: Subgraph) -> str:
     """An older XNNPACK keeps its table of pixel addresses when only the channels change."""
     shape = graph.tensors[node.inputs[0]].shape
-    return f"___<{shape[3]}> * empty" if len(shape) == 4 else "* + empty"
+    image, rest = rule_for(XNNPACK, node, graph).split(" ", 1)
+    return f"___<{shape[3]}> {rest}" if len(shape) == 4 else f"{image} {rest}"
 
 
 def _xnnpack_argmax(node: Operator, graph: Subgraph) -> str:
@@ -220,7 +221,7 @@ XNNPACK = _by_op(
 STRICT_XNNPACK = XNNPACK | _by_op(
     [
         ("* +", "BATCH_MATMUL"),
-        (_declared_channels, "RESIZE_BILINEAR"),
+        (_declared_channels, "RESIZE_BILINEAR MAX_POOL_2D"),
         ("=", "MaxPoolingWithArgmax2D MaxUnpooling2D"),
         (
             lambda node, graph: "*_c _c *" if _is_hybrid(node, graph) else "* + empty",
