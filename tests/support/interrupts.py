@@ -69,7 +69,8 @@ def is_interrupted(call, point):
     entered = itertools.count()
 
     def trace(frame, event, argument):
-        if next(entered) == point:
+        # An import has weakref callbacks, in which Python would swallow the exception.
+        if "importlib" not in frame.f_code.co_filename and next(entered) == point:
             raise KeyboardInterrupt
 
     sys.settrace(trace)

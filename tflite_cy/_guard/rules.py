@@ -94,9 +94,8 @@ def _lstm(node: Operator, graph: Subgraph) -> str:
 
 def _declared_channels(node: Operator, graph: Subgraph) -> str:
     """An older XNNPACK keeps its table of pixel addresses when only the channels change."""
-    shape = graph.tensors[node.inputs[0]].shape
-    image, rest = rule_for(XNNPACK, node, graph).split(" ", 1)
-    return f"___<{shape[3]}> {rest}" if len(shape) == 4 else f"{image} {rest}"
+    shape, rule = graph.tensors[node.inputs[0]].shape, rule_for(XNNPACK, node, graph)
+    return f"___<{shape[3]}> {rule}" if len(shape) == 4 else rule
 
 
 def _xnnpack_argmax(node: Operator, graph: Subgraph) -> str:
