@@ -19,10 +19,9 @@ def resized(net, shape):
     return net.outputs[0].shape
 
 
-def is_comparable(theirs, shape, declared):
-    """Small enough to run, and still XNNPACK's: the builtin kernels round in another way."""
-    is_small = max(shape, default=0) <= max(declared) + 1
-    return is_small and any(step.runner == "XNNPACK" for step in theirs.execution_plan)
+def uses_builtin_resize(net):
+    """An older XNNPACK leaves other channels to this kernel, which rounds more coarsely."""
+    return ("RESIZE_BILINEAR", "builtin") in [(step.op, step.runner) for step in net.execution_plan]
 
 
 @pytest.mark.parametrize("family", cases.FROM_XNNPACK, ids=lambda family: family.__name__)
@@ -42,9 +41,10 @@ def test_every_change_of_shape(family):
                 got, expected = resized(ours, shape), resized(theirs, shape)
                 if got != expected:
                     differences.append((seed, x.shape, shape, got, expected))
-                elif got is not None and is_comparable(theirs, shape, x.shape):
+                elif got is not None and max(shape, default=0) <= max(x.shape) + 1:
                     values = m.values(x.dtype, shape)
-                    assert_same_results(ours.run(values), theirs.run(values))
+                    if not uses_builtin_resize(theirs):
+                        assert_same_results(ours.run(values), theirs.run(values))
         if not (wanted := wanted - 1):
             break
     assert (wanted, differences) == (0, [])
