@@ -2,8 +2,8 @@
 
 import pytest
 from support import kernel_cases as cases
-from support.case_maker import Maker
-from support.comparing import assert_same_results
+from support.case_maker import SAME, VALID, Maker
+from support.comparing import assert_same_results, kernels_have_run
 from support.instruction_sets import planning_for
 from support.processes import LONG
 from support.sweep_trials import changes
@@ -16,7 +16,9 @@ def resized(net, shape):
         net.resize_input(0, shape)
     except tfl.ShapeError:
         return None
-    return net.outputs[0].shape
+    # An older runtime lets a negative side pass beside a side of 0. Our kernels refuse it.
+    result = net.outputs[0].shape
+    return None if cases.IS_OLD_RUNTIME and min(result, default=0) < 0 else result
 
 
 def uses_builtin_resize(net):
@@ -48,6 +50,31 @@ def test_every_change_of_shape(family):
         if not (wanted := wanted - 1):
             break
     assert (wanted, differences) == (0, [])
+
+
+@pytest.mark.parametrize("padding", [SAME, VALID])
+@pytest.mark.parametrize("stride", [1, 2, 3])
+@pytest.mark.parametrize("name, channels", [("thin_convolution", 1), ("direct_convolution", 32)])
+def test_an_input_a_little_smaller_than_the_filter_gives_an_empty_result(
+    name, channels, stride, padding
+):
+    m, shape = Maker(0), (1, 90, 90, 3)
+    operands = [m.free_input("float32", shape, [1, 2])]
+    operands += [m.graph.constant(m.values("float32", s)) for s in ([channels, 7, 7, 3], channels)]
+    y = m.graph.output(shape=[1, 1, 1, channels])
+    m.graph.op("CONV_2D", operands, [y], padding=padding, stride_h=stride, stride_w=stride)
+    with planning_for(8):
+        ours, theirs = (tfl.Interpreter(m.model.build(), optimize=way) for way in ("exact", False))
+        assert ours.optimizations == (tfl.Optimization(name, (0,)),)
+        sizes = [size for n in range(8) for size in ((n, 30), (30, n), (n, 6), (n, n))]
+        for small in [(1, *size, 3) for size in sizes] + [shape]:
+            expected = resized(theirs, small)
+            assert resized(ours, small) == expected, small
+            if expected is not None:
+                values = m.values("float32", small)
+                assert_same_results(ours.run(values), theirs.run(values))
+        assert kernels_have_run(ours)
+        assert (0 in resized(ours, (1, 6, 30, 3))) == (padding == VALID)
 
 
 def test_a_transposed_convolution_keeps_the_size_that_its_operand_fixes():

@@ -50,7 +50,7 @@ static int prepare(tflk_site *site)
     if (fault)
         return tflk_fail(site, fault);
     if (!slide(y, layer->padding, DIM(input, 1)) || !slide(x, layer->padding, DIM(input, 2)))
-        return tflk_fail(site, "the input is smaller than the filter");
+        return size_empty_output(site, layer);
     self->row = span_of(*x, x->output) * layer->inputs;
     self->band = smaller(larger(BAND_FLOATS / self->row / y->stride, y->size), y->output);
     double floats = (double)span_of(*y, self->band) * (double)self->row;

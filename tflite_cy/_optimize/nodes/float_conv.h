@@ -65,4 +65,20 @@ static inline const char *check_float_layer(tflk_site *site, const tflk_float_la
     return NULL;
 }
 
+/* For `prepare`, where a plain convolution's window does not fit. The runtime rounds each side of
+ * the output towards zero, so an input that is only a little too small gives an empty result. */
+static inline int size_empty_output(tflk_site *site, const tflk_float_layer *layer)
+{
+    const tflk_tensor *input = INPUT(0);
+    ptrdiff_t dims[] = {DIM(input, 0), 0, 0, layer->outputs};
+    for (int axis = 1; axis <= 2; axis++) {
+        const tflk_window window = axis == 1 ? layer->y : layer->x;
+        const ptrdiff_t extent = layer->padding == TFLK_SAME ? 1 : extent_of(window);
+        dims[axis] = (DIM(input, axis) - extent + window.stride) / window.stride;
+        if (dims[axis] < 0)
+            return tflk_fail(site, "the input is smaller than the filter");
+    }
+    return tflk_resize_output(site, 4, dims);
+}
+
 #endif

@@ -138,7 +138,8 @@ static int prepare(tflk_site *site)
         return tflk_fail(site, fault);
     if (!fit(&self->y, self->layer.padding, DIM(input, 1))
         || !fit(&self->x, self->layer.padding, DIM(input, 2)))
-        return tflk_fail(site, "the input is smaller than the filter");
+        return IS_OP("CONV_2D") ? size_empty_output(site, &self->layer)
+                                : tflk_fail(site, "the input is smaller than the filter");
     ptrdiff_t dims[] = {DIM(input, 0), self->y.window.output, self->x.window.output, outputs};
     for (int at = 0; IS_OP("TRANSPOSE_CONV") && at < 4; at++)
         if (dims[at] != integer_at(INPUT(0), at))
