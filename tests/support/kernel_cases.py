@@ -386,8 +386,8 @@ def int16_dense(m):
     return _int16_layer(m, "FULLY_CONNECTED", shape, form, activation=m.count(0, 3))
 
 
-def int16_matmul(m, right_type="int16"):
-    rows, depth, columns = m.pick(1, 5, 70), m.pick(9, 33, 300), m.pick(1, 6, 37)
+def _matmul_shapes(m, rows, depth, columns):
+    """Give the shapes of two operands that broadcast, and the node's options."""
     adj_x, adj_y, batch = m.count(0, 1), m.count(0, 1), m.shape(m.count(0, 2), 3)
 
     def leading():
@@ -397,19 +397,36 @@ def int16_matmul(m, right_type="int16"):
     right = leading() + [depth, columns][:: 1 - 2 * adj_y]
     if adj_x and IS_OLD_RUNTIME and right[-3:-2] == [1]:
         right = right[-2:]  # It would fill only the first of the results.
+    return left, right, {"adj_x": adj_x, "adj_y": adj_y}
+
+
+def int16_matmul(m, right_type="int16"):
+    sizes = m.pick(1, 5, 70), m.pick(9, 33, 300), m.pick(1, 6, 37)
+    left, right, options = _matmul_shapes(m, *sizes)
     scales = m.rng.uniform(1e-4, 1e-3, 2)
     operands = [m.graph.input("", "int16", left, scale=scales[0])]
     operands.append(m.graph.input("", right_type, right, scale=scales[1]))
     y = m.graph.output(
         "", "int16", [1], scale=scales.prod() * np.iinfo(right_type).max * m.count(1, 20)
     )
-    m.graph.op("BATCH_MATMUL", operands, [y], adj_x=adj_x, adj_y=adj_y)
+    m.graph.op("BATCH_MATMUL", operands, [y], **options)
     extremes = np.full(left, -32768, np.int16), np.full(right, -1, right_type)
     return m.case((m.values("int16", left), m.values(right_type, right)), extremes)
 
 
 def int16_by_int8_matmul(m):
     return int16_matmul(m, "int8")
+
+
+def int16_by_channels_matmul(m):
+    left, right, options = _matmul_shapes(m, m.pick(1, 70), m.pick(3, 300), m.pick(2, 37))
+    axis = len(right) - 1 - options["adj_y"]
+    scales = m.rng.uniform(0.005, 0.01, right[axis])
+    x = m.graph.input("", "int16", left, scale=1e-3)
+    weights = m.graph.constant(m.values("int8", right), scale=scales, axis=axis)
+    y = m.graph.output("", "int16", [1], scale=1e-2)
+    m.graph.op("BATCH_MATMUL", [x, weights], [y], **options)
+    return m.case(m.values("int16", left))
 
 
 def arg_max(m):
@@ -466,7 +483,7 @@ BUILTIN = {
     **dict.fromkeys((strided_slice, gather, join, split, mirror_pad), "movement"),
     **dict.fromkeys((lstm, lstm_int8), "lstm"),
     **dict.fromkeys((int16_convolution, int16_depthwise, int16_dense), "int16"),
-    **dict.fromkeys((int16_matmul, int16_by_int8_matmul), "int16"),
+    **dict.fromkeys((int16_matmul, int16_by_int8_matmul, int16_by_channels_matmul), "int16"),
     arg_max: "arg_max",
     detection: "detection",
 }
@@ -492,7 +509,7 @@ def require_kernel(family):
         require("AVX-512 VNNI")
     if family in NEEDS_X86 and not IS_X86:
         skip_for_lack_of("x86-64")
-    if family is int16_by_int8_matmul and IS_OLD_RUNTIME:
+    if family in (int16_by_int8_matmul, int16_by_channels_matmul) and IS_OLD_RUNTIME:
         skip_for_lack_of("a runtime with BATCH_MATMUL of int16 by int8")
 
 

@@ -1,26 +1,17 @@
 /* Products of int16 activations that sum in 64 bits, which the runtime does in scalar code:
  * convolutions and FULLY_CONNECTED with int8 weights, and BATCH_MATMUL by int8 or int16. */
-#include "kernel.h"
+#include "product.h"
 
 /* A tile of each operand is widened and padded, so that both are plain rows of int16. */
 enum { ROWS = 64, COLUMNS = 32, MAX_DEPTH = 1 << 16 };
 
-/* Element [line][k] is at data[line * line_step + k * depth_step]. */
 typedef struct {
-    const void *data;
-    ptrdiff_t lines, line_step, depth_step;
-} matrix;
-
-typedef struct {
-    bool is_conv, is_depthwise, is_batched, rounds_reals;
+    bool is_conv, is_depthwise, is_batched, rounds_reals, gives_zeros;
     int padding;
-    ptrdiff_t depth;
     int32_t low, high;
     tflk_window y, x;
-    matrix left, right;
+    tflk_product form;
 } state;
-
-typedef struct { bool transposes_left, transposes_right; } matmul_options;
 
 static double scale_of(tflk_site *site, ptrdiff_t column)
 {
@@ -47,8 +38,13 @@ static bool matches(tflk_site *site)
     if (!site->host->has_known_rounding || !is_plain(INPUT(0), TFCY_INT16)
         || !is_plain(output, TFCY_INT16) || !is_symmetric(INPUT(0), -1) || !is_symmetric(output, -1)
         || !(is_plain(weights, TFCY_INT8) || (self->is_batched && is_plain(weights, TFCY_INT16)))
-        || RANK(weights) < larger(2, axis + 1)
-        || !is_symmetric(weights, self->is_batched ? -1 : axis))
+        || RANK(weights) < larger(2, axis + 1))
+        return false;
+    /* BATCH_MATMUL reads only a tensor's one scale, which is 0 if each channel has its own. */
+    self->gives_zeros = self->is_batched && scale_count(weights) > 1 && weights->scale == 0;
+    if (self->gives_zeros)
+        return true;
+    if (!is_symmetric(weights, self->is_batched ? -1 : axis))
         return false;
     int activation = TFLK_LINEAR;
     if (!self->is_batched) {
@@ -95,51 +91,38 @@ static void *pack(tflk_site *site)
     return scales;
 }
 
-static bool describe_batches(tflk_site *site)
-{
-    state *self = site->state;
-    const matmul_options *given = site->node->options;
-    const tflk_tensor *left = INPUT(0), *right = INPUT(1), *output = OUTPUT(0);
-    if (RANK(left) < 2 || RANK(right) < 2 || RANK(output) != larger(RANK(left), RANK(right)))
-        return false;
-    ptrdiff_t a = DIM(left, RANK(left) - 2), b = LAST_DIM(left);
-    ptrdiff_t c = DIM(right, RANK(right) - 2), d = LAST_DIM(right);
-    self->left = given->transposes_left ? (matrix){NULL, b, 1, b} : (matrix){NULL, a, b, 1};
-    self->right = given->transposes_right ? (matrix){NULL, c, d, 1} : (matrix){NULL, d, 1, d};
-    self->depth = given->transposes_left ? a : b;
-    return self->depth == (given->transposes_right ? d : c) && LAST_DIM(output) == self->right.lines
-           && DIM(output, RANK(output) - 2) == self->left.lines;
-}
-
 static bool describe_layer(tflk_site *site)
 {
     state *self = site->state;
     const tflk_tensor *input = INPUT(0), *weights = INPUT(1);
-    self->depth = product(weights, 1, RANK(weights));
-    self->right = (matrix){NULL, DIM(weights, self->is_depthwise ? 3 : 0), self->depth, 1};
-    self->left = (matrix){NULL, count_of(input) / self->depth, self->depth, 1};
+    self->form.depth = product(weights, 1, RANK(weights));
+    self->form.right =
+        (tflk_matrix){NULL, DIM(weights, self->is_depthwise ? 3 : 0), self->form.depth, 1};
+    self->form.left = (tflk_matrix){NULL, count_of(input) / self->form.depth, self->form.depth, 1};
     if (self->is_conv) {
         if (RANK(input) != 4 || DIM(input, 3) != DIM(weights, 3)
             || !slide(&self->y, self->padding, DIM(input, 1))
             || !slide(&self->x, self->padding, DIM(input, 2)))
             return false;
-        self->left.lines = DIM(input, 0) * self->y.output * self->x.output;
+        self->form.left.lines = DIM(input, 0) * self->y.output * self->x.output;
     }
-    return count_of(OUTPUT(0)) == self->left.lines * self->right.lines;
+    return count_of(OUTPUT(0)) == self->form.left.lines * self->form.right.lines;
 }
 
 static int prepare(tflk_site *site)
 {
-    const state *self = site->state;
-    if (!(self->is_batched ? describe_batches(site) : describe_layer(site))
-        || self->depth > MAX_DEPTH)
+    state *self = site->state;
+    if (self->gives_zeros)
+        return TFLK_OK;
+    if (!(self->is_batched ? describe_batches(site, &self->form) : describe_layer(site))
+        || self->form.depth > MAX_DEPTH)
         return TFLK_DECLINED;
     /* Short sums do not earn back the copies. A depthwise layer's must fit in 32 bits. */
-    if (self->is_depthwise
-            ? self->right.lines < 8 || self->y.size * self->x.size > 256 || DIM(INPUT(1), 0) != 1
-            : self->depth < 8 || self->depth * self->right.lines < 64)
+    const ptrdiff_t depth = self->form.depth, width = self->form.right.lines;
+    if (self->is_depthwise ? width < 8 || self->y.size * self->x.size > 256 || DIM(INPUT(1), 0) != 1
+                           : depth < 8 || depth * width < 64)
         return TFLK_DECLINED;
-    size_t size = 2 * (ROWS + 2 * COLUMNS) * (size_t)round_up(self->depth, TFLK_DOT_STEP);
+    size_t size = 2 * (ROWS + 2 * COLUMNS) * (size_t)round_up(depth, TFLK_DOT_STEP);
     return tflk_need_scratch(site, size) ? TFLK_OK : TFLK_DECLINED;
 }
 
@@ -147,7 +130,7 @@ static int prepare(tflk_site *site)
 static void copy_patch(const state *self, ptrdiff_t position, int16_t *target)
 {
     const tflk_window *y = &self->y, *x = &self->x;
-    const ptrdiff_t channels = self->depth / (y->size * x->size), line = position / x->output;
+    const ptrdiff_t channels = self->form.depth / (y->size * x->size), line = position / x->output;
     const ptrdiff_t left = position % x->output * x->stride - x->before;
     const ptrdiff_t run = x->dilation == 1 && left >= 0 && left + x->size <= x->input ? x->size : 1;
     for (ptrdiff_t down = 0; down < y->size; down++)
@@ -159,7 +142,7 @@ static void copy_patch(const state *self, ptrdiff_t position, int16_t *target)
             if (row < 0 || row >= y->input || column < 0 || column >= x->input)
                 memset(target, 0, size);
             else
-                memcpy(target, (const int16_t *)self->left.data + pixel * channels, size);
+                memcpy(target, (const int16_t *)self->form.left.data + pixel * channels, size);
         }
 }
 
@@ -169,8 +152,9 @@ static void copy_left(const state *self, ptrdiff_t line, int16_t *target)
         copy_patch(self, line, target);
         return;
     }
-    const int16_t *source = (const int16_t *)self->left.data + line * self->left.line_step;
-    for (ptrdiff_t k = 0, step = self->left.depth_step; k < self->depth; k++)
+    const tflk_matrix *left = &self->form.left;
+    const int16_t *source = (const int16_t *)left->data + line * left->line_step;
+    for (ptrdiff_t k = 0, step = left->depth_step; k < self->form.depth; k++)
         target[k] = source[k * step];
 }
 
@@ -178,10 +162,10 @@ static void copy_left(const state *self, ptrdiff_t line, int16_t *target)
 static void copy_right(const state *self, bool is_wide, ptrdiff_t line, ptrdiff_t length,
                        int16_t *restrict low, int16_t *restrict high)
 {
-    const ptrdiff_t step = self->right.depth_step, start = line * self->right.line_step;
-    const ptrdiff_t depth = line < self->right.lines ? self->depth : 0;
-    const int8_t *bytes = self->right.data;
-    const int16_t *words = self->right.data;
+    const ptrdiff_t step = self->form.right.depth_step, start = line * self->form.right.line_step;
+    const ptrdiff_t depth = line < self->form.right.lines ? self->form.depth : 0;
+    const int8_t *bytes = self->form.right.data;
+    const int16_t *words = self->form.right.data;
     if (is_wide) {
         for (ptrdiff_t k = 0; k < depth; k++)
             low[k] = words[start + k * step] & 255, high[k] = words[start + k * step] >> 8;
@@ -213,11 +197,12 @@ static void multiply(tflk_site *site, int16_t *output)
     const tflk_tensor *bias = INPUT(2);
     const rescaling *scales = site->packed;
     const bool is_wide = INPUT(1)->type == TFCY_INT16, has_one_scale = scale_count(INPUT(1)) == 1;
-    const ptrdiff_t length = round_up(self->depth, TFLK_DOT_STEP), width = self->right.lines;
+    const ptrdiff_t length = round_up(self->form.depth, TFLK_DOT_STEP);
+    const ptrdiff_t width = self->form.right.lines;
     int16_t *left = site->host->scratch, *low = left + ROWS * length,
             *high = low + COLUMNS * length;
-    for (ptrdiff_t top = 0; top < self->left.lines; top += ROWS) {
-        const ptrdiff_t rows = smaller(ROWS, self->left.lines - top);
+    for (ptrdiff_t top = 0; top < self->form.left.lines; top += ROWS) {
+        const ptrdiff_t rows = smaller(ROWS, self->form.left.lines - top);
         for (ptrdiff_t row = 0; row < rows; row++)
             copy_left(self, top + row, left + row * length);
         for (ptrdiff_t first = 0; first < width; first += COLUMNS) {
@@ -249,31 +234,19 @@ static void filter_channels(tflk_site *site, int16_t *output)
     const state *self = site->state;
     const tflk_tensor *bias = INPUT(2);
     const rescaling *scales = site->packed;
-    const ptrdiff_t channels = self->right.lines, step = scale_count(INPUT(1)) > 1;
-    const int8_t *restrict weights = self->right.data;
+    const ptrdiff_t channels = self->form.right.lines, step = scale_count(INPUT(1)) > 1;
+    const int8_t *restrict weights = self->form.right.data;
     int32_t *restrict sums = site->host->scratch;
     int16_t *patch = (int16_t *)(sums + channels);
-    for (ptrdiff_t position = 0; position < self->left.lines; position++, output += channels) {
+    for (ptrdiff_t position = 0; position < self->form.left.lines; position++, output += channels) {
         copy_patch(self, position, patch);
         memset(sums, 0, 4 * (size_t)channels);
-        for (ptrdiff_t tap = 0; tap < self->depth; tap += channels)
+        for (ptrdiff_t tap = 0; tap < self->form.depth; tap += channels)
             for (ptrdiff_t at = 0; at < channels; at++)
                 sums[at] += patch[tap + at] * weights[tap + at];
         for (ptrdiff_t at = 0; at < channels; at++)
             output[at] = requantize(self, sums[at], integer_at(bias, at), scales + at * step);
     }
-}
-
-/* The operand's matrix for one of the output's. Leading axes broadcast. */
-static const void *matrix_at(const tflk_tensor *operand, const tflk_tensor *output, ptrdiff_t index)
-{
-    ptrdiff_t offset = 0;
-    for (int own = RANK(operand) - 3, axis = RANK(output) - 3; own >= 0; own--, axis--) {
-        offset += index % DIM(output, axis) % DIM(operand, own)
-                  * product(operand, own + 1, RANK(operand));
-        index /= DIM(output, axis);
-    }
-    return (const char *)operand->data + offset * item_size(operand);
 }
 
 static int invoke(tflk_site *site)
@@ -283,10 +256,14 @@ static int invoke(tflk_site *site)
     if (!has_data(left) || !has_data(right) || !has_data(output)
         || (INPUT(2) && !has_data(INPUT(2))))
         return TFLK_DECLINED;
-    const ptrdiff_t size = self->left.lines * self->right.lines;
+    if (self->gives_zeros) {
+        memset(output->data, 0, output->bytes);
+        return TFLK_OK;
+    }
+    const ptrdiff_t size = self->form.left.lines * self->form.right.lines;
     for (ptrdiff_t index = 0; index < count_of(output) / size; index++) {
-        self->left.data = self->is_batched ? matrix_at(left, output, index) : left->data;
-        self->right.data = self->is_batched ? matrix_at(right, output, index) : right->data;
+        self->form.left.data = self->is_batched ? matrix_at(left, output, index) : left->data;
+        self->form.right.data = self->is_batched ? matrix_at(right, output, index) : right->data;
         (self->is_depthwise ? filter_channels : multiply)(site,
                                                           (int16_t *)output->data + index * size);
     }

@@ -85,6 +85,12 @@ typedef struct {
     int8_t *output;
 } tflk_int8_step;
 
+/* Element [line][k] is at data[line * line_step + k * depth_step]. One of the steps is 1. */
+typedef struct {
+    const void *data;
+    ptrdiff_t lines, line_step, depth_step;
+} tflk_matrix;
+
 /* Two neighbours, and the share of the second out of 2048. */
 typedef struct { int32_t first, second, weight; } tflk_sample;
 
