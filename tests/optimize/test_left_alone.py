@@ -44,6 +44,8 @@ def conv(dtype, weights, bias, shape=(1, 32, 32, 8), **options):
 
 
 BYTES, IMAGE = ("int8", [1, 20, 20, 4], Q), ("float32", [1, 32, 32, 8])
+MATRIX, SHARES = ("int8", [64, 64], Q), {"scale": 1 / 256, "zero_point": -128}
+WORDS = "int16", [64, 64], {"scale": 1 / 32768}
 SPECTRUM = "complex64", [1]
 LEFT_ALONE = {
     "two varying operands": one_node("ADD", [BYTES, BYTES], BYTES),
@@ -102,6 +104,21 @@ LEFT_ALONE = {
     "weights with one scale on another axis": conv(
         "uint8", ones("uint8", 8, 3, 3, 8, axis=3, **Q), ones("int32", 8, scale=0.0025)
     ),
+    "a softmax of few values": one_node("SOFTMAX", [("int8", [9, 9], Q)], ("int8", [9, 9], SHARES)),
+    "a softmax into int16": one_node(
+        "SOFTMAX", [MATRIX], ("int16", [64, 64], {"scale": 1 / 65536, "zero_point": -32768})
+    ),
+    "a softmax of int16": one_node("SOFTMAX", [WORDS], WORDS),
+    "constant int8 weights": one_node(
+        "FULLY_CONNECTED", [MATRIX, ones("int8", 64, 64, scale=0.05)], MATRIX
+    ),
+    "varying weights with a scale for each channel": one_node(
+        "FULLY_CONNECTED", [MATRIX, ("int8", [64, 64], {"scale": np.full(64, 0.05)})], MATRIX
+    ),
+    "a product of int8 into int32": one_node("BATCH_MATMUL", [MATRIX] * 2, ("int32", [64, 64])),
+    "a product with a fine scale": one_node(
+        "BATCH_MATMUL", [MATRIX] * 2, ("int8", [64, 64], {"scale": 0.002})
+    ),
     "peepholes": cases.lstm(Maker(0), peepholes=True),
     "the largest of int32": one_node("ARG_MAX", [("int32", [20, 20]), ints(1)], ("int32", [20])),
 }
@@ -122,6 +139,7 @@ def test_a_node_is_left_alone(name, xnnpack, lanes):
 @pytest.mark.parametrize("family", cases.ONLY_FOR_AVX2)
 @pytest.mark.parametrize("lanes, threads", [(8, 1), (8, 2), (4, 1), (16, 1)])
 def test_some_nodes_are_taken_only_with_avx2_on_one_thread(family, lanes, threads):
+    cases.require_kernel(family)
     with planning_for(lanes):
         nets = [tfl.Interpreter(family(Maker(n)).model, num_threads=threads) for n in range(5)]
     names = {found.name for net in nets for found in net.optimizations}
@@ -143,6 +161,30 @@ def test_without_vectors_only_kernels_that_need_none_are_used():
         families = cases.thin_convolution, cases.lstm, cases.arg_max, cases.fft
         nets = [tfl.Interpreter(family(Maker(1)).model) for family in families]
     assert [[found.name for found in net.optimizations] for net in nets] == [[], [], [], ["fft"]]
+
+
+@pytest.mark.parametrize(
+    "left, right, adj_x, is_taken",
+    [
+        ([40, 9], [9, 40], 0, True),
+        ([1, 9], [9, 40], 0, False),
+        ([40, 9], [9, 1], 0, False),
+        ([16, 2**15], [2**15, 16], 0, True),
+        ([16, 2**15 + 1], [2**15 + 1, 16], 0, False),
+        ([1, 9, 40], [1, 9, 40], 1, True),
+        ([2, 9, 40], [1, 9, 40], 1, not cases.IS_OLD_RUNTIME),
+    ],
+)
+def test_an_int8_product_is_handed_back_by_its_shapes(left, right, adj_x, is_taken):
+    cases.require_kernel(cases.int8_matmul)
+    operands = [("int8", shape, {"scale": 0.05, "zero_point": 127}) for shape in (left, right)]
+    model = one_node("BATCH_MATMUL", operands, ("int8", [1], {"scale": 5e4}), adj_x=adj_x).model
+    with planning_for(8):
+        nets = [tfl.Interpreter(model, xnnpack=False, optimize=way) for way in ("exact", False)]
+    ours, theirs = (net.run(*(np.full(s, -128, np.int8) for s in (left, right))) for net in nets)
+    assert kernels_have_run(nets[0]) == is_taken
+    if is_taken:
+        np.testing.assert_array_equal(ours, theirs)
 
 
 @pytest.mark.parametrize("index", [3, -1, 2**31 - 1])

@@ -429,6 +429,64 @@ def int16_by_channels_matmul(m):
     return m.case(m.values("int16", left))
 
 
+def _product_sizes(m):
+    return (
+        m.pick(m.count(2, 20), m.count(16, 70), m.count(16, 70), 500),
+        m.pick(1, m.count(2, 70), m.count(2, 70), 701),
+        m.pick(m.count(2, 20), 32, m.count(16, 70), m.count(16, 70)),
+    )
+
+
+def _int8_product(m, op, shapes, depth, is_constant=False, bias=None, **options):
+    affines = m.affine("int8"), m.affine("int8")
+    operands = [m.graph.input("", "int8", shapes[0], **affines[0])]
+    if is_constant:
+        operands.append(m.graph.constant(m.values("int8", shapes[1]), **affines[1]))
+    else:
+        operands.append(m.graph.input("", "int8", shapes[1], **affines[1]))
+    scale = np.float32(affines[0]["scale"]) * np.float32(affines[1]["scale"])
+    if op == "FULLY_CONNECTED":
+        operands.append(-1 if bias is None else m.graph.constant(bias, scale=scale))
+    # A small ratio shows how halves are rounded, and a large one keeps full sums in range.
+    ratio = m.pick(4, 16, m.rng.uniform(2.1, 20), m.rng.uniform(50, 300) * np.sqrt(depth))
+    y = m.graph.output("", "int8", [1], **m.affine("int8", float(scale * ratio)))
+    m.graph.op(op, operands, [y], **options)
+    varying = list(zip(shapes, affines, strict=True))[: 2 - is_constant]
+    near = [m.rng.integers(-5, 6, shape) + own["zero_point"] for shape, own in varying]
+    return m.case(
+        tuple(np.clip(values, -128, 127).astype(np.int8) for values in near),
+        tuple(m.values("int8", shape) for shape, _ in varying),
+        tuple(np.full(shape, m.pick(-128, 127), np.int8) for shape, _ in varying),
+    )
+
+
+def int8_matmul(m):
+    rows, depth, columns = _product_sizes(m)
+    *shapes, options = _matmul_shapes(m, rows, depth, columns)
+    return _int8_product(m, "BATCH_MATMUL", shapes, depth, m.pick(False, False, True), **options)
+
+
+def int8_dense(m):
+    rows, depth, columns = _product_sizes(m)
+    shapes = [*m.shape(m.count(0, 1), 2), rows, depth], [columns, depth]
+    bias = m.pick(None, m.values("int32", columns) >> m.pick(0, 18, 24))
+    options = {"activation": m.count(0, 3), "keep_dims": m.count(0, 1)}
+    return _int8_product(m, "FULLY_CONNECTED", shapes, depth, bias=bias, **options)
+
+
+def softmax_8bit(m):
+    dtype, length = m.pick("int8", "uint8"), m.pick(16, m.count(2, 40), m.count(2, 40), 400, 2100)
+    shape = [1, 2048 // length + m.count(4, 300), length]
+    x = m.free_input(dtype, shape, [0, 2], **m.affine(dtype, m.pick(None, m.rng.uniform(0.1, 1))))
+    scale = 1 / 256 if dtype == "int8" else m.pick(1 / 256, 1 / 255, 1 / 1000)
+    y = m.graph.output("", dtype, shape, scale=scale, zero_point=-128 * (dtype == "int8"))
+    m.graph.op("SOFTMAX", [x], [y], beta=m.pick(1.0, m.rng.uniform(0.1, 3)))
+    # Each share of 512 equal values is exactly half a step.
+    equal = np.full([1, shape[1], 512], 7, dtype)
+    other = m.values(dtype, [2, shape[1], length + 1]) >> m.count(0, 6)
+    return m.case(m.values(dtype, shape), other, equal, m.values(dtype, [1, shape[1], 1]))
+
+
 def arg_max(m):
     dtype, shape = (
         m.pick("float32", "int8", "uint8"),
@@ -484,6 +542,8 @@ BUILTIN = {
     **dict.fromkeys((lstm, lstm_int8), "lstm"),
     **dict.fromkeys((int16_convolution, int16_depthwise, int16_dense), "int16"),
     **dict.fromkeys((int16_matmul, int16_by_int8_matmul, int16_by_channels_matmul), "int16"),
+    **dict.fromkeys((int8_matmul, int8_dense), "matmul_8bit"),
+    softmax_8bit: "softmax_8bit",
     arg_max: "arg_max",
     detection: "detection",
 }
@@ -498,9 +558,9 @@ FROM_XNNPACK = {
     resize_8bit: "resize_8bit",
 }
 FAMILIES = BUILTIN | FROM_XNNPACK
-ONLY_FOR_AVX2 = channel_pad, direct_convolution
+ONLY_FOR_AVX2 = channel_pad, direct_convolution, int8_dense, *[int8_matmul] * IS_OLD_RUNTIME
 NEEDS_VNNI = [family for family, name in FAMILIES.items() if name == "convolution_8bit"]
-NEEDS_X86 = [lstm_int8, resize_8bit]
+NEEDS_X86 = [lstm_int8, resize_8bit, int8_matmul, int8_dense, softmax_8bit]
 
 
 def require_kernel(family):

@@ -14,6 +14,7 @@
     X(table) X(rfft) X(magnitude) X(power) X(slice) X(gather) X(join) X(split) X(mirror_pad) \
     X(pad) X(channelwise) X(direct_conv) X(thin_conv) X(conv_8bit) X(depthwise_8bit)         \
     X(resize_8bit) X(lstm_float) X(lstm_int8) X(int16) X(arg_max) X(detection)               \
+    X(softmax_8bit) X(matmul_8bit)                                                           \
     X(landmarks_to_matrix) X(transform_tensor) X(transform_landmarks) X(transpose_conv_bias) \
     X(pool_with_argmax) X(unpool)
 #define DECLARE(name) extern const tflk_kernel tflk_##name;

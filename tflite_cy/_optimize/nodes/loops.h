@@ -28,6 +28,9 @@ enum {
     TFLK_CHUNK = 384,    /* A multiple of every tile of `convolve`. */
     TFLK_CELLS = 16,     /* An LSTM's cells are packed in blocks of this many. */
     TFLK_DOT_STEP = 32,  /* `dot_rows` takes lengths that are multiples of this. */
+    TFLK_TILE_ROWS = 6,  /* `multiply_bytes` sums this many rows at once, */
+    TFLK_MAX_PANEL = 32, /* by up to this many columns. */
+    TFLK_SUMS = 4,       /* `softmax` sums this many rows at once. */
 };
 
 /* Many rows of real values, and their spectra. */
@@ -91,6 +94,28 @@ typedef struct {
     ptrdiff_t lines, line_step, depth_step;
 } tflk_matrix;
 
+/* Each line of one int8 matrix times each line of another. */
+typedef struct {
+    tflk_matrix left, right;
+    ptrdiff_t depth, block; /* `block` left lines, in whole tiles, are copied at a time. */
+    const int32_t *bias;    /* Optional. */
+    int32_t left_zero, right_zero, output_zero, low, high;
+    tflk_multiplier scale;  /* Its shift is negative. */
+    bool rounds_halves_up;  /* Or else away from zero. */
+    int8_t *output;         /* [left.lines][right.lines] */
+    void *scratch;          /* block + 2 * TFLK_MAX_PANEL lines of int16, each of an even length. */
+} tflk_byte_product;
+
+/* Up to TFLK_CHUNK rows of bytes, which `flip` makes unsigned. The output may be the input. */
+typedef struct {
+    const uint8_t *input;
+    uint8_t *output, flip;
+    ptrdiff_t rows, length;
+    const float *weights; /* Of each value, in a row whose largest is 255. */
+    float scale, half;    /* The output's step, and what is added before truncating. */
+    void *scratch;        /* 9 bytes a value, for a multiple of TFLK_SUMS rows and a vector. */
+} tflk_softmax;
+
 /* Two neighbours, and the share of the second out of 2048. */
 typedef struct { int32_t first, second, weight; } tflk_sample;
 
@@ -107,7 +132,7 @@ struct tflk_loops {
     /* These two give false if a value needs the C library's care, such as a NaN. */
     bool (*magnitudes)(const float *pairs, float *output, ptrdiff_t count);
     bool (*powers)(const float *input, float exponent, float *output, ptrdiff_t count);
-    /* target[column * target_step + row] = source[row * source_step + column] */
+    /* target[column * target_step + row] = source[row * source_step + column], for any 4 bytes. */
     void (*transpose)(const float *source, ptrdiff_t source_step, ptrdiff_t rows, ptrdiff_t columns,
                       float *target, ptrdiff_t target_step);
     void (*convolve)(const tflk_strip *);
@@ -130,6 +155,8 @@ struct tflk_loops {
     /* The same along up to TFLK_CHUNK rows of 4 to 256 bytes, each taken with `flip` applied. */
     void (*find_best_bytes)(const uint8_t *values, ptrdiff_t rows, ptrdiff_t length, uint8_t flip,
                             int32_t *found);
+    void (*multiply_bytes)(const tflk_byte_product *);
+    void (*softmax)(const tflk_softmax *);
 };
 
 extern const tflk_loops tflk_portable, tflk_avx2, tflk_avx512, tflk_neon;

@@ -10,6 +10,9 @@
 #define LANES 8
 #define REGISTERS 16
 #define FMA _mm256_fmadd_ps
+#define PAIR_PRODUCTS(a, b) _mm256_madd_epi16((__m256i)(a), (__m256i)(b))
+#define EVEN_PRODUCTS(a, b) _mm256_mul_epi32((__m256i)(a), (__m256i)(b))
+#define BLEND_ODD(a, b) _mm256_blend_epi32((__m256i)(a), (__m256i)(b), 0xAA)
 #define TIMES(a, b) _mm256_mulhrs_epi16((__m256i)(a), (__m256i)(b))
 
 /* A shuffle reads 16 entries, and gives 0 for an index whose top bit is set. */

@@ -10,6 +10,9 @@
 #define LANES 16
 #define REGISTERS 32
 #define FMA _mm512_fmadd_ps
+#define PAIR_PRODUCTS(a, b) _mm512_madd_epi16((__m512i)(a), (__m512i)(b))
+#define EVEN_PRODUCTS(a, b) _mm512_mul_epi32((__m512i)(a), (__m512i)(b))
+#define BLEND_ODD(a, b) _mm512_mask_blend_epi32(0xAAAA, (__m512i)(a), (__m512i)(b))
 #define TIMES(a, b) _mm512_mulhrs_epi16((__m512i)(a), (__m512i)(b))
 
 /* Look up the low byte of each word. The table is read as 128 words, each a pair of entries. */

@@ -1,5 +1,7 @@
 /* Defines LOOPS. The includer gives NAME, TARGET, LANES, REGISTERS, FMA, TIMES (a rounded
- * product of 16-bit fractions) and `look_up_vectors`.
+ * product of 16-bit fractions) and `look_up_vectors`. For matmul.h it may give PAIR_PRODUCTS (of
+ * int16 values, with each two neighbours added), EVEN_PRODUCTS (of the even int32 lanes, in 64
+ * bits) and BLEND_ODD (the odd int32 lanes from its second operand).
  *
  * Simple loops are plain C, which the compiler vectorizes for TARGET. The others use the vector
  * types here, with C's own operators. */
@@ -9,6 +11,8 @@
 #if LANES > 1
 #define INLINE static inline __attribute__((always_inline)) TARGET
 #define UNROLL _Pragma("GCC unroll 16")
+/* A short loop that is unrolled first is not vectorized. */
+#define NO_UNROLL _Pragma("GCC unroll 1")
 typedef float floats __attribute__((vector_size(4 * LANES)));
 typedef double doubles __attribute__((vector_size(4 * LANES)));
 typedef uint32_t words __attribute__((vector_size(4 * LANES)));
@@ -20,6 +24,7 @@ typedef uint16_t ushorts __attribute__((vector_size(4 * LANES)));
 #else
 #define INLINE static inline
 #define UNROLL
+#define NO_UNROLL
 typedef float floats;
 typedef double doubles;
 typedef uint32_t words;
@@ -57,6 +62,8 @@ INLINE floats clamp(floats values, float low, float high)
 #include "fft.h"
 #include "lstm_float.h"
 #include "lstm_int8.h"
+#include "matmul.h"
+#include "softmax.h"
 
 #define QUOTE(word) #word
 #define TEXT_OF(macro) QUOTE(macro)
@@ -65,4 +72,5 @@ const tflk_loops LOOPS = {
     TEXT_OF(NAME), LANES,      look_up,  combine,          rfft,       magnitudes,
     powers,        transpose,  convolve, convolve_windows, lstm_float, lstm_int8,
     dot_rows,      blend_columns, blend_rows, widen,       find_best,  find_best_bytes,
+    multiply_bytes, softmax,
 };

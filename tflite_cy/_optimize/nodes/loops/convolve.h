@@ -24,7 +24,7 @@ INLINE void transpose_4x4(const float *source, ptrdiff_t source_step, float *tar
         memcpy(target + row * target_step, out + row, sizeof(quad));
 #else
     for (int at = 0; at < 16; at++)
-        target[at % 4 * target_step + at / 4] = source[at / 4 * source_step + at % 4];
+        memcpy(target + at % 4 * target_step + at / 4, source + at / 4 * source_step + at % 4, 4);
 #endif
 }
 
@@ -42,11 +42,11 @@ static TARGET void transpose(const float *restrict source, ptrdiff_t source_step
     } else if (rows < columns) {
         for (ptrdiff_t row = 0; row < rows; row++)
             for (ptrdiff_t column = 0; column < columns; column++)
-                target[column * target_step + row] = source[row * source_step + column];
+                memcpy(target + column * target_step + row, source + row * source_step + column, 4);
     } else {
         for (ptrdiff_t column = 0; column < columns; column++)
             for (ptrdiff_t row = 0; row < rows; row++)
-                target[column * target_step + row] = source[row * source_step + column];
+                memcpy(target + column * target_step + row, source + row * source_step + column, 4);
     }
 }
 
