@@ -15,6 +15,9 @@ GENERATED = Path("build/cython")
 # Each of these extensions is linked with the C files in its folder.
 KERNELS = PACKAGE / "_optimize/nodes/host.pyx"
 GUARD = PACKAGE / "_guard/sites.pyx"
+# This one is linked with the engine's too.
+DELEGATE = PACKAGE / "_optimize/engine/native.pyx"
+ENGINE = PACKAGE / "_engine"
 # Only plugins need it, so the build goes on without a C++ compiler.
 CATCHING = PACKAGE / "_runtime/catching.pyx"
 C_OWNERS = {
@@ -24,6 +27,7 @@ C_OWNERS = {
     PACKAGE / "_frames/resampler.pyx",
     KERNELS,
     GUARD,
+    DELEGATE,
     CATCHING,
 }
 
@@ -71,10 +75,14 @@ def function_names() -> str:
 def extension(source: Path) -> Extension:
     siblings = source.parent.iterdir() if source in C_OWNERS else []
     c_files = [path for path in siblings if path.suffix in (".c", ".cpp")]
+    if source == DELEGATE:
+        c_files += ENGINE.rglob("*.c")
+    # The headers in these folders matter only to their owners.
+    owners = {KERNELS.parent: KERNELS, GUARD.parent: GUARD, ENGINE: DELEGATE}
     headers = [
         path
         for path in PACKAGE.rglob("*.h")
-        if source in (KERNELS, GUARD) or {KERNELS.parent, GUARD.parent}.isdisjoint(path.parents)
+        if all(owners.get(folder, source) == source for folder in path.parents)
     ]
     return Extension(
         ".".join(source.with_suffix("").parts),
@@ -82,7 +90,7 @@ def extension(source: Path) -> Extension:
         depends=sorted(path.as_posix() for path in headers),
         include_dirs=[PACKAGE.as_posix(), GENERATED.as_posix(), numpy.get_include()],
         define_macros=[("NPY_NO_DEPRECATED_API", "NPY_1_7_API_VERSION")],
-        extra_compile_args=COMPILE_FLAGS + (KERNEL_FLAGS if source == KERNELS else []),
+        extra_compile_args=COMPILE_FLAGS + (KERNEL_FLAGS if source in (KERNELS, DELEGATE) else []),
         libraries=["dl"] if sys.platform == "linux" and source.stem == "library" else [],
         optional=source == CATCHING,
     )

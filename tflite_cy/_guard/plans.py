@@ -14,7 +14,7 @@ from tflite_cy._schema.op_traits import VARIABLE_OPS, uses_mediapipe_ops
 
 from . import rules
 from .checks import Check, Empties, Kind, checks_of, checks_of_word, empties_of, exactly
-from .sites import Guard, label_of, operands_of
+from .sites import Guard, operands_of
 
 # A free axis is declared with the length 1, which many kernels refuse.
 _AMPLE_LENGTH = 64
@@ -84,7 +84,7 @@ class _Planner:
         checks = checks_of(rule, operands, 8 if self.capabilities.broadcasts_to_rank_8 else 0)
         if node.name == "ASSIGN_VARIABLE":
             checks += self._fixed_by_readers(graph, node)
-        label, usual = label_of(self.program, graph.index, node), _usual_shapes(operands)
+        label, usual = self.program.label_of(graph.index, node), _usual_shapes(operands)
         plan = SitePlan(label, *usual, _packed(checks), empties_of(rule), node.name.encode())
         if not is_inner:
             return plan

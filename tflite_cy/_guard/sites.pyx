@@ -148,7 +148,7 @@ cdef class Guard:
         if not self.sites:
             native.hold(self)
         cdef Site made = Site.__new__(Site)
-        made.owner = label_of(native.program, step.subgraph, operator)
+        made.owner = native.program.label_of(step.subgraph, operator)
         site.label, site.runs_our_kernel = <bytes>made.owner, step.runner is Runner.OPTIMIZER
         made.site = site
         self.sites.append(made)
@@ -212,13 +212,6 @@ def nodes_that_crash_xnnpack(NativeInterpreter native not None):
         for step, operator in undelegated(native)
         if guard.find_hazard(native, step, operator, &site) != NULL and tflg_crashes_xnnpack(&site)
     ]
-
-
-cpdef bytes label_of(program, int subgraph, operator):
-    """What a refusal calls a node."""
-    number = program.model_node(subgraph, operator.index)
-    label = f"node {number} ({operator.name})" if number is not None else f"a {operator.name}"
-    return (f"{label} of subgraph {subgraph}" if subgraph else label).encode()
 
 
 def operands_of(NativeInterpreter native not None, int subgraph, int index):

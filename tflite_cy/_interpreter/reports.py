@@ -74,10 +74,11 @@ class OpTime(_OpTimeFields):
 PlanStep.__module__ = Optimization.__module__ = OpTime.__module__ = "tflite_cy"
 
 
-def _kernel_names(session: Session) -> dict[tuple[int, int | None], str]:
+def _kernel_names(session: Session) -> dict[tuple[int, int], str]:
     """The optimization that runs each of our nodes, by the program's subgraph and node."""
-    ours = session.native.plan.run_by(Runner.OPTIMIZER)
-    return dict(sorted(((step.subgraph, step.index), step.name) for step in ours))
+    plan = session.native.plan
+    names = {(step.subgraph, step.index): step.name for step in plan.run_by(Runner.OPTIMIZER)}
+    return dict(sorted((names | dict.fromkeys(plan.nodes_run_by(Runner.ENGINE), "engine")).items()))
 
 
 def plan_of(session: Session) -> tuple[PlanStep, ...]:
@@ -111,6 +112,6 @@ def profile_of(session: Session) -> list[OpTime]:
     program, taken, times = session.builder.program, _kernel_names(session), []
     for op, subgraph, node, calls, seconds in session.profiler.totals():
         times.append(OpTime(op, subgraph, program.model_node(subgraph, node), calls, seconds))
-        if (subgraph, node) in taken:
+        if node is not None and (subgraph, node) in taken:
             times[-1].optimization = taken[subgraph, node]
     return times

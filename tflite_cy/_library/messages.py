@@ -12,6 +12,11 @@ def blames_xnnpack(text: str) -> bool:
     return any(phrase in text for phrase in _XNNPACK_FAILURES)
 
 
+def blames_engine(text: str) -> bool:
+    """Whether one of the engine's regions refused its shapes."""
+    return "(tflite_cy engine) failed to prepare" in text
+
+
 def nodes_that_xnnpack_dropped(text: str) -> set[tuple[str, int]]:
     """Give the op and the number of each node that it chose, and then could not build."""
     found = re.findall(r"failed to delegate (\w+) node #(\d+)", text)

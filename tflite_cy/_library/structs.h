@@ -55,8 +55,17 @@ typedef struct {
     const char *custom_name;
     int version;
     void *external; /* Set for an op that the user supplied. */
+    void *async_kernel;
+    uint64_t in_place_flags;
 } tflk_registration;
 
+/* The `options` of a node that stands for a partition, by the kind of its delegate. */
+typedef struct { void *delegate; tflk_ints *nodes, *inputs, *outputs; } tflk_partition;
+typedef struct { void *delegate, *data; tflk_ints *nodes; } tflk_opaque_partition;
+
+struct tflk_delegate;
+typedef int (*tflk_node_replacer)(tflk_context *, tflk_registration, const tflk_ints *nodes,
+                                  struct tflk_delegate *);
 typedef int (*tflk_node_getter)(tflk_context *, int index, tflk_node **, tflk_registration **);
 
 struct tflk_context {
@@ -67,13 +76,15 @@ struct tflk_context {
     int (*resize)(tflk_context *, tflk_tensor *, tflk_ints *owned_dims);
     void (*report)(tflk_context *, const char *format, ...);
     int (*add_tensors)(tflk_context *, int count, int *first);
-    /* It answers only while a delegate is being applied. */
+    /* These two and `preview` answer only while a delegate is being applied. */
     tflk_node_getter get_node;
-    void *replace_nodes;
+    tflk_node_replacer replace_nodes;
     int threads;
     void *external_contexts[2];
     bool allows_fp16;
-    void *unused[10];
+    void *unused[6];
+    int (*preview)(tflk_context *, const tflk_ints *nodes, tflk_partition **, int *count);
+    void *more_unused[3];
     int (*acquire_subgraph)(tflk_context *, int index, tflk_context **);
     int (*release_subgraph)(tflk_context *, int index);
 #ifdef _WIN32
@@ -99,10 +110,6 @@ typedef struct tflk_delegate {
     tflk_delegate_builder *builder;
 } tflk_delegate;
 
-/* The `options` of a node that stands for a partition, by the kind of its delegate. */
-typedef struct { void *delegate; tflk_ints *nodes; } tflk_partition;
-typedef struct { void *delegate, *data; tflk_ints *nodes; } tflk_opaque_partition;
-
 typedef struct { void *data; size_t bytes; } tflk_custom_allocation;
 
 typedef struct tflk_profiler {
@@ -126,7 +133,8 @@ enum { TFLK_OK, TFLK_ERROR, TFLK_NEEDS_STATIC_GRAPH = 3, TFLK_UNRESOLVED_OPS = 7
 enum { TFLK_CONSTANT = 1, TFLK_ARENA, TFLK_PERSISTENT, TFLK_DYNAMIC, TFLK_FOLDED, TFLK_CUSTOM_MEMORY,
        TFLK_VARIANT };
 enum { TFLK_CUSTOM_OP = 32, TFLK_DELEGATE_OP = 51 };
-enum { TFLK_ALLOWS_DYNAMIC_TENSORS = 1 }; /* Among a delegate's flags. */
+/* Among a delegate's flags. With the second, the runtime does not time its partitions. */
+enum { TFLK_ALLOWS_DYNAMIC_TENSORS = 1, TFLK_PROFILES_ITS_OPS = 4 };
 enum { TFLK_AFFINE = 1 };
 enum { TFLK_SAME = 1, TFLK_VALID = 2 };
 enum { TFLK_LINEAR, TFLK_RELU, TFLK_RELU_N1_TO_1, TFLK_RELU6, TFLK_TANH };

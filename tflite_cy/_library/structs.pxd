@@ -23,6 +23,7 @@ cdef extern from "_library/structs.h" nogil:
         OP_CUSTOM "TFLK_CUSTOM_OP"
         OP_DELEGATE "TFLK_DELEGATE_OP"
         DELEGATE_ALLOWS_DYNAMIC_TENSORS "TFLK_ALLOWS_DYNAMIC_TENSORS"
+        DELEGATE_PROFILES_ITS_OPS "TFLK_PROFILES_ITS_OPS"
         TFLK_AFFINE
 
     ctypedef struct tflk_ints:
@@ -67,11 +68,22 @@ cdef extern from "_library/structs.h" nogil:
     ctypedef int (*tflk_node_getter)(
         tflk_context *, int, tflk_node **, tflk_registration **) noexcept
 
+    ctypedef struct tflk_delegate
+    ctypedef int (*tflk_node_replacer)(
+        tflk_context *, tflk_registration, const tflk_ints *, tflk_delegate *) noexcept
+
+    ctypedef struct tflk_partition:
+        void *delegate
+        tflk_ints *nodes
+        tflk_ints *outputs
+
     ctypedef struct tflk_context:
         size_t tensor_count
         int (*get_plan)(tflk_context *, tflk_ints **) noexcept
         int (*resize)(tflk_context *, tflk_tensor *, tflk_ints *) noexcept
         tflk_node_getter get_node
+        tflk_node_replacer replace_nodes
+        int (*preview)(tflk_context *, const tflk_ints *, tflk_partition **, int *) noexcept
         int (*acquire_subgraph)(tflk_context *, int, tflk_context **) noexcept
         int (*release_subgraph)(tflk_context *, int) noexcept
 
@@ -85,10 +97,6 @@ cdef extern from "_library/structs.h" nogil:
         int (*prepare)(tflk_context *, tflk_delegate *) noexcept
         int64_t flags
         tflk_delegate_builder *builder
-
-    ctypedef struct tflk_partition:
-        void *delegate
-        tflk_ints *nodes
 
     ctypedef struct tflk_opaque_partition:
         tflk_ints *nodes

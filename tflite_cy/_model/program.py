@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from tflite_cy._schema import reader  # noqa: F401
 
 if TYPE_CHECKING:
-    from tflite_cy._schema.description import Layout
+    from tflite_cy._schema.description import Layout, Operator
     from tflite_cy._schema.variables import Variables
 
 
@@ -64,7 +64,7 @@ class Program:
         ]
         self.rewrites: dict[str, tuple[int, ...]] = {}
         self.repaired: dict[str, tuple[Program | None, tuple[Any, ...]]] = {}
-        self.packed: dict[object, object] = {}
+        self.packed: dict[object, Any] = {}
         self.packed_weights: dict[Any, object] = {}
         self.guard_plans: dict[object, Any] = {}
         self._digest: str | None = None
@@ -90,3 +90,9 @@ class Program:
         """Give the user's number for a node, or None for one that was added."""
         nodes = self.model_nodes[subgraph]
         return nodes[node] if node is not None and 0 <= node < len(nodes) else None
+
+    def label_of(self, subgraph: int, node: Operator) -> bytes:
+        """What a refusal calls a node."""
+        number = self.model_node(subgraph, node.index)
+        label = f"node {number} ({node.name})" if number is not None else f"a {node.name}"
+        return (f"{label} of subgraph {subgraph}" if subgraph else label).encode()

@@ -2,32 +2,38 @@
 
 1. `rewrite` gives a changed copy of the model, for ``"fast"``.
 2. The user's delegates take what they want.
-3. `Optimizer.take_from_xnnpack` takes the nodes on which our kernels beat XNNPACK.
-4. XNNPACK takes what it can of the rest.
-5. `Optimizer.take_builtin_nodes` takes what it can of the nodes that are left.
+3. `Optimizer.take_regions` gives the engine the regions that it wins.
+4. `Optimizer.take_from_xnnpack` takes the single nodes on which our kernels beat XNNPACK.
+5. XNNPACK takes what it can of the rest.
+6. `Optimizer.take_builtin_nodes` takes what it can of the nodes that are left.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from typing import TYPE_CHECKING
 
 from tflite_cy._library.messages import log
 from tflite_cy._optimize.nodes.host import KernelHost
 from tflite_cy._runtime.plan import BEATS_BUILTIN, BEATS_XNNPACK, NO_KERNEL_FITS, Runner, Step
+from tflite_cy.errors import DelegateError
 
+from .engine.candidates import may_pay
 from .kernel_settings import pad_readers, settings_of, widened_constants
 
 if TYPE_CHECKING:
-    from tflite_cy._library.library import Library
     from tflite_cy._model.program import Program
     from tflite_cy._runtime.interpreter import NativeInterpreter
     from tflite_cy._schema.description import Subgraph
 
+    from .engine.reference import Reference
 
-def rewrite(program: Program, library: Library, threads: int) -> Program:
-    is_needless = KernelHost(library, threads).takes_8bit_convolutions
-    if is_needless or not _may_be_split(program.layout.subgraphs[0]):
+
+def rewrite(program: Program) -> Program:
+    from .engine.native import kernels_name
+
+    # The engine is exact, and quicker.
+    if kernels_name() or not _may_be_split(program.layout.subgraphs[0]):
         return program
     from .uint8_as_int8 import uint8_as_int8
 
@@ -42,17 +48,42 @@ class Optimizer:
     """Gives nodes of one interpreter to our kernels, and records that in its plan."""
 
     def __init__(self, native: NativeInterpreter, threads: int) -> None:
-        self.native = native
+        self.native, self.threads = native, threads
         self.host = KernelHost(native.library, threads)
         native.hold(self.host)
 
+    def take_regions(self, runtime: Reference, unfit: Container[tuple[int, int]]) -> None:
+        """`unfit` has the nodes that XNNPACK will not get, and whose arithmetic is thus not its."""
+        native, machine = self.native, None
+        for graph in filter(may_pay, self._divisible_graphs()):
+            from .engine.native import Machine, kernels_name, take
+            from .engine.regions import choice_for
+
+            if not kernels_name():
+                return
+            steps = native.plan.subgraphs[graph.index]
+            free = [step.index for step in steps if step.runner is Runner.RUNTIME]
+            free = sorted(number for number in free if (graph.index, number) not in unfit)
+            try:
+                choice = choice_for(native, graph, free, self.threads, runtime)
+            except (DelegateError, MemoryError) as error:
+                log(f"running without the engine: {error!r}")
+                continue
+            native.record_left(graph.index, choice.reasons)
+            if choice.regions:
+                machine = machine or Machine(self.threads)
+                take(native, graph.index, choice.regions, machine)
+
     def take_from_xnnpack(self) -> None:
         """Hide nodes from XNNPACK. They get our kernels only in `take_builtin_nodes`."""
+        self._offer_nodes(self._divisible_graphs(), precedes_xnnpack=True)
+
+    def _divisible_graphs(self) -> Iterable[Subgraph]:
         layout = self.native.layout
         # XNNPACK may pass over any other graph, or copy its nodes.
         callees = {callee for graph in layout.subgraphs for callee in graph.callees}
         graphs = [layout.subgraphs[index] for index in layout.entry_points if index not in callees]
-        self._offer_nodes(filter(_may_be_split, graphs), precedes_xnnpack=True)
+        return filter(_may_be_split, graphs)
 
     def take_builtin_nodes(self) -> None:
         """Call this last. No delegate may follow."""

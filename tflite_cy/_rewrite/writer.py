@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import struct
 from collections.abc import Iterable, Sequence
-from functools import cached_property
 from typing import TYPE_CHECKING, Any, NewType
 
 import numpy as np
@@ -15,27 +14,22 @@ from tflite_cy._schema.description import Operator, TensorInfo
 from tflite_cy._schema.fields import (
     FILE_IDENTIFIER,
     SCHEMA_VERSION,
-    BufferField,
     ModelField,
-    OpcodeField,
     OperatorField,
-    QuantizationField,
     SubgraphField,
     TensorField,
 )
-from tflite_cy._schema.op_traits import BUILTIN_NAMES
 from tflite_cy._schema.reader import Reader, Table
 from tflite_cy.errors import ModelError
 
 from .assembly import assemble
+from .tables import Fields, TableWriter
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
 # A tensor's table, old or new, for `replace_graph`.
 TensorRef = NewType("TensorRef", int)
-# A NumPy scalar is stored in its table. An int is the offset of something already written.
-_Fields = dict[int, Any]
 
 
 def new_node(op: str, inputs: Sequence[int], outputs: Sequence[int]) -> Operator:
@@ -43,7 +37,7 @@ def new_node(op: str, inputs: Sequence[int], outputs: Sequence[int]) -> Operator
     return Operator(-1, op, False, 1, tuple(inputs), tuple(outputs), None, 0, b"")
 
 
-class ModelWriter:
+class ModelWriter(TableWriter):
     """Collects changes to a model that has passed `read_layout`, and then writes the copy.
 
     There are two kinds of change. `replace_vector` alters one field of an old table, and keeps all
@@ -158,13 +152,6 @@ class ModelWriter:
             raise ModelError(f"the model's flatbuffer has no room for {changes}")
         return copy
 
-    @cached_property
-    def _builder(self) -> Any:
-        # Replacing a vector needs no builder, so `keep=` does not pay for this import.
-        import flatbuffers
-
-        return flatbuffers.Builder(4096)
-
     def _old(self, graph: int, field: int, index: int) -> Table:
         """Find a tensor or a node. Each subgraph's list of them is read once."""
         if (graph, field) not in self._lists:
@@ -173,7 +160,7 @@ class ModelWriter:
 
     def _node(self, source: int, node: Operator, is_in_own_graph: bool) -> int:
         if node.index < 0:
-            fields: _Fields = {OperatorField.OPCODE: np.uint32(self._add_opcode(node.name))}
+            fields: Fields = {OperatorField.OPCODE: np.uint32(self._add_opcode(node.name))}
         else:
             old = self._old(source, SubgraphField.OPERATORS, node.index)
             operands = old.ints(OperatorField.INPUTS), old.ints(OperatorField.OUTPUTS)
@@ -186,30 +173,16 @@ class ModelWriter:
         fields[OperatorField.OUTPUTS] = self._indices(node.outputs)
         return self._table(fields)
 
-    def _quantization(self, scales: Any, zero_point: int, axis: int) -> int:
-        vector = self._builder.CreateNumpyVector
-        fields = {
-            QuantizationField.SCALE: vector(np.asarray(scales, np.float32)),
-            QuantizationField.ZERO_POINT: vector(np.full(len(scales), zero_point, np.int64)),
-            QuantizationField.AXIS: np.int32(axis),
-        }
-        return self._table(fields)
-
     def _add_opcode(self, op: str) -> int:
         """Give the number of a builtin op's code, after the old file's."""
         if op not in self._new_opcodes:
-            code = BUILTIN_NAMES.index(op)
-            self._new_opcodes[op] = self._table(
-                {OpcodeField.SHORT_CODE: np.int8(min(code, 127)), OpcodeField.CODE: np.int32(code)}
-            )
+            self._new_opcodes[op] = self._opcode(op)
         _, old_count = self._model.span(ModelField.OPERATOR_CODES, 4)
         return old_count + list(self._new_opcodes).index(op)
 
     def _add_buffer(self, data: bytes) -> int:
         """Give the number of a new buffer, after the old file's."""
-        self._builder.Prep(ALIGNMENT, len(data))
-        vector = self._builder.CreateByteVector(data)
-        self._new_buffers.append(self._table({BufferField.DATA: vector}))
+        self._new_buffers.append(self._buffer(data))
         _, old_count = self._model.span(ModelField.BUFFERS, 4)
         return old_count + len(self._new_buffers) - 1
 
@@ -232,30 +205,13 @@ class ModelWriter:
         self._builder.Finish(self._table(fields), FILE_IDENTIFIER)
         return memoryview(self._builder.Bytes)[self._builder.Head() :]
 
-    def _indices(self, indices: Sequence[int]) -> int:
-        return int(self._builder.CreateNumpyVector(np.array(indices, np.int32)))
-
-    def _table(self, fields: _Fields) -> int:
-        builder = self._builder
-        builder.StartObject(max(fields) + 1)
-        for field, value in fields.items():
-            kind = value.dtype.name.title() if isinstance(value, np.generic) else "UOffsetTRelative"
-            getattr(builder, f"Prepend{kind}Slot")(field, int(value), 0)
-        return int(builder.EndObject())
-
-    def _tables(self, offsets: Sequence[int]) -> int:
-        self._builder.StartVector(4, len(offsets), 4)
-        for offset in reversed(offsets):
-            self._builder.PrependUOffsetTRelative(offset)
-        return int(self._builder.EndVector())
-
 
 def _offset(old: Table) -> int:
     """A builder counts back from its end, where the old file starts. So these are negative."""
     return -old.position
 
 
-def _kept(old: Table, *fields: int) -> _Fields:
+def _kept(old: Table, *fields: int) -> Fields:
     """Refer to the vectors, strings or tables that these fields of an old table point to."""
     return {
         field: -(old.field_position(field) + old.uint32(field))
@@ -264,7 +220,7 @@ def _kept(old: Table, *fields: int) -> _Fields:
     }
 
 
-def _op_and_options(old: Table) -> _Fields:
+def _op_and_options(old: Table) -> Fields:
     """Give the fields of an old node that do not depend on the numbers of tensors."""
     fields = _kept(old, OperatorField.CUSTOM_OPTIONS)
     for union in (OperatorField.OPTIONS, OperatorField.OPTIONS_2):

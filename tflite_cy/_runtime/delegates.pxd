@@ -14,7 +14,7 @@ cdef class Handle:
     cdef Destructor destroy
     cdef object needs           # whatever the native object points into
     cdef readonly str label
-    cdef bint is_xnnpack
+    cdef bint is_xnnpack, is_engine
     cdef Catcher catcher        # a plugin's, for each call that may reach it
 
 

@@ -68,7 +68,8 @@ cdef int visit(tflk_context *context, tflk_delegate *probe) noexcept with gil:
                 native.contexts[subgraph], subgraph, native.plan, native.delegates, native.stand_ins
             ))
             context.release_subgraph(context, subgraph)
-        native.plan = Plan(tuple(subgraphs))
+        left = {} if native.plan is None else native.plan.left_by_engine
+        native.plan = Plan(tuple(subgraphs), left)
     except MemoryError:
         return STATUS_ERROR
     return STATUS_OK
@@ -283,6 +284,11 @@ cdef class NativeInterpreter:
         """Put these steps in the plan, in the places of those with the same numbers."""
         if steps:
             self.plan = self.plan.with_steps(steps)
+
+    def record_left(self, int subgraph, dict reasons not None):
+        """Put in the plan why the engine left these nodes."""
+        left = {(subgraph, node): reason for node, reason in reasons.items()}
+        self.plan = Plan(self.plan.subgraphs, self.plan.left_by_engine | left)
 
     def hold(self, owner):
         """Keep alive an object that our nodes will point into. It may not refer to this one."""

@@ -12,6 +12,7 @@ cdef class Step:
 
 cdef class Plan:
     cdef readonly tuple subgraphs
+    cdef readonly dict left_by_engine
 
     cpdef list run_by(self, runner)
     cdef Plan with_steps(self, list changed)

@@ -25,6 +25,7 @@ from enum import Enum
 class Runner(Enum):
     RUNTIME = "the op's own kernel: a builtin one, or a custom op of the user's"
     XNNPACK = "XNNPACK"
+    ENGINE = "our convolution engine, which is a delegate too"
     DELEGATE = "any other delegate"
     OPTIMIZER = "a kernel of ours, in the place of a slower one"
     SUPPLIED = "a kernel of ours, for a custom op that the runtime lacks"
@@ -75,10 +76,18 @@ cdef class Step:
 @cython.final
 @cython.no_gc
 cdef class Plan:
-    """`subgraphs` has a tuple of steps for each subgraph, in the order in which they run."""
+    """The steps of an interpreter.
 
-    def __cinit__(self, tuple subgraphs not None):
-        self.subgraphs = subgraphs
+    Attributes
+    ----------
+    subgraphs : tuple
+        A tuple of steps for each subgraph, in the order in which they run.
+    left_by_engine : dict
+        By (subgraph, node), why the engine left each node that it looked at.
+    """
+
+    def __cinit__(self, tuple subgraphs not None, dict left_by_engine not None):
+        self.subgraphs, self.left_by_engine = subgraphs, left_by_engine
 
     cpdef list run_by(self, runner):
         cdef Step step
@@ -92,8 +101,9 @@ cdef class Plan:
         """The (subgraph, node) of each, in order. XNNPACK's partitions and weights depend on it."""
         cdef Step step
         return sorted([
-            (step.subgraph, step.index)
-            for steps in self.subgraphs for step in steps if step.reason == BEATS_XNNPACK
+            (step.subgraph, node)
+            for steps in self.subgraphs for step in steps for node in step.nodes
+            if step.reason == BEATS_XNNPACK or step.runner is Runner.ENGINE
         ])
 
     cdef Plan with_steps(self, list changed):
@@ -103,13 +113,13 @@ cdef class Plan:
         return Plan(tuple([
             tuple([new.get((step.subgraph, step.index), step) for step in steps])
             for steps in self.subgraphs
-        ]))
+        ]), self.left_by_engine)
 
 
 # `read_steps` runs inside the runtime, where a KeyboardInterrupt would be lost, so it may run no
 # bytecode. Looking up a member of an enum does.
 cdef object BY_RUNTIME = Runner.RUNTIME, BY_NOBODY = Runner.NOBODY
-cdef object BY_XNNPACK = Runner.XNNPACK, BY_DELEGATE = Runner.DELEGATE
+cdef object BY_XNNPACK = Runner.XNNPACK, BY_ENGINE = Runner.ENGINE, BY_DELEGATE = Runner.DELEGATE
 
 
 cdef tuple read_steps(
@@ -156,7 +166,8 @@ cdef Step read_partition(int subgraph, int index, tflk_node *node, list delegate
     )
     for delegate in delegates:
         if delegate.pointer == owner:
-            runner = BY_XNNPACK if delegate.is_xnnpack else BY_DELEGATE
+            runner = BY_ENGINE if delegate.is_engine else BY_DELEGATE
+            runner = BY_XNNPACK if delegate.is_xnnpack else runner
             return Step(subgraph, index, nodes, runner, DELEGATED, delegate.label)
     # The only one that the runtime applies by itself.
     return Step(subgraph, index, nodes, BY_DELEGATE, DELEGATED, "NNAPI")

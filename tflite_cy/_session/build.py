@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, BinaryIO, NamedTuple
 from tflite_cy._arrays.shapes import MAX_XNNPACK_RANK, checked_shape
 from tflite_cy._guard.sites import guard_hazards, nodes_that_crash_xnnpack
 from tflite_cy._library.library import Library, has_default
-from tflite_cy._library.messages import log
+from tflite_cy._library.messages import blames_engine, log
 from tflite_cy._model.model import Model
 from tflite_cy._optimize.nodes.host import Disguise
 from tflite_cy._optimize.pipeline import Optimizer, rewrite
@@ -23,6 +23,7 @@ from tflite_cy._schema.op_traits import may_need_repair, unpacked_weights, uses_
 from tflite_cy.errors import DelegateError, ModelError, ShapeError, TFLiteError
 
 from .options import Options
+from .reference import PlainRuntime
 
 if TYPE_CHECKING:
     from tflite_cy._custom_ops.python_kernels import Callbacks
@@ -36,6 +37,8 @@ if TYPE_CHECKING:
 
 # By subgraph, then by tensor index.
 Shapes = Mapping[int, Mapping[int, tuple[int, ...]]]
+# Among the unfit nodes, this one keeps the engine from them all.
+WITHOUT_ENGINE = frozenset({(-1, -1)})
 
 
 class InterpreterBuilder(NamedTuple):
@@ -93,7 +96,7 @@ class InterpreterBuilder(NamedTuple):
         # Delegates must see the model's own nodes, and only XNNPACK gains by a rewrite.
         may_rewrite = self.level == "fast" and not (options.delegates or options.use_nnapi)
         if may_rewrite and self._wants_xnnpack():
-            program = rewrite(program, self.library, options.num_threads)
+            program = rewrite(program)
         return self._replace(program=program)
 
     def build(self, shapes: Shapes, profiler: Profiler | None, unfit: Nodes = frozenset()) -> Built:
@@ -104,10 +107,10 @@ class InterpreterBuilder(NamedTuple):
         check_threads(self.options.num_threads)
         wants_xnnpack = self._wants_xnnpack()
         native, callbacks = self._build_without_xnnpack(shapes, profiler)
-        optimizer = self._optimizer(native, wants_xnnpack)
+        optimizer = self._optimizer(native, wants_xnnpack, unfit)
         if wants_xnnpack:
             try:
-                with self._cache_file(shapes, native) as file:
+                with self._cache_file(shapes, native, unfit) as file:
                     if file or not self.library._capabilities.has_known_weights_cache:
                         text = self._apply_xnnpack(native, file, unfit)
                     else:
@@ -118,7 +121,7 @@ class InterpreterBuilder(NamedTuple):
                 # A failed delegate takes all the earlier ones with it.
                 log(f"running without XNNPACK: {error}")
                 native, callbacks = self._build_without_xnnpack(shapes, profiler)
-                optimizer = self._optimizer(native, wants_xnnpack=False)
+                optimizer = self._optimizer(native, False, unfit)
             else:
                 if unbuilt := self._unbuilt_nodes(native, text) - unfit:
                     del native, callbacks, optimizer
@@ -133,7 +136,12 @@ class InterpreterBuilder(NamedTuple):
         return native, callbacks
 
     def refused_nodes(self, native: NativeInterpreter, error: Exception) -> Nodes:
-        """Give the nodes to keep from XNNPACK, if `error` says that it refused their shapes."""
+        """Give the nodes to keep from XNNPACK, if `error` says that it refused their shapes.
+
+        If the engine did, the runtime's own kernels get to judge them.
+        """
+        if blames_engine(str(error)):
+            return WITHOUT_ENGINE
         if self.options.needs_xnnpack or not native.uses_xnnpack:
             return frozenset()
         from .fallback import refused_nodes
@@ -157,17 +165,21 @@ class InterpreterBuilder(NamedTuple):
 
         return self.options.use_nnapi or any(isinstance(d, Plugin) for d in self.options.delegates)
 
-    def _optimizer(self, native: NativeInterpreter, wants_xnnpack: bool) -> Optimizer | None:
+    def _optimizer(
+        self, native: NativeInterpreter, wants_xnnpack: bool, unfit: Nodes
+    ) -> Optimizer | None:
         """Start to optimize, by taking the nodes that XNNPACK should not get."""
         if not self.level:
             return None
         optimizer = Optimizer(native, self.options.num_threads)
         if wants_xnnpack and not self.options.allow_fp16:
+            if not unfit >= WITHOUT_ENGINE:
+                optimizer.take_regions(PlainRuntime(self.library, self.latest_operators), unfit)
             optimizer.take_from_xnnpack()
         return optimizer
 
     def _cache_file(
-        self, shapes: Shapes, native: NativeInterpreter
+        self, shapes: Shapes, native: NativeInterpreter, unfit: Nodes
     ) -> AbstractContextManager[BinaryIO | None]:
         if self.options.weight_cache is None:
             return nullcontext()
@@ -179,7 +191,7 @@ class InterpreterBuilder(NamedTuple):
             self.options,
             self.latest_operators,
             native.plan,
-            lambda draft: self._fill_cache(shapes, draft),
+            lambda draft: self._fill_cache(shapes, draft, unfit),
         )
         return file or nullcontext()
 
@@ -248,9 +260,9 @@ class InterpreterBuilder(NamedTuple):
 
         return unfit_nodes_hidden(native)
 
-    def _fill_cache(self, shapes: Shapes, draft: BinaryIO) -> None:
+    def _fill_cache(self, shapes: Shapes, draft: BinaryIO, unfit: Nodes) -> None:
         native, callbacks = self._build_without_xnnpack(shapes, None)
-        optimizer = self._optimizer(native, wants_xnnpack=True)
+        optimizer = self._optimizer(native, True, unfit)
         self._apply_xnnpack(native, draft, frozenset())
         if optimizer:
             optimizer.take_builtin_nodes()

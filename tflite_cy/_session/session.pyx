@@ -197,7 +197,7 @@ cdef class Session(Lifecycle):
             self.rebuild(self.builder, call, graph, shapes, self.state_to_carry(False), unfit)
         except TFLiteError:
             return False
-        log(f"running some nodes without XNNPACK: {error}")
+        log(f"running some nodes without XNNPACK or the engine: {error}")
         return True
 
     cdef int open_data(self, Graph graph, TensorMemory memory, bint writes) except -1:

@@ -10,6 +10,7 @@ typedef uint64_t tfcy_float_mode;
 #if defined(__SSE__) || defined(_M_X64) || defined(_M_IX86)
 
 #include <xmmintrin.h>
+#define TFCY_FLUSH_DENORMALS 0x8040
 static inline tfcy_float_mode tfcy_get_float_mode(void)
 {
     return _mm_getcsr();
@@ -21,6 +22,7 @@ static inline void tfcy_set_float_mode(tfcy_float_mode mode)
 
 #elif defined(__aarch64__)
 
+#define TFCY_FLUSH_DENORMALS 0x1000000
 static inline tfcy_float_mode tfcy_get_float_mode(void)
 {
     uint64_t fpcr;
@@ -68,5 +70,10 @@ static inline void tfcy_set_float_mode(tfcy_float_mode mode)
     (void)mode;
 }
 
+#endif
+
+/* The bits that make denormals count as zero, where the engine has a use for them. */
+#ifndef TFCY_FLUSH_DENORMALS
+#define TFCY_FLUSH_DENORMALS 0
 #endif
 #endif

@@ -38,7 +38,6 @@ cdef extern from "_optimize/nodes/install.h" nogil:
     const tflk_loops *tflk_loops_for(tfcy_features)
     const char *tflk_loops_name(const tflk_loops *)
     int tflk_lanes(const tflk_loops *)
-    bint tflk_takes_8bit_convolutions(const tflk_host *)
     tflk_site *tflk_match(
         tflk_host *, const tflk_kernel *, const char *op, tflk_context *, tflk_node *,
         const tflk_registration *, const double *settings)
@@ -46,8 +45,8 @@ cdef extern from "_optimize/nodes/install.h" nogil:
     void tflk_install(tflk_site *, tflk_node *, tflk_registration *, const void *packed)
     bint tflk_has_run(const tflk_site *)
     void tflk_delete(tflk_site *)
-    void *tflk_allocate(size_t size)
-    void tflk_release(void *block)
+    void *tfcy_allocate(size_t size)
+    void tfcy_release(void *block)
 
 
 cdef dict list_kernels():
@@ -91,7 +90,7 @@ cdef class Packed:
     cdef void *block
 
     def __dealloc__(self):
-        tflk_release(self.block)
+        tfcy_release(self.block)
 
 
 @cython.final
@@ -125,11 +124,7 @@ cdef class KernelHost:
         self.sites = {}
 
     def __dealloc__(self):
-        tflk_release(self.host.scratch)
-
-    @property
-    def takes_8bit_convolutions(self):
-        return tflk_takes_8bit_convolutions(&self.host)
+        tfcy_release(self.host.scratch)
 
     @property
     def all_have_run(self):
@@ -183,7 +178,7 @@ cdef class KernelHost:
         """Take a node of a custom op that the runtime lacks. The caller has checked the node."""
         cdef Site site = self.match(native, subgraph, operator, None, tuple(settings))
         cdef Packed copy = Packed.__new__(Packed)
-        copy.block = tflk_allocate(len(packed))
+        copy.block = tfcy_allocate(len(packed))
         if site is None or copy.block == NULL:
             raise MemoryError(f"no memory for the kernel of {operator.name}")
         memcpy(copy.block, <const char *>packed, len(packed))

@@ -2,19 +2,12 @@
  * delegates. Pointing it at the functions here changes who computes the node, and nothing else: the
  * builtin `prepare` still checks and sizes it, and the builtin `invoke` is there to fall back on.
  */
-#define _DEFAULT_SOURCE
-#include <stdlib.h>
-#ifdef __linux__
-#include <sys/mman.h>
-#endif
-
 #include "kernel.h"
 
 #define EACH_KERNEL(X)                                                                    \
     X(table) X(rfft) X(magnitude) X(power) X(slice) X(gather) X(join) X(split) X(mirror_pad) \
-    X(pad) X(channelwise) X(direct_conv) X(thin_conv) X(conv_8bit) X(depthwise_8bit)         \
-    X(resize_8bit) X(lstm_float) X(lstm_int8) X(int16) X(arg_max) X(detection)               \
-    X(softmax_8bit) X(matmul_8bit)                                                           \
+    X(pad) X(channelwise) X(direct_conv) X(thin_conv) X(lstm_float) X(lstm_int8) X(int16)    \
+    X(arg_max) X(detection) X(softmax_8bit) X(matmul_8bit)                                   \
     X(landmarks_to_matrix) X(transform_tensor) X(transform_landmarks) X(transpose_conv_bias) \
     X(pool_with_argmax) X(unpool)
 #define DECLARE(name) extern const tflk_kernel tflk_##name;
@@ -48,40 +41,14 @@ int tflk_lanes(const tflk_loops *loops)
     return loops->lanes;
 }
 
-void *tflk_allocate(size_t size)
-{
-    unsigned char *start = size < PTRDIFF_MAX / 2 ? calloc(size + 64, 1) : NULL;
-    if (!start)
-        return NULL;
-    unsigned char *block = start + 64 - (uintptr_t)start % 64;
-    block[-1] = (unsigned char)(block - start);
-    return block;
-}
-
-void tflk_prefault(void *block, size_t size)
-{
-#ifdef MADV_POPULATE_WRITE
-    size_t skipped = -(uintptr_t)block % 4096;
-    if (size > skipped + 4 * 4096)
-        madvise((char *)block + skipped, (size - skipped) / 4096 * 4096, MADV_POPULATE_WRITE);
-#endif
-    (void)block, (void)size;
-}
-
-void tflk_release(void *block)
-{
-    if (block)
-        free((unsigned char *)block - ((unsigned char *)block)[-1]);
-}
-
 static bool grow(void **block, size_t *size, size_t wanted)
 {
     if (wanted <= *size)
         return true;
-    void *larger_block = tflk_allocate(wanted);
+    void *larger_block = tfcy_allocate(wanted);
     if (!larger_block)
         return false;
-    tflk_release(*block);
+    tfcy_release(*block);
     *block = larger_block;
     *size = wanted;
     return true;
@@ -264,6 +231,6 @@ bool tflk_has_run(const tflk_site *site)
 
 void tflk_delete(tflk_site *site)
 {
-    tflk_release(site->memory);
+    tfcy_release(site->memory);
     free(site);
 }

@@ -4,6 +4,7 @@
 
 #include "../../_library/structs.h"
 #include "../../_system/cpu.h"
+#include "../../_system/memory.h"
 
 typedef struct tflk_site tflk_site;
 typedef struct tflk_loops tflk_loops;
@@ -49,8 +50,6 @@ extern const tflk_kernel *const tflk_kernels[];
 const tflk_loops *tflk_loops_for(tfcy_features);
 const char *tflk_loops_name(const tflk_loops *);
 int tflk_lanes(const tflk_loops *);
-/* Whether the kernels for 8-bit convolutions would run, and beat XNNPACK. */
-bool tflk_takes_8bit_convolutions(const tflk_host *);
 
 /* Give a site if the kernel can take this node, and else NULL. Nothing changes yet. */
 tflk_site *tflk_match(tflk_host *, const tflk_kernel *, const char *op, tflk_context *, tflk_node *,
@@ -62,11 +61,5 @@ void tflk_install(tflk_site *, tflk_node *, tflk_registration *, const void *pac
 /* Whether the kernel has ever computed the node, and not declined. */
 bool tflk_has_run(const tflk_site *);
 void tflk_delete(tflk_site *);
-
-void *tflk_allocate(size_t size); /* Aligned and zeroed. */
-/* A hint that all of this is about to be written. One call is cheaper than a fault for each page.
- */
-void tflk_prefault(void *block, size_t size);
-void tflk_release(void *block);
 
 #endif

@@ -82,7 +82,7 @@ typedef struct {
 static void *pack(tflk_site *site)
 {
     const int count = scale_count(INPUT(1));
-    rescaling *scales = tflk_allocate((size_t)count * sizeof *scales);
+    rescaling *scales = tfcy_allocate((size_t)count * sizeof *scales);
     for (int column = 0; scales && column < count; column++) {
         tflk_multiplier by = multiplier_of(scale_of(site, column));
         int64_t fraction = by.fraction < 0x7FFF0000 ? (by.fraction + 0x8000) >> 16 : 0x7FFF;

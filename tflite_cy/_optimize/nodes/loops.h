@@ -4,6 +4,8 @@
 
 #include "install.h"
 
+#include "../../_system/integers.h"
+
 #if defined(__GNUC__) && defined(__x86_64__)
 #define TFLK_X86
 #elif defined(__GNUC__) && defined(__aarch64__)
@@ -15,11 +17,6 @@ enum { TFLK_IS_X86 = 1 };
 #else
 enum { TFLK_IS_X86 = 0 };
 #endif
-
-static inline ptrdiff_t smaller(ptrdiff_t a, ptrdiff_t b) { return a < b ? a : b; }
-static inline ptrdiff_t larger(ptrdiff_t a, ptrdiff_t b) { return a > b ? a : b; }
-static inline ptrdiff_t divide_up(ptrdiff_t a, ptrdiff_t b) { return (a + b - 1) / b; }
-static inline ptrdiff_t round_up(ptrdiff_t a, ptrdiff_t b) { return divide_up(a, b) * b; }
 
 typedef struct { int32_t fraction, shift; } tflk_multiplier;
 
@@ -116,9 +113,6 @@ typedef struct {
     void *scratch;        /* 9 bytes a value, for a multiple of TFLK_SUMS rows and a vector. */
 } tflk_softmax;
 
-/* Two neighbours, and the share of the second out of 2048. */
-typedef struct { int32_t first, second, weight; } tflk_sample;
-
 typedef enum { TFLK_ADD, TFLK_SUBTRACT, TFLK_MULTIPLY, TFLK_PRELU } tflk_arithmetic;
 
 struct tflk_loops {
@@ -142,12 +136,6 @@ struct tflk_loops {
     /* `count` is a multiple of 4, and the rows' values are within 255 of zero. */
     void (*dot_rows)(const int16_t *vector, const int16_t *rows, ptrdiff_t count, ptrdiff_t length,
                      int64_t *sums);
-    /* Mix pairs of a row's pixels, into whole numbers 2048 times as large. Both rows need room for
-     * one more vector. */
-    void (*blend_columns)(const float *input, ptrdiff_t channels, const tflk_sample *samples,
-                          ptrdiff_t count, float *output);
-    void (*blend_rows)(const float *top, const float *bottom, int32_t weight, uint8_t flip,
-                       uint8_t *output, ptrdiff_t count);
     void (*widen)(const uint8_t *input, uint8_t flip, float *output, ptrdiff_t count);
     /* The row of each column's first extreme. False if there is a NaN. */
     bool (*find_best)(const float *values, ptrdiff_t rows, ptrdiff_t columns, float sign,

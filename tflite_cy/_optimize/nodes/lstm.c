@@ -79,7 +79,7 @@ static void *pack_float(tflk_site *site)
 {
     const state *self = site->state;
     const ptrdiff_t rows = 1 + self->inputs + self->cells, row = 4 * TFLK_CELLS;
-    float *packed = tflk_allocate((size_t)(divide_up(self->cells, TFLK_CELLS) * rows * row) * 4);
+    float *packed = tfcy_allocate((size_t)(divide_up(self->cells, TFLK_CELLS) * rows * row) * 4);
     for (int gate = self->is_coupled; packed && gate < 4; gate++) {
         const float *own = INPUT(WEIGHTS + gate)->data, *fed_back = INPUT(RECURRENT + gate)->data;
         for (ptrdiff_t cell = 0; cell < self->cells; cell++) {
@@ -199,7 +199,7 @@ static void *pack_int8(tflk_site *site)
 {
     const state *self = site->state;
     const ptrdiff_t cells = self->step.padded_cells, inputs = round_up(self->inputs, TFLK_DOT_STEP);
-    int32_t *biases = tflk_allocate((size_t)(4 * cells * (4 + 2 * inputs + 2 * cells)));
+    int32_t *biases = tfcy_allocate((size_t)(4 * cells * (4 + 2 * inputs + 2 * cells)));
     for (int gate = self->is_coupled; biases && gate < 4; gate++) {
         const int8_t *own = INPUT(WEIGHTS + gate)->data, *fed_back = INPUT(RECURRENT + gate)->data;
         int16_t *weights = (int16_t *)(biases + 4 * cells),

@@ -27,7 +27,7 @@ static bool matches(tflk_site *site)
 
 static void *pack(tflk_site *site)
 {
-    float *weights = tflk_allocate(256 * sizeof *weights);
+    float *weights = tfcy_allocate(256 * sizeof *weights);
     for (int below = 0; weights && below < 256; below++)
         weights[255 - below] = expf(-step_of(site) * (float)below);
     return weights;

@@ -22,7 +22,7 @@ static bool matches_rfft(tflk_site *site)
 static void *pack_rfft(tflk_site *site)
 {
     const ptrdiff_t length = fft_length(site), half = length / 2;
-    double *roots = tflk_allocate((size_t)length * (2 * sizeof(double) + sizeof(int32_t)));
+    double *roots = tfcy_allocate((size_t)length * (2 * sizeof(double) + sizeof(int32_t)));
     if (!roots)
         return NULL;
     for (ptrdiff_t k = 0; k < length; k++) {

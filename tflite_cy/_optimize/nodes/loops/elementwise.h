@@ -84,29 +84,6 @@ static TARGET bool powers(const float *restrict input, float exponent, float *re
     return !unusual;
 }
 
-static TARGET void blend_columns(const float *input, ptrdiff_t channels, const tflk_sample *samples,
-                                 ptrdiff_t count, float *output)
-{
-    for (const tflk_sample *sample = samples; sample < samples + count; sample++) {
-        const float *left = input + sample->first * channels;
-        const float *right = input + sample->second * channels;
-        const float share = (float)sample->weight, rest = 2048 - share;
-        for (ptrdiff_t at = 0; at < channels; at += LANES)
-            store(output + at, load(left + at) * rest + load(right + at) * share);
-        output += channels;
-    }
-}
-
-static TARGET void blend_rows(const float *restrict top, const float *restrict bottom,
-                              int32_t weight, uint8_t flip, uint8_t *restrict output,
-                              ptrdiff_t count)
-{
-    for (ptrdiff_t at = 0; at < count; at++) {
-        int32_t sum = (int32_t)top[at] * 2048 + (int32_t)(bottom[at] - top[at]) * weight;
-        output[at] = (uint8_t)((sum + (1 << 21)) >> 22) ^ flip;
-    }
-}
-
 static TARGET void widen(const uint8_t *restrict input, uint8_t flip, float *restrict output,
                          ptrdiff_t count)
 {

@@ -1,0 +1,186 @@
+/* The micro-kernels: loops that take pointers and strides, and know nothing of graphs or tensors.
+ *
+ * All 8-bit values here are unsigned. Strides are in bytes. A kernel touches only the memory that
+ * its comment names, and no pointer needs any alignment unless the comment says so. */
+#ifndef TFE_KERNELS_H
+#define TFE_KERNELS_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include "../_system/cpu.h"
+
+/* Without an instruction that multiplies bytes exactly, a band of the input is first widened to
+ * 16-bit words, less this value. */
+enum { TFE_CENTRE = 128 };
+/* A matrix product gives a whole number of these channels. */
+enum { TFE_CHANNEL_UNIT = 8 };
+/* The channels that the Winograd transforms take at once. */
+enum { TFE_WINOGRAD_CHANNELS = 16 };
+
+/* The zero point of an 8-bit result, and the limits of its activation. */
+typedef struct {
+    uint8_t zero, low, high;
+} tfe_range;
+
+/* A rectangle of items to move. The two sides are the same memory, or do not overlap. */
+typedef struct {
+    void *target;
+    const void *source;
+    ptrdiff_t target_stride, source_stride, rows, columns;
+    uint8_t flip; /* Each byte is XORed with this. 128 turns int8 into unsigned, and back. */
+} tfe_move;
+
+/* Windows of the input times one panel of weights.
+ *
+ * A step multiplies 4 bytes of a window: four values, or two words. A window is `runs` runs of
+ * `run_bytes`, each at its offset; with bytes, a run is one step. For each step the weights have
+ * 4 bytes for each channel, in whole, aligned vectors. So do the biases and the scales, once. */
+typedef struct {
+    const uint8_t *const *windows;
+    const int32_t *offsets;
+    ptrdiff_t rows, runs, run_bytes, channels;
+    const void *weights;
+    const int32_t *biases;
+    const float *scales; /* If NULL, the output is the 32-bit sums. */
+    tfe_range range;
+    uint8_t *output;
+    ptrdiff_t stride;
+} tfe_product;
+
+/* Rows of `length` outputs, each of which has one input at every offset from its own place.
+ * The inputs are read in whole vectors, so up to 63 bytes past a row. */
+typedef struct {
+    const uint8_t *input;
+    const int32_t *offsets; /* An even number of them is read. */
+    ptrdiff_t taps, rows, length, input_stride;
+    uint8_t *output; /* Its rows are `length` items apart. */
+
+    /* Depthwise only. The weights repeat along a row every `period` values, which is a whole number
+     * of vectors. Each vector of bytes has an aligned block of 32-bit items: biases, scales, and
+     * then the words of each pair of taps. `tfe_depthwise_lane` gives their order. */
+    const void *blocks;
+    ptrdiff_t period;
+    bool gives_sums;
+    tfe_range range;
+} tfe_filter;
+
+/* Where unpacking a vector of bytes to four of 32-bit lanes leaves the byte `at`. */
+static inline ptrdiff_t tfe_depthwise_lane(ptrdiff_t at, ptrdiff_t lanes)
+{
+    return at % 16 / 4 * lanes + at / 16 * 4 + at % 4;
+}
+
+/* A row of Winograd tiles, each for `side` by `side` outputs, with `side` 2 or 4. A transformed
+ * tile has (side + 2)^2 elements. */
+typedef struct {
+    ptrdiff_t side, tiles;
+    uint8_t *image, *transformed;
+    ptrdiff_t pixel_stride, line_stride; /* In the image. */
+    ptrdiff_t tile_stride, element_stride; /* The sums of the output transform have no gaps. */
+    /* The input transform reads and writes words, for all of these channels in whole groups. The
+     * output transform reads one group of sums, and writes 8 or 16 channels. */
+    ptrdiff_t channels;
+
+    /* The output transform only. It leaves out what is past this size. */
+    ptrdiff_t height, width;
+    const int32_t *biases;
+    const float *scales; /* If NULL, the output is the 32-bit sums. */
+    tfe_range range;
+} tfe_tiles;
+
+/* Arithmetic on two operands, `a` and `b`. */
+typedef struct {
+    /* The sum of bytes is (bias + a * factors[0] + b * factors[1]) >> shift, before the zero point.
+     * That of floats uses the factors alone. */
+    int32_t bias, factors[2], shift;
+    /* The product of bytes is (a - zeros[0]) * (b - zeros[1]) * scale, before the zero point. */
+    int32_t zeros[2];
+    float scale;
+    tfe_range range;
+    float low, high; /* The limits of floats. */
+} tfe_arithmetic;
+
+/* How a group of floats was quantized while the model ran. */
+typedef struct {
+    float scale;
+    int32_t zero;
+} tfe_dynamic;
+
+/* Rows of sums to turn into floats, in place:
+ * (sum - (zero - centre) * weight_sums[c]) * scale * scales[c] + biases[c], within the limits. */
+typedef struct {
+    void *data;
+    ptrdiff_t rows, stride, channels;
+    const tfe_dynamic *inputs;
+    ptrdiff_t inputs_step; /* 1 if each row has its own, and else 0. */
+    int32_t centre;
+    const int32_t *weight_sums;
+    const float *scales, *biases;
+    float low, high;
+} tfe_rescaling;
+
+/* A place between two pixels. The weight of the second is in 2048ths. */
+typedef struct {
+    int32_t first, second, weight;
+} tfe_sample;
+
+/* Both operands have `count` items, and the target may be the first. */
+typedef void tfe_binary(void *target, const void *a, const void *b, ptrdiff_t count,
+                        const tfe_arithmetic *);
+typedef void tfe_unary(float *target, const float *source, ptrdiff_t count);
+
+/* The kernels that are bound by memory, or that no wider instruction would speed up much. */
+typedef struct {
+    void (*copy)(const tfe_move *);
+    /* Bytes to words, less `zero`. */
+    void (*widen)(const tfe_move *, int zero);
+    /* `rows` and `columns` are the source's. An item has 1 byte, or 4 that are not flipped. */
+    void (*transpose)(const tfe_move *, ptrdiff_t item_size);
+    void (*maximum)(const tfe_filter *);
+    /* Add each column of flipped bytes to its 32-bit sum in the target. */
+    void (*add_up)(const tfe_move *);
+    /* Give each sample's channels, times 2048. It reads and writes up to 7 items too many. */
+    void (*mix_columns)(int32_t *target, const uint8_t *line, ptrdiff_t channels,
+                        const tfe_sample *, ptrdiff_t count);
+    void (*mix_lines)(uint8_t *target, const int32_t *first, const int32_t *second, int32_t weight,
+                      ptrdiff_t count);
+
+    void (*winograd_input)(const tfe_tiles *);
+    void (*winograd_output)(const tfe_tiles *);
+
+    /* Widen `limits`, the least and the greatest value so far. NaN is passed over. */
+    void (*measure)(const float *source, ptrdiff_t count, float limits[2]);
+    /* round(x * factor) + zero, with halves to even. With `rounds_away`, the zero point is added
+     * first, as an int8, and halves go away from zero. */
+    void (*quantize)(uint8_t *target, const float *source, ptrdiff_t count, float factor,
+                     int32_t zero, bool rounds_away);
+    void (*rescale)(const tfe_rescaling *);
+    tfe_unary *logistic, *silu, *hard_swish;
+    tfe_binary *add_floats, *multiply_floats;
+} tfe_common_kernels;
+
+/* A row of the table that chooses kernels. */
+typedef struct {
+    const char *name;
+    tfcy_features needs;
+    bool has_words; /* Whether matrix products take words. Only then does Winograd pay. */
+    ptrdiff_t lanes; /* 32-bit items in a vector. */
+    ptrdiff_t panel, tile_rows; /* The most channels in a product, and the rows done at once. */
+
+    void (*product)(const tfe_product *);
+    void (*depthwise)(const tfe_filter *);
+    void (*look_up)(uint8_t *target, const uint8_t *source, ptrdiff_t count,
+                    const uint8_t table[256]);
+    tfe_binary *add, *multiply;
+    const tfe_common_kernels *common;
+} tfe_kernels;
+
+/* The best comes first, and NULL last. */
+extern const tfe_kernels *const tfe_kernel_table[];
+
+/* The best row that needs no more than these features, or NULL. */
+const tfe_kernels *tfe_kernels_for(tfcy_features);
+
+#endif

@@ -1,0 +1,190 @@
+/* A template for the matrix product and the depthwise filter.
+ *
+ * The includer defines HAS_WORDS, PANEL_VECTORS, `rows_at_once`, and two macros that add products
+ * to 32-bit sums: ADD_WORD_PRODUCTS for one vector, and ADD_STEP for one row of a tile. */
+
+/* Store the rows `row` and `row + 1` of a tile. With 256 bits they fill one vector together. */
+INLINE TARGET void store_bytes(const tfe_product *job, vint sums[][4], uint8_t *output,
+                               const int row, const int rows, const int vectors)
+{
+    const limits within = limits_of(job->range);
+    const ptrdiff_t stride = job->stride;
+    const int count = rows - row < 2 ? 1 : 2;
+    vint whole[2][4];
+    UNROLL
+    for (int at = 0; at < 2; at++)
+        UNROLL
+    for (int v = 0; v < 4; v++)
+        whole[at][v] = scaled(sums[row + at % count][v % vectors],
+                              V(loadu_ps)(job->scales + LANES * (v % vectors)), within);
+#if PANEL_VECTORS == 2
+    const vint both =
+        in_order(narrowed(whole[0][0], whole[0][1], whole[1][0], whole[1][1], within));
+    UNROLL
+    for (int at = 0; at < count; at++) {
+        const __m128i bytes = at ? _mm256_extracti128_si256(both, 1) : _mm256_castsi256_si128(both);
+        if (vectors == 2)
+            store_128(output + (row + at) * stride, bytes);
+        else
+            store_64(output + (row + at) * stride, bytes);
+    }
+#else
+    UNROLL
+    for (int at = 0; at < count; at++) {
+        const vint *own = whole[at];
+        store_part(output + (row + at) * stride,
+                   in_order(narrowed(own[0], own[1], own[2], own[3], within)), job->channels);
+    }
+#endif
+}
+
+INLINE TARGET void store_sums(const tfe_product *job, vint sums[][4], uint8_t *output,
+                              const int rows, const int vectors)
+{
+    UNROLL
+    for (int row = 0; row < rows; row++)
+        UNROLL
+    for (int v = 0; v < vectors; v++) {
+        const bool is_whole = (int)LANES == TFE_CHANNEL_UNIT || v < vectors - 1;
+        store_part(output + row * job->stride + VECTOR * v, sums[row][v],
+                   is_whole ? VECTOR : 4 * job->channels - VECTOR * v);
+    }
+}
+
+INLINE TARGET void add_step(vint sums[][4], const uint8_t *const *windows, ptrdiff_t offset,
+                            const uint8_t *packed, const int rows, const int vectors)
+{
+    vint weights[4];
+    UNROLL
+    for (int v = 0; v < vectors; v++)
+        weights[v] = load(packed + VECTOR * v);
+    UNROLL
+    for (int row = 0; row < rows; row++)
+        ADD_STEP(sums[row], windows[row] + offset, weights, vectors);
+}
+
+/* Do as many tiles of this height as fit, from the row `at`, and give the next row. */
+INLINE TARGET ptrdiff_t multiply_tiles(const tfe_product *job, ptrdiff_t at, const int rows,
+                                       const int vectors)
+{
+    const int32_t *end = job->offsets + job->runs;
+    for (; at + rows <= job->rows; at += rows) {
+        vint sums[8][4];
+        const uint8_t *windows[8], *packed = job->weights;
+        UNROLL
+        for (int row = 0; row < rows; row++) {
+            windows[row] = job->windows[at + row];
+            UNROLL
+            for (int v = 0; v < vectors; v++)
+                sums[row][v] = load(job->biases + LANES * v);
+        }
+        const int32_t *offset = job->offsets;
+        do {
+            ptrdiff_t place = *offset;
+            const ptrdiff_t stop = place + (HAS_WORDS ? job->run_bytes : 4);
+            do {
+                if (HAS_WORDS)
+                    __builtin_prefetch((const void *)((uintptr_t)packed + 1024));
+                add_step(sums, windows, place, packed, rows, vectors);
+                packed += VECTOR * vectors;
+            } while ((place += 4) != stop);
+        } while (++offset != end);
+        uint8_t *output = job->output + at * job->stride;
+        if (job->scales) {
+            UNROLL
+            for (int row = 0; row < rows; row += 2)
+                store_bytes(job, sums, output, row, rows, vectors);
+        } else {
+            store_sums(job, sums, output, rows, vectors);
+        }
+    }
+    return at;
+}
+
+INLINE TARGET void multiply_panel(const tfe_product *job, const int vectors)
+{
+    ptrdiff_t done = multiply_tiles(job, 0, rows_at_once(vectors), vectors);
+    done = multiply_tiles(job, done, 4, vectors);
+    done = multiply_tiles(job, done, 2, vectors);
+    multiply_tiles(job, done, 1, vectors);
+}
+
+static TARGET void product(const tfe_product *given)
+{
+    /* The compiler knows that no store changes a copy. */
+    const tfe_product job = *given;
+    const ptrdiff_t vectors = (job.channels + LANES - 1) / LANES;
+    UNROLL
+    for (int count = 1; count <= PANEL_VECTORS; count++)
+        if (vectors == count)
+            multiply_panel(&job, count);
+}
+
+/* Store the first `count` sums of four vectors that came from unpacking bytes. */
+INLINE TARGET void store_unpacked(uint8_t *output, const vint sums[4], ptrdiff_t count)
+{
+    uint8_t unpacked[4 * VECTOR], ordered[4 * VECTOR];
+    uint8_t *target = count >= VECTOR ? output : ordered;
+    UNROLL
+    for (int v = 0; v < 4; v++)
+        store(unpacked + VECTOR * v, sums[v]);
+    UNROLL
+    for (int at = 0; at < VECTOR; at += 4)
+        memcpy(target + 4 * at, unpacked + 4 * tfe_depthwise_lane(at, LANES), 16);
+    if (count < VECTOR)
+        memcpy(output, ordered, 4 * (size_t)count);
+}
+
+/* Add the products of two taps. */
+INLINE TARGET void add_pair(vint sums[4], vint a, vint b, const uint8_t *weights)
+{
+    vint words[4];
+    pair_up(a, b, words);
+    UNROLL
+    for (int v = 0; v < 4; v++)
+        ADD_WORD_PRODUCTS(sums[v], words[v], load(weights + VECTOR * v));
+}
+
+INLINE TARGET void filter_rows(const tfe_filter *job, const int32_t *offsets, const ptrdiff_t pairs)
+{
+    const limits within = limits_of(job->range);
+    const ptrdiff_t length = job->length, period = job->period;
+    const uint8_t *block = job->blocks;
+    for (ptrdiff_t first = 0; first < period && first < length; first += VECTOR) {
+        const float *scales = (const float *)(block + 4 * VECTOR);
+        for (ptrdiff_t row = 0; row < job->rows; row++)
+            for (ptrdiff_t at = first; at < length; at += period) {
+                const uint8_t *source = job->input + row * job->input_stride + at;
+                vint sums[4];
+                UNROLL
+                for (int v = 0; v < 4; v++)
+                    sums[v] = load(block + VECTOR * v);
+                _Pragma("GCC unroll 5") for (ptrdiff_t pair = 0; pair < pairs; pair++)
+                    add_pair(sums, load(source + offsets[2 * pair]),
+                             load(source + offsets[2 * pair + 1]), block + (2 + pair) * 4 * VECTOR);
+                if (job->gives_sums) {
+                    store_unpacked(job->output + 4 * (row * length + at), sums, length - at);
+                    continue;
+                }
+                UNROLL
+                for (int v = 0; v < 4; v++)
+                    sums[v] = scaled(sums[v], V(loadu_ps)(scales + LANES * v), within);
+                store_part(job->output + row * length + at,
+                           narrowed(sums[0], sums[1], sums[2], sums[3], within), length - at);
+            }
+        block += (2 + pairs) * 4 * VECTOR;
+    }
+}
+
+static TARGET void depthwise(const tfe_filter *given)
+{
+    const tfe_filter job = *given;
+    const ptrdiff_t pairs = (job.taps + 1) / 2;
+    if (pairs == 5) {
+        int32_t offsets[10];
+        memcpy(offsets, job.offsets, sizeof offsets);
+        filter_rows(&job, offsets, 5);
+    } else {
+        filter_rows(&job, job.offsets, pairs);
+    }
+}

@@ -1,0 +1,22 @@
+/* The one table that chooses micro-kernels by the CPU's features. */
+#include "x86.h"
+
+const tfe_kernels *const tfe_kernel_table[] = {
+#ifdef TFE_X86
+    &tfe_avx512_vbmi,
+    &tfe_avx512_vnni,
+#ifdef TFE_HAS_AVX_VNNI
+    &tfe_avx_vnni,
+#endif
+    &tfe_avx2,
+#endif
+    NULL,
+};
+
+const tfe_kernels *tfe_kernels_for(tfcy_features features)
+{
+    const tfe_kernels *const *row = tfe_kernel_table;
+    while (*row && (*row)->needs & ~features)
+        row++;
+    return *row;
+}

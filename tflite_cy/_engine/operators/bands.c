@@ -1,0 +1,110 @@
+/* An operator with a window works on a band: a padded copy of the lines that one tile reads. Its
+ * kernel then has no border to mind, and finds each tap at a fixed offset. */
+#include "operator.h"
+
+/* A filter's band stays in the first cache, unless it would then have too few lines. */
+enum { FILTER_BYTES = 24 << 10 };
+
+ptrdiff_t tfe_need_band(tfe_step *step, ptrdiff_t pixels, ptrdiff_t lines)
+{
+    tfe_band *band = &step->band;
+    band->run = divide_up(pixels, band->phases);
+    const double line_bytes = (double)(band->run * band->phases) * (double)band->pixel_bytes;
+    band->line_bytes = line_bytes > TFE_MAX_BYTES ? 0 : (ptrdiff_t)line_bytes;
+    return tfe_need_scratch(step, line_bytes * (double)lines);
+}
+
+static void pad(const tfe_band *band, uint8_t *target, ptrdiff_t pixels, int zero)
+{
+    const ptrdiff_t bytes = pixels * band->pixel_bytes;
+    if (band->has_words)
+        for (ptrdiff_t at = 0; at < bytes / 2; at++)
+            ((int16_t *)target)[at] = (int16_t)(zero - TFE_CENTRE);
+    else if (bytes)
+        memset(target, zero, (size_t)bytes);
+}
+
+/* For a depth multiplier: fill each pixel with copies of the channels at its start. */
+static void repeat_channels(tfe_block block, ptrdiff_t copies)
+{
+    for (uint8_t *pixel = block.data; block.rows--; pixel += block.stride)
+        for (ptrdiff_t channel = block.channels; channel--;)
+            memset(pixel + channel * copies, pixel[channel], (size_t)copies);
+}
+
+void tfe_fill_band(const tfe_step *step, ptrdiff_t image, ptrdiff_t top, ptrdiff_t lines, int zero,
+                   uint8_t *data)
+{
+    const tfe_band *band = &step->band;
+    const tfe_axis x = step->x, y = step->y;
+    const ptrdiff_t channels = last_of(&step->input), size = band->pixel_bytes;
+    const bool repeats = step->op->kind == TFE_DEPTHWISE && size > channels;
+    for (ptrdiff_t phase = 0; phase < band->phases; phase++) {
+        const ptrdiff_t start = smaller(divide_up(x.before - phase, band->phases), band->run);
+        const ptrdiff_t stop =
+            smaller(divide_up(x.input + x.before - phase, band->phases), band->run);
+        for (ptrdiff_t line = 0; line < lines; line++) {
+            const ptrdiff_t at = top + line - y.before;
+            const ptrdiff_t end = at < 0 || at >= y.input ? start : stop;
+            uint8_t *target = data + line * band->line_bytes + phase * band->run * size;
+            pad(band, target, start, zero);
+            pad(band, target + end * size, band->run - end, zero);
+            if (end == start)
+                continue;
+            const ptrdiff_t column = start * band->phases + phase - x.before;
+            const tfe_block block = {(image * y.input + at) * x.input + column,
+                                     end - start,
+                                     0,
+                                     channels,
+                                     target + start * size,
+                                     size};
+            tfe_gather(step, step->op->inputs[0], block, band->phases, band->has_words);
+            if (repeats)
+                repeat_channels(block, size / channels);
+        }
+    }
+}
+
+const char *tfe_fit_filter(tfe_step *step, ptrdiff_t channels)
+{
+    TFE_TRY(tfe_fit_windows(step, channels));
+    const tfe_axis x = step->x, y = step->y;
+    const ptrdiff_t taps = y.size * x.size, pixels = span_of(x, x.output);
+    const ptrdiff_t fitting = FILTER_BYTES / pixels / channels / y.stride;
+    tfe_choose_strips(step, step->input.dims[0], y.output, larger(fitting, 3 * span_of(y, 1)), 1,
+                      2.0 * (double)taps * (double)(step->output->rows * channels));
+    step->band = (tfe_band){.phases = x.stride, .pixel_bytes = channels};
+    tfe_need_band(step, pixels, span_of(y, step->strip));
+    tfe_need_blocks(step, step->strip * x.output);
+    if (!tfe_need_table(step, 4 * (taps + 1)))
+        return TFE_NO_MEMORY;
+    int32_t *offsets = step->table;
+    for (ptrdiff_t tap = 0; tap < taps; tap++) {
+        const ptrdiff_t across = tap % x.size * x.dilation;
+        const ptrdiff_t pixel = across % x.stride * step->band.run + across / x.stride;
+        offsets[tap] =
+            (int32_t)(tap / x.size * y.dilation * step->band.line_bytes + pixel * channels);
+    }
+    return NULL;
+}
+
+tfe_filter tfe_begin_filter(const tfe_step *step, tfe_tile tile, int zero, tfe_scratch scratch,
+                            tfe_block *block)
+{
+    const tfe_axis x = step->x, y = step->y;
+    tfe_fill_band(step, tile.group, tile.first * y.stride, span_of(y, tile.count), zero,
+                  scratch.own);
+    *block = (tfe_block){.row = (tile.group * y.output + tile.first) * x.output,
+                         .rows = tile.count * x.output,
+                         .channels = tile.channels};
+    *block = tfe_open_block(step, *block, 1, scratch);
+    return (tfe_filter){
+        .input = scratch.own,
+        .offsets = step->table,
+        .taps = y.size * x.size,
+        .rows = tile.count,
+        .length = x.output * tile.channels,
+        .input_stride = y.stride * step->band.line_bytes,
+        .output = block->data,
+    };
+}

@@ -1,0 +1,183 @@
+/* What an operator is written with. docs/engine.md says how to add one. */
+#ifndef TFE_OPERATOR_H
+#define TFE_OPERATOR_H
+
+#include <math.h>
+#include <string.h>
+
+#include "../../_system/integers.h"
+#include "../../_system/memory.h"
+#include "../engine.h"
+
+/* No tensor or scratch may have more bytes, so an offset fits in 32 bits. */
+enum { TFE_MAX_BYTES = INT32_MAX - 4096 };
+/* Kernels read whole vectors, so each part of a scratch has this much room after it. */
+enum { TFE_SLACK = 64 };
+
+/* A value in a region. */
+typedef struct {
+    tfe_shape shape;
+    ptrdiff_t item_size, rows, channels;
+    uint8_t flip, *data;
+    /* If it was quantized while the model ran, a `tfe_dynamic` for each group of so many rows
+     * follows its items. */
+    ptrdiff_t group_rows;
+
+    int owner; /* The value that has its memory. Another's, if it is a RESHAPE's result. */
+    int last_use;
+    ptrdiff_t offset, size; /* In the machine's arena. */
+} tfe_tensor;
+
+/* A window on an input of a known length. `before` is all the padding at the start. */
+typedef struct {
+    ptrdiff_t size, stride, dilation, before, input, output;
+} tfe_axis;
+
+/* The layout of a padded copy of some lines of an image. A line's pixels are dealt into `phases`
+ * runs of `run` pixels, so that a window with that stride finds its taps side by side. */
+typedef struct {
+    ptrdiff_t phases, run, pixel_bytes, line_bytes;
+    bool has_words;
+} tfe_band;
+
+/* An operator in a region. Its `reshape` fills in all that follows `output`. */
+typedef struct {
+    const tfe_operator *op;
+    const tfe_kernels *kernels;
+    const tfe_common_kernels *common;
+    tfe_tensor *tensors;
+    int threads;
+    tfe_shape input; /* That of the first source. */
+    tfe_tensor *output;
+
+    tfe_axis y, x;
+    tfe_band band;
+    /* The work has `groups`, such as images, of `length` rows or lines each. These are cut into
+     * `strips` of `strip`, and the channels into `parts` of `part`. */
+    ptrdiff_t groups, length, strip, strips, part, parts;
+    bool is_parallel;
+    double block_bytes, own_bytes; /* The sizes in its `tfe_scratch`. */
+    ptrdiff_t places[4]; /* Offsets of the operator's choice in `own`. */
+    void *table; /* Memory of the operator's own, from `tfe_need_table`. */
+    /* For each stage: its operand has `rows` rows, and each serves `repeats` of the result's. */
+    struct {
+        ptrdiff_t rows, repeats;
+    } operands[TFE_MAX_STAGES];
+} tfe_step;
+
+/* What one thread does at a time. */
+typedef struct {
+    ptrdiff_t group, first, count, channel, channels;
+} tfe_tile;
+
+/* A thread's memory. Each part is aligned, and holds nothing between tiles. */
+typedef struct {
+    uint8_t *block, *operand, *own;
+} tfe_scratch;
+
+typedef struct {
+    /* Optional. It gives false if there is no memory. */
+    bool (*pack)(tfe_operator *, const tfe_kernels *);
+    /* Check the shapes, set the output's and choose tiles. It gives NULL, or what is wrong. */
+    const char *(*reshape)(tfe_step *);
+    void (*run)(const tfe_step *, tfe_tile, tfe_scratch);
+} tfe_methods;
+
+extern const tfe_methods tfe_convolution, tfe_winograd, tfe_depthwise, tfe_map, tfe_max_pool,
+    tfe_average_pool, tfe_mean, tfe_nearest, tfe_bilinear, tfe_measure, tfe_quantize, tfe_reshaping,
+    tfe_transpose, tfe_slice, tfe_join, tfe_pad;
+
+#define TFE_NO_MEMORY "there is not enough memory"
+#define TFE_TOO_LARGE "the result would be too large"
+#define TFE_WRONG_RANK "the input has the wrong rank"
+#define TFE_WRONG_CHANNELS "the input has the wrong number of channels"
+
+/* Return from a `reshape` if this call gives a fault. */
+#define TFE_TRY(call)                                                                              \
+    do {                                                                                           \
+        const char *fault_ = (call);                                                               \
+        if (fault_)                                                                                \
+            return fault_;                                                                         \
+    } while (0)
+
+static inline ptrdiff_t last_of(const tfe_shape *shape)
+{
+    return shape->rank ? shape->dims[shape->rank - 1] : 1;
+}
+
+static inline ptrdiff_t product_of(const tfe_shape *shape, int first_axis, int end_axis)
+{
+    ptrdiff_t count = 1;
+    for (int axis = first_axis; axis < end_axis; axis++)
+        count *= shape->dims[axis];
+    return count;
+}
+
+/* How much of the padded input so many outputs read. */
+static inline ptrdiff_t span_of(tfe_axis axis, ptrdiff_t outputs)
+{
+    return (outputs - 1) * axis.stride + (axis.size - 1) * axis.dilation + 1;
+}
+
+/* The tensor of an input that is one whole value. */
+static inline const tfe_tensor *whole_input(const tfe_step *step, int position)
+{
+    return &step->tensors[step->op->inputs[position].pieces->value];
+}
+
+static inline tfe_dynamic *dynamics_of(const tfe_tensor *tensor)
+{
+    return (tfe_dynamic *)(tensor->data + round_up(tensor->rows * tensor->channels, 64));
+}
+
+/* shapes.c */
+
+const char *tfe_set_shape(tfe_tensor *, tfe_shape);
+const char *tfe_source_shape(const tfe_tensor *, tfe_source, tfe_shape *);
+/* Check that each stage's operand broadcasts to the output. */
+const char *tfe_fit_tail(tfe_step *);
+/* Fit the windows to an image, and give the output so many channels. */
+const char *tfe_fit_windows(tfe_step *, ptrdiff_t channels);
+/* Cut the work into strips of about `wanted`, or more of them for the threads. A strip is a whole
+ * number of `unit`. `work` is the whole step's, in multiply-adds or what takes as long. */
+void tfe_choose_strips(tfe_step *, ptrdiff_t groups, ptrdiff_t length, ptrdiff_t wanted,
+                       ptrdiff_t unit, double work);
+/* Whether so much work is worth sharing among the step's threads. */
+bool tfe_is_worth_sharing(const tfe_step *, double work);
+/* Add a part to the step's own scratch, and give its offset. */
+ptrdiff_t tfe_need_scratch(tfe_step *, double bytes);
+/* Make room for blocks of so many rows. */
+void tfe_need_blocks(tfe_step *, ptrdiff_t rows);
+bool tfe_need_table(tfe_step *, ptrdiff_t bytes);
+
+/* blocks.c */
+
+/* Some rows and channels of a value, and where they are for now. */
+typedef struct {
+    ptrdiff_t row, rows, channel, channels;
+    uint8_t *data;
+    ptrdiff_t stride;
+} tfe_block;
+
+/* Copy a block of a source, as unsigned bytes, words or floats. Its rows are `row_step` apart. */
+void tfe_gather(const tfe_step *, tfe_source, tfe_block, ptrdiff_t row_step, bool gives_words);
+/* Give a block of a source. It is copied to `block.data` only if it is not stored in that form. */
+const uint8_t *tfe_read(const tfe_step *, tfe_source, tfe_block block);
+/* Choose where to write a block of the output, with room for a whole number of `unit` channels. */
+tfe_block tfe_open_block(const tfe_step *, tfe_block, ptrdiff_t unit, tfe_scratch);
+/* Apply the tail to the items, which are in the block or laid out like it, and store them. */
+void tfe_close_block(const tfe_step *, tfe_block, const uint8_t *items, tfe_scratch);
+
+/* bands.c */
+
+/* Lay out a band that is `pixels` wide, and give it room for so many lines. */
+ptrdiff_t tfe_need_band(tfe_step *, ptrdiff_t pixels, ptrdiff_t lines);
+/* Copy the lines from `top`, counted in the padded image. The padding has the value `zero`. */
+void tfe_fill_band(const tfe_step *, ptrdiff_t image, ptrdiff_t top, ptrdiff_t lines, int zero,
+                   uint8_t *band);
+/* `reshape` for an operator that filters each channel by itself, with a `tfe_filter`. */
+const char *tfe_fit_filter(tfe_step *, ptrdiff_t channels);
+/* Fill the band of a tile, open its block, and give all of the job but the weights. */
+tfe_filter tfe_begin_filter(const tfe_step *, tfe_tile, int zero, tfe_scratch, tfe_block *);
+
+#endif

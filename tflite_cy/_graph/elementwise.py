@@ -1,0 +1,101 @@
+"""Lowers elementwise nodes, each to a MAP with one stage.
+
+An 8-bit op with one operand that varies is a table. Its stage has none yet: the runtime fills it in,
+so it holds that runtime's bits on any CPU.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from .nodes import Affine, Nodes, limits_of, require
+from .operators import Arithmetic, Array, Function, Kind, Operator, Shape, Stage
+from .options import options_of
+
+if TYPE_CHECKING:
+    from tflite_cy._schema.description import Operator as Node
+
+_FLOAT_FUNCTIONS = {"LOGISTIC": Function.LOGISTIC, "HARD_SWISH": Function.HARD_SWISH}
+UNKNOWN_TABLE = Stage(Function.TABLE)
+
+
+def unary(nodes: Nodes, node: Node) -> list[Operator]:
+    (source,) = nodes.operands(node, 1)
+    given, result = nodes.varying(source), nodes.affine(node.outputs[0])
+    require(given.is_float == result.is_float, "it converts between floats and integers")
+    require(not given.is_float or node.name in _FLOAT_FUNCTIONS, "the engine has it only in 8 bits")
+    stage = Stage(_FLOAT_FUNCTIONS[node.name]) if given.is_float else UNKNOWN_TABLE
+    return [Operator(Kind.MAP, node.index, (source,), node.outputs[0], tail=(stage,))]
+
+
+def binary(nodes: Nodes, node: Node) -> list[Operator]:
+    first, second = nodes.operands(node, 2)
+    a, b, result = nodes.affine(first), nodes.affine(second), nodes.affine(node.outputs[0])
+    require(a.element == b.element == result.element, "its types are mixed")
+    shape = nodes.values[node.outputs[0]].shape
+    is_swapped = nodes.values[first].constant is not None or nodes.values[first].shape != shape
+    source, other = (second, first) if is_swapped else (first, second)
+    nodes.varying(source)
+    operand = nodes.values[other]
+    fits = shape and nodes.values[source].shape == shape and len(operand.shape) <= len(shape)
+    require(fits, "both of its operands are broadcast")
+
+    is_scalar = operand.constant is not None and operand.constant.size == 1
+    if is_scalar and not result.is_float:
+        return [Operator(Kind.MAP, node.index, (source,), node.outputs[0], tail=(UNKNOWN_TABLE,))]
+    require(node.name in ("ADD", "SUB", "MUL"), "the engine has it only with one 8-bit constant")
+    if is_scalar:
+        other = nodes.add_value(b.element, shape[-1:], np.resize(operand.constant, shape[-1:]))
+    require(_is_simple_broadcast(nodes.values[other].shape, shape), "its broadcast is unusual")
+
+    activation, sign = options_of(node)["activation"], -1 if node.name == "SUB" else 1
+    if result.is_float:
+        low, high = limits_of(activation)
+        arithmetic = Arithmetic(factors=(1, sign), low=low, high=high)
+    else:
+        nodes.require_arithmetic(node, f"{node.name} {result.element}")
+        arithmetic = _product(a, b, result) if node.name == "MUL" else _sum(a, b, sign, result)
+        arithmetic = arithmetic._replace(range=result.range(activation))
+    function = Function.MULTIPLY if node.name == "MUL" else Function.ADD
+    stage = Stage(function, None, other, arithmetic.swapped() if is_swapped else arithmetic)
+    return [Operator(Kind.MAP, node.index, (source,), node.outputs[0], tail=(stage,))]
+
+
+def _is_simple_broadcast(operand: Shape, result: Shape) -> bool:
+    """It has all the channels, and its other axes that are not broadcast are neighbours."""
+    padded = (1,) * (len(result) - len(operand)) + operand
+    pairs = [pair for pair in zip(padded[:-1], result[:-1], strict=True) if pair[1] != 1]
+    kept = [at for at, (own, _) in enumerate(pairs) if own != 1]
+    between = pairs[kept[0] : kept[-1] + 1] if kept else []
+    return padded[-1] == result[-1] and all(own == full for own, full in between)
+
+
+def _sum(a: Affine, b: Affine, sign: int, result: Affine) -> Arithmetic:
+    """XNNPACK gives the larger of the two factors 21 bits."""
+    ratios = float(a.scale / result.scale), float(b.scale / result.scale)
+    require(min(ratios) >= 2.0**-10 and max(ratios) < 256, "its scales are too far apart")
+    shift = 21 - math.frexp(max(ratios))[1]
+    factors = round(ratios[0] * 2**shift), sign * round(ratios[1] * 2**shift)
+    bias = (1 << shift - 1) - factors[0] * a.zero - factors[1] * b.zero
+    return Arithmetic(bias, factors, shift)
+
+
+def _product(a: Affine, b: Affine, result: Affine) -> Arithmetic:
+    scale = float(a.scale * b.scale / result.scale)
+    require(2.0**-16 <= scale < 256, "its scales are too far apart")
+    return Arithmetic(zeros=(a.zero, b.zero), scale=scale)
+
+
+def combined(stage: Stage, first: Array, second: Array) -> Array:
+    """Apply an 8-bit ADD or MULTIPLY to two tables, as its kernel would."""
+    how, a, b = stage.arithmetic, first.astype(np.int32), second.astype(np.int32)
+    if stage.function is Function.ADD:
+        whole = (a * how.factors[0] + b * how.factors[1] + how.bias) >> how.shift
+    else:
+        products = ((a - how.zeros[0]) * (b - how.zeros[1])).astype(np.float32)
+        whole = np.rint(products * np.float32(how.scale))
+    limited = np.minimum(np.maximum(whole + how.range.zero, how.range.low), how.range.high)
+    return np.asarray(limited, np.uint8)

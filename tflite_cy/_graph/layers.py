@@ -1,0 +1,171 @@
+"""Lowers the nodes with a window or with weights."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from .nodes import LeftError, Nodes, are_normal, limits_of, require, windows_of
+from .operators import Array, Function, Kind, Layer, Operator, Ranging, Settings, Stage
+from .options import options_of
+
+if TYPE_CHECKING:
+    from tflite_cy._schema.description import Operator as Node
+
+# The weights of one output channel. With more, an int8 sum could overflow.
+_MOST_DEPTH = 1 << 16
+
+
+def convolution(nodes: Nodes, node: Node) -> list[Operator]:
+    source, kernel, _ = nodes.operands(node, 3)
+    options, is_depthwise = options_of(node), node.name == "DEPTHWISE_CONV_2D"
+    weights = _weights(nodes, kernel, 4)
+    require(nodes.rank(source) == nodes.rank(node.outputs[0]) == 4, "its input is no image")
+    channels = nodes.info(source).shape[3]
+    y, x = windows_of(options, *weights.shape[1:3])
+    if is_depthwise:
+        fits = weights.shape[0] == 1 and channels * options["multiplier"] == weights.shape[3]
+        require(fits, "its weights do not fit its input")
+    else:
+        require(weights.shape[3] == channels, "its channels are in groups")
+    layer = _layer(nodes, node, weights, channels, 3 if is_depthwise else 0)
+
+    is_pointwise = y[:2] == x[:2] == (1, 1) and channels + layer.outputs > 2
+    if not layer.ranging:
+        nodes.require_arithmetic(node, f"{node.name} {nodes.affine(source).element}")
+    elif is_depthwise:
+        nodes.require_arithmetic(node, "DEPTHWISE_CONV_2D dynamic", is_xnnpacks=False)
+        layer = layer._replace(ranging=Ranging.EACH_IMAGE_AS_BUILTIN)
+    # A newer XNNPACK runs such a layer as a FULLY_CONNECTED, with a range for each pixel.
+    elif is_pointwise and nodes.matches("CONV_2D dynamic by row"):
+        nodes.require_arithmetic(node, "CONV_2D dynamic by row")
+    else:
+        nodes.require_arithmetic(node, "CONV_2D dynamic" + " pointwise" * is_pointwise)
+        layer = layer._replace(ranging=Ranging.EACH_IMAGE)
+
+    kind = Kind.DEPTHWISE if is_depthwise and channels > 1 else Kind.CONVOLUTION
+    if is_depthwise and channels == 1:
+        layer = layer._replace(weights=np.ascontiguousarray(weights.transpose(3, 1, 2, 0)))
+    return [Operator(kind, node.index, (source,), node.outputs[0], Settings(rank=4), y, x, layer)]
+
+
+def fully_connected(nodes: Nodes, node: Node) -> list[Operator]:
+    source, kernel, *_ = nodes.operands(node, 2, 3)
+    options, weights = options_of(node), _weights(nodes, kernel, 2)
+    require(not options["format"], "its weights are shuffled")
+    depth = weights.shape[1]
+    layer = _layer(nodes, node, weights, depth, 0)._replace(flattens=not options["keeps_dims"])
+    given = nodes.values[source]
+    nodes.require_arithmetic(node, f"{node.name} {'dynamic' if layer.ranging else given.element}")
+    before = []
+    if given.shape[-1:] != (depth,):
+        require(layer.flattens and not layer.ranging, "its rows are not its input's last axis")
+        rows = nodes.add_value(given.element, (max(int(np.prod(given.shape)) // depth, 1), depth))
+        settings = Settings(rank=2, counts=(-1, depth))
+        before, source = [Operator(Kind.RESHAPE, node.index, (source,), rows, settings)], rows
+    return [*before, Operator(Kind.CONVOLUTION, node.index, (source,), *node.outputs, layer=layer)]
+
+
+def _weights(nodes: Nodes, index: int, rank: int) -> Array:
+    weights = nodes.constant(index, "int8", "uint8")
+    require(weights.ndim == rank and weights.size, "its weights have an unusual shape")
+    return weights
+
+
+def _layer(nodes: Nodes, node: Node, weights: Array, inputs: int, axis: int) -> Layer:
+    source, result = nodes.varying(node.inputs[0]), nodes.affine(node.outputs[0])
+    outputs, activation = weights.shape[axis], options_of(node)["activation"]
+    expected = "int8" if source.is_float else source.element
+    require(source.element == result.element and weights.dtype == expected, "its types are mixed")
+    require(weights.size // outputs <= _MOST_DEPTH, "its sums are too long")
+    scales, zero = _weight_quantization(nodes, node.inputs[1], outputs, axis)
+
+    bias_type = "float32" if source.is_float else "int32"
+    has_bias = len(node.inputs) == 3 and (node.inputs[2] >= 0 or node.name != "FULLY_CONNECTED")
+    biases = nodes.constant(node.inputs[2], bias_type) if has_bias else np.zeros(outputs, bias_type)
+    require(biases.shape == (outputs,), "its biases do not fit its weights")
+
+    layer = Layer(inputs, outputs, weights, zero, biases, scales)
+    if source.is_float:
+        low, high = limits_of(activation)
+        return layer._replace(low=low, high=high, ranging=Ranging.EACH_ROW)
+    scales = source.scale * scales / result.scale
+    require(scales.min() >= 2.0**-32 and scales.max() < 256, "its scales are too far apart")
+    return layer._replace(scales=scales, input_zero=source.zero, range=result.range(activation))
+
+
+def _weight_quantization(nodes: Nodes, index: int, outputs: int, axis: int) -> tuple[Array, int]:
+    """Give a scale for each channel, and the unsigned zero point."""
+    info = nodes.info(index)
+    given = info.quantization
+    if given is None or given.blockwise:
+        raise LeftError("its weights have no scale, or one for each block")
+    scales, zeros = given.scales, given.zero_points
+    is_per_channel = scales.size == outputs and given.axis == axis and info.element.name == "int8"
+    is_valid = (scales.size == 1 or is_per_channel) and are_normal(scales) and zeros.size
+    require(is_valid, "its weights' scales are not valid")
+    if info.element.name == "int8":
+        require(not zeros.any(), "its int8 weights have a zero point")
+    else:
+        require(0 <= zeros[0] < 256, "its weights' zero point is not valid")
+    return np.full(outputs, scales, np.float32), 128 if info.element.name == "int8" else int(zeros[0])
+
+
+def pool(nodes: Nodes, node: Node) -> list[Operator]:
+    (source,), options = nodes.operands(node, 1), options_of(node)
+    affine = nodes.unchanged(source, node.outputs[0])
+    require(not affine.is_float and nodes.rank(source) == 4, "its input is no 8-bit image")
+    y, x = windows_of(options, options["height"], options["width"])
+    kind = Kind.MAX_POOL if node.name == "MAX_POOL_2D" else Kind.AVERAGE_POOL
+    if kind is Kind.AVERAGE_POOL:
+        nodes.require_arithmetic(node, f"{node.name} {affine.element}", is_xnnpacks=False)
+    _, low, high = affine.range(options["activation"])
+    tail: tuple[Stage, ...] = ()
+    if (low, high) != (0, 255):
+        # The builtin kernels round a limit away from zero, and XNNPACK to even.
+        halves = [abs(limit / float(affine.scale)) % 1 for limit in (1, 6)]
+        require(all(abs(half - 0.5) > 1e-3 for half in halves), "its limits round in two ways")
+        tail = (Stage(Function.TABLE, np.arange(256).clip(low, high).astype(np.uint8)),)
+    settings = Settings(is_signed=bool(affine.flip))
+    return [Operator(kind, node.index, (source,), node.outputs[0], settings, y, x, tail=tail)]
+
+
+def mean(nodes: Nodes, node: Node) -> list[Operator]:
+    source, axes = nodes.operands(node, 2)
+    given, result = nodes.varying(source), nodes.affine(node.outputs[0])
+    require(given.element == result.element, "its types are mixed")
+    is_spatial = nodes.rank(source) == 4 and nodes.integers(axes) in ([1, 2], [2, 1], [-3, -2])
+    require(is_spatial, "it is not over the height and width of an image")
+    if not given.is_float:
+        nodes.require_arithmetic(node, f"MEAN {given.element}")
+    scale = float(given.scale / result.scale)
+    require(2.0**-8 <= scale < 256, "its scales are too far apart")
+    settings = Settings(
+        scale=scale,
+        input_zero=given.zero,
+        output_zero=result.zero,
+        is_signed=bool(given.flip),
+        keeps_dims=bool(options_of(node)["keeps_dims"]),
+    )
+    return [Operator(Kind.MEAN, node.index, (source,), node.outputs[0], settings)]
+
+
+def resize(nodes: Nodes, node: Node) -> list[Operator]:
+    (source, size), options = nodes.operands(node, 2), options_of(node)
+    affine, counts = nodes.unchanged(source, node.outputs[0]), nodes.integers(size, 2)
+    require(nodes.rank(source) == 4, "its input is no image")
+    is_usual = nodes.info(size).element.name == "int32" and 0 < min(counts) <= max(counts) < 1 << 15
+    require(is_usual, "its size is unusual")
+    aligns, centres = bool(options["aligns_corners"]), bool(options["centres_pixels"])
+    require(not (aligns and centres), "it both aligns corners and centres pixels")
+    kind = Kind.BILINEAR if node.name == "RESIZE_BILINEAR" else Kind.NEAREST
+    require(kind is Kind.NEAREST or not affine.is_float, "it mixes floats")
+    nodes.require_arithmetic(node, f"{node.name} {affine.element}", kind is Kind.BILINEAR)
+    settings = Settings(
+        counts=tuple(counts),
+        aligns_corners=aligns,
+        centres_pixels=centres,
+        is_signed=affine.element != "uint8",
+    )
+    return [Operator(kind, node.index, (source,), node.outputs[0], settings)]

@@ -1,0 +1,25 @@
+"""The passes over a region, in order."""
+
+from .activations import merge_activations
+from .dynamic import quantize_inputs
+from .operators import Region
+from .padding import fold_padding
+from .tails import fuse_tails
+from .transposes import cancel_transposes
+from .views import make_views
+
+_PASSES = (
+    Region.drop_unused,
+    cancel_transposes,
+    merge_activations,
+    fold_padding,
+    fuse_tails,
+    quantize_inputs,
+    make_views,
+)
+
+
+def improve(region: Region) -> Region:
+    for each in _PASSES:
+        each(region)
+    return region

@@ -1,0 +1,69 @@
+"""Makes views of the slices and concatenations of channels, so that they are never stored.
+
+An operator that copies its input into a band anyway can take each piece from where it lies.
+"""
+
+from .operators import MAX_RANK, READS_VIEWS, Kind, Operator, Piece, Region
+
+_Pieces = tuple[Piece, ...]
+
+
+def make_views(region: Region) -> None:
+    """This is the last pass, as the others do not know that a view uses its pieces."""
+    stored = set(region.outputs)
+    for op in region.operators:
+        if not _is_view(region, op):
+            stored.update(op.inputs[1:] if op.kind in READS_VIEWS else op.inputs)
+    operators = []
+    for op in region.operators:
+        result = region.values[op.output]
+        if (pieces := _pieces_of(region, op)) is not None:
+            view = region.add_value(*result[:2]) if op.output in stored else op.output
+            region.views[view] = pieces
+            if view != op.output:
+                operators.append(Operator(Kind.MAP, op.node, (view,), op.output))
+        elif op.kind is Kind.RESHAPE and op.output in region.outputs:
+            # A RESHAPE's result is its input's memory, and an output has memory of its own.
+            alias = region.add_value(*result[:2])
+            operators += [op._replace(output=alias), Operator(Kind.MAP, op.node, (alias,), op.output)]
+        else:
+            operators.append(op)
+    region.operators = operators
+
+
+def _is_view(region: Region, op: Operator) -> bool:
+    given = op.settings
+    if not all(region.values[value].shape for value in op.inputs):
+        return False
+    if op.kind is Kind.SLICE:
+        return given.lengths[:-1] == given.counts[:-1]
+    if op.kind is Kind.JOIN:
+        return given.axis == given.rank - 1
+    return op.kind is Kind.MAP and not op.tail
+
+
+def _pieces_of(region: Region, op: Operator) -> _Pieces | None:
+    if not _is_view(region, op):
+        return None
+    pieces: _Pieces = ()
+    for value in op.inputs:
+        channels = region.values[value].shape[-1]
+        pieces += region.views.get(value, (Piece(value, 0, channels, channels),))
+    given = op.settings
+    if op.kind is Kind.SLICE and given.lengths[-1]:
+        pieces = _cut(pieces, given.starts[-1], given.starts[-1] + given.counts[-1])
+    leading = given.lengths[:-1] or (0,) * (len(region.values[op.inputs[0]].shape) - 1)
+    for piece in pieces:
+        earlier = region.fixed.get(piece.value, (0,) * MAX_RANK)
+        region.fixed[piece.value] = tuple(map(max, earlier, (*leading, piece.of)))
+    return pieces
+
+
+def _cut(pieces: _Pieces, start: int, stop: int) -> _Pieces:
+    kept = []
+    for piece in pieces:
+        first, end = max(start, 0), min(stop, piece.count)
+        if first < end:
+            kept.append(piece._replace(first=piece.first + first, count=end - first))
+        start, stop = start - piece.count, stop - piece.count
+    return tuple(kept)

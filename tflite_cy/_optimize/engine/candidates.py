@@ -1,0 +1,34 @@
+"""Says whether a subgraph is worth the engine's look, which takes some milliseconds."""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from tflite_cy._schema.description import Operator, Subgraph
+
+# Multiply-adds, or what takes as long. With fewer, there is not a microsecond to gain.
+LEAST_WORK = 100_000
+_LAYERS = ("CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED")
+_BYTES = ("int8", "uint8")
+
+
+def may_pay(graph: Subgraph) -> bool:
+    return sum([_work_of(graph, node) for node in graph.operators]) >= LEAST_WORK
+
+
+def _work_of(graph: Subgraph, node: Operator) -> float:
+    is_layer = node.name in _LAYERS
+    if not (is_layer or node.name == "RESIZE_BILINEAR") or len(node.inputs) < 2 or not node.outputs:
+        return 0
+    operand, result = graph.tensors[node.inputs[is_layer]], graph.tensors[node.outputs[0]]
+    if operand.element.name not in _BYTES or graph.tensors[node.inputs[0]].element.name == "int16":
+        return 0
+    if -1 in result.shape_signature[1:-1]:
+        return math.inf
+    rows = math.prod(result.shape[:-1])
+    if not is_layer:
+        return 16 * math.prod(result.shape)
+    # With one row, the time goes to reading the weights, which XNNPACK does as quickly.
+    return rows * math.prod(operand.shape) if rows > 1 else 0

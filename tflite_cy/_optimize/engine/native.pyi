@@ -1,0 +1,46 @@
+from collections.abc import Collection
+from typing import Any, final
+
+from tflite_cy._graph.operators import Array, Region
+from tflite_cy._runtime.interpreter import NativeInterpreter
+
+def use_kernels(address: int) -> None: ...
+def kernels_name() -> str | None: ...
+
+@final
+class Compiled:
+    def __init__(self, region: Region, labels: dict[int, tuple[bytes, bytes]]) -> None: ...
+    @property
+    def inputs(self) -> tuple[int, ...]: ...
+    @property
+    def outputs(self) -> tuple[int, ...]: ...
+    @property
+    def winograd_sides(self) -> list[int]: ...
+    def run(self, inputs: dict[int, Array], dtype: Any) -> Array: ...
+
+@final
+class Machine:
+    def __init__(self, threads: int) -> None: ...
+
+@final
+class Site:
+    @property
+    def compiled(self) -> Compiled: ...
+    @property
+    def has_run(self) -> bool: ...
+
+@final
+class Delegate:
+    @property
+    def sites(self) -> dict[tuple[int, ...], Site]: ...
+
+def partitions_of(
+    native: NativeInterpreter, subgraph: int, nodes: Collection[int]
+) -> list[tuple[tuple[int, ...], tuple[int, ...]]]: ...
+def take(
+    native: NativeInterpreter,
+    subgraph: int,
+    regions: dict[tuple[int, ...], Compiled],
+    machine: Machine,
+) -> None: ...
+def sites_of(native: NativeInterpreter) -> list[Site]: ...

@@ -1,0 +1,134 @@
+"""Chooses the regions of a subgraph that the engine wins, and compiles them."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import partial
+from typing import TYPE_CHECKING, NamedTuple
+
+from tflite_cy._graph import costs
+from tflite_cy._graph.lowering import RULES, lower
+from tflite_cy._graph.nodes import Nodes
+from tflite_cy._graph.operators import Operator, Region
+from tflite_cy._graph.passes import improve
+from tflite_cy._system import cpu
+
+from . import rounding
+from .native import Compiled, kernels_name, partitions_of
+from .tables import fill_tables
+
+if TYPE_CHECKING:
+    from tflite_cy._runtime.interpreter import NativeInterpreter
+    from tflite_cy._schema.description import Subgraph
+
+    from .reference import Reference
+
+# The nodes of a partition, in the runtime's order.
+Members = tuple[int, ...]
+
+
+class Choice(NamedTuple):
+    """`reasons` says why each other node was left."""
+
+    regions: dict[Members, Compiled]
+    reasons: dict[int, str]
+
+
+def choice_for(
+    native: NativeInterpreter, graph: Subgraph, free: Sequence[int], threads: int, runtime: Reference
+) -> Choice:
+    """Choose among the `free` nodes. The interpreters of one program share the answer."""
+    rates, edge = costs.rates_for(cpu.features()), costs.edge_cost(threads)
+    kind = "engine", graph.index, kernels_name(), rates, runtime.key
+    shared, key = native.program.packed, (*kind, edge, *free)
+    if key not in shared:
+        compiled = shared.setdefault(kind, {})
+        shared.setdefault(key, _Chooser(native, graph, rates, edge, runtime).choose(free, compiled))
+    choice: Choice = shared[key]
+    return choice
+
+
+def _is_in_order(graph: Subgraph) -> bool:
+    """Whether each tensor is written once at most, and not after it is read."""
+    seen = set(graph.inputs)
+    for node in graph.operators:
+        seen.update(node.inputs)
+        for index in node.outputs:
+            if index in seen or graph.tensors[index].is_constant:
+                return False
+            seen.add(index)
+    return True
+
+
+class _Chooser:
+    def __init__(
+        self,
+        native: NativeInterpreter,
+        graph: Subgraph,
+        rates: costs.Rates,
+        edge_cost: float,
+        runtime: Reference,
+    ) -> None:
+        self.native, self.graph, self.runtime = native, graph, runtime
+        self.rates, self.edge_cost = rates, edge_cost
+        self.lowered: dict[int, list[Operator]] = {}
+        self.reasons: dict[int, str] = {}
+        self.gains: dict[int, float] = {}
+
+    def choose(self, free: Sequence[int], compiled: dict[object, Compiled]) -> Choice:
+        """`compiled` has the regions that other choices made, and gets the new ones."""
+        graph, program = self.graph, self.native.program
+        if not _is_in_order(graph):
+            return Choice({}, dict.fromkeys(free, "the graph's nodes are out of order"))
+        known = {number for number in free if graph.operators[number].name in RULES}
+        in_xnnpack = self.runtime.nodes_for_xnnpack(program, graph.index, known)
+        nodes = Nodes(program.buffer, graph, in_xnnpack, partial(rounding.matches, self.runtime))
+        self.lowered, self.reasons = lower(nodes, free)
+        self._weigh(nodes)
+        partitions = self._paying_partitions()
+        if failed := fill_tables(nodes, self.lowered, self.runtime):
+            self._leave([*failed], "the runtime's results for it are not one table")
+            partitions = self._paying_partitions()
+        for partition in partitions:
+            if partition not in compiled:
+                compiled.setdefault(partition, self._compile(nodes, *partition))
+        return Choice({partition[0]: compiled[partition] for partition in partitions}, self.reasons)
+
+    def _leave(self, numbers: Sequence[int], reason: str) -> None:
+        for number in numbers:
+            del self.lowered[number]
+            self.reasons[number] = reason
+
+    def _weigh(self, nodes: Nodes) -> None:
+        values, rates = nodes.values, self.rates
+        for number, operators in self.lowered.items():
+            operators[:] = [costs.with_algorithm(op, values, rates) for op in operators]
+            self.gains[number] = sum([costs.gain_of(op, values, rates) for op in operators])
+        # A small loss is better than to cut a region in two.
+        losers = [number for number, gain in self.gains.items() if gain < -2 * abs(self.edge_cost)]
+        self._leave(losers, "XNNPACK is quicker at this layer")
+
+    def _paying_partitions(self) -> list[tuple[Members, tuple[int, ...]]]:
+        """Without some partitions, the runtime may group the other nodes in another way."""
+        while self.lowered:
+            partitions = partitions_of(self.native, self.graph.index, self.lowered)
+            losers = [
+                number
+                for members, outputs in partitions
+                if not outputs or sum([self.gains[number] for number in members]) < self.edge_cost
+                for number in members
+            ]
+            if not losers:
+                return partitions
+            self._leave(losers, "its region has too little work to pay")
+        return []
+
+    def _compile(self, nodes: Nodes, members: Members, outputs: tuple[int, ...]) -> Compiled:
+        program, graph = self.native.program, self.graph
+        operators = [op for number in members for op in self.lowered[number]]
+        region = improve(Region(operators, nodes.values, outputs))
+        named = [graph.operators[op.node] for op in region.operators]
+        labels = {
+            node.index: (node.name.encode(), program.label_of(graph.index, node)) for node in named
+        }
+        return Compiled(region, labels)

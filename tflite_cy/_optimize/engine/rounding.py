@@ -1,0 +1,110 @@
+"""Finds whether the runtime computes a kind of node as the engine does, by running one on both.
+
+Each node has scales of a tenth or a hundredth, so that many of its results lie within a rounding
+error of a half. Any other arithmetic gives other integers there.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Hashable
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from tflite_cy._graph.lowering import lower
+from tflite_cy._graph.nodes import Affine, Nodes
+from tflite_cy._graph.operators import Array, Region, Shape
+from tflite_cy._graph.passes import improve
+
+from .native import Compiled
+from .small_model import SmallModel
+
+if TYPE_CHECKING:
+    from .reference import Reference
+
+_IMAGE = (1, 5, 6, 16)
+_STRIDES = {"stride_x": 1, "stride_y": 1}
+_FLOATS = Affine("float32", np.float32(1), 0)
+# By the reference's key and the kind.
+_verdicts: dict[tuple[Hashable, str], bool] = {}
+
+
+def matches(runtime: Reference, kind: str) -> bool:
+    """A kind is an op, its element type or "dynamic", and maybe more words."""
+    if (runtime.key, kind) not in _verdicts:
+        _verdicts[runtime.key, kind] = _compare(runtime, kind)
+    return _verdicts[runtime.key, kind]
+
+
+def _compare(runtime: Reference, kind: str) -> bool:
+    model = SmallModel()
+    _add_node(model, *kind.split())
+    program = model.finish()
+    graph = program.layout.subgraphs[0]
+    element = graph.tensors[graph.outputs[0]].element.name
+    inputs = {at: _noise(graph.tensors[at].shape, element, at) for at in graph.inputs}
+    runs, in_xnnpack = runtime.run(program, [[values.tobytes() for values in inputs.values()]])
+    nodes = Nodes(program.buffer, graph, in_xnnpack, kind.__eq__)
+    lowered, _ = lower(nodes, [0])
+    if not (runs and lowered):
+        return False
+    region = improve(Region(lowered[0], nodes.values, graph.outputs))
+    ours = Compiled(region, {0: (b"", b"")}).run(inputs, element).ravel()
+    theirs = np.frombuffer(runs[0][0], element)
+    if element == "float32":
+        return bool(np.abs(ours - theirs).max() <= 1e-5 * np.abs(theirs).max())
+    return bool((ours == theirs).all())
+
+
+def _noise(shape: Shape, element: str, seed: int) -> Array:
+    """NumPy's own generators take milliseconds to import."""
+    numbers = np.arange(seed, seed + math.prod(shape), dtype=np.uint32).reshape(shape)
+    numbers = numbers * np.uint32(2654435761)
+    numbers = (numbers ^ numbers >> 15) * np.uint32(2246822519) >> 16
+    return numbers.astype(np.float32) / 9001 - 3 if element == "float32" else numbers.astype(element)
+
+
+def _affine(element: str, scale: float, zero: int) -> Affine:
+    return _FLOATS if element == "float32" else Affine(element, np.float32(scale), zero)
+
+
+def _add_node(model: SmallModel, op: str, element: str, *words: str) -> None:
+    element = "float32" if element == "dynamic" else element
+    given = _affine(element, 1, 121)
+    if op in ("CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED"):
+        _add_layer(model, op, given, size=1 if words else 3)
+    elif op in ("ADD", "SUB", "MUL"):
+        shape = (4096,)
+        second, result = _affine(element, 0.6, 131), _affine(element, 60 if op == "MUL" else 2, 125)
+        operands = [model.input(given, shape), model.input(second, shape)]
+        model.add_node(op, operands, model.output(result, shape), {})
+    elif op == "MEAN":
+        operands = [model.input(given, (1, 2, 5, 512)), model.constant(np.array([1, 2], np.int32))]
+        model.add_node(op, operands, model.output(_affine(element, 1, 130), (1, 512)), {})
+    elif op == "AVERAGE_POOL_2D":
+        options = {**_STRIDES, "width": 3, "height": 2}
+        model.add_node(op, [model.input(given, _IMAGE)], model.output(given, _IMAGE), options)
+    else:
+        operands = [model.input(given, _IMAGE), model.constant(np.array([15, 14], np.int32))]
+        options = {"centres_pixels": op == "RESIZE_BILINEAR"}
+        model.add_node(op, operands, model.output(given, (1, 15, 14, 16)), options)
+
+
+def _add_layer(model: SmallModel, op: str, given: Affine, size: int) -> None:
+    axis = 3 if op == "DEPTHWISE_CONV_2D" else 0
+    shape: Shape = (16, 16) if op == "FULLY_CONNECTED" else (1 if axis else 16, size, size, 16)
+    is_uint8 = given.element == "uint8"
+    small = _noise(shape, "uint8", 7) % 3 + (127 if is_uint8 else 255)
+    weights = Affine("uint8" if is_uint8 else "int8", np.float32(0.1), 128)
+    biases = np.arange(16, dtype="float32" if given.is_float else "int32")
+    per_channel = None if is_uint8 or op == "FULLY_CONNECTED" else axis
+    operands = [
+        model.input(given, _IMAGE),
+        model.constant(small.view(weights.element), weights, per_channel),
+        model.constant(
+            biases, _affine(biases.dtype.name, 0.1, 0), None if per_channel is None else 0
+        ),
+    ]
+    result = model.output(given, (30, 16) if op == "FULLY_CONNECTED" else _IMAGE)
+    model.add_node(op, operands, result, {**_STRIDES, "multiplier": 1})
