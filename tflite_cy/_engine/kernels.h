@@ -42,6 +42,7 @@ typedef struct {
     const int32_t *offsets;
     ptrdiff_t rows, runs, run_bytes, channels;
     const void *weights;
+    ptrdiff_t ahead; /* From the weights to those that are needed next, which are prefetched. */
     const int32_t *biases;
     const float *scales; /* If NULL, the output is the 32-bit sums. */
     tfe_range range;

@@ -91,7 +91,10 @@ def _layer(nodes: Nodes, node: Node, weights: Array, inputs: int, axis: int) -> 
         low, high = limits_of(activation)
         return layer._replace(low=low, high=high, ranging=Ranging.EACH_ROW)
     scales = source.scale * scales / result.scale
-    require(scales.min() >= 2.0**-32 and scales.max() < 256, "its scales are too far apart")
+    # XNNPACK refuses a scale of 256. Our kernels need each scaled sum to fit in 32 bits.
+    if (largest := float(scales.max())) >= 1:
+        most = np.abs(biases.astype(np.int64)).max() + 255 * 255 * (weights.size // outputs)
+        require(largest < 256 and largest * most < 2**30, "its scales are too far apart")
     return layer._replace(scales=scales, input_zero=source.zero, range=result.range(activation))
 
 

@@ -49,17 +49,17 @@ int tflg_resize(tflg_site *site, tflk_tensor *tensor, tflk_ints *dims)
 
 static int resize_for_kernel(tflk_context *context, tflk_tensor *tensor, tflk_ints *dims)
 {
-    return tflg_resize(context->replace_nodes, tensor, dims);
+    return tflg_resize((tflg_site *)context->replace_nodes, tensor, dims);
 }
 
 int tflg_call(tflg_site *site, tflk_step step)
 {
     tflk_context *context = site->context;
     /* Only a delegate that is being applied replaces nodes, so that member can hold the site. */
-    void *replace_nodes = context->replace_nodes;
+    tflk_node_replacer replace_nodes = context->replace_nodes;
     site->resize = context->resize;
     context->resize = resize_for_kernel;
-    context->replace_nodes = site;
+    context->replace_nodes = (tflk_node_replacer)site;
     site->node->custom_options = site->custom_options;
     int status = step(context, site->node);
     site->node->custom_options = site;

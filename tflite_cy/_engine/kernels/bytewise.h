@@ -38,7 +38,6 @@ static TARGET void add(void *target, const void *a, const void *b, ptrdiff_t cou
     const vint bias = V(set1_epi32)(how->bias), shift = V(set1_epi32)(how->shift);
     const vint lower = word_pair(how->factors[0] & 255, how->factors[1] & 255);
     const vint upper = word_pair(how->factors[0] >> 8, how->factors[1] >> 8);
-    const vint high = V(set1_epi8)((char)how->range.high);
     for (ptrdiff_t at = 0; at < count; at += VECTOR) {
         vint sums[4];
         pair_up(load_part((const uint8_t *)a + at, count - at),
@@ -50,7 +49,7 @@ static TARGET void add(void *target, const void *a, const void *b, ptrdiff_t cou
             sums[v] = V(srav_epi32)(V(add_epi32)(most, rest), shift);
         }
         const vint bytes = narrowed(sums[0], sums[1], sums[2], sums[3], within);
-        store_part((uint8_t *)target + at, V(min_epu8)(bytes, high), count - at);
+        store_part((uint8_t *)target + at, bytes, count - at);
     }
 }
 
@@ -67,7 +66,7 @@ static TARGET void multiply(void *target, const void *a, const void *b, ptrdiff_
         UNROLL
         for (int v = 0; v < 4; v++) {
             const vint pairs = V(sub_epi16)(values[v], zeros);
-            values[v] = scaled(V(madd_epi16)(pairs, V(srli_epi32)(pairs, 16)), scale, within);
+            values[v] = scaled(V(madd_epi16)(pairs, V(srli_epi32)(pairs, 16)), scale);
         }
         store_part((uint8_t *)target + at,
                    narrowed(values[0], values[1], values[2], values[3], within), count - at);

@@ -73,7 +73,7 @@ INLINE TARGET void quantize_vector(uint8_t *target, const float *source, ptrdiff
             values += splat((float)(zero - 128));
             values += _mm256_or_ps(_mm256_and_ps(values, splat(-0.0f)), splat(0.5f));
         }
-        values = _mm256_min_ps(values, within.high);
+        values = _mm256_min_ps(values, splat(256));
         whole[v] = rounds_away ? _mm256_cvttps_epi32(values) : _mm256_cvtps_epi32(values);
     }
     store_part(target, in_order(narrowed(whole[0], whole[1], whole[2], whole[3], within)), count);

@@ -3,6 +3,13 @@
  * The includer defines HAS_WORDS, PANEL_VECTORS, `rows_at_once`, and two macros that add products
  * to 32-bit sums: ADD_WORD_PRODUCTS for one vector, and ADD_STEP for one row of a tile. */
 
+/* Without this, GCC keeps a second copy of each sum through the loop before it, and spills them. */
+#ifdef TFE_EMULATION
+#define SETTLE(sum) (void)0
+#else
+#define SETTLE(sum) __asm__ volatile("" : "+v"(sum))
+#endif
+
 /* Store the rows `row` and `row + 1` of a tile. With 256 bits they fill one vector together. */
 INLINE TARGET void store_bytes(const tfe_product *job, vint sums[][4], uint8_t *output,
                                const int row, const int rows, const int vectors)
@@ -16,7 +23,7 @@ INLINE TARGET void store_bytes(const tfe_product *job, vint sums[][4], uint8_t *
         UNROLL
     for (int v = 0; v < 4; v++)
         whole[at][v] = scaled(sums[row + at % count][v % vectors],
-                              V(loadu_ps)(job->scales + LANES * (v % vectors)), within);
+                              V(loadu_ps)(job->scales + LANES * (v % vectors)));
 #if PANEL_VECTORS == 2
     const vint both =
         in_order(narrowed(whole[0][0], whole[0][1], whole[1][0], whole[1][1], within));
@@ -84,11 +91,14 @@ INLINE TARGET ptrdiff_t multiply_tiles(const tfe_product *job, ptrdiff_t at, con
             const ptrdiff_t stop = place + (HAS_WORDS ? job->run_bytes : 4);
             do {
                 if (HAS_WORDS)
-                    __builtin_prefetch((const void *)((uintptr_t)packed + 1024));
+                    __builtin_prefetch((const void *)((uintptr_t)packed + (uintptr_t)job->ahead));
                 add_step(sums, windows, place, packed, rows, vectors);
                 packed += VECTOR * vectors;
             } while ((place += 4) != stop);
         } while (++offset != end);
+        UNROLL for (int row = 0; row < rows; row++)
+            UNROLL for (int v = 0; v < vectors; v++)
+                SETTLE(sums[row][v]);
         uint8_t *output = job->output + at * job->stride;
         if (job->scales) {
             UNROLL
@@ -162,13 +172,15 @@ INLINE TARGET void filter_rows(const tfe_filter *job, const int32_t *offsets, co
                 _Pragma("GCC unroll 5") for (ptrdiff_t pair = 0; pair < pairs; pair++)
                     add_pair(sums, load(source + offsets[2 * pair]),
                              load(source + offsets[2 * pair + 1]), block + (2 + pair) * 4 * VECTOR);
+                UNROLL for (int v = 0; v < 4; v++)
+                    SETTLE(sums[v]);
                 if (job->gives_sums) {
                     store_unpacked(job->output + 4 * (row * length + at), sums, length - at);
                     continue;
                 }
                 UNROLL
                 for (int v = 0; v < 4; v++)
-                    sums[v] = scaled(sums[v], V(loadu_ps)(scales + LANES * v), within);
+                    sums[v] = scaled(sums[v], V(loadu_ps)(scales + LANES * v));
                 store_part(job->output + row * length + at,
                            narrowed(sums[0], sums[1], sums[2], sums[3], within), length - at);
             }

@@ -1,18 +1,17 @@
 /* Sums to bytes, as XNNPACK does it on x86: a product in single precision, with halves to even. */
 typedef struct {
-    vfloat high;
-    vint zero, low;
+    vint zero, low, high;
 } limits;
 
 INLINE TARGET limits limits_of(tfe_range range)
 {
-    return (limits){V(set1_ps)((float)(range.high - range.zero)), V(set1_epi16)(range.zero),
-                    V(set1_epi8)((char)range.low)};
+    return (limits){V(set1_epi16)(range.zero), V(set1_epi8)((char)range.low), V(set1_epi8)((char)range.high)};
 }
 
-INLINE TARGET vint scaled(vint sums, vfloat scales, limits within)
+/* The products must fit in 32 bits. */
+INLINE TARGET vint scaled(vint sums, vfloat scales)
 {
-    return V(cvtps_epi32)(V(min_ps)(V(mul_ps)(V(cvtepi32_ps)(sums), scales), within.high));
+    return V(cvtps_epi32)(V(mul_ps)(V(cvtepi32_ps)(sums), scales));
 }
 
 /* In each 128 bits, the result has four values from each of the arguments in turn. */
@@ -20,7 +19,7 @@ INLINE TARGET vint narrowed(vint a, vint b, vint c, vint d, limits within)
 {
     const vint first = V(adds_epi16)(V(packs_epi32)(a, b), within.zero);
     const vint second = V(adds_epi16)(V(packs_epi32)(c, d), within.zero);
-    return V(max_epu8)(V(packus_epi16)(first, second), within.low);
+    return V(min_epu8)(V(max_epu8)(V(packus_epi16)(first, second), within.low), within.high);
 }
 
 /* Give pairs of words, from `a` and from `b`, in the order that `narrowed` undoes. */

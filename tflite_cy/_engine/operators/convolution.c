@@ -295,11 +295,13 @@ static void run(const tfe_step *step, tfe_tile tile, tfe_scratch scratch)
         job.biases = packed->biases + tile.channel + at;
         job.scales = op->layer.is_dynamic ? NULL : packed->scales + tile.channel + at;
         job.output = block.data + at * step->output->item_size;
+        job.ahead = 2 * job.channels * cut.depth;
         if (widens) {
             uint8_t *words = scratch.own + step->places[PANEL];
             const tfe_move move = {words, each->weights, 0, 0, 1, job.channels * cut.depth, 0};
             step->common->widen(&move, op->layer.weights_zero);
             job.weights = words;
+            job.ahead = (ptrdiff_t)((uintptr_t)(each->weights + move.columns) - (uintptr_t)words);
         }
         kernels->product(&job);
     }

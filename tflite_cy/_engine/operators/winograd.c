@@ -183,6 +183,7 @@ static void multiply(const tfe_step *step, layout at, ptrdiff_t tiles, ptrdiff_t
         .runs = 1,
         .run_bytes = run_bytes,
         .channels = width,
+        .ahead = width * run_bytes,
         .biases = zeros,
         .stride = at.sums_stride,
     };

@@ -141,7 +141,7 @@ cdef class Compiled:
         ]
 
     cdef void *reserve(self, size_t count, size_t size) except NULL:
-        return self.keep(bytearray(max(count * size, 1)))
+        return self.keep(bytearray(count * size or 1))
 
     cdef void *keep(self, values) except NULL:
         self.kept.append(values)
