@@ -96,9 +96,11 @@ INLINE TARGET ptrdiff_t multiply_tiles(const tfe_product *job, ptrdiff_t at, con
                 packed += VECTOR * vectors;
             } while ((place += 4) != stop);
         } while (++offset != end);
-        UNROLL for (int row = 0; row < rows; row++)
-            UNROLL for (int v = 0; v < vectors; v++)
-                SETTLE(sums[row][v]);
+        UNROLL
+        for (int row = 0; row < rows; row++)
+            UNROLL
+        for (int v = 0; v < vectors; v++)
+            SETTLE(sums[row][v]);
         uint8_t *output = job->output + at * job->stride;
         if (job->scales) {
             UNROLL
@@ -172,7 +174,8 @@ INLINE TARGET void filter_rows(const tfe_filter *job, const int32_t *offsets, co
                 _Pragma("GCC unroll 5") for (ptrdiff_t pair = 0; pair < pairs; pair++)
                     add_pair(sums, load(source + offsets[2 * pair]),
                              load(source + offsets[2 * pair + 1]), block + (2 + pair) * 4 * VECTOR);
-                UNROLL for (int v = 0; v < 4; v++)
+                UNROLL
+                for (int v = 0; v < 4; v++)
                     SETTLE(sums[v]);
                 if (job->gives_sums) {
                     store_unpacked(job->output + 4 * (row * length + at), sums, length - at);

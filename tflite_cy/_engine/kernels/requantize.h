@@ -5,7 +5,8 @@ typedef struct {
 
 INLINE TARGET limits limits_of(tfe_range range)
 {
-    return (limits){V(set1_epi16)(range.zero), V(set1_epi8)((char)range.low), V(set1_epi8)((char)range.high)};
+    return (limits){V(set1_epi16)(range.zero), V(set1_epi8)((char)range.low),
+                    V(set1_epi8)((char)range.high)};
 }
 
 /* The products must fit in 32 bits. */

@@ -102,9 +102,8 @@ INLINE TARGET void store_pixels(const tfe_tiles *job, uint8_t *target, const vin
     const limits within = limits_of(job->range);
     const vfloat first = _mm256_loadu_ps(job->scales);
     const vfloat second = _mm256_loadu_ps(job->scales + LANES * (halves - 1));
-    const vint both = in_order(
-        narrowed(scaled(lower[0], first), scaled(upper[0], second),
-                 scaled(lower[1], first), scaled(upper[1], second), within));
+    const vint both = in_order(narrowed(scaled(lower[0], first), scaled(upper[0], second),
+                                        scaled(lower[1], first), scaled(upper[1], second), within));
     store_piece(target, both, 8 * halves);
     if (has_two)
         store_piece(target + job->pixel_stride, _mm256_permute2x128_si256(both, both, 1),

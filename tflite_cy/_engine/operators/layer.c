@@ -48,7 +48,7 @@ int32_t tfe_read_weights(const tfe_layer *layer, ptrdiff_t first, ptrdiff_t step
 void tfe_choose_parts(tfe_step *step, ptrdiff_t rows, double work)
 {
     const ptrdiff_t outputs = step->op->layer.outputs, panel = step->kernels->panel;
-    if (tfe_is_worth_sharing(step, work) && outputs >= rows) {
+    if (tfe_is_worth_sharing(step, work) && outputs >= 3 * rows) {
         step->part = round_up(divide_up(outputs, step->threads), panel);
         step->parts = divide_up(outputs, step->part);
     }

@@ -96,7 +96,8 @@ static void mean_of_bytes(const tfe_step *step, ptrdiff_t image, int32_t *sums, 
     memset(sums, 0, 4 * (size_t)step->output->channels);
     add_pixels(step, image * count, count, sums);
     for (ptrdiff_t at = 0; at < step->output->channels; at++) {
-        const float value = nearbyintf((float)(sums[at] - flip * count) * scale + zero) + (float)flip;
+        const float value =
+            nearbyintf((float)(sums[at] - flip * count) * scale + zero) + (float)flip;
         target[at] = (uint8_t)(value < 0 ? 0 : value > 255 ? 255 : value);
     }
 }

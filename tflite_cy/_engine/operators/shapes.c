@@ -2,7 +2,8 @@
 #include "operator.h"
 
 /* About 4 microseconds. Less is done sooner than another core's cache has the data. */
-static const double LEAST_SHARED_WORK = 250e3;
+static const double LEAST_SHARED_WORK = 250e3, LEAST_TILE_WORK = 1e6;
+enum { TILES_PER_THREAD = 4 };
 
 const char *tfe_set_shape(tfe_tensor *tensor, tfe_shape shape)
 {
@@ -106,9 +107,16 @@ void tfe_choose_strips(tfe_step *step, ptrdiff_t groups, ptrdiff_t length, ptrdi
     const ptrdiff_t units = divide_up(length, unit);
     ptrdiff_t strips = divide_up(units, larger(wanted / unit, 1));
     step->is_parallel = tfe_is_worth_sharing(step, work);
-    if (step->is_parallel && groups * step->parts < 4 * step->threads)
-        while (groups * step->parts * strips % step->threads)
+    if (step->is_parallel) {
+        /* Cores are seldom equally quick, so each gets a few tiles, if those are not too small. */
+        const ptrdiff_t others = groups * step->parts;
+        const double most = fmin(work / LEAST_TILE_WORK, TILES_PER_THREAD * step->threads);
+        if (step->parts == 1)
+            strips = larger(strips, smaller((ptrdiff_t)most / groups, 3 * strips));
+        while (others * strips < TILES_PER_THREAD * step->threads
+               && others * strips % step->threads)
             strips++;
+    }
     step->groups = groups, step->length = length;
     step->strip = divide_up(units, strips) * unit;
     step->strips = divide_up(length, step->strip);
