@@ -1,7 +1,5 @@
 """What the engine gains on an operator, by its shapes and the CPU's features. Nothing is timed."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Collection
 from typing import NamedTuple

@@ -112,7 +112,9 @@ def _weight_quantization(nodes: Nodes, index: int, outputs: int, axis: int) -> t
         require(not zeros.any(), "its int8 weights have a zero point")
     else:
         require(0 <= zeros[0] < 256, "its weights' zero point is not valid")
-    return np.full(outputs, scales, np.float32), 128 if info.element.name == "int8" else int(zeros[0])
+    return np.full(outputs, scales, np.float32), 128 if info.element.name == "int8" else int(
+        zeros[0]
+    )
 
 
 def pool(nodes: Nodes, node: Node) -> list[Operator]:

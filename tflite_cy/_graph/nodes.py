@@ -195,6 +195,8 @@ def _usual_shape(info: TensorInfo) -> Shape:
         return info.shape
     inner = range(1, len(info.shape) - 1)
     return tuple(
-        _USUAL_LENGTH if axis in inner and (length, info.shape_signature[axis]) == (1, -1) else length
+        _USUAL_LENGTH
+        if axis in inner and (length, info.shape_signature[axis]) == (1, -1)
+        else length
         for axis, length in enumerate(info.shape)
     )

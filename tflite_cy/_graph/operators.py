@@ -4,8 +4,6 @@ A value is a number: that of a tensor, or a higher one for what the model does n
 values and zero points are unsigned here, so those of int8 have 128 added.
 """
 
-from __future__ import annotations
-
 import math
 from collections import Counter
 from enum import IntEnum
@@ -89,7 +87,7 @@ class Arithmetic(NamedTuple):
     low: float = -math.inf
     high: float = math.inf
 
-    def swapped(self) -> Arithmetic:
+    def swapped(self) -> "Arithmetic":
         """For the operands in the other order."""
         return self._replace(factors=self.factors[::-1], zeros=self.zeros[::-1])
 

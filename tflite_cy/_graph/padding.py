@@ -7,7 +7,11 @@ def fold_padding(region: Region) -> None:
     pads: dict[int, Operator] = {}
     for at, op in enumerate(region.operators):
         given = op.settings
-        if op.kind is Kind.PAD and given.rank == 4 and not any(given.starts[::3] + given.counts[::3]):
+        if (
+            op.kind is Kind.PAD
+            and given.rank == 4
+            and not any(given.starts[::3] + given.counts[::3])
+        ):
             pads[op.output] = op
         # Each pixel of the padding would have a range of its own.
         elif op.layer and op.inputs[0] in pads and op.layer.ranging is not Ranging.EACH_ROW:

@@ -25,7 +25,10 @@ def make_views(region: Region) -> None:
         elif op.kind is Kind.RESHAPE and op.output in region.outputs:
             # A RESHAPE's result is its input's memory, and an output has memory of its own.
             alias = region.add_value(*result[:2])
-            operators += [op._replace(output=alias), Operator(Kind.MAP, op.node, (alias,), op.output)]
+            operators += [
+                op._replace(output=alias),
+                Operator(Kind.MAP, op.node, (alias,), op.output),
+            ]
         else:
             operators.append(op)
     region.operators = operators

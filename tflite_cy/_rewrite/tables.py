@@ -14,6 +14,9 @@ from tflite_cy._schema.op_traits import BUILTIN_NAMES
 
 # A NumPy scalar is stored in its table. An int is the offset of something already written.
 Fields = dict[int, Any]
+_SCALARS = np.int8, np.uint8, np.int32, np.uint32, np.uint64
+_PREPENDERS = {kind: f"Prepend{np.dtype(kind).name.title()}Slot" for kind in _SCALARS}
+_PREPENDERS[int] = "PrependUOffsetTRelativeSlot"
 
 
 class TableWriter:
@@ -55,8 +58,7 @@ class TableWriter:
         builder = self._builder
         builder.StartObject(max(fields) + 1)
         for field, value in fields.items():
-            kind = value.dtype.name.title() if isinstance(value, np.generic) else "UOffsetTRelative"
-            getattr(builder, f"Prepend{kind}Slot")(field, int(value), 0)
+            getattr(builder, _PREPENDERS[type(value)])(field, int(value), 0)
         return int(builder.EndObject())
 
     def _tables(self, offsets: Sequence[int]) -> int:

@@ -89,7 +89,8 @@ static int16_t *pack_panel(const tfe_operator *op, const tfe_kernels *kernels, p
 bool tfe_try_winograd(tfe_operator *op, const tfe_kernels *kernels)
 {
     tfe_layer *layer = &op->layer;
-    if (!layer->winograd_side || !kernels->has_words || !(layer->winograd_side = exact_side(layer)))
+    layer->winograd_side = layer->winograd_side && kernels->has_words ? exact_side(layer) : 0;
+    if (!layer->winograd_side)
         return true;
     const ptrdiff_t span = layer->winograd_side + 2, depth = depth_of(layer);
     const double size =

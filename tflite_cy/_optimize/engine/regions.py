@@ -35,7 +35,11 @@ class Choice(NamedTuple):
 
 
 def choice_for(
-    native: NativeInterpreter, graph: Subgraph, free: Sequence[int], threads: int, runtime: Reference
+    native: NativeInterpreter,
+    graph: Subgraph,
+    free: Sequence[int],
+    threads: int,
+    runtime: Reference,
 ) -> Choice:
     """Choose among the `free` nodes. The interpreters of one program share the answer."""
     rates, edge = costs.rates_for(cpu.features()), costs.edge_cost(threads)

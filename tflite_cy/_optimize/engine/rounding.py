@@ -62,7 +62,9 @@ def _noise(shape: Shape, element: str, seed: int) -> Array:
     numbers = np.arange(seed, seed + math.prod(shape), dtype=np.uint32).reshape(shape)
     numbers = numbers * np.uint32(2654435761)
     numbers = (numbers ^ numbers >> 15) * np.uint32(2246822519) >> 16
-    return numbers.astype(np.float32) / 9001 - 3 if element == "float32" else numbers.astype(element)
+    return (
+        numbers.astype(np.float32) / 9001 - 3 if element == "float32" else numbers.astype(element)
+    )
 
 
 def _affine(element: str, scale: float, zero: int) -> Affine:

@@ -32,6 +32,7 @@ class SmallModel(TableWriter):
         self._inputs: list[int] = []
         self._outputs: list[int] = []
         self._opcodes: dict[tuple[str, int], int] = {}
+        self._written: dict[object, int] = {}
         # The first buffer stands for none.
         self._buffers = [self._buffer(b"")]
 
@@ -49,10 +50,17 @@ class SmallModel(TableWriter):
         return self._tensor(values.dtype.name, values.shape, affine, axis, len(self._buffers) - 1)
 
     def add_node(
-        self, op: str, inputs: Sequence[int], output: int, options: Mapping[str, int], version: int = 1
+        self,
+        op: str,
+        inputs: Sequence[int],
+        output: int,
+        options: Mapping[str, int],
+        version: int = 1,
     ) -> None:
         fields: Fields = {
-            OperatorField.OPCODE: np.uint32(self._opcodes.setdefault((op, version), len(self._opcodes))),
+            OperatorField.OPCODE: np.uint32(
+                self._opcodes.setdefault((op, version), len(self._opcodes))
+            ),
             OperatorField.INPUTS: self._indices(inputs),
             OperatorField.OUTPUTS: self._indices([output]),
         }
@@ -83,16 +91,26 @@ class SmallModel(TableWriter):
         return Program(buffer.toreadonly())
 
     def _tensor(
-        self, element: str, shape: Shape, affine: Affine | None, axis: int | None = None, buffer: int = 0
+        self,
+        element: str,
+        shape: Shape,
+        affine: Affine | None,
+        axis: int | None = None,
+        buffer: int = 0,
     ) -> int:
-        fields: Fields = {
-            TensorField.SHAPE: self._indices(shape),
-            TensorField.TYPE: np.int8(BY_NAME[element].file_code),
-            TensorField.BUFFER: np.uint32(buffer),
-        }
-        if affine and not affine.is_float:
-            scales = [affine.scale] * (1 if axis is None else shape[axis])
-            zero = affine.zero - affine.flip
-            fields[TensorField.QUANTIZATION] = self._quantization(scales, zero, axis or 0)
-        self._tensors.append(self._table(fields))
+        # Writing is slow, so tensors that are alike share a table.
+        key = element, shape, affine, axis, buffer
+        if key not in self._written:
+            fields: Fields = {
+                TensorField.SHAPE: self._indices(shape),
+                TensorField.TYPE: np.int8(BY_NAME[element].file_code),
+            }
+            if buffer:
+                fields[TensorField.BUFFER] = np.uint32(buffer)
+            if affine and not affine.is_float:
+                scales = [affine.scale] * (1 if axis is None else shape[axis])
+                zero = affine.zero - affine.flip
+                fields[TensorField.QUANTIZATION] = self._quantization(scales, zero, axis or 0)
+            self._written[key] = self._table(fields)
+        self._tensors.append(self._written[key])
         return len(self._tensors) - 1

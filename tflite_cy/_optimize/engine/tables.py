@@ -45,7 +45,9 @@ def fill_tables(nodes: Nodes, lowered: dict[int, list[Operator]], runtime: Refer
     failed = set()
     for (number, at), question in asked.items():
         table = tables.get(question)
-        if table is None or (question in builtin and not np.array_equal(table, endings.get(question, 0))):
+        if table is None or (
+            question in builtin and not np.array_equal(table, endings.get(question, 0))
+        ):
             failed.add(number)
         else:
             lowered[number][at] = lowered[number][at]._replace(tail=(Stage(Function.TABLE, table),))
@@ -66,7 +68,9 @@ def _question(nodes: Nodes, op: Operator) -> _Question:
     return _Question(node.name, node.version, tuple(options.items()), operands, result)
 
 
-def _answers(questions: Sequence[_Question], length: int, runtime: Reference) -> dict[_Question, Array]:
+def _answers(
+    questions: Sequence[_Question], length: int, runtime: Reference
+) -> dict[_Question, Array]:
     if not questions:
         return {}
     model, flips = SmallModel(), []
