@@ -52,6 +52,7 @@ __all__ = [
     "file_size",
     "find_delimiter",
     "image_layout",
+    "left_by_engine",
     "made_up_values",
     "missing_ops",
     "model_labels",
@@ -183,6 +184,17 @@ def _ports(graph: Subgraph, side: Ports) -> list[Port]:
 
 def missing_ops(interpreter: Interpreter) -> list[str]:
     return interpreter._missing_ops()
+
+
+def left_by_engine(interpreter: Interpreter) -> list[tuple[int, str, str]]:
+    """Give each node of the main graph that the engine looked at and left: number, op and why."""
+    native = interpreter._session.native
+    operators = interpreter.model._layout.subgraphs[0].operators
+    return [
+        (node, operators[node].name, reason)
+        for (subgraph, index), reason in sorted(native.plan.left_by_engine.items())
+        if subgraph == 0 and (node := native.program.model_node(0, index)) is not None
+    ]
 
 
 def repairs_of(interpreter: Interpreter) -> tuple[Repair, ...]:

@@ -81,7 +81,7 @@ def test_neon(tmp_path):
         emulator,
         library,
         "neon",
-        cases.NEEDS_VNNI + cases.NEEDS_X86,
+        cases.NEEDS_X86,
     )
 
 
@@ -92,4 +92,4 @@ def test_neon(tmp_path):
 )
 def test_an_x86_cpu_without_avx512_runs_none_of_it(tmp_path, largest):
     emulator = ["qemu-x86_64", "-cpu", "Haswell"]
-    check(tmp_path, "cc", emulator, tfl.Library.default().path, "avx2", cases.NEEDS_VNNI, largest)
+    check(tmp_path, "cc", emulator, tfl.Library.default().path, "avx2", [], largest)

@@ -19,8 +19,8 @@ REWRITTEN = tfl.Optimization("uint8_as_int8", (0, 1, 2, 3))
 
 
 @pytest.fixture(autouse=True)
-def without_exact_convolutions():
-    with without("AVX-512"):
+def without_the_engine():
+    with without("AVX2"):
         yield
 
 

@@ -14,10 +14,6 @@ SEEDS = 1000 if LONG else 40
 each_set = pytest.mark.parametrize("instruction_set", LOOPS, indirect=True)
 
 
-def sets_of(family):
-    return ["avx512"] if family in cases.NEEDS_VNNI and IS_X86 else LOOPS
-
-
 def seeds_of(family):
     # Only tests give an Arm CPU this kernel, and under qemu each of its cases takes seconds.
     return SEEDS // 5 if family is cases.direct_convolution and not IS_X86 else SEEDS
@@ -33,7 +29,7 @@ def instruction_set(request):
 
 @pytest.mark.parametrize(
     ("family", "instruction_set"),
-    [(family, name) for family in cases.FAMILIES for name in sets_of(family)],
+    [(family, name) for family in cases.FAMILIES for name in LOOPS],
     indirect=["instruction_set"],
     ids=lambda value: getattr(value, "__name__", value),
 )
@@ -60,9 +56,11 @@ def test_a_kernel_gives_what_the_runtime_gives(family, instruction_set):
     assert taken >= seeds_of(family) // 4
 
 
-@pytest.mark.parametrize("family", cases.NEEDS_VNNI + ([] if IS_X86 else cases.NEEDS_X86))
+@pytest.mark.parametrize(
+    "family", [cases.int8_matmul, cases.softmax_8bit] if IS_X86 else cases.NEEDS_X86
+)
 def test_a_kernel_is_left_out_without_its_instructions(family):
-    with without("AVX-512 VNNI"), planning_for(cases.planned_lanes(family)):
+    with without("AVX2"), planning_for(0 if IS_X86 else cases.planned_lanes(family)):
         for seed in range(SEEDS):
             assert tfl.Interpreter(family(Maker(seed)).model).optimizations == ()
 

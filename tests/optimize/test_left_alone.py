@@ -147,12 +147,11 @@ def test_some_nodes_are_taken_only_with_avx2_on_one_thread(family, lanes, thread
 
 
 @pytest.mark.parametrize("options", [{"xnnpack": False}, {"allow_fp16": True}, {"num_threads": 32}])
-@pytest.mark.parametrize(
-    "family", [cases.thin_convolution, cases.convolution_8bit, cases.resize_8bit]
-)
-def test_xnnpack_is_not_replaced_where_it_would_give_other_results_or_win(family, options):
+def test_xnnpack_is_not_replaced_where_it_would_give_other_results_or_win(options):
     for seed in range(5):
-        net = tfl.Interpreter(family(Maker(seed)).model, optimize="exact", **options)
+        net = tfl.Interpreter(
+            cases.thin_convolution(Maker(seed)).model, optimize="exact", **options
+        )
         assert net.optimizations == ()
 
 

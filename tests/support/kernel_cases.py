@@ -7,7 +7,7 @@ import numpy as np
 import tflite_cy as tfl
 
 from .case_maker import SAME
-from .instruction_sets import IS_X86, require, skip_for_lack_of
+from .instruction_sets import IS_X86, skip_for_lack_of
 from .model_builder import TYPE_CODES, i8, i32
 
 IS_OLD_RUNTIME = not tfl.Library.default()._capabilities.checks_operands
@@ -552,21 +552,14 @@ FROM_XNNPACK = {
     direct_convolution: "direct_convolution",
     channelwise: "channelwise",
     **dict.fromkeys((thin_convolution, transposed_convolution), "thin_convolution"),
-    **dict.fromkeys(
-        (convolution_8bit, depthwise_8bit, depthwise_8bit_of_one_channel), "convolution_8bit"
-    ),
-    resize_8bit: "resize_8bit",
 }
 FAMILIES = BUILTIN | FROM_XNNPACK
 ONLY_FOR_AVX2 = channel_pad, direct_convolution, int8_dense, *[int8_matmul] * IS_OLD_RUNTIME
-NEEDS_VNNI = [family for family, name in FAMILIES.items() if name == "convolution_8bit"]
-NEEDS_X86 = [lstm_int8, resize_8bit, int8_matmul, int8_dense, softmax_8bit]
+NEEDS_X86 = [lstm_int8, int8_matmul, int8_dense, softmax_8bit]
 
 
 def require_kernel(family):
     """Skip the test, by the name of what is missing, if this family's kernel cannot run here."""
-    if family in NEEDS_VNNI:
-        require("AVX-512 VNNI")
     if family in NEEDS_X86 and not IS_X86:
         skip_for_lack_of("x86-64")
     if family in (int16_by_int8_matmul, int16_by_channels_matmul) and IS_OLD_RUNTIME:

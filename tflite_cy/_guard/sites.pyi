@@ -1,8 +1,6 @@
 from typing import Any, final
 
-from tflite_cy._model.program import Program
 from tflite_cy._runtime.interpreter import NativeInterpreter
-from tflite_cy._schema.description import Operator
 
 @final
 class Site: ...

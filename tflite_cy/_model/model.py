@@ -149,13 +149,22 @@ class Model(Immutable):
         return model
 
     @classmethod
-    def _load_while_opening(cls, source: ModelSource, open_library: Callable[[], Library]) -> Self:
-        """As `_load`, but a file is read on another thread while the library opens."""
+    def _load_while_opening(
+        cls,
+        source: ModelSource,
+        open_library: Callable[[], Library],
+        then: Callable[[Layout], None],
+    ) -> Self:
+        """As `_load`, but a file is read on another thread while the library opens.
+
+        That thread also calls `then`, for more work that is better done meanwhile.
+        """
 
         def read() -> None:
             # Reading it again reports any error.
             with suppress(Exception):
                 model._fill(source)
+                then(model._layout)
             done.release()
 
         model, done = cls.__new__(cls), allocate_lock()

@@ -57,10 +57,11 @@ class Optimizer:
         native, machine = self.native, None
         for graph in filter(may_pay, self._divisible_graphs()):
             from .engine.native import Machine, kernels_name, take
-            from .engine.regions import choice_for
 
             if not kernels_name():
                 return
+            from .engine.regions import choice_for
+
             steps = native.plan.subgraphs[graph.index]
             free = [step.index for step in steps if step.runner is Runner.RUNTIME]
             free = sorted(number for number in free if (graph.index, number) not in unfit)

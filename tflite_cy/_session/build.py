@@ -13,6 +13,7 @@ from tflite_cy._guard.sites import guard_hazards, nodes_that_crash_xnnpack
 from tflite_cy._library.library import Library, has_default
 from tflite_cy._library.messages import blames_engine, log
 from tflite_cy._model.model import Model
+from tflite_cy._optimize.engine.candidates import import_early
 from tflite_cy._optimize.nodes.host import Disguise
 from tflite_cy._optimize.pipeline import Optimizer, rewrite
 from tflite_cy._runtime.delegates import PackedWeights, create_xnnpack
@@ -67,7 +68,7 @@ class InterpreterBuilder(NamedTuple):
         if chosen is not None and not isinstance(chosen, Library):
             chosen = Library(chosen)
         if not (chosen or has_default() or isinstance(source, Model)):
-            source = Model._load_while_opening(source, Library.default)
+            source = Model._load_while_opening(source, Library.default, import_early)
         library = chosen or Library.default()
         model = source if isinstance(source, Model) else Model._load(source, library)
         _check_declared_sizes(model)

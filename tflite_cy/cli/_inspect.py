@@ -12,6 +12,7 @@ from tflite_cy._describe import (
     bundle_members,
     describe_entry_point,
     file_size,
+    left_by_engine,
     missing_ops,
     open_model,
     refused_nodes,
@@ -130,7 +131,7 @@ def _metadata(model: Model, terminal: Terminal) -> Report:
 
 def _add_plan(report: Report, model: Model, terminal: Terminal, **options: Any) -> None:
     """Ask the runtime who would run each node, and whether it can prepare the graph."""
-    report.update(runners={}, optimizations={}, repairs=[])
+    report.update(runners={}, optimizations={}, left_by_engine=[], repairs=[])
     report.update(static=None, missing_ops=[], problem=None)
     refused: tuple[str, ...] = ()
     try:
@@ -139,6 +140,10 @@ def _add_plan(report: Report, model: Model, terminal: Terminal, **options: Any) 
                 ops = report["runners"].setdefault(step.runner, Counter())
                 ops[step.op] += 1
             report["optimizations"] = dict(interpreter.optimizations)
+            report["left_by_engine"] = [
+                {"node": node, "op": op, "reason": reason}
+                for node, op, reason in left_by_engine(interpreter)
+            ]
             report["repairs"] = [
                 {"subgraph": subgraph, "node": node, "op": op, "remedy": remedy}
                 for subgraph, node, op, remedy in repairs_of(interpreter)
@@ -208,6 +213,9 @@ def _show(report: Report, terminal: Terminal) -> None:
         terminal.table(
             [[name, counted(len(nodes), "node")] for name, nodes in optimizations.items()]
         )
+    if left := Counter((each["op"], each["reason"]) for each in report["left_by_engine"]):
+        terminal.heading("Left by the engine")
+        terminal.table([[op, counted(n, "node"), reason] for (op, reason), n in left.items()])
     if repairs := Counter((repair["op"], repair["remedy"]) for repair in report["repairs"]):
         terminal.heading("Repairs", "in a private copy")
         terminal.table([[op, counted(n, "node"), remedy] for (op, remedy), n in repairs.items()])

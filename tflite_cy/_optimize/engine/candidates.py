@@ -6,7 +6,7 @@ import math
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from tflite_cy._schema.description import Operator, Subgraph
+    from tflite_cy._schema.description import Layout, Operator, Subgraph
 
 # Multiply-adds, or what takes as long. With fewer, there is not a microsecond to gain.
 LEAST_WORK = 100_000
@@ -16,6 +16,16 @@ _BYTES = ("int8", "uint8")
 
 def may_pay(graph: Subgraph) -> bool:
     return sum([_work_of(graph, node) for node in graph.operators]) >= LEAST_WORK
+
+
+def import_early(layout: Layout) -> None:
+    """Import the engine's Python, if it will be needed. No extension loads while a library opens."""
+    if any(map(may_pay, layout.subgraphs)):
+        import flatbuffers  # noqa: F401
+
+        from tflite_cy._graph import costs, lowering, passes  # noqa: F401
+
+        from . import tables  # noqa: F401
 
 
 def _work_of(graph: Subgraph, node: Operator) -> float:
