@@ -9,7 +9,7 @@ from tflite_cy._library.capabilities import Capabilities
 
 ON_2_17 = {"has_known_structs", "has_known_weights_cache"}
 EVERYTHING = set(vars(Capabilities("")))
-TESTED = {"has_known_rounding", "scales_int16_dense_as_reals"}
+TESTED = {"has_known_rounding", "scales_int16_dense_as_reals", "has_plain_int8_matmul"}
 
 
 @pytest.mark.parametrize(

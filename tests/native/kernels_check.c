@@ -111,7 +111,8 @@ int main(int count, char **arguments)
     REQUIRE(count == 2 && (library = dlopen(arguments[1], RTLD_NOW)));
     const tfcy_features features = tfcy_detect_features();
     tflk_host host = {.features = features, .loops = tflk_loops_for(features), .threads = 1,
-                      .has_known_rounding = true, .scales_int16_dense_as_reals = true};
+                      .has_known_rounding = true, .scales_int16_dense_as_reals = true,
+                      .has_plain_int8_matmul = true};
 
     setvbuf(stdout, NULL, _IOLBF, 0);
     char path[1024], op[48];

@@ -43,3 +43,6 @@ class Capabilities:
         self.has_known_rounding: Final = version in ("2.17.1", "2.23.0")
         # Its int16 FULLY_CONNECTED scales each sum in floating point, not in fixed point.
         self.scales_int16_dense_as_reals: Final = version == "2.23.0"
+        # Its int8 BATCH_MATMUL is a plain loop. Otherwise it calls the ruy library, which is faster
+        # and rounds halves up.
+        self.has_plain_int8_matmul: Final = version == "2.23.0"

@@ -24,6 +24,7 @@ cdef extern from "_optimize/nodes/install.h" nogil:
         bint allocates_dims
         bint has_known_rounding
         bint scales_int16_dense_as_reals
+        bint has_plain_int8_matmul
         void *scratch
 
     ctypedef struct tflk_kernel:
@@ -121,6 +122,7 @@ cdef class KernelHost:
         self.host.allocates_dims = capabilities.allocates_dims
         self.host.has_known_rounding = capabilities.has_known_rounding
         self.host.scales_int16_dense_as_reals = capabilities.scales_int16_dense_as_reals
+        self.host.has_plain_int8_matmul = capabilities.has_plain_int8_matmul
         self.sites = {}
 
     def __dealloc__(self):

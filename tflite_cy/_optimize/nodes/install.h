@@ -18,7 +18,7 @@ typedef struct {
     int lanes; /* The floats in a vector, which decide whether a kernel pays. */
     int threads;
     /* The library's capabilities of these names, from _library/capabilities.py. */
-    bool allocates_dims, has_known_rounding, scales_int16_dense_as_reals;
+    bool allocates_dims, has_known_rounding, scales_int16_dense_as_reals, has_plain_int8_matmul;
     void *scratch;
     size_t scratch_size;
 } tflk_host;

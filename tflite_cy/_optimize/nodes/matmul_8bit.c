@@ -35,9 +35,9 @@ static bool matches(tflk_site *site)
     self->is_batched = IS_OP("BATCH_MATMUL");
     if (!self->is_batched && (is_constant(right) || dense->weights_format))
         return false;
-    /* The runtime multiplies with the ruy library, which has threads and AVX-512. Only the newer of
-     * the two known runtimes, which this capability marks, has a plain loop for BATCH_MATMUL. */
-    self->replaces_ruy = !self->is_batched || !site->host->scales_int16_dense_as_reals;
+    /* The runtime multiplies with the ruy library, which has threads and AVX-512, unless it has a
+     * plain loop for this op. */
+    self->replaces_ruy = !self->is_batched || !site->host->has_plain_int8_matmul;
     if (self->replaces_ruy && !is_avx2_on_one_thread(site))
         return false;
     /* The runtime rounds the product of the first two scales to a float. */
