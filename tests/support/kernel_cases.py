@@ -418,17 +418,6 @@ def int16_by_int8_matmul(m):
     return int16_matmul(m, "int8")
 
 
-def int16_by_channels_matmul(m):
-    left, right, options = _matmul_shapes(m, m.pick(1, 70), m.pick(3, 300), m.pick(2, 37))
-    axis = len(right) - 1 - options["adj_y"]
-    scales = m.rng.uniform(0.005, 0.01, right[axis])
-    x = m.graph.input("", "int16", left, scale=1e-3)
-    weights = m.graph.constant(m.values("int8", right), scale=scales, axis=axis)
-    y = m.graph.output("", "int16", [1], scale=1e-2)
-    m.graph.op("BATCH_MATMUL", [x, weights], [y], **options)
-    return m.case(m.values("int16", left))
-
-
 def _product_sizes(m):
     return (
         m.pick(m.count(2, 20), m.count(16, 70), m.count(16, 70), 500),
@@ -541,7 +530,7 @@ BUILTIN = {
     **dict.fromkeys((strided_slice, gather, join, split, mirror_pad), "movement"),
     **dict.fromkeys((lstm, lstm_int8), "lstm"),
     **dict.fromkeys((int16_convolution, int16_depthwise, int16_dense), "int16"),
-    **dict.fromkeys((int16_matmul, int16_by_int8_matmul, int16_by_channels_matmul), "int16"),
+    **dict.fromkeys((int16_matmul, int16_by_int8_matmul), "int16"),
     **dict.fromkeys((int8_matmul, int8_dense), "matmul_8bit"),
     softmax_8bit: "softmax_8bit",
     arg_max: "arg_max",
@@ -569,7 +558,7 @@ def require_kernel(family):
         require("AVX-512 VNNI")
     if family in NEEDS_X86 and not IS_X86:
         skip_for_lack_of("x86-64")
-    if family in (int16_by_int8_matmul, int16_by_channels_matmul) and IS_OLD_RUNTIME:
+    if family is int16_by_int8_matmul and IS_OLD_RUNTIME:
         skip_for_lack_of("a runtime with BATCH_MATMUL of int16 by int8")
 
 

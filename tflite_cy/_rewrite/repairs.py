@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, NamedTuple
 
-from tflite_cy._schema.op_traits import omits_results
+from tflite_cy._schema.op_traits import is_channel_product, omits_results
 
 from .hybrid_weights import find_misread, with_readable_weights
 
@@ -47,10 +47,21 @@ def _repair(program: Program, library: Library) -> tuple[Program, tuple[Repair, 
             if -1 in node.outputs
         ]
         program = with_spare_outputs(program)
+    remedy = "it multiplies in float32, since its kernel cannot read a scale for each channel"
+    products = [
+        Repair(graph.index, node.index, node.name, remedy)
+        for graph in program.layout.subgraphs
+        for node in graph.operators
+        if is_channel_product(graph, node)
+    ]
     if found := list(find_misread(program.layout, library._capabilities)):
         repairs += [
             Repair(each.subgraph, each.node.index, each.node.name, each.remedy.value)
             for each in found
         ]
         program = with_readable_weights(program, found)
-    return program, tuple(repairs)
+    if products:
+        from .channel_products import with_float_products
+
+        program = with_float_products(program)
+    return program, tuple(repairs + products)

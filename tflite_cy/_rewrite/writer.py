@@ -59,6 +59,7 @@ class ModelWriter(TableWriter):
         self._new_graphs: dict[int, int] = {}
         self._new_buffers: list[int] = []
         self._new_opcodes: dict[str, int] = {}
+        self._new_options: dict[tuple[int, int], int] = {}
         self._lists: dict[tuple[int, int], list[Table]] = {}
 
     def replace_vector(
@@ -70,6 +71,11 @@ class ModelWriter(TableWriter):
         """
         vector = struct.pack("<I", len(values)) + values.tobytes()
         self._new_vectors[table.field_position(field)] = vector
+
+    def replace_options(self, graph: int, node: Operator, flags: Sequence[int]) -> None:
+        """Give options of one byte each to a node that gets other operands in `replace_graph`."""
+        fields: Fields = dict(enumerate(map(np.uint8, flags)))
+        self._new_options[graph, node.index] = self._table(fields)
 
     def tensor(self, graph: int, index: int) -> TensorRef:
         """Give a tensor of the model as it is."""
@@ -87,6 +93,15 @@ class ModelWriter(TableWriter):
         old = self._old(graph, SubgraphField.TENSORS, like)
         fields = _kept(old, TensorField.SHAPE, TensorField.SHAPE_SIGNATURE)
         fields[TensorField.TYPE] = np.int8(BY_NAME["float32"].file_code)
+        return TensorRef(self._table(fields))
+
+    def constant(self, values: NDArray[np.int32] | NDArray[np.float32]) -> TensorRef:
+        """Give a new constant with no name."""
+        fields: Fields = {
+            TensorField.SHAPE: self._indices(values.shape),
+            TensorField.TYPE: np.int8(BY_NAME[values.dtype.name].file_code),
+            TensorField.BUFFER: np.uint32(self._add_buffer(values.tobytes())),
+        }
         return TensorRef(self._table(fields))
 
     def per_channel(self, graph: int, constant: TensorInfo, axis: int) -> TensorRef:
@@ -167,6 +182,8 @@ class ModelWriter(TableWriter):
             if is_in_own_graph and operands == (node.inputs, node.outputs):
                 return _offset(old)
             fields = _op_and_options(old)
+            if (source, node.index) in self._new_options:
+                fields[OperatorField.OPTIONS + 1] = self._new_options[source, node.index]
             if is_in_own_graph:
                 fields |= _kept(old, OperatorField.INTERMEDIATES)
         fields[OperatorField.INPUTS] = self._indices(node.inputs)

@@ -246,8 +246,24 @@ def hybrid_weights(graph: Subgraph, node: Operator) -> list[int]:
     ]
 
 
+def is_channel_product(graph: Subgraph, node: Operator) -> bool:
+    """Whether it is a BATCH_MATMUL into int8 or int16, and a tensor of it has several scales."""
+    if node.name != "BATCH_MATMUL" or node.is_custom:
+        return False
+    if (len(node.inputs), len(node.outputs)) != (2, 1) or min(node.inputs + node.outputs) < 0:
+        return False
+    tensors = [graph.tensors[index] for index in node.inputs + node.outputs]
+    return tensors[2].element.name in ("int8", "int16") and any(
+        stored.blockwise or len(stored.scales) > 1
+        for info in tensors
+        if (stored := info.quantization)
+    )
+
+
 def may_need_repair(graph: Subgraph) -> bool:
-    return omits_results(graph) or any(hybrid_weights(graph, node) for node in graph.operators)
+    return omits_results(graph) or any(
+        hybrid_weights(graph, node) or is_channel_product(graph, node) for node in graph.operators
+    )
 
 
 def unpacked_weights(graph: Subgraph) -> set[int]:

@@ -6,7 +6,7 @@
 enum { ROWS = 64, COLUMNS = 32, MAX_DEPTH = 1 << 16 };
 
 typedef struct {
-    bool is_conv, is_depthwise, is_batched, rounds_reals, gives_zeros;
+    bool is_conv, is_depthwise, is_batched, rounds_reals;
     int padding;
     int32_t low, high;
     tflk_window y, x;
@@ -38,13 +38,8 @@ static bool matches(tflk_site *site)
     if (!site->host->has_known_rounding || !is_plain(INPUT(0), TFCY_INT16)
         || !is_plain(output, TFCY_INT16) || !is_symmetric(INPUT(0), -1) || !is_symmetric(output, -1)
         || !(is_plain(weights, TFCY_INT8) || (self->is_batched && is_plain(weights, TFCY_INT16)))
-        || RANK(weights) < larger(2, axis + 1))
-        return false;
-    /* BATCH_MATMUL reads only a tensor's one scale, which is 0 if each channel has its own. */
-    self->gives_zeros = self->is_batched && scale_count(weights) > 1 && weights->scale == 0;
-    if (self->gives_zeros)
-        return true;
-    if (!is_symmetric(weights, self->is_batched ? -1 : axis))
+        || RANK(weights) < larger(2, axis + 1)
+        || !is_symmetric(weights, self->is_batched ? -1 : axis))
         return false;
     int activation = TFLK_LINEAR;
     if (!self->is_batched) {
@@ -112,8 +107,6 @@ static bool describe_layer(tflk_site *site)
 static int prepare(tflk_site *site)
 {
     state *self = site->state;
-    if (self->gives_zeros)
-        return TFLK_OK;
     if (!(self->is_batched ? describe_batches(site, &self->form) : describe_layer(site))
         || self->form.depth > MAX_DEPTH)
         return TFLK_DECLINED;
@@ -256,10 +249,6 @@ static int invoke(tflk_site *site)
     if (!has_data(left) || !has_data(right) || !has_data(output)
         || (INPUT(2) && !has_data(INPUT(2))))
         return TFLK_DECLINED;
-    if (self->gives_zeros) {
-        memset(output->data, 0, output->bytes);
-        return TFLK_OK;
-    }
     const ptrdiff_t size = self->form.left.lines * self->form.right.lines;
     for (ptrdiff_t index = 0; index < count_of(output) / size; index++) {
         self->form.left.data = self->is_batched ? matrix_at(left, output, index) : left->data;
