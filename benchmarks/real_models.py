@@ -1,7 +1,9 @@
 """The table of real models: `run` against the official binding, OpenVINO and `optimize=False`."""
 
 import sys
+import time
 from collections.abc import Iterator
+from functools import partial
 from statistics import geometric_mean
 from typing import Any, NamedTuple
 
@@ -9,57 +11,69 @@ import numpy as np
 from numpy.typing import NDArray
 
 import tflite_cy as tfl
+from tflite_cy._system import cpu
 
 from .timing import Timer, duration, medians, model_path, statement
 
 # Each model's label, file and target: the least speed-up over the official binding.
 Models = dict[str, tuple[str, float | None]]
+HAS_VNNI = any("VNNI" in feature for feature in cpu.features())
+# With two threads on both sides, a model that takes so many seconds keeps this share of its target.
+LONG_ENOUGH, KEPT_SHARE = 0.005, 0.85
 
-MODELS: Models = {
+
+def _by_cpu(avx2: float, vnni: float) -> float:
+    return vnni if HAS_VNNI else avx2
+
+
+ENGINE_MODELS: Models = {
+    "YOLOv8n, int8": ("yolov8n_int8", _by_cpu(2.2, 1.4)),
+    "YOLO11n, int8": ("yolo11n_int8", _by_cpu(1.8, 1.3)),
+    "YOLO11n, int8, channels first": ("yolo11n_nchw_int8", _by_cpu(1.8, 1.3)),
+    "YOLOv5n, int8": ("yolov5n_int8", _by_cpu(1.9, 1.5)),
+    "YOLOv8n, dynamic range": ("yolov8n_dynamic", _by_cpu(1.8, 1.2)),
+    "YOLOv10n, dynamic range": ("yolov10n_dynamic", None),
+    "MobileNet v3, dynamic range": ("mobilenet_v3_dynamic", 1.3),
+    "Two dense layers, dynamic range": ("dense_dynamic", 1.2),
+    "COCO SSD, uint8": ("coco_ssd_mobilenet_v1_quant", _by_cpu(2.4, 4)),
+    "MobileNet v2, uint8": ("mobilenet_v2_1.0_224_quant", _by_cpu(2.2, 3.3)),
+    "EfficientDet-Lite0, int8": ("efficientdet_lite0_int8", _by_cpu(1.55, 1.8)),
+    "MoveNet, int8": ("movenet_single_pose_lightning_ptq", _by_cpu(1.7, 2.3)),
+    "YAMNet": ("yamnet_audio_classifier_with_metadata", _by_cpu(1.8, 3)),
+    "Visual wake words, int8": ("vww_96_int8", _by_cpu(1.4, 1.9)),
+    "Portrait segmentation, int8": ("portrait_mnv3_uint8", 1.15),
+    "DeepLab v3, uint8": ("deeplabv3_mnv2_dm05_pascal_quant", None),
+    "Traffic detector, uint8": ("traffic_model", 1.4),
+    "MobileNet v1 0.25, uint8": ("mobilenet_v1_0.25_224_quant", None),
+    "MobileNet v1 0.25 at 128, uint8": ("mobilenet_v1_0.25_128_quant", None),
+    "FOMO face detection, int8": ("fomo_face", None),
+    "Keyword spotting, int8": ("kws_ref_model_int8", None),
+    "micro_speech, int8": ("micro_speech_quantized", None),
+}
+OTHER_MODELS: Models = {
     "BirdNET 2.4": ("BirdNET_GLOBAL_6K_V2.4_Model_FP32", 2),
-    "YAMNet": ("yamnet_audio_classifier_with_metadata", 1.8),
     "basic-pitch": ("nmp", 2),
     "DTLN, stage 1": ("dtln_model_1", 1.3),
     "DTLN, stage 2": ("dtln_model_2", None),
     "SEANet layer, int16": ("seanet_conv0", 5),
-    "Keyword spotting, int8": ("kws_ref_model_int8", None),
-    "micro_speech, int8": ("micro_speech_quantized", None),
+    "BATCH_MATMUL, int16 by int8": ("matmul_int16", 3),
     "micro-wake-word VAD, int8": ("vad", None),
     "Anomaly detection": ("ad01_fp32", None),
     "Anomaly detection, int8": ("ad01_int8", None),
     "MNIST LSTM": ("mnist_lstm_float", 2),
     "MNIST LSTM, int8": ("mnist_lstm_int8", 4),
-    "MoveNet, int8": ("movenet_single_pose_lightning_ptq", 1.45),
     "Selfie segmentation": ("selfie_segmentation", 1.5),
-    "Portrait segmentation, int8": ("portrait_mnv3_uint8", 1.15),
-    "DeepLab v3, uint8": ("deeplabv3_mnv2_dm05_pascal_quant", None),
-    "Traffic detector, uint8": ("traffic_model", 1.4),
-    "COCO SSD, uint8": ("coco_ssd_mobilenet_v1_quant", 1.8),
-    "MobileNet v2, uint8": ("mobilenet_v2_1.0_224_quant", 1.8),
-    "MobileNet v1 0.25, uint8": ("mobilenet_v1_0.25_224_quant", None),
-    "MobileNet v1 0.25 at 128, uint8": ("mobilenet_v1_0.25_128_quant", None),
+    "YOLOv8n": ("yolov8n_float", None),
     "MobileNet v1 0.25": ("mobilenet_v1_0.25_224_float", None),
-    "Visual wake words, int8": ("vww_96_int8", None),
     "ResNet-8": ("resnet8_cifar10_float", None),
     "Face detection, short range": ("face_detection_short_range", None),
     "Face detection, sparse": ("face_detection_full_range_sparse", None),
 }
-VISION_MODELS: Models = {
-    "YOLOv8n, int8": ("yolov8n_int8", None),
-    "YOLOv8n, dynamic range": ("yolov8n_dynamic", None),
-    "YOLOv8n": ("yolov8n_float", None),
-    "YOLO11n, int8": ("yolo11n_int8", None),
-    "YOLO11n, int8, channels first": ("yolo11n_nchw_int8", None),
-    "YOLOv10n, dynamic range": ("yolov10n_dynamic", None),
-    "YOLOv5n, int8": ("yolov5n_int8", None),
-    "EfficientDet-Lite0, int8": ("efficientdet_lite0_int8", None),
-    "MobileNet v3, dynamic range": ("mobilenet_v3_dynamic", None),
-    "FOMO face detection, int8": ("fomo_face", None),
-}
-TABLES = {"Real models": MODELS, "Vision models": VISION_MODELS}
+TABLES = {"The engine's models": ENGINE_MODELS, "Other models": OTHER_MODELS}
 HEADER = """\
-| Model | Ours | Official | Target | OpenVINO | `optimize=False` | The same, 2 threads |
-|---|--:|--:|---|--:|--:|--:|"""
+| Model | Ours | Official | Target | OpenVINO | `optimize=False` | Official, 2 threads | \
+`optimize=False`, 2 threads |
+|---|--:|--:|---|--:|--:|--:|--:|"""
 
 
 class Result(NamedTuple):
@@ -70,11 +84,15 @@ class Result(NamedTuple):
     official: float
     openvino: float | None
     unoptimized: float
+    official_on_two: float
     unoptimized_on_two: float
 
     def row(self) -> str:
-        target = (MODELS | VISION_MODELS)[self.label][1]
+        target = (ENGINE_MODELS | OTHER_MODELS)[self.label][1]
         verdict = f"≥ {target:g}x{' **missed**' * (self.official < target)}" if target else ""
+        is_held_on_two = self.label in ENGINE_MODELS and self.seconds * self.official >= LONG_ENOUGH
+        if target and is_held_on_two and self.official_on_two < KEPT_SHARE * target:
+            verdict += ", **missed on 2 threads**"
         official, *others = ("" if ratio is None else f"{ratio:.2f}x" for ratio in self[2:])
         return f"| {' | '.join([self.label, duration(self.seconds), official, verdict, *others])} |"
 
@@ -98,10 +116,10 @@ def _ours(name: str, **options: Any) -> Timer:
     return statement(f"run({', '.join(arrays)})", run=net.run, **arrays)
 
 
-def _official(name: str) -> Timer:
+def _official(name: str, threads: int = 1) -> Timer:
     from ai_edge_litert.interpreter import Interpreter
 
-    arrays, net = _arguments(name), Interpreter(model_path(name))
+    arrays, net = _arguments(name), Interpreter(model_path(name), num_threads=threads)
     net.allocate_tensors()
     inputs = zip(net.get_input_details(), arrays, strict=True)
     steps = [f"set_tensor({details['index']}, {x})" for details, x in inputs]
@@ -131,6 +149,17 @@ def _openvino(name: str) -> Timer | None:
     )
 
 
+def _on_two_threads(name: str) -> list[Timer]:
+    def after_a_pause(timer: Timer, repeats: int) -> float:
+        """XNNPACK's threads spin on after their turn, and would take a core from the next side."""
+        time.sleep(0.03)
+        timer(1)
+        return timer(repeats)
+
+    ours, plain = (_ours(name, num_threads=2, optimize=level) for level in (None, False))
+    return [partial(after_a_pause, timer) for timer in (ours, _official(name, 2), plain)]
+
+
 def _is_at_hand(name: str) -> bool:
     """`make data` cannot fetch every model, so a missing one is reported and passed over."""
     try:
@@ -148,10 +177,10 @@ def measure(models: Models, only: str, rounds: int, turn_seconds: float) -> Iter
             ours, official, plain, *openvino = medians(
                 [*filter(None, timers)], rounds, turn_seconds
             )
-            pair = [_ours(name, num_threads=2, optimize=level) for level in (None, False)]
-            on_two, plain_on_two = medians(pair, rounds, turn_seconds)
+            ours_on_two, *on_two = medians(_on_two_threads(name), rounds, turn_seconds)
             other = openvino[0] / ours if openvino else None
-            yield Result(label, ours, official / ours, other, plain / ours, plain_on_two / on_two)
+            ratios = [seconds / ours_on_two for seconds in on_two]
+            yield Result(label, ours, official / ours, other, plain / ours, *ratios)
 
 
 def mean_row(results: list[Result]) -> str:

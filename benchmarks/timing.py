@@ -13,6 +13,8 @@ from numpy.typing import NDArray
 
 import tflite_cy as tfl
 
+from .built_models import BUILDERS, built_path
+
 ROOT = Path(__file__).resolve().parents[1]
 MODELS = Path(os.environ.get("TFLITE_CY_TEST_DATA", ROOT.parent / "shared")) / "models"
 PACKAGED_MODELS = Path(os.environ.get("TFLITE_CY_PACKAGED_MODELS", ROOT / ".venv" / "models"))
@@ -29,6 +31,8 @@ def statement(source: str, per: int = 1, **names: Any) -> Timer:
 
 
 def model_path(name: str) -> str:
+    if name in BUILDERS:
+        return built_path(name)
     for folder in (MODELS, MODELS.with_name("speed"), MODELS.with_name("vision"), PACKAGED_MODELS):
         for path in folder.rglob(f"{name}.tflite"):
             return str(path)

@@ -57,7 +57,7 @@ def test_a_mask_is_not_taken_for_indices():
 def test_a_rewrite_adds_no_tensors_and_fills_every_activation():
     model = optimizable.uint8_network()
     # The rewrite is only for a CPU on which no exact kernel is as quick.
-    with without("AVX-512"):
+    with without("AVX2"):
         fast, plain = (tfl.Interpreter(model, keep=True, optimize=how) for how in ("fast", False))
     assert "uint8_as_int8" in dict(fast.optimizations)
     assert names_of(fast.tensors) == names_of(plain.tensors)

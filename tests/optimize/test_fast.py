@@ -8,7 +8,7 @@ import pytest
 from support import kernel_cases as cases
 from support import optimizable
 from support.case_maker import Maker
-from support.instruction_sets import without
+from support.instruction_sets import planning_for, without
 
 import tflite_cy as tfl
 
@@ -20,7 +20,7 @@ REWRITTEN = tfl.Optimization("uint8_as_int8", (0, 1, 2, 3))
 
 @pytest.fixture(autouse=True)
 def without_the_engine():
-    with without("AVX2"):
+    with without("AVX2"), planning_for(4):
         yield
 
 

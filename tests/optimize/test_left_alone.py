@@ -126,7 +126,9 @@ LEFT_ALONE = {
 
 @pytest.mark.parametrize("xnnpack, lanes", [(None, 4), (None, 8), (None, 16), (False, 0)])
 @pytest.mark.parametrize("name", LEFT_ALONE)
-def test_a_node_is_left_alone(name, xnnpack, lanes):
+def test_a_node_is_left_alone(name, xnnpack, lanes, monkeypatch):
+    # These are about the kernels for single nodes, and the engine would come before them.
+    monkeypatch.setattr("tflite_cy._optimize.engine.candidates.LEAST_WORK", np.inf)
     model, (feed, *_), _ = LEFT_ALONE[name]
     with planning_for(lanes):
         ours, theirs = (

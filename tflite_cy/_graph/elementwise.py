@@ -1,7 +1,7 @@
 """Lowers elementwise nodes, each to a MAP with one stage.
 
-An 8-bit op with one operand that varies is a table. Its stage has none yet: the runtime fills it in,
-so it holds that runtime's bits on any CPU.
+An 8-bit op with one operand that varies is a table. Its stage has none yet: the runtime fills it
+in, so it holds that runtime's bits on any CPU.
 """
 
 from __future__ import annotations
@@ -47,8 +47,8 @@ def binary(nodes: Nodes, node: Node) -> list[Operator]:
     if is_scalar and not result.is_float:
         return [Operator(Kind.MAP, node.index, (source,), node.outputs[0], tail=(UNKNOWN_TABLE,))]
     require(node.name in ("ADD", "SUB", "MUL"), "the engine has it only with one 8-bit constant")
-    if is_scalar:
-        other = nodes.add_value(b.element, shape[-1:], np.resize(operand.constant, shape[-1:]))
+    if is_scalar and operand.constant is not None:
+        other = nodes.add_value(b.element, shape[-1:], operand.constant.repeat(shape[-1]))
     require(_is_simple_broadcast(nodes.values[other].shape, shape), "its broadcast is unusual")
 
     activation, sign = options_of(node)["activation"], -1 if node.name == "SUB" else 1

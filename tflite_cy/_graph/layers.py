@@ -64,7 +64,8 @@ def fully_connected(nodes: Nodes, node: Node) -> list[Operator]:
         rows = nodes.add_value(given.element, (max(int(np.prod(given.shape)) // depth, 1), depth))
         settings = Settings(rank=2, counts=(-1, depth))
         before, source = [Operator(Kind.RESHAPE, node.index, (source,), rows, settings)], rows
-    return [*before, Operator(Kind.CONVOLUTION, node.index, (source,), *node.outputs, layer=layer)]
+    (result,) = node.outputs
+    return [*before, Operator(Kind.CONVOLUTION, node.index, (source,), result, layer=layer)]
 
 
 def _weights(nodes: Nodes, index: int, rank: int) -> Array:

@@ -15,7 +15,9 @@ from tflite_cy._schema.op_traits import BUILTIN_NAMES
 # A NumPy scalar is stored in its table. An int is the offset of something already written.
 Fields = dict[int, Any]
 _SCALARS = np.int8, np.uint8, np.int32, np.uint32, np.uint64
-_PREPENDERS = {kind: f"Prepend{np.dtype(kind).name.title()}Slot" for kind in _SCALARS}
+_PREPENDERS: dict[type, str] = {
+    kind: f"Prepend{np.dtype(kind).name.title()}Slot" for kind in _SCALARS
+}
 _PREPENDERS[int] = "PrependUOffsetTRelativeSlot"
 
 

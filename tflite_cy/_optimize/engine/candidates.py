@@ -19,7 +19,7 @@ def may_pay(graph: Subgraph) -> bool:
 
 
 def import_early(layout: Layout) -> None:
-    """Import the engine's Python, if it will be needed. No extension loads while a library opens."""
+    """Import the engine's Python, if it is needed. No extension loads while a library opens."""
     if any(map(may_pay, layout.subgraphs)):
         import flatbuffers  # noqa: F401
 

@@ -59,7 +59,7 @@ def _compare(runtime: Reference, kind: str) -> bool:
 
 def _noise(shape: Shape, element: str, seed: int) -> Array:
     """NumPy's own generators take milliseconds to import."""
-    numbers = np.arange(seed, seed + math.prod(shape), dtype=np.uint32).reshape(shape)
+    numbers: Array = np.arange(seed, seed + math.prod(shape), dtype=np.uint32).reshape(shape)
     numbers = numbers * np.uint32(2654435761)
     numbers = (numbers ^ numbers >> 15) * np.uint32(2246822519) >> 16
     return (

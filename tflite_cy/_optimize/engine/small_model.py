@@ -37,11 +37,14 @@ class SmallModel(TableWriter):
         self._buffers = [self._buffer(b"")]
 
     def input(self, affine: Affine, shape: Shape) -> int:
-        self._inputs.append(self._tensor(affine.element, shape, affine))
+        self._inputs.append(self.inner(affine, shape))
         return self._inputs[-1]
 
+    def inner(self, affine: Affine, shape: Shape) -> int:
+        return self._tensor(affine.element, shape, affine)
+
     def output(self, affine: Affine, shape: Shape) -> int:
-        self._outputs.append(self._tensor(affine.element, shape, affine))
+        self._outputs.append(self.inner(affine, shape))
         return self._outputs[-1]
 
     def constant(self, values: Array, affine: Affine | None = None, axis: int | None = None) -> int:
