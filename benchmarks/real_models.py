@@ -1,9 +1,7 @@
 """The table of real models: `run` against the official binding, OpenVINO and `optimize=False`."""
 
 import sys
-import time
 from collections.abc import Iterator
-from functools import partial
 from statistics import geometric_mean
 from typing import Any, NamedTuple
 
@@ -69,6 +67,7 @@ OTHER_MODELS: Models = {
     "Face detection, short range": ("face_detection_short_range", None),
     "Face detection, sparse": ("face_detection_full_range_sparse", None),
 }
+MODELS = ENGINE_MODELS | OTHER_MODELS
 TABLES = {"The engine's models": ENGINE_MODELS, "Other models": OTHER_MODELS}
 HEADER = """\
 | Model | Ours | Official | Target | OpenVINO | `optimize=False` | Official, 2 threads | \
@@ -88,7 +87,7 @@ class Result(NamedTuple):
     unoptimized_on_two: float
 
     def row(self) -> str:
-        target = (ENGINE_MODELS | OTHER_MODELS)[self.label][1]
+        target = MODELS[self.label][1]
         verdict = f"≥ {target:g}x{' **missed**' * (self.official < target)}" if target else ""
         is_held_on_two = self.label in ENGINE_MODELS and self.seconds * self.official >= LONG_ENOUGH
         if target and is_held_on_two and self.official_on_two < KEPT_SHARE * target:
@@ -149,17 +148,6 @@ def _openvino(name: str) -> Timer | None:
     )
 
 
-def _on_two_threads(name: str) -> list[Timer]:
-    def after_a_pause(timer: Timer, repeats: int) -> float:
-        """XNNPACK's threads spin on after their turn, and would take a core from the next side."""
-        time.sleep(0.03)
-        timer(1)
-        return timer(repeats)
-
-    ours, plain = (_ours(name, num_threads=2, optimize=level) for level in (None, False))
-    return [partial(after_a_pause, timer) for timer in (ours, _official(name, 2), plain)]
-
-
 def _is_at_hand(name: str) -> bool:
     """`make data` cannot fetch every model, so a missing one is reported and passed over."""
     try:
@@ -177,7 +165,9 @@ def measure(models: Models, only: str, rounds: int, turn_seconds: float) -> Iter
             ours, official, plain, *openvino = medians(
                 [*filter(None, timers)], rounds, turn_seconds
             )
-            ours_on_two, *on_two = medians(_on_two_threads(name), rounds, turn_seconds)
+            timers = [_ours(name, num_threads=2, optimize=level) for level in (None, False)]
+            timers.insert(1, _official(name, 2))
+            ours_on_two, *on_two = medians(timers, rounds, turn_seconds)
             other = openvino[0] / ours if openvino else None
             ratios = [seconds / ours_on_two for seconds in on_two]
             yield Result(label, ours, official / ours, other, plain / ours, *ratios)

@@ -111,6 +111,27 @@ CALLS = [
         )
         for (label, size), target in zip(SIZES.items(), targets, strict=True)
     ),
+    *(
+        Row(
+            f"`run`, {name}, {label}",
+            partial(ours.call, "run", name, num_threads=threads),
+            OFFICIAL,
+            partial(peers.cycle, name, num_threads=threads),
+            0.97,
+        )
+        for name in (KWS, "vww_96_int8", MOBILENET)
+        for threads, label in ((1, "1 thread"), (2, "2 threads"))
+    ),
+    *(
+        Row(
+            f'`run`, `"fast"`, {name}',
+            partial(ours.call, "run", name, optimize="fast"),
+            OFFICIAL,
+            partial(peers.cycle, name),
+            1.8,
+        )
+        for name in (MOBILENET, "coco_ssd_mobilenet_v1_quant")
+    ),
 ]
 
 START_UP = [

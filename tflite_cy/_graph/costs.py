@@ -41,6 +41,14 @@ _RATES = {
 }
 
 
+# The bytes that a packed weight takes, by the side of its Winograd tiles.
+_GROWTH = {0: 1, 2: 2 * 16 / 9, 4: 2 * 36 / 9}
+# What Winograd may add. A process has some 70 MB anyway, and two copies of the weights.
+_SPARE_BYTES, _SPARE_SHARE = 24e6, 0.6
+# XNNPACK packs weights once however many nodes use them, and the engine once for each.
+MOST_REPEATED_BYTES = 1 << 19
+
+
 def rates_for(features: Collection[str]) -> Rates:
     return next(rates for feature, rates in _RATES.items() if feature in features)
 
@@ -59,6 +67,29 @@ def with_algorithm(op: Operator, values: dict[int, Value], rates: Rates) -> Oper
         return op
     times = {side: _our_time(op, layer, values[op.output], rates, side) for side in (0, 2, 4)}
     return op._replace(layer=layer._replace(winograd_side=min(times, key=times.__getitem__)))
+
+
+def within_memory(layers: list[Operator], values: dict[int, Value], rates: Rates) -> list[Operator]:
+    """Give up Winograd's speed where it takes the most memory, until the weights fit a budget."""
+    sizes = [op.layer.weights.size if op.layer else 0 for op in layers]
+    steps = []
+    for at, (op, size) in enumerate(zip(layers, sizes, strict=True)):
+        if op.layer:
+            for side in range(op.layer.winograd_side, 0, -2):
+                saved = size * (_GROWTH[side] - _GROWTH[side - 2])
+                slower, quicker = (
+                    _our_time(op, op.layer, values[op.output], rates, each)
+                    for each in (side - 2, side)
+                )
+                steps.append(((slower - quicker) / saved, saved, at))
+    excess = sum([saved for _, saved, _ in steps]) - _SPARE_BYTES - _SPARE_SHARE * sum(sizes)
+    fitted = list(layers)
+    for _, _, at in sorted(steps):
+        if excess > 0 and (layer := fitted[at].layer):
+            side = layer.winograd_side
+            excess -= sizes[at] * (_GROWTH[side] - _GROWTH[side - 2])
+            fitted[at] = fitted[at]._replace(layer=layer._replace(winograd_side=side - 2))
+    return fitted
 
 
 def gain_of(op: Operator, values: dict[int, Value], rates: Rates) -> float:

@@ -16,7 +16,6 @@ from typing import TYPE_CHECKING
 from tflite_cy._library.messages import log
 from tflite_cy._optimize.nodes.host import KernelHost
 from tflite_cy._runtime.plan import BEATS_BUILTIN, BEATS_XNNPACK, NO_KERNEL_FITS, Runner, Step
-from tflite_cy.errors import DelegateError
 
 from .engine.candidates import may_pay
 from .kernel_settings import pad_readers, settings_of, widened_constants
@@ -67,7 +66,7 @@ class Optimizer:
             free = sorted(number for number in free if (graph.index, number) not in unfit)
             try:
                 choice = choice_for(native, graph, free, self.threads, runtime)
-            except (DelegateError, MemoryError) as error:
+            except Exception as error:
                 log(f"running without the engine: {error!r}")
                 continue
             native.record_left(graph.index, choice.reasons)

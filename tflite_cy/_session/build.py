@@ -108,7 +108,13 @@ class InterpreterBuilder(NamedTuple):
         check_threads(self.options.num_threads)
         wants_xnnpack = self._wants_xnnpack()
         native, callbacks = self._build_without_xnnpack(shapes, profiler)
-        optimizer = self._optimizer(native, wants_xnnpack, unfit)
+        try:
+            optimizer = self._optimizer(native, wants_xnnpack, unfit)
+        except DelegateError as error:
+            # After a plugin that takes only static graphs, a region is prepared at once.
+            if not blames_engine(str(error)):
+                raise
+            return self.build(shapes, profiler, unfit | WITHOUT_ENGINE)
         if wants_xnnpack:
             try:
                 with self._cache_file(shapes, native, unfit) as file:

@@ -10,7 +10,7 @@ if TYPE_CHECKING:
 
 # Multiply-adds, or what takes as long. With fewer, there is not a microsecond to gain.
 LEAST_WORK = 100_000
-_LAYERS = ("CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED")
+LAYERS = ("CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED")
 _BYTES = ("int8", "uint8")
 
 
@@ -29,7 +29,7 @@ def import_early(layout: Layout) -> None:
 
 
 def _work_of(graph: Subgraph, node: Operator) -> float:
-    is_layer = node.name in _LAYERS
+    is_layer = node.name in LAYERS
     if not (is_layer or node.name == "RESIZE_BILINEAR") or len(node.inputs) < 2 or not node.outputs:
         return 0
     operand, result = graph.tensors[node.inputs[is_layer]], graph.tensors[node.outputs[0]]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Sequence
 from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
@@ -14,6 +15,7 @@ from tflite_cy._graph.passes import improve
 from tflite_cy._system import cpu
 
 from . import rounding
+from .candidates import LAYERS
 from .native import Compiled, kernels_name, partitions_of
 from .tables import fill_tables
 
@@ -88,6 +90,7 @@ class _Chooser:
         in_xnnpack = self.runtime.nodes_for_xnnpack(program, graph.index, known)
         nodes = Nodes(program.buffer, graph, in_xnnpack, partial(rounding.matches, self.runtime))
         self.lowered, self.reasons = lower(nodes, free)
+        self._leave(self._with_repeated_weights(), "many nodes share its weights")
         self._weigh(nodes)
         partitions = self._paying_partitions()
         if failed := fill_tables(nodes, self.lowered, self.runtime):
@@ -103,11 +106,30 @@ class _Chooser:
             del self.lowered[number]
             self.reasons[number] = reason
 
+    def _with_repeated_weights(self) -> list[int]:
+        """They may be those of an unrolled loop, or of several signatures."""
+        extents = {
+            (graph.index, node.index): graph.tensors[node.inputs[1]].data
+            for graph in self.native.layout.subgraphs
+            for node in graph.operators
+            if node.name in LAYERS and len(node.inputs) > 1
+        }
+        uses = Counter(extents.values())
+        return [
+            number
+            for number in self.lowered
+            if (extent := extents.get((self.graph.index, number)))
+            and (uses[extent] - 1) * (extent.end - extent.start) > costs.MOST_REPEATED_BYTES
+        ]
+
     def _weigh(self, nodes: Nodes) -> None:
         values, rates = nodes.values, self.rates
-        for number, operators in self.lowered.items():
-            operators[:] = [costs.with_algorithm(op, values, rates) for op in operators]
-            self.gains[number] = sum([costs.gain_of(op, values, rates) for op in operators])
+        # A node's layer is its last operator.
+        layers = [costs.with_algorithm(ops[-1], values, rates) for ops in self.lowered.values()]
+        for layer in costs.within_memory(layers, values, rates):
+            operators = self.lowered[layer.node]
+            operators[-1] = layer
+            self.gains[layer.node] = sum([costs.gain_of(op, values, rates) for op in operators])
         # A small loss is better than to cut a region in two.
         losers = [number for number, gain in self.gains.items() if gain < -2 * abs(self.edge_cost)]
         self._leave(losers, "XNNPACK is quicker at this layer")
