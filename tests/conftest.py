@@ -3,7 +3,7 @@ from importlib.util import find_spec
 
 import pytest
 from support.instruction_sets import NOT_RUN_HERE
-from support.processes import PACKAGED_MODELS, SHARED
+from support.processes import PACKAGED_MODELS, SHARED, has_simde
 
 # What each marker needs. CI deselects the markers that a run was not set up for.
 REQUIREMENTS = {
@@ -15,6 +15,7 @@ REQUIREMENTS = {
     "interop": lambda: find_spec("cv2") and find_spec("pandas"),
     "second_runtime": lambda: os.environ.get("TFLITE_CY_SECOND_LIBRARY"),
     "arm_runtime": lambda: os.environ.get("TFLITE_CY_ARM_LIBRARY"),
+    "simde": has_simde,
     "packaged_models": (PACKAGED_MODELS / "mediapipe").is_dir,
     "default_runtime": lambda: not os.environ.get("TFLITE_CY_LIBRARY"),
 }

@@ -6,6 +6,7 @@ import subprocess
 import sys
 import sysconfig
 import textwrap
+from functools import cache
 from pathlib import Path
 
 import tflite_cy
@@ -46,6 +47,26 @@ def run_script(source, *arguments, **options):
     done = python("-c", textwrap.dedent(source), *arguments, **options)
     assert done.returncode == 0, f"exit status {done.returncode}\n{done.stdout}\n{done.stderr}"
     return done
+
+
+def run_compiler(*arguments):
+    # A sanitizer that is preloaded for the tests would only slow the compiler down.
+    env = {name: value for name, value in os.environ.items() if name != "LD_PRELOAD"}
+    command = [*shlex.split(os.environ.get("CC", "cc")), *map(str, arguments)]
+    return subprocess.run(command, env=env, input="", capture_output=True, text=True)
+
+
+def compile_c(*arguments):
+    done = run_compiler(*arguments)
+    assert done.returncode == 0, done.stderr
+
+
+@cache
+def has_simde():
+    try:
+        return run_compiler("-E", "-include", "simde/simde-arch.h", "-xc", "-").returncode == 0
+    except FileNotFoundError:
+        return False
 
 
 def compile_shared(source, target, *flags):
