@@ -79,6 +79,14 @@ def emulated_library():
     return _library("emulated", *flags)
 
 
+def library_for(name):
+    """Give the path of a library in which this CPU can run the row."""
+    # An old compiler leaves a row out, unless it is emulated.
+    if runs_natively(name) and hasattr(ctypes.CDLL(str(native_library())), f"tfe_{name}"):
+        return native_library()
+    return emulated_library()
+
+
 @cache
 def _emulated_row(name):
     # ctypes never unloads a library, so the address stays good.

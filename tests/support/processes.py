@@ -49,9 +49,13 @@ def run_script(source, *arguments, **options):
     return done
 
 
+def environment_without_preloads():
+    """For a program that has no use for the sanitizer that the tests run under."""
+    return {name: value for name, value in os.environ.items() if name != "LD_PRELOAD"}
+
+
 def run_compiler(*arguments):
-    # A sanitizer that is preloaded for the tests would only slow the compiler down.
-    env = {name: value for name, value in os.environ.items() if name != "LD_PRELOAD"}
+    env = environment_without_preloads()
     command = [*shlex.split(os.environ.get("CC", "cc")), *map(str, arguments)]
     return subprocess.run(command, env=env, input="", capture_output=True, text=True)
 

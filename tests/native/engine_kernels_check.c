@@ -1,0 +1,845 @@
+/* Compares one micro-kernel with its twin: `engine_kernels_check ROW KERNEL`.
+ *
+ * Every case runs twice: with each operand at the start of its own pages, and at their end. The
+ * pages on both sides are unreadable. The twin writes to a copy of the target, gaps included. */
+#define _DEFAULT_SOURCE
+#include <float.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "engine_twins.h"
+
+#define COUNT(items) ((ptrdiff_t)(sizeof(items) / sizeof *(items)))
+#define FROM(name, first, last) for (ptrdiff_t name = (first); name <= (last); name++)
+#define ONE_OF(type, ...) ((type[]){__VA_ARGS__})[between(0, COUNT(((type[]){__VA_ARGS__})) - 1)]
+#define BEGIN(...) (used = 0, cases++, snprintf(label, sizeof label, __VA_ARGS__))
+
+enum { SLOTS = 12, SLOT_BYTES = 4 << 20, GUARD_BYTES = 64 << 10, LONGEST = 200 };
+/* How values are drawn: anywhere in their range, from both of its ends, or all from one. */
+enum { ANY, ENDS, LEAST, MOST, STYLES };
+
+static const tfe_kernels *kernels;
+static const tfe_common_kernels *common;
+static uint8_t *slots[SLOTS];
+static int used;
+static bool is_at_end;
+static long cases;
+static char label[200];
+static uint64_t state;
+
+static int64_t between(int64_t low, int64_t high)
+{
+    state = state * 6364136223846793005u + 1442695040888963407u;
+    return low + (int64_t)((state >> 32) * (uint64_t)(high - low + 1) >> 32);
+}
+
+static int32_t draw(ptrdiff_t style, int64_t low, int64_t high)
+{
+    if (style == ANY)
+        return (int32_t)between(low, high);
+    return (int32_t)(style == MOST || (style == ENDS && between(0, 1)) ? high : low);
+}
+
+static void report_fault(int number)
+{
+    (void)number;
+    const char text[] = ": it touched memory that is not its own\n";
+    _exit(write(2, label, strlen(label)) < 0 || write(2, text, sizeof text - 1) < 0 ? 2 : 1);
+}
+
+static void fail(const char *what, ptrdiff_t at, double got, double wanted)
+{
+    fprintf(stderr, "%s: %s %td is %.9g, not %.9g\n", label, what, at, got, wanted);
+    exit(1);
+}
+
+static void *guarded(ptrdiff_t size)
+{
+    if (used == SLOTS || size > SLOT_BYTES)
+        abort();
+    return slots[used++] + (is_at_end ? SLOT_BYTES - size : 0);
+}
+
+static uint8_t *bytes(ptrdiff_t count, ptrdiff_t style)
+{
+    uint8_t *items = guarded(count);
+    EACH (at, count)
+        items[at] = (uint8_t)draw(style, 0, 255);
+    return items;
+}
+
+static int16_t *words(ptrdiff_t count, ptrdiff_t style, int low, int high)
+{
+    int16_t *items = guarded(2 * count);
+    EACH (at, count)
+        items[at] = (int16_t)draw(style, low, high);
+    return items;
+}
+
+static int32_t *integers(ptrdiff_t count, ptrdiff_t style, int64_t low, int64_t high)
+{
+    int32_t *items = guarded(4 * count);
+    EACH (at, count)
+        items[at] = draw(style, low, high);
+    return items;
+}
+
+static float any_float(float largest, bool may_be_odd)
+{
+    if (may_be_odd && !between(0, 7))
+        return ONE_OF(float, NAN, -NAN, INFINITY, -INFINITY, FLT_MAX, -FLT_MAX, 0, -0.0f, FLT_MIN);
+    return (float)between(-1000000, 1000000) * 1e-6f * largest;
+}
+
+static float *floats(ptrdiff_t count, float largest, bool may_be_odd)
+{
+    float *items = guarded(4 * count);
+    EACH (at, count)
+        items[at] = any_float(largest, may_be_odd);
+    return items;
+}
+
+/* It brings sums of about this size into a byte's range. Powers of two give exact halves. */
+static float any_scale(double size)
+{
+    const double scale = fmin(0.5, 100 / size);
+    return (float)(between(0, 1) ? exp2(floor(log2(scale))) : scale * (double)between(1, 99) / 64);
+}
+
+static float *scales(ptrdiff_t count, double size)
+{
+    float *items = guarded(4 * count);
+    EACH (at, count)
+        items[at] = any_scale(size);
+    return items;
+}
+
+static tfe_range any_range(void)
+{
+    const uint8_t zero = (uint8_t)ONE_OF(int64_t, 0, 128, 255, between(0, 255), between(0, 255));
+    if (between(0, 2))
+        return (tfe_range){zero, 0, 255};
+    return (tfe_range){zero, (uint8_t)between(0, 140), (uint8_t)between(140, 255)};
+}
+
+static void *copy_of(const void *source, ptrdiff_t size)
+{
+    return memcpy(guarded(size), source, (size_t)size);
+}
+
+/* The bytes from the start of the first row to the end of the last. */
+static ptrdiff_t extent(ptrdiff_t rows, ptrdiff_t stride, ptrdiff_t length)
+{
+    return rows ? (rows - 1) * stride + length : 0;
+}
+
+static void compare(const void *ours, const void *twins, ptrdiff_t size)
+{
+    const uint8_t *got = ours, *wanted = twins;
+    EACH (at, size) {
+        if (got[at] != wanted[at])
+            fail("byte", at, got[at], wanted[at]);
+    }
+}
+
+static void compare_floats(const float *got, const float *wanted, ptrdiff_t count, double relative,
+                           double absolute)
+{
+    EACH (at, count) {
+        const double error = fabs((double)got[at] - wanted[at]);
+        const bool is_close =
+            isfinite(wanted[at]) && error <= relative * fabs(wanted[at]) + absolute;
+        if (!is_close && got[at] != wanted[at] && !(isnan(got[at]) && isnan(wanted[at])))
+            fail("float", at, got[at], wanted[at]);
+    }
+}
+
+/* The first is the least and the last the greatest, so that the ends of the input are read. */
+static int32_t *offsets_to(ptrdiff_t count, ptrdiff_t last, ptrdiff_t unit)
+{
+    int32_t *offsets = guarded(4 * count);
+    EACH (at, count)
+        offsets[at] = (int32_t)(unit * between(0, last / unit));
+    offsets[count - 1] = (int32_t)last, offsets[0] = 0;
+    return offsets;
+}
+
+static void product_case(ptrdiff_t rows, ptrdiff_t channels, ptrdiff_t runs, ptrdiff_t style,
+                         bool gives_sums)
+{
+    BEGIN("%td rows, %td channels, %td runs, style %td, sums %d", rows, channels, runs, style,
+          gives_sums);
+    const ptrdiff_t item = kernels->has_words ? 2 : 1, width = whole(channels, kernels->lanes);
+    const ptrdiff_t run_bytes = kernels->has_words ? 4 * between(1, 5) : 4;
+    const ptrdiff_t last = runs > 1 ? item * between(0, 50) : 0, apart = item * between(1, 40);
+    const ptrdiff_t input_size = extent(rows, apart, last + run_bytes);
+    const ptrdiff_t inputs_style = style % STYLES, weights_style = style / STYLES;
+    const ptrdiff_t depth = runs * run_bytes / item;
+    /* Winograd's operands are the largest words. */
+    const bool is_large = kernels->has_words && gives_sums && between(0, 1);
+    const uint8_t *input = kernels->has_words
+        ? (uint8_t *)words(input_size / 2, inputs_style, is_large ? -12800 : -128,
+                           is_large ? 12800 : 127)
+        : bytes(input_size, inputs_style);
+    const int most = is_large ? INT16_MAX : 255;
+    uint8_t *weights = kernels->has_words
+        ? (uint8_t *)words(width * depth, weights_style, -most, most)
+        : bytes(width * depth, weights_style);
+    if (!kernels->has_words)
+        EACH (at, width * depth)
+            weights[at] ^= 128;
+    const uint8_t **windows = guarded(rows * (ptrdiff_t)sizeof *windows);
+    EACH (row, rows)
+        windows[row] = input + (rows - 1 - row) * apart;
+
+    const ptrdiff_t length = channels * (gives_sums ? 4 : 1);
+    const ptrdiff_t stride = length + ONE_OF(int, 0, 3, 64), size = extent(rows, stride, length);
+    const int64_t bias = ONE_OF(int64_t, 5000, 5000, 5000, INT32_MAX);
+    tfe_product job = {.windows = windows,
+                       .rows = rows,
+                       .runs = runs,
+                       .run_bytes = run_bytes,
+                       .channels = channels,
+                       .weights = weights,
+                       .stride = stride};
+    job.ahead = width * depth * item;
+    job.offsets = offsets_to(runs, last, item);
+    job.biases = integers(width, ANY, -bias, bias);
+    const double typical = style ? 32768.0 * (double)depth : 16384 * sqrt((double)depth);
+    job.scales =
+        gives_sums ? NULL : scales(width, ONE_OF(double, typical, typical, 1, (double)bias));
+    job.range = any_range();
+    job.output = bytes(size, ANY);
+    tfe_product twin = job;
+    twin.output = copy_of(job.output, size);
+    kernels->product(&job);
+    twin_product(kernels, &twin);
+    compare(job.output, twin.output, size);
+}
+
+static void check_product(void)
+{
+    FROM (units, 1, kernels->panel / TFE_CHANNEL_UNIT)
+        EACH (sums, 2) {
+            const ptrdiff_t channels = units * TFE_CHANNEL_UNIT;
+            FROM (rows, 1, 25)
+                FROM (runs, 1, 5)
+                    product_case(rows, channels, runs, ANY, sums);
+            EACH (style, STYLES * STYLES) {
+                product_case(15, channels, 1, style, sums);
+                product_case(15, channels, 150, style, sums);
+            }
+        }
+}
+
+/* All of a filter but its weights. Its input has just the bytes that a kernel may read. */
+static tfe_filter any_filter(ptrdiff_t length, ptrdiff_t taps, ptrdiff_t offsets, ptrdiff_t style)
+{
+    const ptrdiff_t last = offsets > 1 ? between(0, 99) : 0;
+    tfe_filter job = {.taps = taps, .length = length, .rows = between(1, 3)};
+    job.input_stride = length + between(0, 70);
+    job.offsets = offsets_to(offsets, last, 1);
+    job.input =
+        bytes(extent(job.rows, job.input_stride, last + whole(length, 4 * kernels->lanes)), style);
+    return job;
+}
+
+static void depthwise_case(ptrdiff_t length, ptrdiff_t taps, ptrdiff_t style, bool gives_sums)
+{
+    BEGIN("length %td, %td taps, style %td, sums %d", length, taps, style, gives_sums);
+    const ptrdiff_t vector = 4 * kernels->lanes, pairs = (taps + 1) / 2, vectors = between(1, 3);
+    tfe_filter job = any_filter(length, taps, 2 * pairs, style % STYLES);
+    uint8_t *blocks = guarded(vectors * (2 + pairs) * 4 * vector);
+    EACH (block, vectors)
+        EACH (at, vector) {
+            uint8_t *lane = blocks + 4 * (block * (2 + pairs) * vector + at);
+            const int32_t bias = draw(ANY, -50000, 50000);
+            const float scale = any_scale(ONE_OF(double, 65536.0 * (double)taps, 65536, 65536, 1));
+            memcpy(lane, &bias, 4);
+            memcpy(lane + 4 * vector, &scale, 4);
+            EACH (tap, 2 * pairs) {
+                const int16_t weight = (int16_t)(tap < taps ? draw(style / STYLES, -255, 255) : 0);
+                memcpy(lane + 4 * vector * (2 + tap / 2) + 2 * (tap % 2), &weight, 2);
+            }
+        }
+    const ptrdiff_t size = job.rows * length * (gives_sums ? 4 : 1);
+    job.blocks = blocks, job.period = vectors * vector, job.gives_sums = gives_sums;
+    job.range = any_range();
+    job.output = bytes(size, ANY);
+    tfe_filter twin = job;
+    twin.output = copy_of(job.output, size);
+    kernels->depthwise(&job);
+    twin_depthwise(kernels, &twin);
+    compare(job.output, twin.output, size);
+}
+
+static void check_depthwise(void)
+{
+    EACH (sums, 2) {
+        FROM (length, 1, 2 * LONGEST) {
+            depthwise_case(length, 9, ANY, sums);
+            depthwise_case(length, 1 + length % 27, ANY, sums);
+        }
+        EACH (style, STYLES * STYLES)
+            FROM (side, 1, 7)
+                depthwise_case(131, side * side, style, sums);
+    }
+}
+
+static void check_maximum(void)
+{
+    FROM (length, 1, LONGEST)
+        FROM (taps, 1, 9) {
+            BEGIN("length %td, %td taps", length, taps);
+            tfe_filter job = any_filter(length, taps, whole(taps, 2), ANY), twin = job;
+            job.output = bytes(job.rows * length, ANY);
+            twin.output = copy_of(job.output, job.rows * length);
+            common->maximum(&job);
+            twin_maximum(&twin);
+            compare(job.output, twin.output, job.rows * length);
+        }
+}
+
+static void check_look_up(void)
+{
+    FROM (count, 0, 2 * LONGEST)
+        EACH (in_place, 2) {
+            BEGIN("%td items, in place %td", count, in_place);
+            uint8_t *table = bytes(256, ANY), *source = guarded(count), *wanted = guarded(count);
+            EACH (at, count)
+                source[at] = (uint8_t)(count + 37 * at);
+            uint8_t *target = in_place ? source : bytes(count, ANY);
+            twin_look_up(wanted, source, count, table);
+            kernels->look_up(target, source, count, table);
+            compare(target, wanted, count);
+        }
+}
+
+/* A count of 65536 has every pair of bytes. */
+static void bytes_case(tfe_binary *ours, tfe_binary *twin, ptrdiff_t count, tfe_arithmetic how)
+{
+    BEGIN("%td items, factors %d and %d, shift %d, zeros %d and %d, scale %g", count,
+          how.factors[0], how.factors[1], how.shift, how.zeros[0], how.zeros[1], how.scale);
+    uint8_t *a = bytes(count, ANY), *b = bytes(count, ANY), *wanted = guarded(count);
+    if (count == 65536)
+        EACH (at, count)
+            a[at] = (uint8_t)at, b[at] = (uint8_t)(at >> 8);
+    uint8_t *target = between(0, 1) ? a : bytes(count, ANY);
+    how.range = any_range();
+    twin(wanted, a, b, count, &how);
+    ours(target, a, b, count, &how);
+    compare(target, wanted, count);
+}
+
+static void add_case(ptrdiff_t count, int32_t first, int32_t second, int32_t shift, ptrdiff_t style)
+{
+    tfe_arithmetic how = {.factors = {first, second}, .shift = shift};
+    EACH (at, 2)
+        how.zeros[at] = draw(style, 0, 255);
+    how.bias = (1 << (shift - 1)) - first * how.zeros[0] - second * how.zeros[1];
+    bytes_case(kernels->add, twin_add, count, how);
+}
+
+static void check_add(void)
+{
+    const int32_t most = 1 << 21, factors[] = {most, most - 1, 8, -8, 1 - most, -most};
+    FROM (count, 0, LONGEST) {
+        const int32_t first = draw(ANY, -most, most), second = draw(ANY, -most, most);
+        add_case(count, first, second, draw(ANY, 19, 23), ANY);
+    }
+    EACH (a, COUNT(factors))
+        EACH (b, COUNT(factors)) {
+            add_case(65536, factors[a], factors[b], 13, ENDS);
+            add_case(65536, factors[a], factors[b], 21, ANY);
+            FROM (shift, 13, 30)
+                EACH (style, STYLES) {
+                    add_case(LONGEST, factors[a], factors[b], (int32_t)shift, style);
+                }
+        }
+}
+
+static void check_multiply(void)
+{
+    const float ends[] = {0x1p-16f, 0x1p-8f, 0.003f, 0.5f, 255.99f};
+    FROM (count, 0, LONGEST) {
+        tfe_arithmetic how = {.scale = any_scale(10000)};
+        EACH (at, 2)
+            how.zeros[at] = draw(ANY, 0, 255);
+        bytes_case(kernels->multiply, twin_multiply, count, how);
+    }
+    EACH (at, COUNT(ends))
+        EACH (zeros, 4) {
+            const tfe_arithmetic how = {.zeros = {zeros & 1 ? 255 : 0, zeros & 2 ? 255 : 0},
+                                        .scale = ends[at]};
+            bytes_case(kernels->multiply, twin_multiply, 65536, how);
+        }
+}
+
+/* A move, and the same for the twin, between rectangles whose rows have so many bytes. */
+typedef struct {
+    tfe_move ours, twin;
+    ptrdiff_t size;
+} moves;
+
+static moves any_moves(ptrdiff_t rows, ptrdiff_t columns, ptrdiff_t gaps, ptrdiff_t source_length,
+                       ptrdiff_t target_rows, ptrdiff_t target_length)
+{
+    BEGIN("%td rows, %td columns, gaps %td", rows, columns, gaps);
+    tfe_move move = {.rows = rows, .columns = columns, .flip = ONE_OF(uint8_t, 0, 128)};
+    move.source_stride = source_length + (gaps & 1 ? between(1, 40) : 0);
+    move.target_stride = target_length + (gaps & 2 ? between(1, 40) : 0);
+    moves both = {move, move, extent(target_rows, move.target_stride, target_length)};
+    both.ours.source = bytes(extent(rows, move.source_stride, source_length), ANY);
+    both.twin.source = both.ours.source;
+    both.ours.target = bytes(both.size, ANY);
+    both.twin.target = copy_of(both.ours.target, both.size);
+    return both;
+}
+
+static void check_copy(void)
+{
+    FROM (rows, 0, 3)
+        FROM (columns, 0, LONGEST)
+            EACH (gaps, 4)
+                EACH (in_place, 2) {
+                    moves both = any_moves(rows, columns, gaps, columns, rows, columns);
+                    if (in_place) {
+                        both.ours.source = both.ours.target, both.twin.source = both.twin.target;
+                        both.ours.source_stride = both.twin.source_stride = both.ours.target_stride;
+                    }
+                    common->copy(&both.ours);
+                    twin_copy(&both.twin);
+                    compare(both.ours.target, both.twin.target, both.size);
+                }
+}
+
+static void check_widen(void)
+{
+    FROM (rows, 0, 3)
+        FROM (columns, 0, LONGEST)
+            EACH (gaps, 4) {
+                const moves both = any_moves(rows, columns, gaps, columns, rows, 2 * columns);
+                const int zero = ONE_OF(int, 0, 77, TFE_CENTRE, 255);
+                common->widen(&both.ours, zero);
+                twin_widen(&both.twin, zero);
+                compare(both.ours.target, both.twin.target, both.size);
+            }
+}
+
+static void check_transpose(void)
+{
+    FROM (rows, 1, 34)
+        FROM (columns, 1, rows == 3 ? LONGEST : 34)
+            EACH (gaps, 4)
+                EACH (is_wide, 2) {
+                    const ptrdiff_t item = is_wide ? 4 : 1;
+                    const moves both =
+                        any_moves(rows, columns, gaps, columns * item, columns, rows * item);
+                    common->transpose(&both.ours, item);
+                    twin_transpose(&both.twin, item);
+                    compare(both.ours.target, both.twin.target, both.size);
+                }
+}
+
+static void check_add_up(void)
+{
+    FROM (columns, 1, LONGEST)
+        EACH (gaps, 2) {
+            /* 600 bytes would overflow a word. */
+            const moves both =
+                any_moves(ONE_OF(int, 1, 2, 3, 600), columns, gaps, columns, 1, 4 * columns);
+            EACH (at, columns)
+                ((int32_t *)both.ours.target)[at] /= 2;
+            memcpy(both.twin.target, both.ours.target, (size_t)both.size);
+            common->add_up(&both.ours);
+            twin_add_up(&both.twin);
+            compare(both.ours.target, both.twin.target, both.size);
+        }
+}
+
+static void check_mix_columns(void)
+{
+    FROM (channels, 1, 33)
+        FROM (count, 1, 5)
+            EACH (style, STYLES) {
+                BEGIN("%td channels, %td samples, style %td", channels, count, style);
+                const ptrdiff_t items = channels * count;
+                const uint8_t *line = bytes(4 * channels + 7, style % 2);
+                tfe_sample *samples = guarded(count * (ptrdiff_t)sizeof *samples);
+                EACH (at, count) {
+                    samples[at] =
+                        (tfe_sample){draw(style, 0, 3), draw(ANY, 0, 3), draw(style, 0, 2048)};
+                }
+                int32_t *target = integers(items + 7, ANY, -9, -1), *wanted = guarded(4 * items);
+                common->mix_columns(target, line, channels, samples, count);
+                twin_mix_columns(wanted, line, channels, samples, count);
+                compare(target, wanted, 4 * items);
+            }
+}
+
+static void check_mix_lines(void)
+{
+    FROM (count, 0, LONGEST)
+        EACH (style, STYLES) {
+            const int32_t weight = ONE_OF(int32_t, 0, 1024, 2048, draw(ANY, 0, 2048));
+            BEGIN("%td items, style %td, weight %d", count, style, weight);
+            const int32_t *first = integers(count, style, 0, 255 * 2048);
+            const int32_t *second = integers(count, style % 2, 0, 255 * 2048);
+            uint8_t *target = bytes(count, ANY), *wanted = guarded(count);
+            common->mix_lines(target, first, second, weight, count);
+            twin_mix_lines(wanted, first, second, weight, count);
+            compare(target, wanted, count);
+        }
+}
+
+/* With an `element`, the first tile makes it as large or as small as can be, channel by channel. */
+static void winograd_input_case(ptrdiff_t side, ptrdiff_t tiles, ptrdiff_t channels,
+                                ptrdiff_t element)
+{
+    BEGIN("side %td, %td tiles, %td channels, element %td", side, tiles, channels, element);
+    const ptrdiff_t span = side + 2, group_bytes = 2 * whole(channels, TFE_WINOGRAD_CHANNELS);
+    tfe_tiles job = {.side = side, .tiles = tiles, .channels = channels};
+    job.pixel_stride = 2 * channels;
+    job.line_stride = (tiles * side + 2) * job.pixel_stride + 2 * between(0, 9);
+    job.tile_stride = group_bytes + ONE_OF(int, 0, 32);
+    job.element_stride = tiles * job.tile_stride + ONE_OF(int, 0, 64);
+    const ptrdiff_t line = extent(tiles * side + 2, job.pixel_stride, group_bytes);
+    int16_t *image = words(extent(span, job.line_stride, line) / 2, ANY, -128, 127);
+    const int(*matrix)[6] = INPUT_MATRIX[side == 4];
+    if (element >= 0)
+        EACH (y, span)
+            EACH (x, span)
+                EACH (at, channels) {
+                    const bool adds = matrix[element / span][y] * matrix[element % span][x] > 0;
+                    image[y * job.line_stride / 2 + x * channels + at] =
+                        adds == at % 2 ? 127 : -128;
+                }
+    const ptrdiff_t size =
+        extent(span * span, job.element_stride, extent(tiles, job.tile_stride, group_bytes));
+    job.image = (uint8_t *)image, job.transformed = bytes(size, ANY);
+    tfe_tiles twin = job;
+    twin.transformed = copy_of(job.transformed, size);
+    common->winograd_input(&job);
+    twin_winograd_input(&twin);
+    compare(job.transformed, twin.transformed, size);
+}
+
+static void check_winograd_input(void)
+{
+    for (ptrdiff_t side = 2; side <= 4; side += 2) {
+        FROM (tiles, 1, 3)
+            FROM (channels, 1, 49)
+                winograd_input_case(side, tiles, channels, -1);
+        EACH (element, (side + 2) * (side + 2))
+            winograd_input_case(side, 1, 16, element);
+    }
+}
+
+/* Give the sums of a filter that has one tap of 1, so that the true sums are the inputs. */
+static void transform_sums(int32_t *target, ptrdiff_t side, ptrdiff_t style, int64_t limit)
+{
+    square inputs, filter = {0};
+    EACH (y, 6)
+        EACH (x, 6)
+            inputs.at[y][x] = draw(style, -limit, limit - 1);
+    const int64_t tap = between(0, 8);
+    filter.at[tap / 3][tap % 3] = 1;
+    EACH (y, side + 2)
+        EACH (x, side + 2) {
+            target[(y * (side + 2) + x) * TFE_WINOGRAD_CHANNELS] =
+                (int32_t)(transformed(INPUT_MATRIX[side == 4], &inputs, y, x)
+                          * transformed(FILTER_MATRIX[side == 4], &filter, y, x));
+        }
+}
+
+static void winograd_output_case(tfe_tiles job, ptrdiff_t style, bool gives_sums)
+{
+    BEGIN("side %td, %td by %td, %td channels, style %td, sums %d", job.side, job.height, job.width,
+          job.channels, style, gives_sums);
+    const ptrdiff_t side = job.side,
+                    tile_bytes = (side + 2) * (side + 2) * 4 * TFE_WINOGRAD_CHANNELS;
+    const ptrdiff_t length = job.channels * (gives_sums ? 4 : 1);
+    const int64_t limit = style == ANY && between(0, 1) ? 500 : side == 4 ? 1 << 25 : 1 << 29;
+    job.tiles = whole(job.width, side) / side;
+    job.tile_stride = tile_bytes + ONE_OF(int, 0, 64);
+    job.pixel_stride = length + ONE_OF(int, 0, 5);
+    job.line_stride = job.width * job.pixel_stride + ONE_OF(int, 0, 7);
+    job.transformed = bytes(extent(job.tiles, job.tile_stride, tile_bytes), ANY);
+    EACH (tile, job.tiles)
+        EACH (at, job.channels) {
+            transform_sums((int32_t *)(job.transformed + tile * job.tile_stride) + at, side, style,
+                           limit);
+        }
+    job.biases = integers(job.channels, ANY, -limit, limit);
+    job.scales = gives_sums ? NULL : scales(job.channels, (double)limit);
+    job.range = any_range();
+    const ptrdiff_t size = extent(job.height < side ? job.height : side, job.line_stride,
+                                  extent(job.width, job.pixel_stride, length));
+    job.image = bytes(size, ANY);
+    tfe_tiles twin = job;
+    twin.image = copy_of(job.image, size);
+    common->winograd_output(&job);
+    twin_winograd_output(&twin);
+    compare(job.image, twin.image, size);
+}
+
+/* Both transforms and the products between them must give the direct convolution. */
+static void winograd_case(ptrdiff_t side, ptrdiff_t depth, int largest, ptrdiff_t style)
+{
+    BEGIN("all of side %td, style %td", side, style);
+    enum { WIDTH = TFE_WINOGRAD_CHANNELS };
+    static const int32_t zeros[WIDTH];
+    const ptrdiff_t span = side + 2, elements = span * span, room = whole(depth, WIDTH);
+    int16_t *image = words(elements * room, style % STYLES, -128, 127);
+    const int16_t *filters = words(WIDTH * depth * 9, style / STYLES, -largest, largest);
+    int16_t *weights = guarded(2 * elements * depth * WIDTH);
+    int32_t *wanted = integers(side * side * WIDTH, ANY, 0, 0);
+    EACH (channel, WIDTH)
+        EACH (at, depth) {
+            square filter = {0};
+            EACH (i, 3)
+                EACH (j, 3) {
+                    filter.at[i][j] = filters[(channel * depth + at) * 9 + 3 * i + j];
+                    EACH (y, side)
+                        EACH (x, side) {
+                            wanted[(y * side + x) * WIDTH + channel] += (int32_t)filter.at[i][j]
+                                * image[((y + i) * span + x + j) * room + at];
+                        }
+                }
+            EACH (element, elements) {
+                weights[(element * depth + at / 2 * 2) * WIDTH + 2 * channel + at % 2] =
+                    (int16_t)transformed(FILTER_MATRIX[side == 4], &filter, element / span,
+                                         element % span);
+            }
+        }
+    uint8_t *inputs = guarded(2 * elements * room), *sums = guarded(4 * elements * WIDTH);
+    uint8_t *got = guarded(4 * side * side * WIDTH);
+    common->winograd_input(&(tfe_tiles){
+        .side = side,
+        .tiles = 1,
+        .image = (uint8_t *)image,
+        .transformed = inputs,
+        .pixel_stride = 2 * room,
+        .line_stride = 2 * room * span,
+        .element_stride = 2 * room,
+        .channels = depth,
+    });
+    EACH (element, elements) {
+        const uint8_t *window = inputs + 2 * room * element;
+        kernels->product(&(tfe_product){
+            .windows = &window,
+            .offsets = zeros,
+            .rows = 1,
+            .runs = 1,
+            .run_bytes = 2 * depth,
+            .channels = WIDTH,
+            .weights = weights + element * depth * WIDTH,
+            .biases = zeros,
+            .output = sums + 4 * WIDTH * element,
+        });
+    }
+    common->winograd_output(&(tfe_tiles){
+        .side = side,
+        .tiles = 1,
+        .image = got,
+        .transformed = sums,
+        .pixel_stride = 4 * WIDTH,
+        .line_stride = 4 * WIDTH * side,
+        .channels = WIDTH,
+        .height = side,
+        .width = side,
+        .biases = zeros,
+    });
+    compare(got, wanted, 4 * side * side * WIDTH);
+}
+
+static void check_winograd_output(void)
+{
+    FROM (half, 1, 2)
+        FROM (height, 1, 2 * half + 1)
+            FROM (width, 1, 9)
+                FROM (units, 1, 2) {
+                    const tfe_tiles job = {
+                        .side = 2 * half, .height = height, .width = width, .channels = 8 * units};
+                    EACH (style, STYLES)
+                        EACH (sums, 2)
+                            winograd_output_case(job, style, sums);
+                }
+    /* The largest weights that each side takes, and the most of them: 9 * 128 * depth * largest
+     * is just under 2^25, and 2^29. */
+    if (kernels->has_words)
+        EACH (style, STYLES * STYLES) {
+            winograd_case(4, 128, 227, style);
+            winograd_case(2, 1826, 255, style);
+        }
+}
+
+static void check_measure(void)
+{
+    FROM (count, 0, 70)
+        FROM (place, -1, count - 1)
+            EACH (kind, 4) {
+                BEGIN("%td items, an extreme at %td, kind %td", count, place, kind);
+                /* Zero lies outside these, so a lane that is not in use would show. */
+                const float centre = kind % 2 ? 5 : -5;
+                float *source = floats(count, 1, kind > 1), *limits = guarded(8);
+                EACH (at, count)
+                    source[at] += centre;
+                if (place >= 0)
+                    source[place] = ONE_OF(float, centre - 2, centre + 2, NAN);
+                const bool is_first = between(0, 1);
+                limits[0] = is_first ? INFINITY : centre - 1,
+                limits[1] = is_first ? -INFINITY : centre;
+                float *wanted = copy_of(limits, 8);
+                common->measure(source, count, limits);
+                twin_measure(source, count, wanted);
+                compare_floats(limits, wanted, 2, 0, 0);
+            }
+}
+
+static void check_quantize(void)
+{
+    FROM (count, 0, LONGEST)
+        EACH (away, 2)
+            EACH (has_halves, 2)
+                EACH (style, STYLES) {
+                    const int32_t zero = draw(style, 0, 255);
+                    BEGIN("%td items, away %td, halves %td, zero %d", count, away, has_halves,
+                          zero);
+                    float *source = floats(count, ONE_OF(float, 10, 10, 1e4f, 1e10f), true);
+                    if (has_halves)
+                        EACH (at, count)
+                            source[at] = (float)between(-600, 600) / 8;
+                    const float factor = has_halves ? 4 : 25.3f;
+                    uint8_t *target = bytes(count, ANY), *wanted = guarded(count);
+                    common->quantize(target, source, count, factor, zero, away);
+                    twin_quantize(wanted, source, count, factor, zero, away);
+                    compare(target, wanted, count);
+                }
+}
+
+static void check_rescale(void)
+{
+    FROM (rows, 1, 3)
+        FROM (channels, 1, 35)
+            EACH (step, 2)
+                EACH (style, STYLES) {
+                    BEGIN("%td rows, %td channels, step %td, style %td", rows, channels, step,
+                          style);
+                    const ptrdiff_t groups = step ? rows : 1, apart = channels + ONE_OF(int, 0, 3);
+                    const ptrdiff_t count = extent(rows, apart, channels);
+                    tfe_dynamic *inputs = guarded(groups * (ptrdiff_t)sizeof *inputs);
+                    EACH (at, groups)
+                        inputs[at] = (tfe_dynamic){any_float(1e-3f, true), draw(style, 0, 255)};
+                    tfe_rescaling job = {.rows = rows,
+                                         .stride = 4 * apart,
+                                         .channels = channels,
+                                         .inputs = inputs,
+                                         .inputs_step = step};
+                    job.centre = ONE_OF(int, 0, TFE_CENTRE);
+                    job.low = ONE_OF(float, -INFINITY, -INFINITY, 0),
+                    job.high = ONE_OF(float, INFINITY, INFINITY, 6);
+                    job.weight_sums = integers(channels, style, -(1 << 22), 1 << 22);
+                    job.scales = floats(channels, 1e-4f, false),
+                    job.biases = floats(channels, 10, true);
+                    job.data = integers(count, style, -(1 << 30), 1 << 30);
+                    tfe_rescaling twin = job;
+                    twin.data = copy_of(job.data, 4 * count);
+                    common->rescale(&job);
+                    twin_rescale(&twin);
+                    compare_floats(job.data, twin.data, count, 2e-7, 0);
+                }
+}
+
+/* The logistic's error grows with its argument, whose rounding is an error in an exponent. */
+static void check_unary(tfe_unary *ours, tfe_unary *twin, double absolute)
+{
+    const float sizes[] = {1, 4, 20, 150};
+    FROM (count, 0, LONGEST)
+        EACH (at, COUNT(sizes))
+            EACH (in_place, 2) {
+                BEGIN("%td items up to %g, in place %td", count, sizes[at], in_place);
+                float *source = floats(count, sizes[at], true), *wanted = guarded(4 * count);
+                float *target = in_place ? source : floats(count, 1, false);
+                twin(wanted, source, count);
+                ours(target, source, count);
+                compare_floats(target, wanted, count, 5e-7 + 6e-8 * sizes[at], absolute);
+            }
+}
+
+static void check_binary(tfe_binary *ours, tfe_binary *twin)
+{
+    FROM (count, 0, LONGEST)
+        EACH (signs, 3)
+            EACH (in_place, 2) {
+                BEGIN("%td items, signs %td, in place %td", count, signs, in_place);
+                tfe_arithmetic how = {.factors = {signs == 1 ? -1 : 1, signs == 2 ? -1 : 1}};
+                how.low = ONE_OF(float, -INFINITY, 0), how.high = ONE_OF(float, INFINITY, 6);
+                float *a = floats(count, 5, true), *b = floats(count, 5, true),
+                      *wanted = guarded(4 * count);
+                float *target = in_place ? a : floats(count, 1, false);
+                twin(wanted, a, b, count, &how);
+                ours(target, a, b, count, &how);
+                compare_floats(target, wanted, count, 0, 0);
+            }
+}
+
+static void check(const char *name)
+{
+#define CASE(kernel, call)                                                                         \
+    if (!strcmp(name, #kernel))                                                                    \
+    call
+#define PLAIN(kernel) CASE(kernel, check_##kernel())
+    PLAIN(product);
+    PLAIN(depthwise);
+    PLAIN(look_up);
+    PLAIN(add);
+    PLAIN(multiply);
+    PLAIN(copy);
+    PLAIN(widen);
+    PLAIN(transpose);
+    PLAIN(maximum);
+    PLAIN(add_up);
+    PLAIN(mix_columns);
+    PLAIN(mix_lines);
+    PLAIN(winograd_input);
+    PLAIN(winograd_output);
+    PLAIN(measure);
+    PLAIN(quantize);
+    PLAIN(rescale);
+    CASE(logistic, check_unary(common->logistic, twin_logistic, 1e-35));
+    CASE(silu, check_unary(common->silu, twin_silu, 1e-35));
+    CASE(hard_swish, check_unary(common->hard_swish, twin_hard_swish, 1e-7));
+    CASE(add_floats, check_binary(common->add_floats, twin_add_floats));
+    CASE(multiply_floats, check_binary(common->multiply_floats, twin_multiply_floats));
+}
+
+/* With no arguments, it lists the rows. */
+int main(int count, char **arguments)
+{
+    for (const tfe_kernels *const *row = tfe_kernel_table; *row; row++)
+        if (count < 3)
+            puts((*row)->name);
+        else if (!strcmp((*row)->name, arguments[1]))
+            kernels = *row, common = kernels->common;
+    if (!kernels)
+        return count >= 3;
+    EACH (at, SLOTS) {
+        uint8_t *pages =
+            mmap(NULL, SLOT_BYTES + 2 * GUARD_BYTES, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+        if (pages == MAP_FAILED
+            || mprotect(pages + GUARD_BYTES, SLOT_BYTES, PROT_READ | PROT_WRITE))
+            abort();
+        slots[at] = pages + GUARD_BYTES;
+    }
+    signal(SIGSEGV, report_fault);
+    EACH (pass, 2) {
+        is_at_end = pass, state = 1;
+        check(arguments[2]);
+    }
+    printf("%ld\n", cases);
+    return 0;
+}

@@ -1,0 +1,351 @@
+/* A plain twin of each micro-kernel, as _engine/kernels.h describes it. */
+#include <math.h>
+#include <string.h>
+
+#include "../../tflite_cy/_engine/kernels.h"
+
+#define EACH(name, count) for (ptrdiff_t name = 0; name < (count); name++)
+
+static ptrdiff_t whole(ptrdiff_t count, ptrdiff_t unit)
+{
+    return (count + unit - 1) / unit * unit;
+}
+
+static int16_t word_at(const void *place)
+{
+    int16_t word;
+    memcpy(&word, place, 2);
+    return word;
+}
+
+static uint8_t limited(double value, tfe_range range)
+{
+    value += range.zero;
+    return value < range.low ? range.low : value > range.high ? range.high : (uint8_t)value;
+}
+
+/* NaN passes. */
+static float within(double value, float low, float high)
+{
+    return value < low ? low : value > high ? high : (float)value;
+}
+
+/* Store a row's item `at`: a byte if there is a scale, and else the sum. */
+static void finish(uint8_t *row, ptrdiff_t at, uint32_t sum, const float *scale, tfe_range range)
+{
+    if (scale)
+        row[at] = limited(rintf((float)(int32_t)sum * *scale), range);
+    else
+        memcpy(row + 4 * at, &sum, 4);
+}
+
+static void twin_product(const tfe_kernels *kernels, const tfe_product *job)
+{
+    EACH (row, job->rows)
+        EACH (channel, job->channels) {
+            const uint8_t *weights = (const uint8_t *)job->weights + 4 * channel;
+            uint32_t sum = (uint32_t)job->biases[channel];
+            EACH (run, job->runs)
+                EACH (step, job->run_bytes / 4) {
+                    const uint8_t *values = job->windows[row] + job->offsets[run] + 4 * step;
+                    if (kernels->has_words)
+                        EACH (at, 2)
+                            sum += (uint32_t)(word_at(values + 2 * at) * word_at(weights + 2 * at));
+                    else
+                        EACH (at, 4)
+                            sum += (uint32_t)(values[at] * (int8_t)weights[at]);
+                    weights += 4 * whole(job->channels, kernels->lanes);
+                }
+            finish(job->output + row * job->stride, channel, sum,
+                   job->scales ? job->scales + channel : NULL, job->range);
+        }
+}
+
+static void twin_depthwise(const tfe_kernels *kernels, const tfe_filter *job)
+{
+    const ptrdiff_t vector = 4 * kernels->lanes, pairs = (job->taps + 1) / 2;
+    EACH (row, job->rows)
+        EACH (at, job->length) {
+            const int32_t *lane = (const int32_t *)job->blocks
+                + at % job->period / vector * vector * (2 + pairs)
+                + tfe_depthwise_lane(at % vector, kernels->lanes);
+            uint32_t sum = (uint32_t)lane[0];
+            float scale;
+            memcpy(&scale, lane + vector, 4);
+            EACH (tap, job->taps) {
+                const int weight =
+                    word_at((const int16_t *)(lane + (2 + tap / 2) * vector) + tap % 2);
+                sum += (uint32_t)(job->input[row * job->input_stride + at + job->offsets[tap]]
+                                  * weight);
+            }
+            finish(job->output, row * job->length + at, sum, job->gives_sums ? NULL : &scale,
+                   job->range);
+        }
+}
+
+static void twin_look_up(uint8_t *target, const uint8_t *source, ptrdiff_t count,
+                         const uint8_t table[256])
+{
+    EACH (at, count)
+        target[at] = table[source[at]];
+}
+
+static void twin_add(void *target, const void *first, const void *second, ptrdiff_t count,
+                     const tfe_arithmetic *how)
+{
+    const uint8_t *a = first, *b = second;
+    EACH (at, count) {
+        const int64_t sum =
+            how->bias + (int64_t)a[at] * how->factors[0] + (int64_t)b[at] * how->factors[1];
+        ((uint8_t *)target)[at] = limited((double)(sum >> how->shift), how->range);
+    }
+}
+
+static void twin_multiply(void *target, const void *first, const void *second, ptrdiff_t count,
+                          const tfe_arithmetic *how)
+{
+    const uint8_t *a = first, *b = second;
+    EACH (at, count) {
+        const int product = (a[at] - how->zeros[0]) * (b[at] - how->zeros[1]);
+        finish(target, at, (uint32_t)product, &how->scale, how->range);
+    }
+}
+
+static uint8_t flipped(const tfe_move *move, ptrdiff_t row, ptrdiff_t column)
+{
+    return ((const uint8_t *)move->source)[row * move->source_stride + column] ^ move->flip;
+}
+
+static uint8_t *target_row(const tfe_move *move, ptrdiff_t row)
+{
+    return (uint8_t *)move->target + row * move->target_stride;
+}
+
+static void twin_copy(const tfe_move *move)
+{
+    EACH (row, move->rows)
+        EACH (at, move->columns) {
+            target_row(move, row)[at] = flipped(move, row, at);
+        }
+}
+
+static void twin_widen(const tfe_move *move, int zero)
+{
+    EACH (row, move->rows)
+        EACH (at, move->columns) {
+            const int16_t word = (int16_t)(flipped(move, row, at) - zero);
+            memcpy(target_row(move, row) + 2 * at, &word, 2);
+        }
+}
+
+static void twin_transpose(const tfe_move *move, ptrdiff_t item)
+{
+    EACH (row, move->rows)
+        EACH (column, move->columns)
+            EACH (byte, item) {
+                const uint8_t value = flipped(move, row, column * item + byte);
+                target_row(move, column)[row * item + byte] =
+                    item == 1 ? value : value ^ move->flip;
+            }
+}
+
+static void twin_maximum(const tfe_filter *job)
+{
+    EACH (row, job->rows)
+        EACH (at, job->length) {
+            uint8_t most = 0;
+            EACH (tap, job->taps) {
+                const uint8_t value = job->input[row * job->input_stride + at + job->offsets[tap]];
+                most = value > most ? value : most;
+            }
+            job->output[row * job->length + at] = most;
+        }
+}
+
+static void twin_add_up(const tfe_move *move)
+{
+    EACH (row, move->rows)
+        EACH (at, move->columns) {
+            ((int32_t *)move->target)[at] += flipped(move, row, at);
+        }
+}
+
+static void twin_mix_columns(int32_t *target, const uint8_t *line, ptrdiff_t channels,
+                             const tfe_sample *samples, ptrdiff_t count)
+{
+    EACH (at, count)
+        EACH (channel, channels) {
+            const tfe_sample sample = samples[at];
+            *target++ = line[sample.first * channels + channel] * (2048 - sample.weight)
+                + line[sample.second * channels + channel] * sample.weight;
+        }
+}
+
+static void twin_mix_lines(uint8_t *target, const int32_t *first, const int32_t *second,
+                           int32_t weight, ptrdiff_t count)
+{
+    EACH (at, count) {
+        const double sum = (double)first[at] * (2048 - weight) + (double)second[at] * weight;
+        target[at] = (uint8_t)floor(sum / 2048 / 2048 + 0.5);
+    }
+}
+
+/* Winograd's matrices, for sides of 2 and 4, scaled as in operators/winograd.c. */
+static const int INPUT_MATRIX[2][6][6] = {
+    {{1, 0, -1, 0}, {0, 1, 1, 0}, {0, -1, 1, 0}, {0, 1, 0, -1}},
+    {{4, 0, -5, 0, 1, 0},
+     {0, -4, -4, 1, 1, 0},
+     {0, 4, -4, -1, 1, 0},
+     {0, -2, -1, 2, 1, 0},
+     {0, 2, -1, -2, 1, 0},
+     {0, 4, 0, -5, 0, 1}},
+};
+static const int FILTER_MATRIX[2][6][6] = {
+    {{2, 0, 0}, {1, 1, 1}, {1, -1, 1}, {0, 0, 2}},
+    {{6, 0, 0}, {-4, -4, -4}, {-4, 4, -4}, {1, 2, 4}, {1, -2, 4}, {0, 0, 6}},
+};
+static const int OUTPUT_MATRIX[2][6][6] = {
+    {{1, 1, 1, 0}, {0, 1, -1, -1}},
+    {{1, 1, 1, 1, 1, 0}, {0, 1, -1, 2, -2, 0}, {0, 1, 1, 4, 4, 0}, {0, 1, -1, 8, -8, 4}},
+};
+
+typedef struct {
+    int64_t at[6][6];
+} square;
+
+/* One element of matrix * values * transposed matrix. */
+static int64_t transformed(const int matrix[6][6], const square *values, ptrdiff_t y, ptrdiff_t x)
+{
+    int64_t sum = 0;
+    EACH (i, 6)
+        EACH (j, 6)
+            sum += matrix[y][i] * values->at[i][j] * matrix[x][j];
+    return sum;
+}
+
+static void twin_winograd_input(const tfe_tiles *job)
+{
+    const ptrdiff_t span = job->side + 2;
+    EACH (tile, job->tiles)
+        EACH (channel, whole(job->channels, TFE_WINOGRAD_CHANNELS)) {
+            const uint8_t *source = job->image + tile * job->side * job->pixel_stride + 2 * channel;
+            uint8_t *target = job->transformed + tile * job->tile_stride + 2 * channel;
+            square pixels = {0};
+            EACH (y, span)
+                EACH (x, span) {
+                    pixels.at[y][x] =
+                        word_at(source + y * job->line_stride + x * job->pixel_stride);
+                }
+            EACH (y, span)
+                EACH (x, span) {
+                    const int16_t word =
+                        (int16_t)transformed(INPUT_MATRIX[job->side == 4], &pixels, y, x);
+                    memcpy(target + (y * span + x) * job->element_stride, &word, 2);
+                }
+        }
+}
+
+static void twin_winograd_output(const tfe_tiles *job)
+{
+    const ptrdiff_t side = job->side, span = side + 2;
+    EACH (tile, job->tiles)
+        EACH (channel, job->channels) {
+            const int32_t *source = (const int32_t *)(job->transformed + tile * job->tile_stride);
+            square sums = {0};
+            EACH (y, span)
+                EACH (x, span) {
+                    sums.at[y][x] = source[(y * span + x) * TFE_WINOGRAD_CHANNELS + channel];
+                }
+            EACH (y, side)
+                EACH (x, side) {
+                    if (y >= job->height || tile * side + x >= job->width)
+                        continue;
+                    /* Undo the wrapping: just one of nine neighbouring candidates divides exactly.
+                     */
+                    int64_t sum = (int32_t)transformed(OUTPUT_MATRIX[side == 4], &sums, y, x);
+                    if (side == 4) {
+                        while (sum % 9)
+                            sum += INT64_C(1) << 32;
+                        sum = (int32_t)(sum / 9);
+                    }
+                    sum /= side == 4 ? 64 : 4;
+                    finish(job->image + y * job->line_stride
+                               + (tile * side + x) * job->pixel_stride,
+                           channel, (uint32_t)(sum + job->biases[channel]),
+                           job->scales ? job->scales + channel : NULL, job->range);
+                }
+        }
+}
+
+static void twin_measure(const float *source, ptrdiff_t count, float limits[2])
+{
+    EACH (at, count) {
+        limits[0] = source[at] < limits[0] ? source[at] : limits[0];
+        limits[1] = source[at] > limits[1] ? source[at] : limits[1];
+    }
+}
+
+static void twin_quantize(uint8_t *target, const float *source, ptrdiff_t count, float factor,
+                          int32_t zero, bool rounds_away)
+{
+    EACH (at, count) {
+        const float value = source[at] * factor, moved = value + (float)(zero - 128);
+        if (isnan(value))
+            target[at] = 255;
+        else if (rounds_away)
+            target[at] = limited(truncf(moved + copysignf(0.5f, moved)), (tfe_range){128, 0, 255});
+        else
+            target[at] = limited(rintf(value), (tfe_range){(uint8_t)zero, 0, 255});
+    }
+}
+
+static void twin_rescale(const tfe_rescaling *job)
+{
+    EACH (row, job->rows)
+        EACH (at, job->channels) {
+            const tfe_dynamic input = job->inputs[row * job->inputs_step];
+            uint8_t *place = (uint8_t *)job->data + row * job->stride + 4 * at;
+            uint32_t sum;
+            memcpy(&sum, place, 4);
+            sum -= (uint32_t)(input.zero - job->centre) * (uint32_t)job->weight_sums[at];
+            const double real = (double)((float)(int32_t)sum * input.scale) * job->scales[at];
+            const float result = within(real + job->biases[at], job->low, job->high);
+            memcpy(place, &result, 4);
+        }
+}
+
+static void twin_logistic(float *target, const float *source, ptrdiff_t count)
+{
+    EACH (at, count)
+        target[at] = (float)(1 / (1 + exp(-source[at])));
+}
+
+static void twin_silu(float *target, const float *source, ptrdiff_t count)
+{
+    EACH (at, count)
+        target[at] = (float)(source[at] * (1 / (1 + exp(-source[at]))));
+}
+
+static void twin_hard_swish(float *target, const float *source, ptrdiff_t count)
+{
+    EACH (at, count)
+        target[at] = source[at] * within(source[at] / 6.0 + 0.5, 0, 1);
+}
+
+static void twin_add_floats(void *target, const void *first, const void *second, ptrdiff_t count,
+                            const tfe_arithmetic *how)
+{
+    const float *a = first, *b = second;
+    EACH (at, count) {
+        const float sum = (float)how->factors[0] * a[at] + (float)how->factors[1] * b[at];
+        ((float *)target)[at] = within(sum, how->low, how->high);
+    }
+}
+
+static void twin_multiply_floats(void *target, const void *first, const void *second,
+                                 ptrdiff_t count, const tfe_arithmetic *how)
+{
+    const float *a = first, *b = second;
+    EACH (at, count)
+        ((float *)target)[at] = within(a[at] * b[at], how->low, how->high);
+}
