@@ -36,7 +36,8 @@ typedef struct {
  *
  * A step multiplies 4 bytes of a window: four values, or two words. A window is `runs` runs of
  * `run_bytes`, each at its offset; with bytes, a run is one step. For each step the weights have
- * 4 bytes for each channel, in whole, aligned vectors. So do the biases and the scales, once. */
+ * 4 bytes for each channel, in whole, aligned vectors. So do the biases and the scales, once.
+ * There is at least one run. Sums wrap around, and a sum times its scale must fit in 32 bits. */
 typedef struct {
     const uint8_t *const *windows;
     const int32_t *offsets;
@@ -60,7 +61,8 @@ typedef struct {
 
     /* Depthwise only. The weights repeat along a row every `period` values, which is a whole number
      * of vectors. Each vector of bytes has an aligned block of 32-bit items: biases, scales, and
-     * then the words of each pair of taps. `tfe_depthwise_lane` gives their order. */
+     * then the words of each pair of taps, where one past the last is 0. `tfe_depthwise_lane`
+     * gives their order. */
     const void *blocks;
     ptrdiff_t period;
     bool gives_sums;
@@ -94,7 +96,7 @@ typedef struct {
 /* Arithmetic on two operands, `a` and `b`. */
 typedef struct {
     /* The sum of bytes is (bias + a * factors[0] + b * factors[1]) >> shift, before the zero point.
-     * That of floats uses the factors alone. */
+     * A factor is at most 2^21 in size. The sum of floats uses the factors alone. */
     int32_t bias, factors[2], shift;
     /* The product of bytes is (a - zeros[0]) * (b - zeros[1]) * scale, before the zero point. */
     int32_t zeros[2];
@@ -154,7 +156,7 @@ typedef struct {
     /* Widen `limits`, the least and the greatest value so far. NaN is passed over. */
     void (*measure)(const float *source, ptrdiff_t count, float limits[2]);
     /* round(x * factor) + zero, with halves to even. With `rounds_away`, the zero point is added
-     * first, as an int8, and halves go away from zero. */
+     * first, as an int8, and halves go away from zero. NaN gives 255. */
     void (*quantize)(uint8_t *target, const float *source, ptrdiff_t count, float factor,
                      int32_t zero, bool rounds_away);
     void (*rescale)(const tfe_rescaling *);

@@ -113,23 +113,47 @@ INLINE TARGET ptrdiff_t multiply_tiles(const tfe_product *job, ptrdiff_t at, con
     return at;
 }
 
-INLINE TARGET void multiply_panel(const tfe_product *job, const int vectors)
-{
-    ptrdiff_t done = multiply_tiles(job, 0, rows_at_once(vectors), vectors);
-    done = multiply_tiles(job, done, 4, vectors);
-    done = multiply_tiles(job, done, 2, vectors);
-    multiply_tiles(job, done, 1, vectors);
-}
+/* Each shape of tile is a function of its own, so that no other competes for its registers. It
+ * works on a copy of the job, since the compiler knows that no store changes that. */
+#define TILES(name, rows, vectors)                                                                 \
+    static TARGET __attribute__((noinline)) ptrdiff_t name(const tfe_product *given, ptrdiff_t at) \
+    {                                                                                              \
+        const tfe_product job = *given;                                                            \
+        return multiply_tiles(&job, at, rows, vectors);                                            \
+    }
+#define PANEL(vectors)                                                                             \
+    TILES(tall_##vectors, rows_at_once(vectors), vectors)                                          \
+    TILES(four_##vectors, 4, vectors)                                                              \
+    TILES(two_##vectors, 2, vectors)                                                               \
+    TILES(one_##vectors, 1, vectors)                                                               \
+    static TARGET void panel_##vectors(const tfe_product *job)                                     \
+    {                                                                                              \
+        ptrdiff_t done = job->rows >= rows_at_once(vectors) ? tall_##vectors(job, 0) : 0;          \
+        if (job->rows - done >= 4)                                                                 \
+            done = four_##vectors(job, done);                                                      \
+        if (job->rows - done >= 2)                                                                 \
+            done = two_##vectors(job, done);                                                       \
+        if (job->rows > done)                                                                      \
+            one_##vectors(job, done);                                                              \
+    }
+PANEL(1)
+PANEL(2)
+#if PANEL_VECTORS == 4
+PANEL(3)
+PANEL(4)
+#endif
 
-static TARGET void product(const tfe_product *given)
+static TARGET void product(const tfe_product *job)
 {
-    /* The compiler knows that no store changes a copy. */
-    const tfe_product job = *given;
-    const ptrdiff_t vectors = (job.channels + LANES - 1) / LANES;
-    UNROLL
-    for (int count = 1; count <= PANEL_VECTORS; count++)
-        if (vectors == count)
-            multiply_panel(&job, count);
+    static void (*const panels[])(const tfe_product *) = {
+        panel_1,
+        panel_2,
+#if PANEL_VECTORS == 4
+        panel_3,
+        panel_4,
+#endif
+    };
+    panels[(job->channels - 1) / LANES](job);
 }
 
 /* Store the first `count` sums of four vectors that came from unpacking bytes. */
@@ -157,7 +181,8 @@ INLINE TARGET void add_pair(vint sums[4], vint a, vint b, const uint8_t *weights
         ADD_WORD_PRODUCTS(sums[v], words[v], load(weights + VECTOR * v));
 }
 
-INLINE TARGET void filter_rows(const tfe_filter *job, const int32_t *offsets, const ptrdiff_t pairs)
+INLINE TARGET void filter_rows(const tfe_filter *job, const int32_t *offsets, const ptrdiff_t pairs,
+                               const bool gives_sums)
 {
     const limits within = limits_of(job->range);
     const ptrdiff_t length = job->length, period = job->period;
@@ -167,17 +192,23 @@ INLINE TARGET void filter_rows(const tfe_filter *job, const int32_t *offsets, co
         for (ptrdiff_t row = 0; row < job->rows; row++)
             for (ptrdiff_t at = first; at < length; at += period) {
                 const uint8_t *source = job->input + row * job->input_stride + at;
+                /* Or else GCC keeps a pointer for each tap, and spills them. */
+                __asm__("" : "+r"(source));
                 vint sums[4];
                 UNROLL
                 for (int v = 0; v < 4; v++)
                     sums[v] = load(block + VECTOR * v);
-                _Pragma("GCC unroll 5") for (ptrdiff_t pair = 0; pair < pairs; pair++)
+                /* In a loop that might not run at all, GCC would copy the sums at each turn. */
+                ptrdiff_t pair = 0;
+#pragma GCC unroll 5
+                do {
                     add_pair(sums, load(source + offsets[2 * pair]),
                              load(source + offsets[2 * pair + 1]), block + (2 + pair) * 4 * VECTOR);
+                } while (++pair < pairs);
                 UNROLL
                 for (int v = 0; v < 4; v++)
                     SETTLE(sums[v]);
-                if (job->gives_sums) {
+                if (gives_sums) {
                     store_unpacked(job->output + 4 * (row * length + at), sums, length - at);
                     continue;
                 }
@@ -191,15 +222,22 @@ INLINE TARGET void filter_rows(const tfe_filter *job, const int32_t *offsets, co
     }
 }
 
-static TARGET void depthwise(const tfe_filter *given)
-{
-    const tfe_filter job = *given;
-    const ptrdiff_t pairs = (job.taps + 1) / 2;
-    if (pairs == 5) {
-        int32_t offsets[10];
-        memcpy(offsets, job.offsets, sizeof offsets);
-        filter_rows(&job, offsets, 5);
-    } else {
-        filter_rows(&job, job.offsets, pairs);
+/* As with tiles, each case is a function of its own. Five pairs are a window of 3 by 3. */
+#define FILTER(name, pairs, gives_sums)                                                            \
+    static TARGET __attribute__((noinline)) void name(const tfe_filter *given)                     \
+    {                                                                                              \
+        const tfe_filter job = *given;                                                             \
+        filter_rows(&job, job.offsets, pairs, gives_sums);                                         \
     }
+FILTER(small_to_bytes, 5, false)
+FILTER(small_to_sums, 5, true)
+FILTER(any_to_bytes, (job.taps + 1) / 2, false)
+FILTER(any_to_sums, (job.taps + 1) / 2, true)
+
+static TARGET void depthwise(const tfe_filter *job)
+{
+    if ((job->taps + 1) / 2 == 5)
+        (job->gives_sums ? small_to_sums : small_to_bytes)(job);
+    else
+        (job->gives_sums ? any_to_sums : any_to_bytes)(job);
 }

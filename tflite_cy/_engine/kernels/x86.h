@@ -22,7 +22,13 @@
 
 #define AVX2 NEEDS("avx2,fma")
 #define INLINE static inline __attribute__((always_inline))
+/* Given a count, Clang would unroll before it inlines, when it cannot yet know the loop's length.
+ */
+#ifdef __clang__
+#define UNROLL _Pragma("clang loop unroll(full)")
+#else
 #define UNROLL _Pragma("GCC unroll 16")
+#endif
 
 extern const tfe_kernels tfe_avx2, tfe_avx_vnni, tfe_avx512_vnni, tfe_avx512_vbmi;
 extern const tfe_common_kernels tfe_common_avx2;
