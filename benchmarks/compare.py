@@ -10,7 +10,7 @@ from typing import NamedTuple
 import tflite_cy as tfl
 from tflite_cy._system import cpu
 
-from . import memory, real_models
+from . import memory, micro_kernels, real_models
 from .table import SECTIONS, Row
 from .timing import duration, medians
 
@@ -92,6 +92,8 @@ def main() -> None:
         print(f"\n### Memory\n\n{memory.HEADER}")
         for size in sizes:
             print(size.line(), flush=True)
+    if options.only in "micro-kernels":
+        print(f"\n### Micro-kernels\n\n{micro_kernels.table()}")
 
 
 if __name__ == "__main__":
