@@ -53,6 +53,7 @@ _OPTIONS = {
     "SPLIT_V": (79, {"count": i32(0)}),
     "MIRROR_PAD": (77, {"mode": i8(0)}),
     "RESIZE_BILINEAR": (15, {"h": i32(0), "w": i32(0), "corners": u8(0), "centres": u8(0)}),
+    "RESIZE_NEAREST_NEIGHBOR": (74, {"corners": u8(0), "centres": u8(0)}),
     "LEAKY_RELU": (75, {"alpha": f32(0.2)}),
     "GELU": (116, {"approximate": u8(0)}),
     "ARG_MIN": (57, {"out_type": i8(TYPE_CODES["int32"])}),
