@@ -34,6 +34,8 @@ class Capabilities:
 
         # Its XNNPACK sizes results from their real operands, and refuses those that do not fit.
         self.xnnpack_checks_shapes: Final = release >= (2, 23)
+        # Its XNNPACK's dynamic-range convolution survives a resize to a larger batch.
+        self.xnnpack_grows_dynamic_batches: Final = release >= (2, 23)
         # Its XNNPACK keeps resource variables where the builtin kernels can read them.
         self.xnnpack_shares_variables: Final = release >= (2, 23)
         # Its XNNPACK takes the in-memory cache of packed_weights.h.

@@ -4,11 +4,14 @@ from __future__ import annotations
 
 import math
 from contextlib import suppress
+from operator import le
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from tflite_cy._arrays.shapes import Shape, checked_shape
+from tflite_cy._runtime.plan import Runner
+from tflite_cy._schema.op_traits import hybrid_weights
 from tflite_cy.errors import ResizeError, ShapeError, UnresolvedOpError
 
 from .graph import Graph
@@ -16,6 +19,7 @@ from .options import Options
 
 if TYPE_CHECKING:
     from tflite_cy._library.library import Library
+    from tflite_cy._runtime.interpreter import NativeInterpreter
 
     from .build import InterpreterBuilder
 
@@ -46,6 +50,22 @@ def may_overflow_arena(library: Library, graph: Graph, shapes: dict[int, Shape])
         math.prod(shape) > max(_HARMLESS_SIZE, math.prod(graph.memory(index).shape))
         for index, shape in shapes.items()
     )
+
+
+def may_overflow_xnnpack(native: NativeInterpreter, graph: Graph, shapes: dict[int, Shape]) -> bool:
+    """Say whether XNNPACK has a node that, on a larger input, would write past its old memory."""
+    old = {index: graph.memory(index).shape for index in shapes}
+    if all(len(old[at]) == len(new) and all(map(le, new, old[at])) for at, new in shapes.items()):
+        return False
+    grows_batches = native.library._capabilities.xnnpack_grows_dynamic_batches
+    for subgraph, number in native.plan.nodes_run_by(Runner.XNNPACK):
+        described = native.layout.subgraphs[subgraph]
+        node = described.operators[number]
+        if node.name in ("MEAN", "SUM") and described.tensors[node.inputs[0]].element.bits == 8:
+            return True
+        if node.name == "CONV_2D" and not grows_batches and hybrid_weights(described, node):
+            return True
+    return False
 
 
 def try_apart(builder: InterpreterBuilder, subgraph: int, shapes: dict[int, Shape]) -> None:

@@ -224,7 +224,13 @@ cdef class Session(Lifecycle):
         if not changes:
             self.allocate(graph)
             return False
-        from .resize import check_shapes, may_overflow_arena, resize_error, try_apart
+        from .resize import (
+            check_shapes,
+            may_overflow_arena,
+            may_overflow_xnnpack,
+            resize_error,
+            try_apart,
+        )
 
         check_shapes(graph, changes, self.native.uses_xnnpack)
         graph.refuse_views(call)
@@ -236,6 +242,7 @@ cdef class Session(Lifecycle):
         else:
             must_rebuild = self.is_stateful or is_large or bool(self.unfit)
         must_rebuild = must_rebuild or not self.can_plan_in_place(graph)
+        must_rebuild = must_rebuild or may_overflow_xnnpack(self.native, graph, changes)
         kept = self.state_to_carry(True) if keeps_state and must_rebuild else None
         self.access = self.initial = None
         try:
