@@ -14,11 +14,16 @@ _INDIFFERENT = (Kind.MAP, Kind.JOIN, Kind.SLICE, Kind.PAD)
 def cancel_transposes(region: Region) -> None:
     # For each value with its channels first, the one with them last of which it was made.
     origins: dict[int, int] = {}
+    # The results of the pairs that have cancelled, and the values that they equal.
+    equals: dict[int, int] = {}
     operators = []
     for op in region.operators:
+        op = _reading(op, equals)
         if all(value in origins for value in op.reads):
             if op.kind is Kind.TRANSPOSE and op.settings.starts == _CHANNELS_LAST:
-                op = Operator(Kind.MAP, op.node, (origins[op.inputs[0]],), op.output)
+                equals[op.output] = origins[op.inputs[0]]
+                # This copy is dropped, unless its result is one of the region's outputs.
+                op = Operator(Kind.MAP, op.node, (equals[op.output],), op.output)
             elif op.kind in _INDIFFERENT and _may_move(region, op):
                 result = region.values[op.output]
                 moved = region.add_value(result.element, _permuted(result.shape))
@@ -43,14 +48,22 @@ def _permuted(shape: Shape) -> Shape:
     return tuple(shape[axis] for axis in _CHANNELS_LAST) if shape else ()
 
 
-def _with_channels_last(op: Operator, origins: dict[int, int]) -> Operator:
-    given = op.settings
+def _reading(op: Operator, others: dict[int, int]) -> Operator:
+    """Have it read the value that `others` gives for each of its own."""
+    if not any(value in others for value in op.reads):
+        return op
     return op._replace(
-        inputs=tuple(origins[value] for value in op.inputs),
+        inputs=tuple(others.get(value, value) for value in op.inputs),
         tail=tuple(
-            stage if stage.operand is None else stage._replace(operand=origins[stage.operand])
+            stage._replace(operand=others[stage.operand]) if stage.operand in others else stage
             for stage in op.tail
         ),
+    )
+
+
+def _with_channels_last(op: Operator, origins: dict[int, int]) -> Operator:
+    given = op.settings
+    return _reading(op, origins)._replace(
         settings=given._replace(
             axis=_CHANNELS_FIRST[given.axis],
             lengths=_permuted(given.lengths),
