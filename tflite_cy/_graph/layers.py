@@ -43,6 +43,10 @@ def convolution(nodes: Nodes, node: Node) -> list[Operator]:
     else:
         nodes.require_arithmetic(node, "CONV_2D dynamic" + " pointwise" * is_pointwise)
         layer = layer._replace(ranging=Ranging.EACH_IMAGE)
+    # An older XNNPACK shifts a SAME window that skips pixels, unless the window is a single pixel.
+    has_gaps = any(axis.stride > (axis.size - 1) * axis.dilation + 1 for axis in (y, x))
+    if has_gaps and y.is_same and y.size * x.size > 1 and node.index in nodes.in_xnnpack:
+        nodes.require_arithmetic(node, "CONV_2D int8 with gaps")
 
     kind = Kind.DEPTHWISE if is_depthwise and channels > 1 else Kind.CONVOLUTION
     if is_depthwise and channels == 1:
@@ -57,6 +61,8 @@ def fully_connected(nodes: Nodes, node: Node) -> list[Operator]:
     depth = weights.shape[1]
     layer = _layer(nodes, node, weights, depth, 0)._replace(flattens=not options["keeps_dims"])
     given = nodes.values[source]
+    # An older XNNPACK chooses such a layer, fails to build it, and so leaves it to another kernel.
+    require(layer.outputs > 1 or not layer.ranging, "it is dynamic, and has a single output")
     nodes.require_arithmetic(node, f"{node.name} {'dynamic' if layer.ranging else given.element}")
     before = []
     if given.shape[-1:] != (depth,):

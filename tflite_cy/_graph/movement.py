@@ -70,8 +70,14 @@ def plain_slice(nodes: Nodes, node: Node) -> list[Operator]:
     source, begins, sizes = nodes.operands(node, 3)
     shape = nodes.info(source).shape
     starts, counts = nodes.integers(begins, len(shape)), nodes.integers(sizes, len(shape))
+    # The builtin kernel holds a result to its declared shape, or else makes it dynamic.
+    is_builtin = node.index not in nodes.in_xnnpack
+    is_free = any(-1 in nodes.info(index).shape_signature for index in (source, node.outputs[0]))
+    require(not (is_builtin and is_free), "the builtin kernel would give it a dynamic shape")
     cuts = [
-        None if (start, count) == (0, -1) else (start, length - start if count == -1 else count)
+        (start, length - start if count == -1 else count)
+        if is_builtin or (start, count) != (0, -1)
+        else None
         for start, count, length in zip(starts, counts, shape, strict=True)
     ]
     return [_slice(nodes, node, source, node.outputs[0], cuts)]

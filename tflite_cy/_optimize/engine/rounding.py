@@ -1,7 +1,8 @@
 """Finds whether the runtime computes a kind of node as the engine does, by running one on both.
 
 Each node has scales of a tenth or a hundredth, so that many of its results lie within a rounding
-error of a half. Any other arithmetic gives other integers there.
+error of a half. Any other arithmetic gives other integers there. The zero points are odd, which
+shows whether they are added before a half is rounded to even, or after.
 """
 
 from __future__ import annotations
@@ -75,15 +76,17 @@ def _add_node(model: SmallModel, op: str, element: str, *words: str) -> None:
     element = "float32" if element == "dynamic" else element
     given = _affine(element, 1, 121)
     if op in ("CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED"):
-        _add_layer(model, op, given, size=1 if words else 3)
+        has_gaps = "gaps" in words
+        _add_layer(model, op, given, 1 if words and not has_gaps else 3, 6 if has_gaps else 1)
     elif op in ("ADD", "SUB", "MUL"):
         shape = (4096,)
-        second, result = _affine(element, 0.6, 131), _affine(element, 60 if op == "MUL" else 2, 125)
+        scales = (0.5, 50) if op == "MUL" else (0.6, 2)
+        second, result = _affine(element, scales[0], 131), _affine(element, scales[1], 125)
         operands = [model.input(given, shape), model.input(second, shape)]
         model.add_node(op, operands, model.output(result, shape), {})
     elif op == "MEAN":
         operands = [model.input(given, (1, 2, 5, 512)), model.constant(np.array([1, 2], np.int32))]
-        model.add_node(op, operands, model.output(_affine(element, 1, 130), (1, 512)), {})
+        model.add_node(op, operands, model.output(_affine(element, 1, 131), (1, 512)), {})
     elif op == "AVERAGE_POOL_2D":
         options = {**_STRIDES, "width": 3, "height": 2}
         model.add_node(op, [model.input(given, _IMAGE)], model.output(given, _IMAGE), options)
@@ -93,7 +96,7 @@ def _add_node(model: SmallModel, op: str, element: str, *words: str) -> None:
         model.add_node(op, operands, model.output(given, (1, 15, 14, 16)), options)
 
 
-def _add_layer(model: SmallModel, op: str, given: Affine, size: int) -> None:
+def _add_layer(model: SmallModel, op: str, given: Affine, size: int, stride: int) -> None:
     axis = 3 if op == "DEPTHWISE_CONV_2D" else 0
     shape: Shape = (16, 16) if op == "FULLY_CONNECTED" else (1 if axis else 16, size, size, 16)
     is_uint8 = given.element == "uint8"
@@ -108,5 +111,5 @@ def _add_layer(model: SmallModel, op: str, given: Affine, size: int) -> None:
             biases, _affine(biases.dtype.name, 0.1, 0), None if per_channel is None else 0
         ),
     ]
-    result = model.output(given, (30, 16) if op == "FULLY_CONNECTED" else _IMAGE)
-    model.add_node(op, operands, result, {**_STRIDES, "multiplier": 1})
+    result = model.output(given, (30, 16) if op == "FULLY_CONNECTED" else (1, 5, 6 // stride, 16))
+    model.add_node(op, operands, result, {**_STRIDES, "stride_x": stride, "multiplier": 1})
