@@ -1,0 +1,244 @@
+"""With the engine at work, every feature gives what it gives with `optimize=False`."""
+
+import pickle
+
+import numpy as np
+import pytest
+from support.engine_models import SHAPE, TAKEN, classifier, images, only_trunk, trunk
+from support.engine_networks import Network
+from support.engine_runs import (
+    assert_agree,
+    both,
+    engine_has_run,
+    needs_engine,
+    sites_of,
+    taken_by_engine,
+)
+from support.processes import TESTS, compile_shared
+
+import tflite_cy as tfl
+from tflite_cy import compat
+from tflite_cy._optimize.engine import native
+
+pytestmark = needs_engine
+MODEL, TRUNK, X = classifier(), only_trunk(), images(5)
+
+
+def check_pair(ours, theirs, *feed):
+    assert_agree(ours.run(*feed), theirs.run(*feed))
+    assert engine_has_run(ours) and not sites_of(theirs)
+
+
+@pytest.fixture(scope="module")
+def expected():
+    return tfl.Interpreter(TRUNK, optimize=False).run(X)
+
+
+def test_the_plan_and_the_profile_show_the_models_nodes():
+    ours, theirs = both(MODEL, profile=True)
+    check_pair(ours, theirs, X[:1])
+    assert [s[:2] for s in ours.execution_plan] == [s[:2] for s in theirs.execution_plan]
+    assert tuple(s.node for s in ours.execution_plan if s.runner == "tflite_cy") == TAKEN
+    assert [each.nodes for each in ours.optimizations] == [TAKEN]
+    # A node that is fused is timed with the layer before it.
+    timed = [(time.node, time.op) for time in ours.profile() if time.optimization]
+    assert timed == [(0, "CONV_2D"), (3, "DEPTHWISE_CONV_2D"), (5, "CONV_2D"), (6, "MAX_POOL_2D")]
+
+
+def test_a_tensor_can_be_read_only_if_it_is_kept():
+    ours, theirs = both(MODEL, keep=["inner"])
+    check_pair(ours, theirs, X)
+    assert ours.is_static and theirs.is_static
+    assert_agree(ours.tensor("inner").read(), theirs.tensor("inner").read())
+    net = tfl.Interpreter(MODEL)
+    net.run(X)
+    with pytest.raises(tfl.AllocationError, match="keep="):
+        net.tensor("inner").read()
+
+
+def test_bound_tensors_can_be_swapped(expected):
+    net = tfl.Interpreter(TRUNK)
+    results = [tfl.Tensor(np.zeros(SHAPE, np.uint8)) for _ in range(3)]
+    for at, result in enumerate(results):
+        net.bind_input(0, tfl.Tensor(X[at : at + 1]))
+        net.bind_output(0, result)
+        net.invoke()
+    assert_agree(np.concatenate([result.read() for result in results]), expected[:3])
+    assert engine_has_run(net)
+
+
+def test_signatures_take_turns_with_the_engines_memory():
+    n = Network(0, "uint8")
+    for key, side in (("small", 48), ("large", 70)):
+        n.expose(trunk(n, n.input((1, side, side, 16), free=[0])))
+        n.model.signature(key, n.graph)
+        n.graph = n.model.subgraph() if key == "small" else None
+    ours, theirs = both(n.model.build())
+    for key, side, batch in [
+        ("small", 48, 1),
+        ("large", 70, 3),
+        ("small", 48, 1),
+        ("large", 70, 1),
+    ]:
+        x = n.values("uint8", (batch, side, side, 16))
+        assert_agree(ours.signature(key).run(x), theirs.signature(key).run(x))
+    assert engine_has_run(ours) and len(sites_of(ours)) == 2
+
+
+def test_feedback():
+    n = Network(0, "uint8")
+    x, state = n.input(SHAPE), n.input(SHAPE)
+    y = trunk(n, n.binary("ADD", x, state))
+    n.expose(y, following := n.like(y, state))
+    n.graph.tensors[state.index][3], n.graph.tensors[following.index][3] = "state", "next"
+    ours, theirs = both(n.build(), feedback={"next": "state"})
+    first = ours.run(X[:1])
+    ours.reset()
+    for _ in range(3):
+        check_pair(ours, theirs, X[:1])
+    assert not np.array_equal(ours.run(X[:1]), first)
+
+
+@pytest.mark.parametrize("options", [{}, {"workers": 2}, {"batch_size": 2}])
+def test_batches(expected, options):
+    net = tfl.Interpreter(TRUNK)
+    assert_agree(net.run_batch(X[:, None], **options).reshape(expected.shape), expected)
+    assert taken_by_engine(net)
+
+
+def test_a_pool(expected, monkeypatch):
+    made, take = [], native.take
+    monkeypatch.setattr(native, "take", lambda *given: made.append(given[0]) or take(*given))
+    with tfl.Pool(TRUNK, 2) as pool:
+        assert_agree(np.concatenate(list(pool.map(X[:, None]))), expected)
+        assert any(site.has_run for each in made for site in native.sites_of(each))
+
+
+@pytest.mark.parametrize("copy", [tfl.Interpreter.clone, lambda n: pickle.loads(pickle.dumps(n))])
+def test_a_copy_outlives_its_original(expected, copy):
+    net = tfl.Interpreter(TRUNK, num_threads=2)
+    net.run(X[:2])
+    twin = copy(net)
+    net.close()
+    assert_agree(twin.run(X), expected)
+    assert engine_has_run(twin)
+
+
+@pytest.mark.default_runtime
+@pytest.mark.parametrize("model", [MODEL, TRUNK], ids=["with_xnnpack", "without"])
+@pytest.mark.parametrize("order", [("exact", False), (False, "exact")])
+def test_a_weight_cache(tmp_path, capfd, model, order):
+    wanted = tfl.Interpreter(model, optimize=False).run(X)
+    for level in order * 2:
+        net = tfl.Interpreter(model, weight_cache=tmp_path, optimize=level)
+        assert_agree(net.run(X), wanted)
+        assert engine_has_run(net) == bool(level)
+    assert capfd.readouterr() == ("", "")
+
+
+def test_a_cancel_stops_before_the_next_region():
+    n = Network(0, "uint8")
+    x = trunk(n, n.input(SHAPE))
+    n.read.add(x.index)
+    n.graph.custom("Hook", [x.index], [(hooked := n.result("uint8", SHAPE, x.affine)).index])
+    trunk(n, hooked)
+    actions = [lambda: ours.cancel()]
+    hook = {"Hook": lambda values: (actions and actions.pop()(), values)[1]}
+    ours, theirs = both(n.build(), custom_ops=hook)
+    with pytest.raises(tfl.InvokeCancelled):
+        ours.run(X[:1])
+    assert sorted(site.has_run for site in sites_of(ours)) == [False, True]
+    check_pair(ours, theirs, X[:1])
+
+
+@pytest.mark.parametrize("mode", ["", "static"])
+def test_a_plugin_comes_first(tmp_path, mode):
+    path = compile_shared(TESTS / "native" / "plugin.c", tmp_path / "libtest.so")
+    ours, theirs = both(MODEL, delegates=[tfl.load_delegate(path, {"mode": mode, "offset": 1})])
+    for batch in (X[:1], X):
+        check_pair(ours, theirs, batch)
+    assert ours.execution_plan[8].runner == "libtest.so"
+
+
+def test_a_python_delegate_keeps_what_it_takes():
+    class Difference(tfl.Delegate):
+        def claims(self, node):
+            return node.op == "ADD"
+
+        def run(self, partition, a, b):
+            return a - b
+
+    ours, theirs = both(TRUNK, delegates=[Difference()])
+    check_pair(ours, theirs, X[:1])
+    assert taken_by_engine(ours) == {0, 1, 2, 3, 5}
+
+
+@pytest.mark.parametrize("threads", [1, 2])
+def test_shapes_that_are_known_only_while_the_graph_runs(threads):
+    n = Network(0, "uint8")
+    x = n.input(SHAPE)
+    trunk(n, n.node("RESHAPE", [x, n.graph.input("shape", "int32", [4])], SHAPE, x.affine))
+    ours, theirs = both(n.build(), num_threads=threads)
+    for shape in (SHAPE, (4, 12, 48, 16), (1, 1, 2304, 16), SHAPE):
+        check_pair(ours, theirs, X[:1], np.array(shape, np.int32))
+    assert not ours.is_static and not theirs.is_static
+    for net in (ours, theirs):
+        with pytest.raises(tfl.InvokeError):
+            net.run(X[:1], np.array([1, 48, 256, 3], np.int32))
+    check_pair(ours, theirs, X[:1], np.array(SHAPE, np.int32))
+
+
+def test_a_change_of_threads(expected):
+    net = tfl.Interpreter(TRUNK)
+    for threads in (1, 3, 2, 1):
+        net.num_threads = threads
+        assert_agree(net.run(X), expected)
+        assert engine_has_run(net)
+
+
+@pytest.mark.parametrize("shape", [(1, 48, 48, 3), (48, 48, 16), (1, 2**15, 2**15, 16)])
+def test_a_bad_shape_is_a_clear_error_and_the_old_one_still_runs(expected, shape):
+    net = tfl.Interpreter(TRUNK)
+    net.run(X[:2])
+    with pytest.raises(tfl.ShapeError, match=r"CONV_2D|too large|2\^31|at most"):
+        net.resize_input(0, shape)
+    net.invoke()
+    assert_agree(net.outputs[0].read(), expected[:2])
+    assert engine_has_run(net)
+
+
+def test_the_engine_returns_after_a_shape_that_only_the_runtime_takes():
+    n = Network(0, "uint8")
+    n.split(trunk(n, n.input(SHAPE)), 2, axis=1)
+    ours, theirs = both(n.build())
+    for shape, is_ours in [(SHAPE, True), ((1, 20, 48, 16), False), (SHAPE, True)]:
+        (x,) = n.feed([shape])
+        for net in (ours, theirs):
+            net.resize_input(0, shape)
+        assert_agree(ours.run(x), theirs.run(x))
+        assert engine_has_run(ours) == is_ours
+
+
+def test_compat_shows_the_official_plan_and_tensors(monkeypatch):
+    def load():
+        net = compat.Interpreter(model_content=MODEL)
+        net.allocate_tensors()
+        net.set_tensor(0, X[:1])
+        net.invoke()
+        return net, [site.has_run for site in native.sites_of(net._Interpreter__session.native)]
+
+    def readable(net):
+        for details in net.get_tensor_details():
+            try:
+                yield details["index"], net.get_tensor(details["index"]).shape
+            except ValueError:
+                continue
+
+    ours, runs = load()
+    monkeypatch.setenv("TFLITE_CY_OPTIMIZE", "off")
+    plain, none = load()
+    assert (runs, none) == ([True], [])
+    index = plain.get_output_details()[0]["index"]
+    assert_agree(ours.get_tensor(index), plain.get_tensor(index))
+    assert repr(ours._get_ops_details()) == repr(plain._get_ops_details())
+    assert set(readable(ours)) == set(readable(plain))

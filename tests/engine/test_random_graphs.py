@@ -1,0 +1,109 @@
+"""Seeded random graphs give the results of `optimize=False`, and take and refuse the same shapes."""
+
+import numpy as np
+import pytest
+from support.engine_graphs import random_graph
+from support.engine_kernels import MARKED_ROWS, ROWS, using_kernels
+from support.engine_runs import (
+    OTHER_ARITHMETIC,
+    assert_agree,
+    both,
+    check,
+    engine_has_run,
+    needs_engine,
+    outcome,
+    taken_by_engine,
+    taking_everything,
+)
+from support.processes import LONG
+
+import tflite_cy as tfl
+
+pytestmark = needs_engine
+GROUPS, GROUP = range(20 if LONG else 1), 60
+# A float that differs by rounding may be quantized to the next step, and later layers spread that.
+TOLERANCE = 0.03
+MAY_LEAVE = (*OTHER_ARITHMETIC, "round in two ways", "leaves no range", "too far apart", "single")
+
+
+def seeds_of(group, row=ROWS[0]):
+    first = (group * len(ROWS) + ROWS.index(row)) * GROUP
+    return range(first, first + GROUP)
+
+
+def options_for(seed):
+    """The element type changes with each seed, so these change more slowly."""
+    return {"num_threads": 1 + seed // 3 % 3, "winograd_side": [None, 2, 4, 0][seed // 9 % 4]}
+
+
+@pytest.mark.parametrize("group", GROUPS)
+@pytest.mark.parametrize("row", MARKED_ROWS)
+def test_results(row, group):
+    taken = nodes = 0
+    for seed in seeds_of(group, row):
+        print("seed", seed)
+        n = random_graph(seed, is_large=seed % 5 == 0)
+        kept = [value.index for value in n.results if seed % 4 == 0 and n.count(0, 3) == 0]
+        feeds = [n.feed(), n.feed()]
+        with using_kernels(row):
+            net = check(n, feeds, TOLERANCE, MAY_LEAVE, keep=kept, **options_for(seed))
+        if kept:
+            plain = tfl.Interpreter(net.model, optimize=False, keep=kept)
+            plain.run(*feeds[-1])
+            assert_agree(
+                *[[each.tensor(k).read() for k in kept] for each in (net, plain)], TOLERANCE
+            )
+        taken, nodes = taken + len(taken_by_engine(net)), nodes + len(n.graph.operators)
+    assert taken > 0.8 * nodes
+
+
+@pytest.mark.parametrize("group", GROUPS)
+def test_the_count_of_threads_changes_no_bit(group):
+    for seed in seeds_of(group)[:20]:
+        print("seed", seed)
+        n = random_graph(seed, is_large=True)
+        model, feed = n.build(), n.feed()
+        with taking_everything():
+            first, *others = [tfl.Interpreter(model, num_threads=count) for count in (1, 2, 3)]
+        for net in others:
+            has_all = len(taken_by_engine(net)) == len(n.graph.operators)
+            assert_agree(net.run(*feed), first.run(*feed), 0 if has_all else TOLERANCE)
+            assert engine_has_run(net) or not taken_by_engine(net)
+
+
+def other_shapes(n):
+    """Give a shape for each input, and whether any window that fitted before still fits."""
+    shape = b, h, w, c = n.inputs[0].shape
+    count = len(n.inputs)
+    yield [(b % 3 + 1, h + n.count(0, 9), w + n.count(0, 9), c)] * count, True
+    for _ in range(3):
+        changed, axis = list(shape), n.count(0, 3)
+        changed[axis] = n.pick(0, 1, 1, n.count(1, 14), 2 * shape[axis])
+        changed = n.pick(changed, changed, changed, changed[1:], [1, *changed], [b, w, h, c])
+        yield [n.pick(changed, changed, shape) for _ in range(count)], False
+    yield [shape] * count, True
+
+
+@pytest.mark.parametrize("group", range(4 * len(GROUPS)))
+def test_resizes(group):
+    refused = on_engine = 0
+    for seed in seeds_of(group):
+        n = random_graph(seed)
+        options = options_for(seed)
+        with taking_everything(options.pop("winograd_side")):
+            ours, theirs = both(n.build(), **options)
+            taken = taken_by_engine(ours)
+            for shapes, fits in other_shapes(n):
+                print("seed", seed, shapes)
+                feed = n.feed(shapes)
+                got, expected = outcome(ours, feed), outcome(theirs, feed)
+                if isinstance(got, type) or isinstance(expected, type):
+                    assert got is expected
+                    refused += 1
+                    continue
+                if all(np.size(values) for values in feed):
+                    assert_agree(got, expected, TOLERANCE)
+                on_engine += engine_has_run(ours)
+                if fits and (n.is_flexible or shapes[0] == n.inputs[0].shape) and taken:
+                    assert taken_by_engine(ours) == taken and engine_has_run(ours)
+    assert refused > GROUP // 2 and on_engine > 2 * GROUP

@@ -1,0 +1,146 @@
+"""Real models give the integers of `optimize=False`, on photos and on noise."""
+
+import functools
+
+import numpy as np
+import pytest
+from PIL import Image
+from support.case_maker import Maker
+from support.comparing import outputs_of
+from support.engine_kernels import MARKED_ROWS, using_kernels
+from support.engine_runs import (
+    assert_agree,
+    engine_has_run,
+    needs_engine,
+    sites_of,
+    taken_by_engine,
+    taking_everything,
+)
+from support.processes import SHARED
+
+import tflite_cy as tfl
+
+pytestmark = [needs_engine, pytest.mark.usefixtures("shared")]
+EXACT = """
+    models/coco_ssd_mobilenet_v1_quant models/kws_ref_model_int8 models/micro_speech_quantized
+    models/mobilenet_v1_0.25_128_quant models/mobilenet_v1_0.25_224_quant
+    models/mobilenet_v2_1.0_224_quant models/portrait_mnv3_uint8 models/vww_96_int8
+    models/yamnet_audio_classifier_with_metadata speed/deeplabv3_mnv2_dm05_pascal_quant
+    speed/movenet_single_pose_lightning_ptq speed/traffic_model vision/efficientdet_lite0_int8
+    vision/fomo_face vision/yolo11n_int8 vision/yolo11n_nchw_int8 vision/yolov5n_int8
+    vision/yolov8n_int8
+"""
+DYNAMIC = """
+    models/pc_conv vision/mobilenet_v3_dynamic vision/yolov8n_dynamic vision/yolov10n_dynamic
+"""
+EXACT, DYNAMIC = EXACT.split(), DYNAMIC.split()
+PHOTOS = ("cats_and_dogs.jpg", "parrot.jpg", "cat.bmp")
+
+
+def path_of(name):
+    path = SHARED / f"{name}.tflite"
+    if not path.exists():
+        pytest.skip(f"the test data lacks {name}")
+    return path
+
+
+def photo_for(tensor, name):
+    """The photo in the input's layout and type. An input that is no image gets its bytes."""
+    shape, is_planar = tensor.shape, tensor.shape[1:2] == (3,)
+    with Image.open(SHARED / "inputs" / name) as photo:
+        size = shape[:1:-1] if is_planar else shape[2:0:-1] if len(shape) == 4 else photo.size
+        pixels = np.asarray(photo.convert("RGB").resize(size))
+    pixels = pixels.transpose(2, 0, 1) if is_planar else pixels[..., : shape[-1]]
+    pixels = np.resize(pixels, shape)
+    if tensor.dtype.kind == "f":
+        return pixels / np.float32(255)
+    return (pixels.astype(int) + np.iinfo(tensor.dtype).min).astype(tensor.dtype)
+
+
+def feeds_for(net):
+    """A photo comes first, and then noise."""
+    m = Maker(0)
+    noise = [m.values(x.dtype, x.shape) for x in net.inputs]
+    first, *others = [[photo_for(net.inputs[0], name), *noise[1:]] for name in PHOTOS]
+    return [first, noise, *others]
+
+
+def results_of(net, feed, kept):
+    return [*outputs_of(net.run(*feed)), *[net.tensor(index).read() for index in kept]]
+
+
+@functools.lru_cache(1)
+def expected_for(name):
+    """A softmax or a detector hides small errors, so what the regions give is compared too."""
+    with taking_everything():
+        net = tfl.Interpreter(path_of(name))
+    kept = [index for site in sites_of(net) for index in site.compiled.outputs]
+    kept = [index for index in kept if net.tensor(index).dtype.itemsize == 1]
+    plain = tfl.Interpreter(path_of(name), optimize=False, keep=kept)
+    return kept, functools.cache(lambda at: results_of(plain, feeds_for(plain)[at], kept))
+
+
+def check_exact(name, threads, count):
+    kept, expected = expected_for(name)
+    net = tfl.Interpreter(path_of(name), num_threads=threads, keep=kept)
+    if not taken_by_engine(net):
+        # With these threads or this CPU, the model is too small to pay.
+        with taking_everything():
+            net = tfl.Interpreter(path_of(name), num_threads=threads, keep=kept)
+    for at, feed in enumerate(feeds_for(net)[:count]):
+        assert_agree(results_of(net, feed, kept), expected(at))
+    assert engine_has_run(net)
+
+
+@pytest.mark.parametrize("name", EXACT)
+def test_integers_are_equal(name):
+    for threads in (1, 2 + EXACT.index(name) % 2):
+        check_exact(name, threads, 2)
+
+
+@pytest.mark.parametrize("row", MARKED_ROWS)
+@pytest.mark.parametrize("name", [name for name in EXACT if "v2_1.0" in name or "fomo" in name])
+def test_each_row(name, row):
+    with using_kernels(row):
+        check_exact(name, 2, 1)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("row", MARKED_ROWS)
+@pytest.mark.parametrize("name", EXACT)
+def test_each_row_on_every_model(name, row):
+    with using_kernels(row):
+        for threads in (1, 2, 3):
+            check_exact(name, threads, 1 + len(PHOTOS))
+
+
+def check_dynamic(name, thread_counts, count):
+    """One float that rounds the other way can move a whole image's range. So compare the mean
+    errors with those of the builtin kernels, which are as right as XNNPACK's."""
+    path = path_of(name)
+    nets = [tfl.Interpreter(path, num_threads=threads) for threads in thread_counts]
+    plain, builtin = tfl.Interpreter(path, optimize=False), tfl.Interpreter(path, xnnpack=False)
+
+    def values_of(net):
+        results = np.array([net.run(*feed) for feed in feeds_for(plain)[:count]])
+        # These detections are sorted by score, so only the scores keep their places.
+        return results[..., 4] if "yolov10" in name else results
+
+    expected = values_of(plain)
+    allowed = np.abs(values_of(builtin) - expected).mean() + 1e-6 * np.ptp(expected)
+    for net in nets:
+        assert np.abs(values_of(net) - expected).mean() <= allowed
+        assert engine_has_run(net)
+
+
+@pytest.mark.parametrize("name", DYNAMIC)
+def test_a_dynamic_model_is_as_near_as_the_builtin_kernels(name):
+    check_dynamic(name, [1, 2], 2)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("row", MARKED_ROWS)
+@pytest.mark.parametrize("name", DYNAMIC)
+def test_each_row_on_every_dynamic_model(name, row):
+    with using_kernels(row):
+        check_dynamic(name, [1, 2, 3], 1 + len(PHOTOS))

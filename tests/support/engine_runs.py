@@ -1,0 +1,105 @@
+"""Makes the engine take small graphs, and checks that it ran them as the runtime would."""
+
+import math
+from contextlib import contextmanager
+from unittest import mock
+
+import numpy as np
+import pytest
+
+import tflite_cy as tfl
+from tflite_cy._graph import costs
+from tflite_cy._graph.operators import Kind
+from tflite_cy._optimize.engine import candidates, native
+from tflite_cy._runtime.plan import Runner
+
+from .comparing import outputs_of
+from .instruction_sets import NOT_RUN_HERE
+
+needs_engine = pytest.mark.skipif(
+    native.kernels_name() is None, reason=NOT_RUN_HERE + "a CPU for which the engine has kernels"
+)
+# The reasons for which the engine leaves a node that it could compute, but not as this runtime does.
+OTHER_ARITHMETIC = ("arithmetic, which would not run it", "in another way", "not one table")
+
+
+@contextmanager
+def taking_everything(winograd_side=None):
+    """New models give the engine every node that it can compute, whatever that gains."""
+    usual = costs.with_algorithm
+
+    def with_algorithm(op, values, rates):
+        if winograd_side is None:
+            return usual(op, values, rates)
+        if op.kind is Kind.CONVOLUTION and op.y[:3] == op.x[:3] == (3, 1, 1):
+            return op._replace(layer=op.layer._replace(winograd_side=winograd_side))
+        return op
+
+    with (
+        mock.patch.object(candidates, "LEAST_WORK", 0),
+        mock.patch.object(costs, "edge_cost", lambda threads: -math.inf),
+        mock.patch.object(costs, "with_algorithm", with_algorithm),
+    ):
+        yield
+
+
+def sites_of(net):
+    return native.sites_of(net._session.native)
+
+
+def taken_by_engine(net):
+    return {node for _, node in net._session.native.plan.nodes_run_by(Runner.ENGINE)}
+
+
+def left_by_engine(net):
+    """The reason for each node."""
+    return {node: why for (_, node), why in net._session.native.plan.left_by_engine.items()}
+
+
+def engine_has_run(net):
+    sites = sites_of(net)
+    return bool(sites) and all(site.has_run for site in sites)
+
+
+def both(model, **options):
+    """With the engine, and without the optimizer."""
+    return [tfl.Interpreter(model, optimize=level, **options) for level in ("exact", False)]
+
+
+def outcome(net, feed):
+    """The results, or the type of the error."""
+    try:
+        net.resize_inputs({at: values.shape for at, values in enumerate(feed)})
+        return net.run(*feed)
+    except tfl.TFLiteError as error:
+        return type(error)
+
+
+def assert_agree(ours, theirs, tolerance=1e-5):
+    """Integers exactly, and floats to a share of their range, or of 1 if that is more."""
+    for mine, other in zip(outputs_of(ours), outputs_of(theirs), strict=True):
+        assert (mine.dtype, mine.shape) == (other.dtype, other.shape)
+        if mine.dtype.kind == "f":
+            reach = np.abs(other[np.isfinite(other)]).max(initial=1)
+            np.testing.assert_allclose(mine, other, rtol=0, atol=tolerance * reach)
+        else:
+            np.testing.assert_array_equal(mine, other)
+
+
+def check(network, feeds=None, tolerance=1e-5, may_leave=(), winograd_side=None, **options):
+    """Insist that the engine runs every node, with the runtime's results. Give the interpreter.
+
+    It may leave a node for a reason that has one of the phrases in `may_leave`.
+    """
+    with taking_everything(winograd_side):
+        ours, theirs = both(network.build(), **options)
+        taken, left = taken_by_engine(ours), left_by_engine(ours)
+        assert all(any(phrase in why for phrase in may_leave) for why in left.values()), left
+        assert taken | set(left) == set(range(len(network.graph.operators))), taken
+        for feed in feeds or [network.feed()]:
+            for net in (ours, theirs):
+                net.resize_inputs({at: values.shape for at, values in enumerate(feed)})
+            assert_agree(ours.run(*feed), theirs.run(*feed), tolerance)
+            assert taken_by_engine(ours) == taken, "the session fell back to the runtime"
+            assert engine_has_run(ours) or not taken, "a region has not run"
+    return ours
