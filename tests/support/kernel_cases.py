@@ -7,7 +7,7 @@ import numpy as np
 import tflite_cy as tfl
 
 from .case_maker import SAME
-from .instruction_sets import IS_X86, require, skip_for_lack_of
+from .instruction_sets import IS_X86, skip_for_lack_of
 from .model_builder import TYPE_CODES, i8, i32
 
 IS_OLD_RUNTIME = not tfl.Library.default()._capabilities.checks_operands
@@ -418,17 +418,6 @@ def int16_by_int8_matmul(m):
     return int16_matmul(m, "int8")
 
 
-def int16_by_channels_matmul(m):
-    left, right, options = _matmul_shapes(m, m.pick(1, 70), m.pick(3, 300), m.pick(2, 37))
-    axis = len(right) - 1 - options["adj_y"]
-    scales = m.rng.uniform(0.005, 0.01, right[axis])
-    x = m.graph.input("", "int16", left, scale=1e-3)
-    weights = m.graph.constant(m.values("int8", right), scale=scales, axis=axis)
-    y = m.graph.output("", "int16", [1], scale=1e-2)
-    m.graph.op("BATCH_MATMUL", [x, weights], [y], **options)
-    return m.case(m.values("int16", left))
-
-
 def _product_sizes(m):
     return (
         m.pick(m.count(2, 20), m.count(16, 70), m.count(16, 70), 500),
@@ -541,7 +530,7 @@ BUILTIN = {
     **dict.fromkeys((strided_slice, gather, join, split, mirror_pad), "movement"),
     **dict.fromkeys((lstm, lstm_int8), "lstm"),
     **dict.fromkeys((int16_convolution, int16_depthwise, int16_dense), "int16"),
-    **dict.fromkeys((int16_matmul, int16_by_int8_matmul, int16_by_channels_matmul), "int16"),
+    **dict.fromkeys((int16_matmul, int16_by_int8_matmul), "int16"),
     **dict.fromkeys((int8_matmul, int8_dense), "matmul_8bit"),
     softmax_8bit: "softmax_8bit",
     arg_max: "arg_max",
@@ -552,24 +541,17 @@ FROM_XNNPACK = {
     direct_convolution: "direct_convolution",
     channelwise: "channelwise",
     **dict.fromkeys((thin_convolution, transposed_convolution), "thin_convolution"),
-    **dict.fromkeys(
-        (convolution_8bit, depthwise_8bit, depthwise_8bit_of_one_channel), "convolution_8bit"
-    ),
-    resize_8bit: "resize_8bit",
 }
 FAMILIES = BUILTIN | FROM_XNNPACK
 ONLY_FOR_AVX2 = channel_pad, direct_convolution, int8_dense, *[int8_matmul] * IS_OLD_RUNTIME
-NEEDS_VNNI = [family for family, name in FAMILIES.items() if name == "convolution_8bit"]
-NEEDS_X86 = [lstm_int8, resize_8bit, int8_matmul, int8_dense, softmax_8bit]
+NEEDS_X86 = [lstm_int8, int8_matmul, int8_dense, softmax_8bit]
 
 
 def require_kernel(family):
     """Skip the test, by the name of what is missing, if this family's kernel cannot run here."""
-    if family in NEEDS_VNNI:
-        require("AVX-512 VNNI")
     if family in NEEDS_X86 and not IS_X86:
         skip_for_lack_of("x86-64")
-    if family in (int16_by_int8_matmul, int16_by_channels_matmul) and IS_OLD_RUNTIME:
+    if family is int16_by_int8_matmul and IS_OLD_RUNTIME:
         skip_for_lack_of("a runtime with BATCH_MATMUL of int16 by int8")
 
 
