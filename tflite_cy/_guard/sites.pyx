@@ -210,7 +210,9 @@ def nodes_that_crash_xnnpack(NativeInterpreter native not None):
     return [
         (step.subgraph, step.index)
         for step, operator in undelegated(native)
-        if guard.find_hazard(native, step, operator, &site) != NULL and tflg_crashes_xnnpack(&site)
+        if op_traits.lacks_operands(operator) or (
+            guard.find_hazard(native, step, operator, &site) != NULL and tflg_crashes_xnnpack(&site)
+        )
     ]
 
 

@@ -223,6 +223,7 @@ PACKS_WEIGHTS = {
 UNPACKS_WEIGHTS = ("DENSIFY", "DEQUANTIZE")
 
 
+_UNCOUNTED_INPUTS = {"SLICE": 3, "STRIDED_SLICE": 4, "SPLIT": 2}
 # These can have float values and quantized weights, in the operands `[1:end]`.
 _HYBRID_WEIGHTS_END = {
     **dict.fromkeys(PACKS_WEIGHTS | {"EMBEDDING_LOOKUP"}, 2),
@@ -230,6 +231,15 @@ _HYBRID_WEIGHTS_END = {
     **dict.fromkeys(("LSTM", "UNIDIRECTIONAL_SEQUENCE_LSTM", "BIDIRECTIONAL_SEQUENCE_LSTM"), None),
     "SVDF": None,
 }
+
+
+def lacks_operands(node: Operator) -> bool:
+    """For the ops of which XNNPACK reads operands or results without counting them first."""
+    if node.is_custom or node.name not in _UNCOUNTED_INPUTS:
+        return False
+    results = node.options.int32(0) if node.name == "SPLIT" and node.options else 1
+    fits = len(node.inputs) == _UNCOUNTED_INPUTS[node.name] and len(node.outputs) == results
+    return not fits or -1 in node.inputs
 
 
 def hybrid_weights(graph: Subgraph, node: Operator) -> list[int]:
