@@ -10,7 +10,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Container, Iterable
+from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 from tflite_cy._library.messages import log
@@ -51,8 +51,7 @@ class Optimizer:
         self.host = KernelHost(native.library, threads)
         native.hold(self.host)
 
-    def take_regions(self, runtime: Reference, unfit: Container[tuple[int, int]]) -> None:
-        """`unfit` has the nodes that XNNPACK will not get, and whose arithmetic is thus not its."""
+    def take_regions(self, runtime: Reference) -> None:
         native, machine = self.native, None
         for graph in filter(may_pay, self._divisible_graphs()):
             from .engine.native import Machine, kernels_name, take
@@ -62,8 +61,7 @@ class Optimizer:
             from .engine.regions import choice_for
 
             steps = native.plan.subgraphs[graph.index]
-            free = [step.index for step in steps if step.runner is Runner.RUNTIME]
-            free = sorted(number for number in free if (graph.index, number) not in unfit)
+            free = sorted(step.index for step in steps if step.runner is Runner.RUNTIME)
             try:
                 choice = choice_for(native, graph, free, self.threads, runtime)
             except Exception as error:

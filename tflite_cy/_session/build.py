@@ -38,7 +38,7 @@ if TYPE_CHECKING:
 
 # By subgraph, then by tensor index.
 Shapes = Mapping[int, Mapping[int, tuple[int, ...]]]
-# Among the unfit nodes, this one keeps the engine from them all.
+# The engine runs only if no node is unfit. This stands for one, and keeps nothing from XNNPACK.
 WITHOUT_ENGINE = frozenset({(-1, -1)})
 
 
@@ -131,6 +131,7 @@ class InterpreterBuilder(NamedTuple):
                 optimizer = self._optimizer(native, False, unfit)
             else:
                 if unbuilt := self._unbuilt_nodes(native, text) - unfit:
+                    unbuilt = _engine_first(native, unbuilt)
                     del native, callbacks, optimizer
                     return self.build(shapes, profiler, unfit | unbuilt)
         if not self.prepares_at_once:
@@ -153,7 +154,7 @@ class InterpreterBuilder(NamedTuple):
             return frozenset()
         from .fallback import refused_nodes
 
-        return refused_nodes(native, error)
+        return _engine_first(native, refused_nodes(native, error))
 
     def _unbuilt_nodes(self, native: NativeInterpreter, text: str) -> Nodes:
         failed = [step for step in native.plan.run_by(Runner.XNNPACK) if not native.is_built(step)]
@@ -180,8 +181,8 @@ class InterpreterBuilder(NamedTuple):
             return None
         optimizer = Optimizer(native, self.options.num_threads)
         if wants_xnnpack and not self.options.allow_fp16:
-            if not unfit >= WITHOUT_ENGINE:
-                optimizer.take_regions(PlainRuntime(self.library, self.latest_operators), unfit)
+            if not unfit:
+                optimizer.take_regions(PlainRuntime(self.library, self.latest_operators))
             optimizer.take_from_xnnpack()
         return optimizer
 
@@ -318,6 +319,14 @@ class InterpreterBuilder(NamedTuple):
             except DelegateError:
                 callbacks.raise_failure(DelegateError)
                 raise
+
+
+def _engine_first(native: NativeInterpreter, unfit: Nodes) -> Nodes:
+    """When XNNPACK fails, a whole partition may go to the builtin kernels, which round differently.
+
+    The engine changes the partitions, so it must go before the failure is judged.
+    """
+    return WITHOUT_ENGINE if unfit and native.plan.run_by(Runner.ENGINE) else unfit
 
 
 def _hide(native: NativeInterpreter, unfit: Nodes) -> list[Disguise]:
