@@ -185,7 +185,7 @@ def test_shapes_that_are_known_only_while_the_graph_runs(threads):
     for net in (ours, theirs):
         with pytest.raises(tfl.InvokeError):
             net.run(X[:1], np.array([1, 48, 256, 3], np.int32))
-    check_pair(ours, theirs, X[:1], np.array(SHAPE, np.int32))
+    assert_agree(*[net.run(X[:1], np.array(SHAPE, np.int32)) for net in (ours, theirs)])
 
 
 def test_a_change_of_threads(expected):

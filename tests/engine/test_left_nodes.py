@@ -12,6 +12,7 @@ from support.engine_runs import (
     outcome,
     taken_by_engine,
     taking_everything,
+    xnnpack_has_failed,
 )
 
 import tflite_cy as tfl
@@ -76,9 +77,12 @@ LEFT = {
     "its sums are too long": lambda n, x: n.dense(n.input((1, 65537)), 2),
     "its scales are too far apart": lambda n, x: n.conv(x, 8, affine=TINY),
     "its rows are not its input's last axis": lambda n, x: n.dense(floats(n), 3, depth=48),
-    "it is dynamic, and has a single output": lambda n, x: n.dense(floats(n), 1),
+    "it is dynamic, and has a single output or axis": lambda n, x: n.dense(floats(n), 1),
     "the builtin kernel would give it a dynamic shape": lambda n, x: n.slice(
         n.input(IMAGE, free=[0]), [0, 0, 0, 2], [-1, -1, -1, 3]
+    ),
+    "its result is declared with another shape": lambda n, x: n.node(
+        "SLICE", [x, [0, 0, 0, 2], [-1, -1, -1, 3]], IMAGE, x.affine
     ),
     "its input is no 8-bit image": lambda n, x: n.pool("MAX_POOL_2D", floats(n)),
     "its limits round in two ways": lambda n, x: n.pool(
@@ -132,17 +136,17 @@ def test_a_node_is_left(reason):
     LEFT[reason](n, x)
     with taking_everything():
         ours, theirs = both(n.build())
-        # If XNNPACK fails on the node too, the engine chooses again without it.
+        # The plan lacks the reasons if XNNPACK fails on the node, as the engine then goes too.
         choices = ours._session.native.program.packed.values()
-        first = next(choice for choice in choices if isinstance(choice, Choice))
-        assert (taken_by_engine(ours), first.reasons) == ({0}, {1: reason})
+        (choice,) = [each for each in choices if isinstance(each, Choice)]
+        assert (list(choice.regions), choice.reasons) == ([(0,)], {1: reason})
         feed = n.feed()
         got, expected = outcome(ours, feed), outcome(theirs, feed)
     if isinstance(expected, type):
         assert got is expected
     else:
         assert_agree(got, expected)
-        assert engine_has_run(ours)
+        assert engine_has_run(ours) != bool(xnnpack_has_failed(theirs))
 
 
 def test_a_region_with_little_work_is_left():

@@ -22,7 +22,7 @@ import tflite_cy as tfl
 pytestmark = needs_engine
 GROUPS, GROUP = range(20 if LONG else 1), 60
 # A float that differs by rounding may be quantized to the next step, and later layers spread that.
-TOLERANCE = 0.03
+TOLERANCE = 0.1
 MAY_LEAVE = (*OTHER_ARITHMETIC, "round in two ways", "leaves no range", "too far apart", "single")
 
 

@@ -100,7 +100,7 @@ def _tensor(n):
         tensor[5] = u8(True)
         return f"tensor {at} is a variable"
     if way == 1:
-        n.pick(n.graph.outputs, n.graph.outputs, n.graph.inputs).append(at)
+        (n.graph.outputs if tensor[2] or n.count(0, 2) else n.graph.inputs).append(at)
         return f"tensor {at} is one more input or output"
     name = n.pick("int8", "uint8", "int8", "uint8", "float32", "int32", "int16", "bool")
     tensor[1] = i8(TYPE_CODES[name])

@@ -11,7 +11,7 @@ import tflite_cy as tfl
 from tflite_cy._graph import costs
 from tflite_cy._graph.operators import Kind
 from tflite_cy._optimize.engine import candidates, native
-from tflite_cy._runtime.plan import Runner
+from tflite_cy._runtime.plan import UNFIT_FOR_XNNPACK, Runner
 
 from .comparing import outputs_of
 from .instruction_sets import NOT_RUN_HERE
@@ -59,6 +59,12 @@ def left_by_engine(net):
 def engine_has_run(net):
     sites = sites_of(net)
     return bool(sites) and all(site.has_run for site in sites)
+
+
+def xnnpack_has_failed(net):
+    """Whether the session has had to keep some nodes from XNNPACK. The engine is then off."""
+    steps = net._session.native.plan.run_by(Runner.RUNTIME)
+    return any(step.reason == UNFIT_FOR_XNNPACK for step in steps)
 
 
 def both(model, **options):

@@ -91,7 +91,7 @@ typedef enum {
 } tfe_kind;
 
 typedef struct {
-    ptrdiff_t axis, lengths[TFE_MAX_RANK], starts[TFE_MAX_RANK], counts[TFE_MAX_RANK];
+    ptrdiff_t axis, channels, lengths[TFE_MAX_RANK], starts[TFE_MAX_RANK], counts[TFE_MAX_RANK];
     int rank;
     float scale;
     int32_t input_zero, output_zero;

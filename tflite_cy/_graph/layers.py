@@ -61,8 +61,9 @@ def fully_connected(nodes: Nodes, node: Node) -> list[Operator]:
     depth = weights.shape[1]
     layer = _layer(nodes, node, weights, depth, 0)._replace(flattens=not options["keeps_dims"])
     given = nodes.values[source]
-    # An older XNNPACK chooses such a layer, fails to build it, and so leaves it to another kernel.
-    require(layer.outputs > 1 or not layer.ranging, "it is dynamic, and has a single output")
+    # An older XNNPACK chooses such a layer, fails on it, and so leaves it to another kernel.
+    is_thin = layer.outputs == 1 or len(given.shape) < 2
+    require(not (layer.ranging and is_thin), "it is dynamic, and has a single output or axis")
     nodes.require_arithmetic(node, f"{node.name} {'dynamic' if layer.ranging else given.element}")
     before = []
     if given.shape[-1:] != (depth,):
@@ -139,7 +140,7 @@ def pool(nodes: Nodes, node: Node) -> list[Operator]:
         halves = [abs(limit / float(affine.scale)) % 1 for limit in (1, 6)]
         require(all(abs(half - 0.5) > 1e-3 for half in halves), "its limits round in two ways")
         tail = (Stage(Function.TABLE, np.arange(256).clip(low, high).astype(np.uint8)),)
-    settings = Settings(is_signed=bool(affine.flip))
+    settings = Settings(channels=nodes.info(source).shape[3], is_signed=bool(affine.flip))
     return [Operator(kind, node.index, (source,), node.outputs[0], settings, y, x, tail=tail)]
 
 
@@ -175,6 +176,7 @@ def resize(nodes: Nodes, node: Node) -> list[Operator]:
     require(kind is Kind.NEAREST or not affine.is_float, "it mixes floats")
     nodes.require_arithmetic(node, f"{node.name} {affine.element}", kind is Kind.BILINEAR)
     settings = Settings(
+        channels=nodes.info(source).shape[3],
         counts=tuple(counts),
         aligns_corners=aligns,
         centres_pixels=centres,

@@ -80,7 +80,10 @@ def plain_slice(nodes: Nodes, node: Node) -> list[Operator]:
         else None
         for start, count, length in zip(starts, counts, shape, strict=True)
     ]
-    return [_slice(nodes, node, source, node.outputs[0], cuts)]
+    op = _slice(nodes, node, source, node.outputs[0], cuts)
+    is_declared = op.settings.counts == nodes.info(op.output).shape
+    require(is_declared or not is_builtin, "its result is declared with another shape")
+    return [op]
 
 
 def strided_slice(nodes: Nodes, node: Node) -> list[Operator]:

@@ -21,11 +21,11 @@ class Kind(IntEnum):
     CONVOLUTION = 0  # `rank`, if a layer with no window needs one
     DEPTHWISE = 1
     MAP = 2  # a copy, which is there for its tail
-    MAX_POOL = 3
+    MAX_POOL = 3  # `channels`, since with others an older XNNPACK would leave it
     AVERAGE_POOL = 4  # `is_signed`
     MEAN = 5  # `keeps_dims`, and for bytes `is_signed`, `scale` and the zero points
     NEAREST = 6  # `counts` is the size; `aligns_corners`, `centres_pixels`, `is_signed`
-    BILINEAR = 7  # likewise
+    BILINEAR = 7  # likewise, and `channels`
     MEASURE = 8
     QUANTIZE = 9  # `is_per_row`, `rounds_away`
     RESHAPE = 10  # `counts` is the shape, with at most one -1
@@ -147,6 +147,7 @@ class Settings(NamedTuple):
 
     rank: int = 0
     axis: int = 0
+    channels: int = 0
     lengths: Shape = ()
     starts: Shape = ()
     counts: Shape = ()

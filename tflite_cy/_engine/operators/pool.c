@@ -3,7 +3,8 @@
 
 static const char *reshape_maximum(tfe_step *step)
 {
-    return tfe_fit_filter(step, last_of(&step->input));
+    const ptrdiff_t channels = step->op->settings.channels;
+    return last_of(&step->input) == channels ? tfe_fit_filter(step, channels) : TFE_WRONG_CHANNELS;
 }
 
 /* The padding is 0, which no unsigned byte is below. */

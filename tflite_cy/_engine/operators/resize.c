@@ -105,6 +105,8 @@ const tfe_methods tfe_nearest = {NULL, reshape_nearest, run_nearest};
 
 static const char *reshape_bilinear(tfe_step *step)
 {
+    if (last_of(&step->input) != step->op->settings.channels)
+        return TFE_WRONG_CHANNELS;
     TFE_TRY(fit_samples(step, bilinear_at));
     step->places[EVEN] = tfe_need_scratch(step, 4 * step->block_bytes);
     step->places[ODD] = tfe_need_scratch(step, 4 * step->block_bytes);

@@ -66,7 +66,7 @@ cdef extern from "_optimize/engine/partition.h" nogil:
         int winograd_side
 
     ctypedef struct tfe_settings:
-        ptrdiff_t axis
+        ptrdiff_t axis, channels
         ptrdiff_t lengths[TFE_MAX_RANK]
         ptrdiff_t starts[TFE_MAX_RANK]
         ptrdiff_t counts[TFE_MAX_RANK]

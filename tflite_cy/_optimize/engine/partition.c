@@ -16,6 +16,13 @@ static bool read_shape(const tflk_tensor *tensor, tfe_shape *shape)
     return true;
 }
 
+/* A builtin kernel may give its result another type than the model declares. */
+static bool has_its_type(const tflk_tensor *tensor, const tfe_value *value)
+{
+    const int bytes = value->flip ? TFCY_INT8 : TFCY_UINT8;
+    return tensor->type == (value->item_size == 4 ? TFCY_FLOAT32 : bytes);
+}
+
 static int resize(tflk_context *context, const tfe_partition *self, tfe_edge edge)
 {
     const tfe_shape *shape = tfe_shape_of(self->region, edge.value);
@@ -34,11 +41,13 @@ static int prepare(tflk_context *context, tflk_node *node)
         return refuse(context, "a region", "the runtime has divided it");
     const tfe_edge *end = self->edges + self->edge_count;
     self->is_ready = false;
-    for (const tfe_edge *edge = self->edges; edge < end; edge++)
-        if (!edge->is_output
-            && !read_shape(tflk_tensor_at(context, edge->tensor),
-                           tfe_shape_of(self->region, edge->value)))
+    for (const tfe_edge *edge = self->edges; edge < end; edge++) {
+        const tflk_tensor *tensor = tflk_tensor_at(context, edge->tensor);
+        if (!has_its_type(tensor, &self->program->values[edge->value]))
+            return refuse(context, self->origins->label, "an operand has another type");
+        if (!edge->is_output && !read_shape(tensor, tfe_shape_of(self->region, edge->value)))
             return refuse(context, self->origins->label, "an input has too many axes");
+    }
     int failed;
     const char *fault = tfe_reshape(self->region, &failed);
     if (fault)
