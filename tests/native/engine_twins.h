@@ -289,11 +289,12 @@ static void twin_quantize(uint8_t *target, const float *source, ptrdiff_t count,
                           int32_t zero, bool rounds_away)
 {
     EACH (at, count) {
-        const float value = source[at] * factor, moved = value + (float)(zero - 128);
+        const float value = source[at] * factor;
         if (isnan(value))
             target[at] = 255;
         else if (rounds_away)
-            target[at] = limited(truncf(moved + copysignf(0.5f, moved)), (tfe_range){128, 0, 255});
+            target[at] =
+                limited(truncf(value + copysignf(0.5f, value)), (tfe_range){(uint8_t)zero, 0, 255});
         else
             target[at] = limited(rintf(value), (tfe_range){(uint8_t)zero, 0, 255});
     }

@@ -62,17 +62,15 @@ static TARGET void measure(const float *source, ptrdiff_t count, float limits[2]
 INLINE TARGET void quantize_vector(uint8_t *target, const float *source, ptrdiff_t count,
                                    float factor, int32_t zero, const bool rounds_away)
 {
-    const limits within = limits_of((tfe_range){rounds_away ? 128 : (uint8_t)zero, 0, 255});
+    const limits within = limits_of((tfe_range){(uint8_t)zero, 0, 255});
     vint whole[4] = {{0}};
     UNROLL
     for (int v = 0; v < 4; v++) {
         if (count <= LANES * v)
             break;
         vfloat values = load_floats(source + LANES * v, count - LANES * v) * splat(factor);
-        if (rounds_away) {
-            values += splat((float)(zero - 128));
+        if (rounds_away)
             values += _mm256_or_ps(_mm256_and_ps(values, splat(-0.0f)), splat(0.5f));
-        }
         values = _mm256_min_ps(values, splat(256));
         whole[v] = rounds_away ? _mm256_cvttps_epi32(values) : _mm256_cvtps_epi32(values);
     }
