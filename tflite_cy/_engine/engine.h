@@ -96,6 +96,7 @@ typedef struct {
     float scale;
     int32_t input_zero, output_zero;
     bool is_signed, keeps_dims, aligns_corners, centres_pixels, is_per_row, rounds_away;
+    bool inverts_twice;
 } tfe_settings;
 
 typedef struct {

@@ -19,6 +19,7 @@ def quantize_inputs(region: Region) -> None:
                 settings = Settings(
                     is_per_row=ranging is Ranging.EACH_ROW,
                     rounds_away=ranging is Ranging.EACH_IMAGE_AS_BUILTIN,
+                    inverts_twice=op.layer.inverts_twice,
                 )
                 operators.append(Operator(Kind.QUANTIZE, op.node, inputs, quantized[key], settings))
             op = op._replace(inputs=(quantized[key],))

@@ -97,6 +97,7 @@ def _layer(nodes: Nodes, node: Node, weights: Array, inputs: int, axis: int) -> 
     layer = Layer(inputs, outputs, weights, zero, biases, scales)
     if source.is_float:
         low, high = limits_of(activation)
+        layer = layer._replace(inverts_twice=nodes.matches("FULLY_CONNECTED dynamic inverted"))
         return layer._replace(low=low, high=high, ranging=Ranging.EACH_ROW)
     scales = source.scale * scales / result.scale
     # XNNPACK refuses a scale of 256. Our kernels need each scaled sum to fit in 32 bits.

@@ -27,7 +27,7 @@ class Kind(IntEnum):
     NEAREST = 6  # `counts` is the size; `aligns_corners`, `centres_pixels`, `is_signed`
     BILINEAR = 7  # likewise, and `channels`
     MEASURE = 8
-    QUANTIZE = 9  # `is_per_row`, `rounds_away`
+    QUANTIZE = 9  # `is_per_row`, `rounds_away`, `inverts_twice`
     RESHAPE = 10  # `counts` is the shape, with at most one -1
     TRANSPOSE = 11  # `starts` is the input's axis for each of the output's
     SLICE = 12  # `starts` and `counts` on axes of these `lengths`; one with the length 0 is not cut
@@ -125,6 +125,8 @@ class Layer(NamedTuple):
         Whether the result has rank 2, whatever the input's.
     winograd_side : int
         The outputs along a side of a Winograd tile, or 0.
+    inverts_twice : bool
+        Whether a dynamic layer's input is multiplied by 1 / (1 / factor), as in an older XNNPACK.
     """
 
     inputs: int
@@ -140,6 +142,7 @@ class Layer(NamedTuple):
     ranging: Ranging = Ranging.NOT_DYNAMIC
     flattens: bool = False
     winograd_side: int = 0
+    inverts_twice: bool = False
 
 
 class Settings(NamedTuple):
@@ -160,6 +163,7 @@ class Settings(NamedTuple):
     centres_pixels: bool = False
     is_per_row: bool = False
     rounds_away: bool = False
+    inverts_twice: bool = False
 
 
 class Operator(NamedTuple):

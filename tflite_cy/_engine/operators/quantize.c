@@ -48,7 +48,7 @@ typedef struct {
 } choice;
 
 /* Each takes the zero point from the end of the range that gives it more exactly. */
-static choice as_xnnpack(float low, float high)
+static choice as_xnnpack(const tfe_step *step, float low, float high)
 {
     const float factor = low == high ? 1 : 255 / (high - low);
     low *= factor, high *= factor;
@@ -57,14 +57,15 @@ static choice as_xnnpack(float low, float high)
     zero = zero < 127 ? zero : 127;
     /* Adding this and taking it off rounds halves to even, with no call. */
     const float rounder = 0x1.8p23f;
-    return (choice){{1 / factor, (int32_t)(zero + rounder - rounder) + 128}, factor};
+    return (choice){{1 / factor, (int32_t)(zero + rounder - rounder) + 128},
+                    step->op->settings.inverts_twice ? 1 / (1 / factor) : factor};
 }
 
-static choice as_builtin(double low, double high)
+static choice as_builtin(float low, float high)
 {
     if (low == high)
         return (choice){{1, 128}, 1};
-    const double scale = (high - low) / 255;
+    const double scale = (high - low) / 255.0;
     const double zero = 128 + fabs(low / scale) < 127 + fabs(high / scale) ? -128 - low / scale
                                                                            : 127 - high / scale;
     return (choice){{(float)scale, (int32_t)round(fmin(fmax(zero, -128), 127)) + 128},
@@ -92,7 +93,7 @@ static void quantize_rows(const tfe_step *step, tfe_tile tile, const float *sour
     for (ptrdiff_t row = 0; row < tile.count; row++)
         step->common->measure(source + row * channels, channels, limits[row]);
     for (ptrdiff_t row = 0; row < tile.count; row++) {
-        const choice chosen = as_xnnpack(limits[row][0], limits[row][1]);
+        const choice chosen = as_xnnpack(step, limits[row][0], limits[row][1]);
         dynamics[row] = chosen.dynamic, limits[row][0] = chosen.factor;
     }
     for (ptrdiff_t row = 0; row < tile.count; row++)
@@ -108,7 +109,7 @@ static void quantize_image(const tfe_step *step, tfe_tile tile, const float *sou
     float limits[2] = {0, 0};
     step->common->measure((const float *)ranges->data + tile.group * count, count, limits);
     const choice chosen =
-        rounds_away ? as_builtin(limits[0], limits[1]) : as_xnnpack(limits[0], limits[1]);
+        rounds_away ? as_builtin(limits[0], limits[1]) : as_xnnpack(step, limits[0], limits[1]);
     if (!tile.first)
         dynamics_of(step->output)[tile.group] = chosen.dynamic;
     uint8_t *target = step->output->data + (tile.group * step->length + tile.first) * tile.channels;

@@ -74,7 +74,7 @@ cdef int fill_arithmetic(c.tfe_arithmetic *target, given) except -1:
 
 cdef int fill_settings(c.tfe_settings *target, given) except -1:
     target.rank, target.axis, target.scale = given.rank, given.axis, given.scale
-    target.channels = given.channels
+    target.channels, target.inverts_twice = given.channels, given.inverts_twice
     target.input_zero, target.output_zero = given.input_zero, given.output_zero
     target.is_signed, target.keeps_dims = given.is_signed, given.keeps_dims
     target.aligns_corners, target.centres_pixels = given.aligns_corners, given.centres_pixels

@@ -45,8 +45,10 @@ def _compare(runtime: Reference, kind: str) -> bool:
     graph = program.layout.subgraphs[0]
     element = graph.tensors[graph.outputs[0]].element.name
     inputs = {at: _noise(graph.tensors[at].shape, element, at) for at in graph.inputs}
+    if kind.endswith("inverted"):
+        inputs = {at: _near_halves(values) for at, values in inputs.items()}
     runs, in_xnnpack = runtime.run(program, [[values.tobytes() for values in inputs.values()]])
-    nodes = Nodes(program.buffer, graph, in_xnnpack, kind.__eq__)
+    nodes = Nodes(program.buffer, graph, in_xnnpack, kind.startswith)
     lowered, _ = lower(nodes, [0])
     if not (runs and lowered):
         return False
@@ -66,6 +68,17 @@ def _noise(shape: Shape, element: str, seed: int) -> Array:
     return (
         numbers.astype(np.float32) / 9001 - 3 if element == "float32" else numbers.astype(element)
     )
+
+
+def _near_halves(values: Array) -> Array:
+    """Move each row's inner values to where a dynamic layer's factor decides how they round."""
+    # Only some factors change when they are inverted twice, so each row gets another range.
+    rows = np.linspace(1, 2, math.prod(values.shape[:-1]), dtype=np.float32)
+    values = values * rows.reshape(*values.shape[:-1], 1)
+    low, high = values.min(-1, keepdims=True), values.max(-1, keepdims=True)
+    step = (high - low) / 255
+    moved = (np.floor(values / step) + 0.5) * step
+    return np.where((values > low + step) & (values < high - step), moved, values)
 
 
 def _affine(element: str, scale: float, zero: int) -> Affine:
