@@ -1,11 +1,13 @@
-"""A defective model gives the result or the error of `optimize=False`, and the engine never crashes."""
+"""A defective model gives the result or the error of `optimize=False`, and never a new crash."""
 
 import collections
 import os
 import traceback
 
+import numpy as np
 import pytest
 from support.case_maker import Maker
+from support.comparing import outputs_of
 from support.engine_defects import damaged_graph
 from support.engine_graphs import random_graph
 from support.engine_runs import assert_agree, engine_has_run, needs_engine, taking_everything
@@ -39,7 +41,9 @@ def compare(model, note_survival):
     if not engine_has_run(net):
         # Such a graph may read a tensor that nothing has written.
         return RAN_WITHOUT_ENGINE
-    assert_agree(got, expected, 0.1)
+    # A dynamic layer makes no sense of an infinite input, and each kernel in its own way.
+    if all(np.isfinite(values).all() for values in outputs_of(expected)):
+        assert_agree(got, expected, 0.1)
     return RAN_ON_ENGINE
 
 

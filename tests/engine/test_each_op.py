@@ -107,6 +107,15 @@ def test_a_pool(op, element, padding):
     check(n, may_leave=["round in two ways", "leaves no range"])
 
 
+@both_bytes
+@pytest.mark.parametrize("op", ["MAX_POOL_2D", "AVERAGE_POOL_2D"])
+def test_a_pool_with_a_large_window(op, element):
+    n = Network(0, element)
+    x = n.input([1, 40, 256, 5])
+    n.pool(op, x, (33, 256), (7, 100))
+    check(n, [n.feed(), [np.full(x.shape, np.iinfo(element).max, element)]])
+
+
 @every_element
 def test_a_mean(element):
     n = Network(0, element)

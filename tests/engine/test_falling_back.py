@@ -57,10 +57,7 @@ def test_the_builtin_slice_judges_another_batch():
     (ours, theirs), feed = both(n.build()), n.feed([(2, *IMAGE[1:])])
     assert taken_by_engine(ours) == {0, 1}
     got, expected = outcome(ours, feed), outcome(theirs, feed)
-    if expected is tfl.ResizeError:
-        assert got is expected
-    else:
-        assert_agree(got, expected)
+    assert got is expected and issubclass(got, tfl.TFLiteError)
 
 
 @pytest.mark.default_runtime

@@ -1,4 +1,4 @@
-"""A node that the engine cannot compute exactly is left, with its reason, and the rest still runs."""
+"""A node that the engine cannot compute exactly is left, with its reason, and the rest runs."""
 
 import numpy as np
 import pytest

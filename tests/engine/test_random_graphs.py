@@ -1,4 +1,4 @@
-"""Seeded random graphs give the results of `optimize=False`, and take and refuse the same shapes."""
+"""Seeded random graphs give the results of `optimize=False`, and refuse the same shapes."""
 
 import numpy as np
 import pytest
@@ -107,3 +107,34 @@ def test_resizes(group):
                 if fits and (n.is_flexible or shapes[0] == n.inputs[0].shape) and taken:
                     assert taken_by_engine(ours) == taken and engine_has_run(ours)
     assert refused > GROUP // 2 and on_engine > 2 * GROUP
+
+
+def declare_free_axes(n, shapes):
+    """As the converter does: each axis that differs for these inputs is free, with length 1."""
+    values = n.inputs + n.results
+    net = tfl.Interpreter(n.build(), optimize=False, keep=[value.index for value in n.results])
+    net.resize_inputs(dict(enumerate(shapes)))
+    for value in values:
+        is_free = np.not_equal(value.shape, net.tensor(value.index).shape)
+        tensor = n.graph.tensors[value.index]
+        tensor[0], tensor[7] = [np.where(is_free, k, value.shape).astype(np.int32) for k in (1, -1)]
+
+
+@pytest.mark.parametrize("group", GROUPS)
+def test_axes_that_are_declared_free(group):
+    on_engine = 0
+    for seed in range(3 * GROUP * group, 3 * GROUP * (group + 1)):
+        n = random_graph(seed)
+        if not n.is_flexible:
+            continue
+        print("seed", seed)
+        b, h, w, c = n.inputs[0].shape
+        larger = [(b + 1, h + 24, w + 24, c)] * len(n.inputs)
+        declare_free_axes(n, larger)
+        with taking_everything():
+            ours, theirs = both(n.model.build())
+            for feed in (n.feed(), n.feed(larger)):
+                assert_agree(ours.run(*feed), theirs.run(*feed), TOLERANCE)
+                assert ours.is_static == theirs.is_static
+            on_engine += engine_has_run(ours)
+    assert on_engine > GROUP // 2

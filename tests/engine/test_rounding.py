@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from support.engine_networks import Network
 from support.engine_runs import check, left_by_engine, needs_engine, taken_by_engine
+from support.kernel_cases import IS_OLD_RUNTIME
 
 import tflite_cy as tfl
 from tflite_cy._optimize.engine import rounding
@@ -42,6 +43,10 @@ class Altered(NamedTuple):
 @pytest.mark.parametrize("kind", KINDS)
 def test_the_default_runtime_matches(kind, row):
     assert rounding._compare(plain(), kind)
+
+
+def test_only_an_older_runtime_inverts_a_dynamic_factor_twice():
+    assert rounding.matches(plain(), "FULLY_CONNECTED dynamic inverted") == IS_OLD_RUNTIME
 
 
 def test_a_pointwise_dynamic_layer_has_one_kind_of_range():

@@ -1,4 +1,4 @@
-"""One layer with weights gives the runtime's results, at any shape and at the ends of its ranges."""
+"""One layer with weights gives the runtime's results, at any shape and for extreme values."""
 
 import numpy as np
 import pytest
@@ -104,6 +104,15 @@ def test_weights_and_inputs_at_both_ends(element, zero, input_zero, kind):
     ends = np.array([stored.min, stored.max], element)
     feeds = [[np.full(x.shape, end)] for end in ends] + [[n.rng.choice(ends, x.shape)]]
     check(n, feeds, winograd_side=0)
+
+
+@pytest.mark.parametrize("kind", ["conv", "depthwise", "dense"])
+def test_a_dynamic_layer_rounds_halves_as_the_runtime_does(kind):
+    n = Network(1, "float32")
+    getattr(n, kind)(n.input([200, 1, 1, 64]), 2)
+    steps = n.rng.integers(-100, 155, [200, 1, 1, 64]) + 0.5
+    steps[..., :2] = -100, 155
+    check(n, [[(steps * n.rng.uniform(0.01, 0.1, [200, 1, 1, 1])).astype(np.float32)]])
 
 
 @pytest.mark.parametrize("kind", ["conv", "depthwise", "dense"])

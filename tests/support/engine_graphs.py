@@ -146,6 +146,8 @@ class RandomGraph(Network):
         count = self.count(1, length - start)
         way = self.count(0, 2)
         if way == 0:
+            # The builtin kernel holds a SLICE to its declared shape.
+            self.is_flexible = False
             starts, counts = [0] * rank, [-1] * rank
             starts[axis], counts[axis] = start, self.pick(count, count, -1)
             return self.slice(x, starts, counts)

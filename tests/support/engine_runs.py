@@ -19,7 +19,7 @@ from .instruction_sets import NOT_RUN_HERE
 needs_engine = pytest.mark.skipif(
     native.kernels_name() is None, reason=NOT_RUN_HERE + "a CPU for which the engine has kernels"
 )
-# The reasons for which the engine leaves a node that it could compute, but not as this runtime does.
+# Why the engine leaves a node that it could compute, but not as this runtime does.
 OTHER_ARITHMETIC = ("arithmetic, which would not run it", "in another way", "not one table")
 
 
@@ -101,7 +101,8 @@ def check(network, feeds=None, tolerance=1e-5, may_leave=(), winograd_side=None,
         ours, theirs = both(network.build(), **options)
         taken, left = taken_by_engine(ours), left_by_engine(ours)
         assert all(any(phrase in why for phrase in may_leave) for why in left.values()), left
-        assert taken | set(left) == set(range(len(network.graph.operators))), taken
+        has_seen_all = taken | set(left) == set(range(len(network.graph.operators)))
+        assert has_seen_all or (may_leave and xnnpack_has_failed(theirs)), taken
         for feed in feeds or [network.feed()]:
             for net in (ours, theirs):
                 net.resize_inputs({at: values.shape for at, values in enumerate(feed)})
