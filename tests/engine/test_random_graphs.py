@@ -101,8 +101,7 @@ def test_resizes(group):
                     assert got is expected
                     refused += 1
                     continue
-                if all(np.size(values) for values in feed):
-                    assert_agree(got, expected, TOLERANCE)
+                assert_agree(got, expected, TOLERANCE)
                 on_engine += engine_has_run(ours)
                 if fits and (n.is_flexible or shapes[0] == n.inputs[0].shape) and taken:
                     assert taken_by_engine(ours) == taken and engine_has_run(ours)

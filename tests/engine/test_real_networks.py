@@ -34,6 +34,8 @@ DYNAMIC = """
     models/pc_conv vision/mobilenet_v3_dynamic vision/yolov8n_dynamic vision/yolov10n_dynamic
 """
 EXACT, DYNAMIC = EXACT.split(), DYNAMIC.split()
+# An older runtime cannot read weights that come after the flatbuffer.
+MARKED = [pytest.param(n, marks=[pytest.mark.default_runtime] * ("nchw" in n)) for n in EXACT]
 PHOTOS = ("cats_and_dogs.jpg", "parrot.jpg", "cat.bmp")
 
 
@@ -92,7 +94,7 @@ def check_exact(name, threads, count):
     assert engine_has_run(net)
 
 
-@pytest.mark.parametrize("name", EXACT)
+@pytest.mark.parametrize("name", MARKED)
 def test_integers_are_equal(name):
     for threads in (1, 2 + EXACT.index(name) % 2):
         check_exact(name, threads, 2)
@@ -107,7 +109,7 @@ def test_each_row(name, row):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("row", MARKED_ROWS)
-@pytest.mark.parametrize("name", EXACT)
+@pytest.mark.parametrize("name", MARKED)
 def test_each_row_on_every_model(name, row):
     with using_kernels(row):
         for threads in (1, 2, 3):

@@ -155,8 +155,9 @@ cdef class Compiled:
         cdef tuple given = views.get(value, ((value, 0, 0, 0),))
         cdef c.tfe_piece *pieces = <c.tfe_piece *>self.reserve(len(given), sizeof(c.tfe_piece))
         for at, (stored, first, count, of) in enumerate(given):
-            is_whole = len(given) == 1 and count == of
-            pieces[<int>at] = c.tfe_piece(self.number_of(stored), first, count, 0 if is_whole else of)
+            if len(given) == 1 and count == of:
+                of = 0
+            pieces[<int>at] = c.tfe_piece(self.number_of(stored), first, count, of)
         target.pieces, target.count = pieces, len(given)
         return 0
 
@@ -171,8 +172,8 @@ cdef class Compiled:
         return fill_range(&target.range, given.range)
 
     cdef int fill_operator(self, c.tfe_operator *target, op, dict views) except -1:
-        cdef c.tfe_source *inputs = <c.tfe_source *>self.reserve(len(op.inputs), sizeof(c.tfe_source))
         cdef c.tfe_stage *stage
+        inputs = <c.tfe_source *>self.reserve(len(op.inputs), sizeof(c.tfe_source))
         for at, value in enumerate(op.inputs):
             self.fill_source(&inputs[<int>at], value, views)
         target.kind, target.inputs, target.input_count = op.kind, inputs, len(op.inputs)
@@ -227,7 +228,7 @@ cdef class Compiled:
         return 0
 
     def run(self, dict inputs not None, dtype):
-        """Run it once with no runtime, on contiguous arrays by tensor, and give its first output."""
+        """Run it with no runtime, on contiguous arrays by tensor, and give its first output."""
         cdef Site site = Site(self, Machine(1))
         cdef c.tfe_region *region = site.partition.region
         cdef c.tfe_shape *shape
@@ -345,7 +346,9 @@ def partitions_of(NativeInterpreter native not None, int subgraph, nodes):
     return asking.previewed or []
 
 
-cdef void *find_site(tflk_context *context, const tflk_partition *given, size_t _) noexcept with gil:
+cdef void *find_site(
+    tflk_context *context, const tflk_partition *given, size_t _
+) noexcept with gil:
     cdef Delegate self = <Delegate>(<tflk_delegate *>given.delegate).data
     try:
         return &(<Site>self.sites[listed(given.nodes)]).partition

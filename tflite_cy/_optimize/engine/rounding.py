@@ -65,9 +65,7 @@ def _noise(shape: Shape, element: str, seed: int) -> Array:
     numbers: Array = np.arange(seed, seed + math.prod(shape), dtype=np.uint32).reshape(shape)
     numbers = numbers * np.uint32(2654435761)
     numbers = (numbers ^ numbers >> 15) * np.uint32(2246822519) >> 16
-    return (
-        numbers.astype(np.float32) / 9001 - 3 if element == "float32" else numbers.astype(element)
-    )
+    return np.asarray(numbers / 9001 - 3 if element == "float32" else numbers, element)
 
 
 def _near_halves(values: Array) -> Array:
@@ -78,7 +76,8 @@ def _near_halves(values: Array) -> Array:
     low, high = values.min(-1, keepdims=True), values.max(-1, keepdims=True)
     step = (high - low) / 255
     moved = (np.floor(values / step) + 0.5) * step
-    return np.where((values > low + step) & (values < high - step), moved, values)
+    is_inner = (values > low + step) & (values < high - step)
+    return np.asarray(np.where(is_inner, moved, values))
 
 
 def _affine(element: str, scale: float, zero: int) -> Affine:
