@@ -86,6 +86,27 @@ def test_arithmetic_on_every_pair_of_bytes_and_far_scales(op, element):
 
 
 @both_bytes
+@pytest.mark.parametrize("op", ["ADD", "SUB", "MUL"])
+def test_arithmetic_of_a_tensor_with_itself(op, element):
+    n = Network(0, element)
+    x = n.input([256], affine={"scale": 0.0313, "zero_point": 100})
+    n.node(op, [x, x], x.shape, {"scale": 0.0471, "zero_point": 41})
+    check(n, ramp(n))
+
+
+@both_bytes
+@pytest.mark.parametrize("way", ["input", "computed", "copied"])
+def test_a_square_with_exact_halves(element, way):
+    n, affine = Network(0, element), {"scale": 1 / 32, "zero_point": 41}
+    x = n.input([256], affine=affine)
+    x = n.node("ADD", [x, x], x.shape, affine) if way == "computed" else x
+    other = n.reshape(n.reshape(x, [16, 16]), [256]) if way == "copied" else x
+    n.node("MUL", [x, other], x.shape, affine)
+    net = check(n, ramp(n), may_leave=["a square in this graph"])
+    assert bool(taken_by_engine(net)) == IS_OLD_RUNTIME
+
+
+@both_bytes
 @pytest.mark.parametrize("op", ["MAXIMUM", "MINIMUM"])
 def test_a_limit(op, element):
     n = Network(0, element)

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from support.engine_graphs import random_graph
+from support.engine_graphs import graph_of_halves, random_graph
 from support.engine_kernels import MARKED_ROWS, ROWS, using_kernels
 from support.engine_runs import (
     OTHER_ARITHMETIC,
@@ -55,6 +55,15 @@ def test_results(row, group):
             )
         taken, nodes = taken + len(taken_by_engine(net)), nodes + len(n.graph.operators)
     assert taken > 0.8 * nodes
+
+
+@pytest.mark.parametrize("group", GROUPS)
+def test_graphs_that_xnnpack_simplifies(group):
+    on_engine = 0
+    for seed in range(3 * GROUP * group, 3 * GROUP * (group + 1)):
+        print("seed", seed)
+        on_engine += engine_has_run(check(graph_of_halves(seed), may_leave=MAY_LEAVE))
+    assert on_engine > 2 * GROUP
 
 
 @pytest.mark.parametrize("group", GROUPS)

@@ -2,6 +2,8 @@
 
 import math
 
+import numpy as np
+
 from .case_maker import SAME, VALID
 from .engine_networks import (
     CHANNELS_FIRST,
@@ -11,6 +13,7 @@ from .engine_networks import (
     ONLY_INT8,
     UNARY,
     Network,
+    Value,
     slid,
 )
 
@@ -31,6 +34,17 @@ def random_graph(seed, is_large=False):
     if not n.results or n.count(0, 2) == 0:
         n.ending(n.pick(*images))
     n.expose(*[value for value in n.results if n.count(0, 9) == 0])
+    return n
+
+
+def graph_of_halves(seed):
+    """A graph that XNNPACK can simplify, and in which any other rounding would show."""
+    n = GraphOfHalves(seed, ELEMENTS[seed % 2])
+    images = [n.input([1, 8, 8, 8])]
+    steps = [n.activation, n.arithmetic, n.same_values, n.neutral_arithmetic] * 2
+    steps += [n.residual, n.any_pool, n.any_pad, n.squeeze_and_excite]
+    for _ in range(n.count(2, 7)):
+        images.append(n.pick(*steps)(n.pick(images[-1], images[-1], n.pick(*images))))
     return n
 
 
@@ -192,3 +206,35 @@ class RandomGraph(Network):
             x = self.pick(self.activation, self.arithmetic, self.any_join, self.any_cut)(x)
         if x.element != "float32" and self.count(0, 2) == 0:
             self.unary("QUANTIZE", x, "int8" if x.element == "uint8" else "uint8")
+
+
+class GraphOfHalves(RandomGraph):
+    """Its scales are powers of two, and are often equal."""
+
+    def usual_affine(self, element, reach=4):
+        zero = self.pick(131, 131, 131, 128, 100) - 128 * (element == "int8")
+        return {"scale": self.pick(1 / 32, 1 / 32, 1 / 16), "zero_point": zero}
+
+    def same_values(self, x):
+        ways = [
+            lambda: self.reshape(x, x.shape),
+            lambda: self.reshape(self.reshape(x, [-1]), x.shape),
+            lambda: self.transpose(x, (0, 1, 2, 3)),
+            lambda: self.transpose(self.transpose(x, CHANNELS_FIRST), CHANNELS_LAST),
+            lambda: self.join([x]),
+            lambda: self.split(x, 1)[0],
+            lambda: self.slice(x, [0] * 4, x.shape),
+            lambda: self.pad(x, [[0, 0]] * 4),
+            lambda: self.pool("MAX_POOL_2D", x, (1, 1), (1, 1)),
+            lambda: self.node("QUANTIZE", [x], x.shape, x.affine),
+        ]
+        same = self.pick(*ways)()
+        return self.binary("MUL", x, same) if self.count(0, 1) else same
+
+    def neutral_arithmetic(self, x):
+        """With a constant of 0, 1 or -1."""
+        affine, shape = self.usual_affine(x.element), self.pick((), x.shape[-1:])
+        stored = affine["zero_point"] + round(self.pick(0, 1, -1) / affine["scale"])
+        index = self.graph.constant(np.full(shape, stored, x.element), **affine)
+        operands = [x, Value(index, x.element, shape, affine)]
+        return self.binary(self.pick("ADD", "SUB", "MUL"), *operands[:: self.pick(1, -1)])

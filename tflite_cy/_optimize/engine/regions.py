@@ -17,7 +17,7 @@ from tflite_cy._system import cpu
 from . import rounding
 from .candidates import LAYERS
 from .native import Compiled, kernels_name, partitions_of
-from .tables import fill_tables
+from .tables import fill_tables, has_doubtful_square
 
 if TYPE_CHECKING:
     from tflite_cy._runtime.interpreter import NativeInterpreter
@@ -90,6 +90,8 @@ class _Chooser:
         in_xnnpack = self.runtime.nodes_for_xnnpack(program, graph.index, known)
         nodes = Nodes(program.buffer, graph, in_xnnpack, partial(rounding.matches, self.runtime))
         self.lowered, self.reasons = lower(nodes, free)
+        if has_doubtful_square(nodes, self.lowered, self.runtime):
+            self._leave([*self.lowered], "a square in this graph may round in two ways")
         self._leave(self._with_repeated_weights(), "many nodes share its weights")
         self._weigh(nodes)
         partitions = self._paying_partitions()

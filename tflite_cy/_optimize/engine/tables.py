@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
+from tflite_cy._graph.elementwise import combined
 from tflite_cy._graph.nodes import Affine, Nodes
 from tflite_cy._graph.operators import Array, Function, Operator, Stage
 from tflite_cy._graph.options import options_of
@@ -19,10 +20,12 @@ if TYPE_CHECKING:
 # A builtin kernel's vector loop and its scalar ending can round differently, and then no table
 # stands for it. So it is also run on so few values that there is only the ending.
 _SHORT = 7
+# XNNPACK may drop one of these, if it changes no value.
+_COPIES = "CONCATENATION MAX_POOL_2D PAD QUANTIZE RESHAPE SLICE SPLIT STRIDED_SLICE TRANSPOSE"
 
 
 class _Question(NamedTuple):
-    """An operand is a quantization, and its value if it is a constant."""
+    """An operand is a quantization, and its value if it is a constant. The others are one tensor."""
 
     op: str
     version: int
@@ -54,6 +57,31 @@ def fill_tables(nodes: Nodes, lowered: dict[int, list[Operator]], runtime: Refer
     return failed
 
 
+def has_doubtful_square(
+    nodes: Nodes, lowered: dict[int, list[Operator]], runtime: Reference
+) -> bool:
+    """Whether an 8-bit MUL of a tensor by itself has results that depend on the nodes around it.
+
+    A newer XNNPACK makes it a SQUARE in some graphs, and that rounds halves in another way.
+    """
+    origins: dict[int, int] = {}
+    squares: dict[_Question, Stage] = {}
+    for number, operators in sorted(lowered.items()):
+        name, op = nodes.graph.operators[number].name, operators[-1]
+        sources = [origins.get(value, value) for value in op.reads]
+        if name in _COPIES.split() and len(sources) == 1:
+            origins[op.output] = sources[0]
+        elif name == "MUL" and sources[1:] == sources[:1]:
+            first, second = map(nodes.affine, op.reads)
+            if first == second and not first.is_float:
+                squares[_question(nodes, op)] = op.tail[0]
+    tables, ramp = _answers([*squares], 256, runtime), np.arange(256)
+    return not all(
+        np.array_equal(combined(stage, ramp, ramp), tables.get(question, 0))
+        for question, stage in squares.items()
+    )
+
+
 def _question(nodes: Nodes, op: Operator) -> _Question:
     node = nodes.graph.operators[op.node]
     options, sources = options_of(node), node.inputs
@@ -75,13 +103,13 @@ def _answers(
         return {}
     model, flips = SmallModel(), []
     for question in questions:
-        operands = []
-        for affine, value in question.operands:
-            if value is None:
-                operands.append(model.input(affine, (length,)))
-                flips.append(affine.flip)
-            else:
-                operands.append(model.constant(np.array([value], affine.element), affine))
+        (varying,) = {affine for affine, value in question.operands if value is None}
+        source = model.input(varying, (length,))
+        flips.append(varying.flip)
+        operands = [
+            source if value is None else model.constant(np.array([value], affine.element), affine)
+            for affine, value in question.operands
+        ]
         result = model.output(question.result, (length,))
         model.add_node(question.op, operands, result, dict(question.options), question.version)
     ramp = np.arange(256 + -256 % length).astype(np.uint8)
