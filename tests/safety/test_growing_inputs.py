@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from support.case_maker import VALID
 from support.engine_networks import Network
 from support.isolation import isolated
 
@@ -21,3 +22,14 @@ def test_a_batch_that_grows(op):
         for each in (net, fresh):
             each.resize_input(0, values.shape)
         assert np.array_equal(net.run(values), fresh.run(values))
+
+
+@isolated
+def test_going_back_from_a_smaller_batch_that_is_refused():
+    n = Network(0, "float32")
+    n.conv(n.conv(n.input([30, 7, 7, 4]), 8), 8, (7, 7), padding=VALID)
+    net, (values,) = tfl.Interpreter(n.build(), optimize=False), n.feed()
+    expected = net.run(values)
+    with pytest.raises(tfl.ResizeError):
+        net.resize_input(0, (1, 3, 7, 4))
+    assert np.array_equal(net.run(values), expected)

@@ -55,9 +55,11 @@ def may_overflow_arena(library: Library, graph: Graph, shapes: dict[int, Shape])
 def may_overflow_xnnpack(native: NativeInterpreter, graph: Graph, shapes: dict[int, Shape]) -> bool:
     """Say whether XNNPACK has a node that, on a larger input, would write past its old memory."""
     old = {index: graph.memory(index).shape for index in shapes}
-    if all(len(old[at]) == len(new) and all(map(le, new, old[at])) for at, new in shapes.items()):
-        return False
+    shrinks = all(len(old[at]) == len(s) and all(map(le, s, old[at])) for at, s in shapes.items())
+    # Otherwise a smaller batch frees memory, which going back from a refused shape would need.
     grows_batches = native.library._capabilities.xnnpack_grows_dynamic_batches
+    if shrinks and grows_batches:
+        return False
     for subgraph, number in native.plan.nodes_run_by(Runner.XNNPACK):
         described = native.layout.subgraphs[subgraph]
         node = described.operators[number]
