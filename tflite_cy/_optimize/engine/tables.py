@@ -25,7 +25,7 @@ _COPIES = "CONCATENATION MAX_POOL_2D PAD QUANTIZE RESHAPE SLICE SPLIT STRIDED_SL
 
 
 class _Question(NamedTuple):
-    """An operand is a quantization, and its value if it is a constant. The others are one tensor."""
+    """An operand is a quantization, and its value if it is a constant. The rest are one tensor."""
 
     op: str
     version: int
