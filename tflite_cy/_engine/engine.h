@@ -91,11 +91,12 @@ typedef enum {
 } tfe_kind;
 
 typedef struct {
-    ptrdiff_t axis, lengths[TFE_MAX_RANK], starts[TFE_MAX_RANK], counts[TFE_MAX_RANK];
+    ptrdiff_t axis, channels, lengths[TFE_MAX_RANK], starts[TFE_MAX_RANK], counts[TFE_MAX_RANK];
     int rank;
     float scale;
     int32_t input_zero, output_zero;
     bool is_signed, keeps_dims, aligns_corners, centres_pixels, is_per_row, rounds_away;
+    bool inverts_twice;
 } tfe_settings;
 
 typedef struct {

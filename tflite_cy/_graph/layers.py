@@ -43,6 +43,10 @@ def convolution(nodes: Nodes, node: Node) -> list[Operator]:
     else:
         nodes.require_arithmetic(node, "CONV_2D dynamic" + " pointwise" * is_pointwise)
         layer = layer._replace(ranging=Ranging.EACH_IMAGE)
+    # An older XNNPACK shifts a SAME window that skips pixels, unless the window is a single pixel.
+    has_gaps = any(axis.stride > (axis.size - 1) * axis.dilation + 1 for axis in (y, x))
+    if has_gaps and y.is_same and y.size * x.size > 1 and node.index in nodes.in_xnnpack:
+        nodes.require_arithmetic(node, "CONV_2D int8 with gaps")
 
     kind = Kind.DEPTHWISE if is_depthwise and channels > 1 else Kind.CONVOLUTION
     if is_depthwise and channels == 1:
@@ -57,6 +61,9 @@ def fully_connected(nodes: Nodes, node: Node) -> list[Operator]:
     depth = weights.shape[1]
     layer = _layer(nodes, node, weights, depth, 0)._replace(flattens=not options["keeps_dims"])
     given = nodes.values[source]
+    # An older XNNPACK chooses such a layer, fails on it, and so leaves it to another kernel.
+    is_thin = layer.outputs == 1 or len(given.shape) < 2
+    require(not (layer.ranging and is_thin), "it is dynamic, and has a single output or axis")
     nodes.require_arithmetic(node, f"{node.name} {'dynamic' if layer.ranging else given.element}")
     before = []
     if given.shape[-1:] != (depth,):
@@ -90,6 +97,7 @@ def _layer(nodes: Nodes, node: Node, weights: Array, inputs: int, axis: int) -> 
     layer = Layer(inputs, outputs, weights, zero, biases, scales)
     if source.is_float:
         low, high = limits_of(activation)
+        layer = layer._replace(inverts_twice=nodes.matches("FULLY_CONNECTED dynamic inverted"))
         return layer._replace(low=low, high=high, ranging=Ranging.EACH_ROW)
     scales = source.scale * scales / result.scale
     # XNNPACK refuses a scale of 256. Our kernels need each scaled sum to fit in 32 bits.
@@ -133,7 +141,7 @@ def pool(nodes: Nodes, node: Node) -> list[Operator]:
         halves = [abs(limit / float(affine.scale)) % 1 for limit in (1, 6)]
         require(all(abs(half - 0.5) > 1e-3 for half in halves), "its limits round in two ways")
         tail = (Stage(Function.TABLE, np.arange(256).clip(low, high).astype(np.uint8)),)
-    settings = Settings(is_signed=bool(affine.flip))
+    settings = Settings(channels=nodes.info(source).shape[3], is_signed=bool(affine.flip))
     return [Operator(kind, node.index, (source,), node.outputs[0], settings, y, x, tail=tail)]
 
 
@@ -169,6 +177,7 @@ def resize(nodes: Nodes, node: Node) -> list[Operator]:
     require(kind is Kind.NEAREST or not affine.is_float, "it mixes floats")
     nodes.require_arithmetic(node, f"{node.name} {affine.element}", kind is Kind.BILINEAR)
     settings = Settings(
+        channels=nodes.info(source).shape[3],
         counts=tuple(counts),
         aligns_corners=aligns,
         centres_pixels=centres,

@@ -66,7 +66,7 @@ cdef extern from "_optimize/engine/partition.h" nogil:
         int winograd_side
 
     ctypedef struct tfe_settings:
-        ptrdiff_t axis
+        ptrdiff_t axis, channels
         ptrdiff_t lengths[TFE_MAX_RANK]
         ptrdiff_t starts[TFE_MAX_RANK]
         ptrdiff_t counts[TFE_MAX_RANK]
@@ -74,6 +74,7 @@ cdef extern from "_optimize/engine/partition.h" nogil:
         float scale
         int32_t input_zero, output_zero
         bint is_signed, keeps_dims, aligns_corners, centres_pixels, is_per_row, rounds_away
+        bint inverts_twice
 
     ctypedef int tfe_kind
     ctypedef struct tfe_operator:
