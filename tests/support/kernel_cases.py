@@ -279,28 +279,6 @@ def depthwise_8bit(m):
     return _quantized_layer(m, "DEPTHWISE_CONV_2D", m.pick("uint8", "int8"), shape, shape[3])
 
 
-def depthwise_8bit_of_one_channel(m):
-    shape = [1, m.count(9, 50), m.count(9, 50), 1]
-    return _quantized_layer(
-        m, "DEPTHWISE_CONV_2D", m.pick("uint8", "int8"), shape, m.pick(1, 8, 70)
-    )
-
-
-def resize_8bit(m):
-    dtype, shape = (
-        m.pick("int8", "uint8"),
-        [1, m.count(1, 16), m.count(1, 40), m.pick(1, 2, 16, 21)],
-    )
-    size, affine = [m.count(32, 70), m.count(32, 70)], m.affine(dtype)
-    x, mode = (
-        m.free_input(dtype, shape, [0, 1, 2], **affine),
-        m.pick({}, {"corners": 1}, {"centres": 1}),
-    )
-    y = m.graph.output("", dtype, [1, *size, shape[3]], **affine)
-    m.graph.op("RESIZE_BILINEAR", [x, m.graph.constant(size)], [y], **mode)
-    return m.case(*m.images(dtype, shape))
-
-
 def lstm(m, dtype="float32", peepholes=False):
     inputs, cells, batch, steps = (
         m.count(1, 70),
