@@ -185,7 +185,8 @@ static void product_case(ptrdiff_t rows, ptrdiff_t channels, ptrdiff_t runs, ptr
                            is_large ? 12800 : 127)
         : bytes(input_size, inputs_style);
     const int most = is_large ? INT16_MAX : 255;
-    uint8_t *weights = kernels->has_words
+    const bool has_byte_weights = kernels->has_words && between(0, 1);
+    uint8_t *weights = kernels->has_words && !has_byte_weights
         ? (uint8_t *)words(width * depth, weights_style, -most, most)
         : bytes(width * depth, weights_style);
     if (!kernels->has_words)
@@ -205,6 +206,7 @@ static void product_case(ptrdiff_t rows, ptrdiff_t channels, ptrdiff_t runs, ptr
                        .channels = channels,
                        .weights = weights,
                        .stride = stride};
+    job.has_byte_weights = has_byte_weights, job.weights_zero = ONE_OF(uint8_t, 0, 128, 255);
     job.ahead = width * depth * item;
     job.offsets = offsets_to(runs, last, item);
     job.biases = integers(width, ANY, -bias, bias);

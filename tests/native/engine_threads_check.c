@@ -227,7 +227,7 @@ static void check_region(void)
         OPERATOR(TFE_DEPTHWISE, EXPANDED, FILTERED, three, .layer = layer(WIDE, WIDE, 0, false)),
         OPERATOR(TFE_CONVOLUTION, FILTERED, ADDED, one, .layer = layer(WIDE, NARROW, 0, false),
                  .tail = {add}, .stages = 1),
-        OPERATOR(TFE_MAX_POOL, ADDED, POOLED, halving, .stages = 0),
+        OPERATOR(TFE_MAX_POOL, ADDED, POOLED, halving, .settings.channels = NARROW),
         /* With few pixels, the threads share the channels. */
         OPERATOR(TFE_CONVOLUTION, POOLED, PATCHES, sparse, .layer = layer(NARROW, DEEP, 0, false)),
         OPERATOR(TFE_MEASURE, FLOATS, RANGES, one, .stages = 0),

@@ -43,18 +43,23 @@ static void twin_product(const tfe_kernels *kernels, const tfe_product *job)
 {
     EACH (row, job->rows)
         EACH (channel, job->channels) {
-            const uint8_t *weights = (const uint8_t *)job->weights + 4 * channel;
+            const ptrdiff_t size = job->has_byte_weights ? 2 : 4;
+            const uint8_t *weights = (const uint8_t *)job->weights + size * channel;
             uint32_t sum = (uint32_t)job->biases[channel];
             EACH (run, job->runs)
                 EACH (step, job->run_bytes / 4) {
                     const uint8_t *values = job->windows[row] + job->offsets[run] + 4 * step;
-                    if (kernels->has_words)
+                    if (job->has_byte_weights)
+                        EACH (at, 2)
+                            sum += (uint32_t)(word_at(values + 2 * at)
+                                              * (weights[at] - job->weights_zero));
+                    else if (kernels->has_words)
                         EACH (at, 2)
                             sum += (uint32_t)(word_at(values + 2 * at) * word_at(weights + 2 * at));
                     else
                         EACH (at, 4)
                             sum += (uint32_t)(values[at] * (int8_t)weights[at]);
-                    weights += 4 * whole(job->channels, kernels->lanes);
+                    weights += size * whole(job->channels, kernels->lanes);
                 }
             finish(job->output + row * job->stride, channel, sum,
                    job->scales ? job->scales + channel : NULL, job->range);
@@ -310,7 +315,8 @@ static void twin_rescale(const tfe_rescaling *job)
             memcpy(&sum, place, 4);
             sum -= (uint32_t)(input.zero - job->centre) * (uint32_t)job->weight_sums[at];
             const double real = (double)((float)(int32_t)sum * input.scale) * job->scales[at];
-            const float result = within(real + job->biases[at], job->low, job->high);
+            const float result =
+                within(fmax(real + job->biases[at], job->low), job->low, job->high);
             memcpy(place, &result, 4);
         }
 }

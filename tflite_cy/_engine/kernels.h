@@ -43,6 +43,9 @@ typedef struct {
     const int32_t *offsets;
     ptrdiff_t rows, runs, run_bytes, channels;
     const void *weights;
+    /* With words only: the weights take half the room, as bytes from which this is to be taken. */
+    bool has_byte_weights;
+    uint8_t weights_zero;
     ptrdiff_t ahead; /* From the weights to those that are needed next, which are prefetched. */
     const int32_t *biases;
     const float *scales; /* If NULL, the output is the 32-bit sums. */
@@ -112,7 +115,8 @@ typedef struct {
 } tfe_dynamic;
 
 /* Rows of sums to turn into floats, in place:
- * (sum - (zero - centre) * weight_sums[c]) * scale * scales[c] + biases[c], within the limits. */
+ * (sum - (zero - centre) * weight_sums[c]) * scale * scales[c] + biases[c], within the limits.
+ * As in XNNPACK, NaN becomes the lower one. */
 typedef struct {
     void *data;
     ptrdiff_t rows, stride, channels;

@@ -103,8 +103,10 @@ def gain_of(op: Operator, values: dict[int, Value], rates: Rates) -> float:
     if op.kind is Kind.DEPTHWISE:
         # The builtin kernel, which has the dynamic ones, is far slower than XNNPACK.
         theirs = rates.depthwise / (3 if layer.ranging else 1)
-        return count * taps * (1 / theirs - 1 / rates.our_depthwise)
-    rate = getattr(rates, "dynamic" if layer.ranging else layer.weights.dtype.name)
+        # Each line has a fixed cost, unless there is only one column, and the lines are joined.
+        lines = math.prod(result.shape[:2]) * (result.shape[2] > 1 or op.y.stride > 1)
+        return count * taps * (1 / theirs - 1 / rates.our_depthwise) - 15 * lines
+    rate = rates.dynamic if layer.ranging else getattr(rates, result.element)
     products = count / layer.outputs * taps * _padded(layer.inputs, rates.step)
     theirs = products * _padded(layer.outputs, 8) / rate + 0.2 * count + 0.025 * layer.weights.size
     return float(theirs - _our_time(op, layer, result, rates, layer.winograd_side))
@@ -114,7 +116,7 @@ def _our_time(op: Operator, layer: Layer, result: Value, rates: Rates, side: int
     outputs, rows = _padded(layer.outputs, 8), math.prod(result.shape[:-1])
     if not side:
         weights = op.y.size * _padded(op.x.size * layer.inputs, 4) * outputs
-        reading = 0.04 if rates.has_words else 0.02
+        reading = 0.03 if rates.has_words else 0.02
         return rows * (weights / rates.ours + 0.08 * outputs) + reading * weights
     batch, height, width, _ = result.shape
     tiles, elements = batch * -(-height // side) * -(-width // side), (side + 2) ** 2

@@ -85,7 +85,10 @@ def _layer(nodes: Nodes, node: Node, weights: Array, inputs: int, axis: int) -> 
     source, result = nodes.varying(node.inputs[0]), nodes.affine(node.outputs[0])
     outputs, activation = weights.shape[axis], options_of(node)["activation"]
     expected = "int8" if source.is_float else source.element
-    require(source.element == result.element and weights.dtype == expected, "its types are mixed")
+    require(
+        source.element == result.element and nodes.info(node.inputs[1]).element.name == expected,
+        "its types are mixed",
+    )
     require(weights.size // outputs <= _MOST_DEPTH, "its sums are too long")
     scales, zero = _weight_quantization(nodes, node.inputs[1], outputs, axis)
 

@@ -50,18 +50,15 @@ class Affine(NamedTuple):
 
     def range(self, activation: int) -> Range:
         """Quantize the limits of a fused activation, as XNNPACK does."""
-        low, high = [
-            round(min(max(float(np.float32(limit) / self.scale + self._stored_zero), -256), 256))
-            + self.flip
-            for limit in limits_of(activation)
-        ]
-        low, high = max(low, 0), min(high, 255)
+        low, high = map(self._quantized, limits_of(activation))
         require(low < high, "its activation leaves no range")
         return Range(self.zero, low, high)
 
-    @property
-    def _stored_zero(self) -> np.float32:
-        return np.float32(self.zero - self.flip)
+    def _quantized(self, real: float) -> int:
+        if real == 0 or math.isinf(real):
+            return self.zero if real == 0 else 255 * (real > 0)
+        stored = float(np.float32(real) / self.scale + np.float32(self.zero - self.flip))
+        return round(min(max(stored, -self.flip), 255 - self.flip)) + self.flip
 
 
 def limits_of(activation: int) -> tuple[float, float]:
@@ -71,13 +68,10 @@ def limits_of(activation: int) -> tuple[float, float]:
 
 def windows_of(options: dict[str, int], height: int, width: int) -> tuple[Window, Window]:
     require(options["padding"] in (SAME, VALID), "its padding is of an unknown kind")
-    y, x = [
-        Window(size, options[f"stride_{axis}"], options.get(f"dilation_{axis}", 1))._replace(
-            is_same=options["padding"] == SAME
-        )
-        for axis, size in (("y", height), ("x", width))
-    ]
-    require(all(0 < number <= 256 for number in y[:3] + x[:3]), "its window is too large")
+    is_same = options["padding"] == SAME
+    y = Window(height, options["stride_y"], options.get("dilation_y", 1), is_same)
+    x = Window(width, options["stride_x"], options.get("dilation_x", 1), is_same)
+    require(0 < min(y[:3] + x[:3]) <= max(y[:3] + x[:3]) <= 256, "its window is too large")
     return y, x
 
 

@@ -22,7 +22,7 @@ _PREPENDERS[int] = "PrependUOffsetTRelativeSlot"
 
 
 class TableWriter:
-    """The base of a class that writes a model. Each method gives the offset of what it wrote."""
+    """The base of `ModelWriter`. Each method gives the offset of what it wrote."""
 
     @cached_property
     def _builder(self) -> Any:
@@ -40,11 +40,10 @@ class TableWriter:
         }
         return self._table(fields)
 
-    def _opcode(self, op: str, version: int = 1) -> int:
+    def _opcode(self, op: str) -> int:
         code = BUILTIN_NAMES.index(op)
         fields = {
             OpcodeField.SHORT_CODE: np.int8(min(code, 127)),
-            OpcodeField.VERSION: np.int32(version),
             OpcodeField.CODE: np.int32(code),
         }
         return self._table(fields)

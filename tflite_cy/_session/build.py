@@ -31,6 +31,7 @@ if TYPE_CHECKING:
     from tflite_cy._model.model import ModelSource
     from tflite_cy._model.program import Program
     from tflite_cy._runtime.profiler import Profiler
+    from tflite_cy._schema.description import Layout
 
     from .fallback import Nodes
 
@@ -40,6 +41,8 @@ if TYPE_CHECKING:
 Shapes = Mapping[int, Mapping[int, tuple[int, ...]]]
 # The engine runs only if no node is unfit. This stands for one, and keeps nothing from XNNPACK.
 WITHOUT_ENGINE = frozenset({(-1, -1)})
+# A tensor with fewer items is not compared with the memory that there is.
+_SMALL_SIZE = 1 << 20
 
 
 class InterpreterBuilder(NamedTuple):
@@ -68,7 +71,7 @@ class InterpreterBuilder(NamedTuple):
         if chosen is not None and not isinstance(chosen, Library):
             chosen = Library(chosen)
         if not (chosen or has_default() or isinstance(source, Model)):
-            source = Model._load_while_opening(source, Library.default, import_early)
+            source = Model._load_while_opening(source, Library.default, _import_meanwhile)
         library = chosen or Library.default()
         model = source if isinstance(source, Model) else Model._load(source, library)
         _check_declared_sizes(model)
@@ -321,6 +324,14 @@ class InterpreterBuilder(NamedTuple):
                 raise
 
 
+def _import_meanwhile(layout: Layout) -> None:
+    """Import what this model will need, on the thread that read it."""
+    import_early(layout)
+    shapes = [info.shape for graph in layout.subgraphs for info in graph.tensors if not info.data]
+    if max(map(math.prod, shapes), default=0) >= _SMALL_SIZE:
+        import tflite_cy._system.cgroup  # noqa: F401
+
+
 def _engine_first(native: NativeInterpreter, unfit: Nodes) -> Nodes:
     """When XNNPACK fails, a whole partition may go to the builtin kernels, which round differently.
 
@@ -370,7 +381,7 @@ def _check_declared_sizes(model: Model) -> None:
     for graph in model._layout.subgraphs:
         for info in graph.tensors:
             # The full check is too slow to run on every tensor.
-            if info.data is None and not 0 < math.prod(info.shape) < 1 << 20:
+            if info.data is None and not 0 < math.prod(info.shape) < _SMALL_SIZE:
                 what = f"tensor {info.name!r} of {model._name}"
                 checked_shape(info.shape, info.element.bits, what)
 

@@ -6,8 +6,7 @@ static TARGET void look_up(uint8_t *target, const uint8_t *source, ptrdiff_t cou
                            const uint8_t table[256])
 {
     vint rows[16];
-    UNROLL
-    for (int row = 0; row < 16; row++) {
+    UNROLLED (int row = 0; row < 16; row++) {
         rows[row] = repeat_128(load_128(table + 16 * row));
         if (row % 8)
             rows[row] ^= repeat_128(load_128(table + 16 * (row - 1)));
@@ -15,8 +14,7 @@ static TARGET void look_up(uint8_t *target, const uint8_t *source, ptrdiff_t cou
     for (ptrdiff_t at = 0; at < count; at += VECTOR) {
         const vint bytes = load_part(source + at, count - at);
         vint index = bytes & V(set1_epi8)(127), low = V(set1_epi8)(0), high = low;
-        UNROLL
-        for (int row = 0; row < 8; row++) {
+        UNROLLED (int row = 0; row < 8; row++) {
             low ^= V(shuffle_epi8)(rows[row], index);
             high ^= V(shuffle_epi8)(rows[8 + row], index);
             index = V(sub_epi8)(index, V(set1_epi8)(16));
@@ -42,8 +40,7 @@ static TARGET void add(void *target, const void *a, const void *b, ptrdiff_t cou
         vint sums[4];
         pair_up(load_part((const uint8_t *)a + at, count - at),
                 load_part((const uint8_t *)b + at, count - at), sums);
-        UNROLL
-        for (int v = 0; v < 4; v++) {
+        UNROLLED (int v = 0; v < 4; v++) {
             const vint most = V(slli_epi32)(V(madd_epi16)(sums[v], upper), 8);
             const vint rest = V(add_epi32)(V(madd_epi16)(sums[v], lower), bias);
             sums[v] = V(srav_epi32)(V(add_epi32)(most, rest), shift);
@@ -63,8 +60,7 @@ static TARGET void multiply(void *target, const void *a, const void *b, ptrdiff_
         vint values[4];
         pair_up(load_part((const uint8_t *)a + at, count - at),
                 load_part((const uint8_t *)b + at, count - at), values);
-        UNROLL
-        for (int v = 0; v < 4; v++) {
+        UNROLLED (int v = 0; v < 4; v++) {
             const vint pairs = V(sub_epi16)(values[v], zeros);
             values[v] = scaled(V(madd_epi16)(pairs, V(srli_epi32)(pairs, 16)), scale);
         }

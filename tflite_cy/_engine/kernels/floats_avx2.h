@@ -39,11 +39,10 @@ static TARGET void measure(const float *source, ptrdiff_t count, float limits[2]
     vfloat most[2] = {splat(limits[1]), splat(limits[1])};
     ptrdiff_t at = 0;
     for (; at + 2 * LANES <= count; at += 2 * LANES)
-        UNROLL
-    for (int v = 0; v < 2; v++) {
-        const vfloat values = _mm256_loadu_ps(source + at + LANES * v);
-        least[v] = _mm256_min_ps(values, least[v]), most[v] = _mm256_max_ps(values, most[v]);
-    }
+        UNROLLED (int v = 0; v < 2; v++) {
+            const vfloat values = _mm256_loadu_ps(source + at + LANES * v);
+            least[v] = _mm256_min_ps(values, least[v]), most[v] = _mm256_max_ps(values, most[v]);
+        }
     for (; at < count; at += LANES) {
         /* The unused lanes become NaN. */
         const vint unused = ~first_lanes(count - at);
@@ -64,8 +63,7 @@ INLINE TARGET void quantize_vector(uint8_t *target, const float *source, ptrdiff
 {
     const limits within = limits_of((tfe_range){(uint8_t)zero, 0, 255});
     vint whole[4] = {{0}};
-    UNROLL
-    for (int v = 0; v < 4; v++) {
+    UNROLLED (int v = 0; v < 4; v++) {
         if (count <= LANES * v)
             break;
         vfloat values = load_floats(source + LANES * v, count - LANES * v) * splat(factor);
@@ -116,9 +114,10 @@ INLINE TARGET vfloat rescaled(const tfe_rescaling *job, const float *row, tfe_dy
                                            _mm256_set1_epi32(input.zero - job->centre));
     const vfloat sums =
         _mm256_cvtepi32_ps(_mm256_sub_epi32((vint)load_floats(row + at, left), excess));
-    return clamped(_mm256_fmadd_ps(sums * splat(input.scale), load_floats(job->scales + at, left),
-                                   load_floats(job->biases + at, left)),
-                   job->low, job->high);
+    const vfloat reals =
+        _mm256_fmadd_ps(sums * splat(input.scale), load_floats(job->scales + at, left),
+                        load_floats(job->biases + at, left));
+    return _mm256_min_ps(_mm256_max_ps(reals, splat(job->low)), splat(job->high));
 }
 
 static TARGET void rescale(const tfe_rescaling *given)

@@ -91,23 +91,18 @@ INLINE TARGET void transpose_square(const tfe_move *move, ptrdiff_t row, ptrdiff
     const uint8_t *source = (const uint8_t *)move->source + row * move->source_stride;
     uint8_t *target = (uint8_t *)move->target + column * move->target_stride;
     __m128i lines[16], next[16];
-    UNROLL
-    for (int at = 0; at < side; at++)
+    UNROLLED (int at = 0; at < side; at++)
         lines[at] = load_128(source + at * move->source_stride + column * item);
-    UNROLL
-    for (int round = 1; round < side; round *= 2) {
-        UNROLL
-        for (int at = 0; at < side / 2; at++) {
+    UNROLLED (int round = 1; round < side; round *= 2) {
+        UNROLLED (int at = 0; at < side / 2; at++) {
             const __m128i a = lines[at], b = lines[at + side / 2];
             next[2 * at] = item == 1 ? _mm_unpacklo_epi8(a, b) : _mm_unpacklo_epi32(a, b);
             next[2 * at + 1] = item == 1 ? _mm_unpackhi_epi8(a, b) : _mm_unpackhi_epi32(a, b);
         }
-        UNROLL
-        for (int at = 0; at < side; at++)
+        UNROLLED (int at = 0; at < side; at++)
             lines[at] = next[at];
     }
-    UNROLL
-    for (int at = 0; at < side; at++)
+    UNROLLED (int at = 0; at < side; at++)
         store_128(target + at * move->target_stride + row * item,
                   lines[at] ^ _mm_set1_epi8((char)(item == 1 ? move->flip : 0)));
 }

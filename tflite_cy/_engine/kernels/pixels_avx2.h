@@ -47,8 +47,7 @@ static TARGET void mix_lines(uint8_t *target, const int32_t *first, const int32_
     ptrdiff_t at = 0;
     for (; at + VECTOR <= count; at += VECTOR) {
         vint sums[4];
-        UNROLL
-        for (int v = 0; v < 4; v++) {
+        UNROLLED (int v = 0; v < 4; v++) {
             const vint above = load(first + at + LANES * v), below = load(second + at + LANES * v);
             const vint change = _mm256_mullo_epi32(_mm256_sub_epi32(below, above), weights);
             const vint start = _mm256_add_epi32(_mm256_slli_epi32(above, 11), half);

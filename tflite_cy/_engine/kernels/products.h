@@ -18,17 +18,14 @@ INLINE TARGET void store_bytes(const tfe_product *job, vint sums[][4], uint8_t *
     const ptrdiff_t stride = job->stride;
     const int count = rows - row < 2 ? 1 : 2;
     vint whole[2][4];
-    UNROLL
-    for (int at = 0; at < 2; at++)
-        UNROLL
-    for (int v = 0; v < 4; v++)
-        whole[at][v] = scaled(sums[row + at % count][v % vectors],
-                              V(loadu_ps)(job->scales + LANES * (v % vectors)));
+    UNROLLED (int at = 0; at < 2; at++)
+        UNROLLED (int v = 0; v < 4; v++)
+            whole[at][v] = scaled(sums[row + at % count][v % vectors],
+                                  V(loadu_ps)(job->scales + LANES * (v % vectors)));
 #if PANEL_VECTORS == 2
     const vint both =
         in_order(narrowed(whole[0][0], whole[0][1], whole[1][0], whole[1][1], within));
-    UNROLL
-    for (int at = 0; at < count; at++) {
+    UNROLLED (int at = 0; at < count; at++) {
         const __m128i bytes = at ? _mm256_extracti128_si256(both, 1) : _mm256_castsi256_si128(both);
         if (vectors == 2)
             store_128(output + (row + at) * stride, bytes);
@@ -36,8 +33,7 @@ INLINE TARGET void store_bytes(const tfe_product *job, vint sums[][4], uint8_t *
             store_64(output + (row + at) * stride, bytes);
     }
 #else
-    UNROLL
-    for (int at = 0; at < count; at++) {
+    UNROLLED (int at = 0; at < count; at++) {
         const vint *own = whole[at];
         store_part(output + (row + at) * stride,
                    in_order(narrowed(own[0], own[1], own[2], own[3], within)), job->channels);
@@ -48,41 +44,48 @@ INLINE TARGET void store_bytes(const tfe_product *job, vint sums[][4], uint8_t *
 INLINE TARGET void store_sums(const tfe_product *job, vint sums[][4], uint8_t *output,
                               const int rows, const int vectors)
 {
-    UNROLL
-    for (int row = 0; row < rows; row++)
-        UNROLL
-    for (int v = 0; v < vectors; v++) {
-        const bool is_whole = (int)LANES == TFE_CHANNEL_UNIT || v < vectors - 1;
-        store_part(output + row * job->stride + VECTOR * v, sums[row][v],
-                   is_whole ? VECTOR : 4 * job->channels - VECTOR * v);
-    }
+    UNROLLED (int row = 0; row < rows; row++)
+        UNROLLED (int v = 0; v < vectors; v++) {
+            const bool is_whole = (int)LANES == TFE_CHANNEL_UNIT || v < vectors - 1;
+            store_part(output + row * job->stride + VECTOR * v, sums[row][v],
+                       is_whole ? VECTOR : 4 * job->channels - VECTOR * v);
+        }
+}
+
+/* With `zeros`, the weights are bytes that are widened on the way. */
+INLINE TARGET vint weights_at(const uint8_t *packed, int v, const vint *zeros)
+{
+#if HAS_WORDS
+    if (zeros)
+        return V(sub_epi16)(V(cvtepu8_epi16)(load_128(packed + VECTOR / 2 * v)), *zeros);
+#endif
+    (void)zeros;
+    return load(packed + VECTOR * v);
 }
 
 INLINE TARGET void add_step(vint sums[][4], const uint8_t *const *windows, ptrdiff_t offset,
-                            const uint8_t *packed, const int rows, const int vectors)
+                            const uint8_t *packed, const vint *zeros, const int rows,
+                            const int vectors)
 {
     vint weights[4];
-    UNROLL
-    for (int v = 0; v < vectors; v++)
-        weights[v] = load(packed + VECTOR * v);
-    UNROLL
-    for (int row = 0; row < rows; row++)
+    UNROLLED (int v = 0; v < vectors; v++)
+        weights[v] = weights_at(packed, v, zeros);
+    UNROLLED (int row = 0; row < rows; row++)
         ADD_STEP(sums[row], windows[row] + offset, weights, vectors);
 }
 
 /* Do as many tiles of this height as fit, from the row `at`, and give the next row. */
 INLINE TARGET ptrdiff_t multiply_tiles(const tfe_product *job, ptrdiff_t at, const int rows,
-                                       const int vectors)
+                                       const int vectors, const bool widens)
 {
+    const vint zeros = V(set1_epi16)(job->weights_zero);
     const int32_t *end = job->offsets + job->runs;
     for (; at + rows <= job->rows; at += rows) {
         vint sums[8][4];
         const uint8_t *windows[8], *packed = job->weights;
-        UNROLL
-        for (int row = 0; row < rows; row++) {
+        UNROLLED (int row = 0; row < rows; row++) {
             windows[row] = job->windows[at + row];
-            UNROLL
-            for (int v = 0; v < vectors; v++)
+            UNROLLED (int v = 0; v < vectors; v++)
                 sums[row][v] = load(job->biases + LANES * v);
         }
         const int32_t *offset = job->offsets;
@@ -92,19 +95,16 @@ INLINE TARGET ptrdiff_t multiply_tiles(const tfe_product *job, ptrdiff_t at, con
             do {
                 if (HAS_WORDS)
                     __builtin_prefetch((const void *)((uintptr_t)packed + (uintptr_t)job->ahead));
-                add_step(sums, windows, place, packed, rows, vectors);
-                packed += VECTOR * vectors;
+                add_step(sums, windows, place, packed, widens ? &zeros : NULL, rows, vectors);
+                packed += VECTOR * vectors / (1 + widens);
             } while ((place += 4) != stop);
         } while (++offset != end);
-        UNROLL
-        for (int row = 0; row < rows; row++)
-            UNROLL
-        for (int v = 0; v < vectors; v++)
-            SETTLE(sums[row][v]);
+        UNROLLED (int row = 0; row < rows; row++)
+            UNROLLED (int v = 0; v < vectors; v++)
+                SETTLE(sums[row][v]);
         uint8_t *output = job->output + at * job->stride;
         if (job->scales) {
-            UNROLL
-            for (int row = 0; row < rows; row += 2)
+            UNROLLED (int row = 0; row < rows; row += 2)
                 store_bytes(job, sums, output, row, rows, vectors);
         } else {
             store_sums(job, sums, output, rows, vectors);
@@ -115,45 +115,55 @@ INLINE TARGET ptrdiff_t multiply_tiles(const tfe_product *job, ptrdiff_t at, con
 
 /* Each shape of tile is a function of its own, so that no other competes for its registers. It
  * works on a copy of the job, since the compiler knows that no store changes that. */
-#define TILES(name, rows, vectors)                                                                 \
+#define TILES(name, rows, vectors, widens)                                                         \
     static TARGET __attribute__((noinline)) ptrdiff_t name(const tfe_product *given, ptrdiff_t at) \
     {                                                                                              \
         const tfe_product job = *given;                                                            \
-        return multiply_tiles(&job, at, rows, vectors);                                            \
+        return multiply_tiles(&job, at, rows, vectors, widens);                                    \
     }
-#define PANEL(vectors)                                                                             \
-    TILES(tall_##vectors, rows_at_once(vectors), vectors)                                          \
-    TILES(four_##vectors, 4, vectors)                                                              \
-    TILES(two_##vectors, 2, vectors)                                                               \
-    TILES(one_##vectors, 1, vectors)                                                               \
-    static TARGET void panel_##vectors(const tfe_product *job)                                     \
+#define PANEL(name, vectors, widens)                                                               \
+    TILES(name##_tall, rows_at_once(vectors), vectors, widens)                                     \
+    TILES(name##_four, 4, vectors, widens)                                                         \
+    TILES(name##_three, 3, vectors, widens)                                                        \
+    TILES(name##_two, 2, vectors, widens)                                                          \
+    TILES(name##_one, 1, vectors, widens)                                                          \
+    static TARGET void name(const tfe_product *job)                                                \
     {                                                                                              \
-        ptrdiff_t done = job->rows >= rows_at_once(vectors) ? tall_##vectors(job, 0) : 0;          \
-        if (job->rows - done >= 4)                                                                 \
-            done = four_##vectors(job, done);                                                      \
-        if (job->rows - done >= 2)                                                                 \
-            done = two_##vectors(job, done);                                                       \
-        if (job->rows > done)                                                                      \
-            one_##vectors(job, done);                                                              \
+        ptrdiff_t done = job->rows >= rows_at_once(vectors) ? name##_tall(job, 0) : 0;             \
+        if (job->rows - done == 4 || job->rows - done == 7)                                        \
+            done = name##_four(job, done);                                                         \
+        if (job->rows - done >= 3)                                                                 \
+            done = name##_three(job, done);                                                        \
+        if (job->rows - done == 2)                                                                 \
+            name##_two(job, done);                                                                 \
+        if (job->rows - done == 1)                                                                 \
+            name##_one(job, done);                                                                 \
     }
-PANEL(1)
-PANEL(2)
+PANEL(one_vector, 1, false)
+PANEL(two_vectors, 2, false)
 #if PANEL_VECTORS == 4
-PANEL(3)
-PANEL(4)
+PANEL(three_vectors, 3, false)
+PANEL(four_vectors, 4, false)
+#endif
+#if HAS_WORDS
+PANEL(one_of_bytes, 1, true)
+PANEL(two_of_bytes, 2, true)
 #endif
 
 static TARGET void product(const tfe_product *job)
 {
     static void (*const panels[])(const tfe_product *) = {
-        panel_1,
-        panel_2,
+        one_vector,
+        two_vectors,
 #if PANEL_VECTORS == 4
-        panel_3,
-        panel_4,
+        three_vectors,
+        four_vectors,
+#elif HAS_WORDS
+        one_of_bytes,
+        two_of_bytes,
 #endif
     };
-    panels[(job->channels - 1) / LANES](job);
+    panels[(job->channels - 1) / LANES + 2 * (HAS_WORDS && job->has_byte_weights)](job);
 }
 
 /* Store the first `count` sums of four vectors that came from unpacking bytes. */
@@ -161,11 +171,9 @@ INLINE TARGET void store_unpacked(uint8_t *output, const vint sums[4], ptrdiff_t
 {
     uint8_t unpacked[4 * VECTOR], ordered[4 * VECTOR];
     uint8_t *target = count >= VECTOR ? output : ordered;
-    UNROLL
-    for (int v = 0; v < 4; v++)
+    UNROLLED (int v = 0; v < 4; v++)
         store(unpacked + VECTOR * v, sums[v]);
-    UNROLL
-    for (int at = 0; at < VECTOR; at += 4)
+    UNROLLED (int at = 0; at < VECTOR; at += 4)
         memcpy(target + 4 * at, unpacked + 4 * tfe_depthwise_lane(at, LANES), 16);
     if (count < VECTOR)
         memcpy(output, ordered, 4 * (size_t)count);
@@ -176,8 +184,7 @@ INLINE TARGET void add_pair(vint sums[4], vint a, vint b, const uint8_t *weights
 {
     vint words[4];
     pair_up(a, b, words);
-    UNROLL
-    for (int v = 0; v < 4; v++)
+    UNROLLED (int v = 0; v < 4; v++)
         ADD_WORD_PRODUCTS(sums[v], words[v], load(weights + VECTOR * v));
 }
 
@@ -195,8 +202,7 @@ INLINE TARGET void filter_rows(const tfe_filter *job, const int32_t *offsets, co
                 /* Or else GCC keeps a pointer for each tap, and spills them. */
                 __asm__("" : "+r"(source));
                 vint sums[4];
-                UNROLL
-                for (int v = 0; v < 4; v++)
+                UNROLLED (int v = 0; v < 4; v++)
                     sums[v] = load(block + VECTOR * v);
                 /* In a loop that might not run at all, GCC would copy the sums at each turn. */
                 ptrdiff_t pair = 0;
@@ -205,15 +211,13 @@ INLINE TARGET void filter_rows(const tfe_filter *job, const int32_t *offsets, co
                     add_pair(sums, load(source + offsets[2 * pair]),
                              load(source + offsets[2 * pair + 1]), block + (2 + pair) * 4 * VECTOR);
                 } while (++pair < pairs);
-                UNROLL
-                for (int v = 0; v < 4; v++)
+                UNROLLED (int v = 0; v < 4; v++)
                     SETTLE(sums[v]);
                 if (gives_sums) {
                     store_unpacked(job->output + 4 * (row * length + at), sums, length - at);
                     continue;
                 }
-                UNROLL
-                for (int v = 0; v < 4; v++)
+                UNROLLED (int v = 0; v < 4; v++)
                     sums[v] = scaled(sums[v], V(loadu_ps)(scales + LANES * v));
                 store_part(job->output + row * length + at,
                            narrowed(sums[0], sums[1], sums[2], sums[3], within), length - at);

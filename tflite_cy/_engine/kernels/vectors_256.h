@@ -9,8 +9,7 @@ enum { LANES = 8, VECTOR = 32 };
 /* Move fewer bytes than a vector has, in pieces whose sizes the compiler knows. */
 INLINE TARGET void move_part(uint8_t *target, const uint8_t *source, ptrdiff_t count)
 {
-    UNROLL
-    for (int size = 16; size; size /= 2)
+    UNROLLED (int size = 16; size; size /= 2)
         if (count & size) {
             memcpy(target, source, (size_t)size);
             target += size, source += size;

@@ -26,8 +26,7 @@ INLINE TARGET void add_row(vint *sums, const uint8_t *source, const vint *weight
     const vint bytes = V(set1_epi32)(load_word_pair(source));
     if (vectors >= 3)
         ACCUMULATE_THREE(dpbusd, sums, bytes, weights);
-    UNROLL
-    for (int v = vectors >= 3 ? 3 : 0; v < vectors; v++)
+    UNROLLED (int v = vectors >= 3 ? 3 : 0; v < vectors; v++)
         ACCUMULATE(dpbusd, sums[v], bytes, weights[v]);
 }
 #define ADD_STEP add_row

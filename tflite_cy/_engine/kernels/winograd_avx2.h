@@ -40,21 +40,16 @@ INLINE TARGET void input_tile(const tfe_tiles *job, const uint8_t *source, uint8
 {
     const int span = side + 2;
     words half_done[6][6], in[6], out[6];
-    UNROLL
-    for (int x = 0; x < span; x++, source += job->pixel_stride) {
-        UNROLL
-        for (int y = 0; y < span; y++)
+    UNROLLED (int x = 0; x < span; x++, source += job->pixel_stride) {
+        UNROLLED (int y = 0; y < span; y++)
             in[y] = (words)load(source + y * job->line_stride);
         transform_input(in, out, side);
-        UNROLL
-        for (int y = 0; y < span; y++)
+        UNROLLED (int y = 0; y < span; y++)
             half_done[y][x] = out[y];
     }
-    UNROLL
-    for (int y = 0; y < span; y++) {
+    UNROLLED (int y = 0; y < span; y++) {
         transform_input(half_done[y], out, side);
-        UNROLL
-        for (int x = 0; x < span; x++, target += job->element_stride) {
+        UNROLLED (int x = 0; x < span; x++, target += job->element_stride) {
             store(target, (vint)out[x]);
             /* Or else the compiler works out all 36 addresses beforehand, and spills them. */
             __asm__("" : "+r"(target));
@@ -90,13 +85,11 @@ INLINE TARGET void store_pixels(const tfe_tiles *job, uint8_t *target, const vin
                                 const vint *upper, bool has_two, const int halves)
 {
     if (!job->scales) {
-        UNROLL
-        for (int at = 0; at < 2; at++)
-            UNROLL
-        for (int half = 0; half < halves; half++)
-            if (at == 0 || has_two)
-                store(target + at * job->pixel_stride + VECTOR * half,
-                      half ? upper[at] : lower[at]);
+        UNROLLED (int at = 0; at < 2; at++)
+            UNROLLED (int half = 0; half < halves; half++)
+                if (at == 0 || has_two)
+                    store(target + at * job->pixel_stride + VECTOR * half,
+                          half ? upper[at] : lower[at]);
         return;
     }
     const limits within = limits_of(job->range);
@@ -115,30 +108,23 @@ INLINE TARGET void output_tile(const tfe_tiles *job, const uint8_t *source, uint
 {
     const int span = side + 2;
     wide half_done[2][4][6], in[6], out[4];
-    UNROLL
-    for (int half = 0; half < halves; half++)
-        UNROLL
-    for (int x = 0; x < span; x++) {
-        UNROLL
-        for (int y = 0; y < span; y++)
-            in[y] = (wide)load(source + (y * span + x) * 2 * VECTOR + half * VECTOR);
-        transform_output(in, out, side);
-        UNROLL
-        for (int y = 0; y < side; y++)
-            half_done[half][y][x] = out[y];
-    }
+    UNROLLED (int half = 0; half < halves; half++)
+        UNROLLED (int x = 0; x < span; x++) {
+            UNROLLED (int y = 0; y < span; y++)
+                in[y] = (wide)load(source + (y * span + x) * 2 * VECTOR + half * VECTOR);
+            transform_output(in, out, side);
+            UNROLLED (int y = 0; y < side; y++)
+                half_done[half][y][x] = out[y];
+        }
     for (ptrdiff_t y = 0; y < side && y < job->height; y++, target += job->line_stride) {
         vint sums[2][4];
-        UNROLL
-        for (int half = 0; half < halves; half++) {
+        UNROLLED (int half = 0; half < halves; half++) {
             transform_output(half_done[half][y], out, side);
-            UNROLL
-            for (int x = 0; x < side; x++)
+            UNROLLED (int x = 0; x < side; x++)
                 sums[half][x] =
                     _mm256_add_epi32(exact_sums(out[x], side), load(job->biases + LANES * half));
         }
-        UNROLL
-        for (int x = 0; x < side; x += 2)
+        UNROLLED (int x = 0; x < side; x += 2)
             if (x < width)
                 store_pixels(job, target + x * job->pixel_stride, sums[0] + x, sums[halves - 1] + x,
                              x + 1 < width, halves);
@@ -155,10 +141,8 @@ INLINE TARGET void output_tiles(const tfe_tiles job, const int side, const int h
 
 static TARGET void winograd_output(const tfe_tiles *job)
 {
-    UNROLL
-    for (int halves = 1; halves <= 2; halves++)
-        UNROLL
-    for (int side = 2; side <= 4; side += 2)
-        if (job->side == side && job->channels == LANES * halves)
-            output_tiles(*job, side, halves);
+    UNROLLED (int halves = 1; halves <= 2; halves++)
+        UNROLLED (int side = 2; side <= 4; side += 2)
+            if (job->side == side && job->channels == LANES * halves)
+                output_tiles(*job, side, halves);
 }

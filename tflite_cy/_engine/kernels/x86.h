@@ -25,9 +25,9 @@
 /* Given a count, Clang would unroll before it inlines, when it cannot yet know the loop's length.
  */
 #ifdef __clang__
-#define UNROLL _Pragma("clang loop unroll(full)")
+#define UNROLLED _Pragma("clang loop unroll(full)") for
 #else
-#define UNROLL _Pragma("GCC unroll 16")
+#define UNROLLED _Pragma("GCC unroll 16") for
 #endif
 
 extern const tfe_kernels tfe_avx2, tfe_avx_vnni, tfe_avx512_vnni, tfe_avx512_vbmi;

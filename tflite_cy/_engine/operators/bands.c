@@ -25,11 +25,34 @@ static void pad(const tfe_band *band, uint8_t *target, ptrdiff_t pixels, int zer
 }
 
 /* For a depth multiplier: fill each pixel with copies of the channels at its start. */
-static void repeat_channels(tfe_block block, ptrdiff_t copies)
+static inline void repeat_channels(tfe_block block, ptrdiff_t copies)
 {
     for (uint8_t *pixel = block.data; block.rows--; pixel += block.stride)
         for (ptrdiff_t channel = block.channels; channel--;)
             memset(pixel + channel * copies, pixel[channel], (size_t)copies);
+}
+
+/* Copy pixels of the input, which are a phase apart. */
+static void copy_pixels(const tfe_step *step, ptrdiff_t first, ptrdiff_t count, uint8_t *target)
+{
+    const tfe_band *band = &step->band;
+    const tfe_block block = {first, count, 0, last_of(&step->input), target, band->pixel_bytes};
+    tfe_gather(step, step->op->inputs[0], block, band->phases, band->has_words);
+    if (step->op->kind != TFE_DEPTHWISE || block.stride == block.channels)
+        return;
+    /* With a constant, each memset is one store. */
+    if (block.stride == 2 * block.channels)
+        repeat_channels(block, 2);
+    else if (block.stride == 4 * block.channels)
+        repeat_channels(block, 4);
+    else
+        repeat_channels(block, block.stride / block.channels);
+}
+
+/* Whether the band's lines are the image's, with nothing between them. */
+static bool has_plain_lines(const tfe_step *step)
+{
+    return step->band.phases == 1 && step->band.run == step->x.input && !step->x.before;
 }
 
 void tfe_fill_band(const tfe_step *step, ptrdiff_t image, ptrdiff_t top, ptrdiff_t lines, int zero,
@@ -37,30 +60,33 @@ void tfe_fill_band(const tfe_step *step, ptrdiff_t image, ptrdiff_t top, ptrdiff
 {
     const tfe_band *band = &step->band;
     const tfe_axis x = step->x, y = step->y;
-    const ptrdiff_t channels = last_of(&step->input), size = band->pixel_bytes;
-    const bool repeats = step->op->kind == TFE_DEPTHWISE && size > channels;
-    for (ptrdiff_t phase = 0; phase < band->phases; phase++) {
+    const ptrdiff_t size = band->pixel_bytes, origin = (image * y.input + top - y.before) * x.input;
+    /* The lines from `first` to `last` are in the image. */
+    const ptrdiff_t first = smaller(larger(y.before - top, 0), lines);
+    const ptrdiff_t last = larger(smaller(y.input + y.before - top, lines), first);
+    pad(band, data, first * band->phases * band->run, zero);
+    pad(band, data + last * band->line_bytes, (lines - last) * band->phases * band->run, zero);
+    if (has_plain_lines(step) && last > first) {
+        copy_pixels(step, origin + first * x.input, (last - first) * x.input,
+                    data + first * band->line_bytes);
+        return;
+    }
+    /* A stride can be longer than the window, which then passes over some phases and lines. */
+    const bool skips_lines = y.stride > span_of(y, 1);
+    for (ptrdiff_t phase = 0; phase < smaller(band->phases, span_of(x, 1)); phase++) {
         const ptrdiff_t start = smaller(divide_up(x.before - phase, band->phases), band->run);
-        const ptrdiff_t stop =
+        const ptrdiff_t end =
             smaller(divide_up(x.input + x.before - phase, band->phases), band->run);
-        for (ptrdiff_t line = 0; line < lines; line++) {
-            const ptrdiff_t at = top + line - y.before;
-            const ptrdiff_t end = at < 0 || at >= y.input ? start : stop;
+        const ptrdiff_t column = start * band->phases + phase - x.before;
+        for (ptrdiff_t line = first; line < last; line++) {
+            if (skips_lines && line % y.stride >= span_of(y, 1))
+                continue;
             uint8_t *target = data + line * band->line_bytes + phase * band->run * size;
             pad(band, target, start, zero);
             pad(band, target + end * size, band->run - end, zero);
-            if (end == start)
-                continue;
-            const ptrdiff_t column = start * band->phases + phase - x.before;
-            const tfe_block block = {(image * y.input + at) * x.input + column,
-                                     end - start,
-                                     0,
-                                     channels,
-                                     target + start * size,
-                                     size};
-            tfe_gather(step, step->op->inputs[0], block, band->phases, band->has_words);
-            if (repeats)
-                repeat_channels(block, size / channels);
+            if (end > start)
+                copy_pixels(step, origin + line * x.input + column, end - start,
+                            target + start * size);
         }
     }
 }
@@ -68,6 +94,12 @@ void tfe_fill_band(const tfe_step *step, ptrdiff_t image, ptrdiff_t top, ptrdiff
 const char *tfe_fit_filter(tfe_step *step, ptrdiff_t channels)
 {
     TFE_TRY(tfe_fit_windows(step, channels));
+    /* One long line lies in memory as one long column does, which can be cut into strips. */
+    if (step->y.input == 1 && span_of(step->y, step->y.output) == 1 && step->x.stride == 1) {
+        const tfe_axis across = step->x;
+        step->x = step->y, step->y = across;
+        step->x.stride = 1;
+    }
     const tfe_axis x = step->x, y = step->y;
     const ptrdiff_t taps = y.size * x.size, pixels = span_of(x, x.output);
     const ptrdiff_t fitting = FILTER_BYTES / pixels / channels / y.stride;
@@ -98,12 +130,15 @@ tfe_filter tfe_begin_filter(const tfe_step *step, tfe_tile tile, int zero, tfe_s
                          .rows = tile.count * x.output,
                          .channels = tile.channels};
     *block = tfe_open_block(step, *block, 1, scratch);
+    /* In a sound, as an image one pixel wide, the lines are short. But they make one long line. */
+    const ptrdiff_t length = x.output * tile.channels;
+    const ptrdiff_t rows = y.stride * step->band.line_bytes == length ? 1 : tile.count;
     return (tfe_filter){
         .input = scratch.own,
         .offsets = step->table,
         .taps = y.size * x.size,
-        .rows = tile.count,
-        .length = x.output * tile.channels,
+        .rows = rows,
+        .length = tile.count / rows * length,
         .input_stride = y.stride * step->band.line_bytes,
         .output = block->data,
     };

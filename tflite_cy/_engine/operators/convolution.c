@@ -4,6 +4,9 @@
 /* With words, more weights than this stay bytes, and each tile widens a panel when it needs it.
  * That halves their memory, and the time to read them. */
 enum { MOST_WIDE_WEIGHTS = 16 << 10 };
+/* With so few rows, it is quicker for the kernel to widen the weights each time that it reads them.
+ */
+enum { FEW_ROWS = 12 };
 /* The bytes of a tile's input and output: in the first cache if the weights are too, or else in
  * the second. */
 enum { SMALL_TILE = 20 << 10, LARGE_TILE = 192 << 10, LEAST_ROWS = 96 };
@@ -216,7 +219,10 @@ static const char *reshape(tfe_step *step)
     const ptrdiff_t row_bytes = step->band.pixel_bytes * op->y.stride * op->x.stride
         + layer->outputs * step->output->item_size;
     ptrdiff_t wanted = larger((is_small ? SMALL_TILE : LARGE_TILE) / row_bytes, LEAST_ROWS);
-    tfe_choose_parts(step, rows, work);
+    /* The weights may be more to read than the input, or the lines too few to share. */
+    const bool has_few_lines = !is_pointwise(op) && rows / step->x.output < step->threads;
+    if (layer->outputs >= 3 * rows || has_few_lines)
+        tfe_choose_parts(step, work);
     if (is_pointwise(op)) {
         const ptrdiff_t group = layer->is_dynamic ? whole_input(step, 0)->group_rows : 1;
         const ptrdiff_t length = group > 1 ? group : rows;
@@ -224,6 +230,8 @@ static const char *reshape(tfe_step *step)
         wanted = step->strip;
         step->places[BAND] = tfe_need_band(step, wanted, 1);
     } else {
+        /* A window that is one pixel wide reads only the first phase, so the rest is not copied. */
+        step->band.phases = op->x.size == 1 ? op->x.stride : 1;
         const ptrdiff_t lines =
             larger(wanted / step->x.output, 2 * span_of(step->y, 1) / op->y.stride);
         tfe_choose_strips(step, step->input.dims[0], step->y.output, lines, 1, work);
@@ -258,9 +266,10 @@ static tfe_block find_windows(const tfe_step *step, tfe_tile tile, uint8_t *band
     const tfe_axis x = step->x, y = step->y;
     tfe_fill_band(step, tile.group, tile.first * y.stride, span_of(y, tile.count),
                   tfe_input_zero(step, tile.group), band);
+    const ptrdiff_t across = x.stride / step->band.phases * size;
     for (ptrdiff_t line = 0; line < tile.count; line++) {
         const uint8_t *start = band + line * y.stride * step->band.line_bytes;
-        for (ptrdiff_t column = 0; column < x.output; column++, start += x.stride * size)
+        for (ptrdiff_t column = 0; column < x.output; column++, start += across)
             *windows++ = start;
     }
     return (tfe_block){
@@ -273,7 +282,6 @@ static void run(const tfe_step *step, tfe_tile tile, tfe_scratch scratch)
     const tfe_kernels *kernels = step->kernels;
     const tfe_packed *packed = op->packed;
     const runs cut = runs_of(op, kernels);
-    const bool widens = is_compact(op, kernels);
     const uint8_t **windows = (const uint8_t **)(scratch.own + step->places[WINDOWS]);
     tfe_block block = find_windows(step, tile, scratch.own + step->places[BAND], windows);
     block = tfe_open_block(step, block, TFE_CHANNEL_UNIT, scratch);
@@ -284,9 +292,13 @@ static void run(const tfe_step *step, tfe_tile tile, tfe_scratch scratch)
         .windows = windows,
         .rows = block.rows,
         .run_bytes = kernels->has_words ? 2 * cut.padded : 4,
+        .has_byte_weights = is_compact(op, kernels) && block.rows <= FEW_ROWS,
+        .weights_zero = op->layer.weights_zero,
+        .ahead = 1024,
         .range = op->layer.range,
         .stride = block.stride,
     };
+    const bool widens = is_compact(op, kernels) && !job.has_byte_weights;
     for (ptrdiff_t at = 0; at < tile.channels; at += kernels->panel, each++) {
         job.offsets = (const int32_t *)step->table + (each->places - panels->places);
         job.runs = each->runs;
@@ -295,7 +307,6 @@ static void run(const tfe_step *step, tfe_tile tile, tfe_scratch scratch)
         job.biases = packed->biases + tile.channel + at;
         job.scales = op->layer.is_dynamic ? NULL : packed->scales + tile.channel + at;
         job.output = block.data + at * step->output->item_size;
-        job.ahead = 2 * job.channels * cut.depth;
         if (widens) {
             uint8_t *words = scratch.own + step->places[PANEL];
             const tfe_move move = {words, each->weights, 0, 0, 1, job.channels * cut.depth, 0};

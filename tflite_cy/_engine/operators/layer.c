@@ -45,10 +45,10 @@ int32_t tfe_read_weights(const tfe_layer *layer, ptrdiff_t first, ptrdiff_t step
     return sum;
 }
 
-void tfe_choose_parts(tfe_step *step, ptrdiff_t rows, double work)
+void tfe_choose_parts(tfe_step *step, double work)
 {
     const ptrdiff_t outputs = step->op->layer.outputs, panel = step->kernels->panel;
-    if (tfe_is_worth_sharing(step, work) && outputs >= 3 * rows) {
+    if (tfe_is_worth_sharing(step, work)) {
         step->part = round_up(divide_up(outputs, step->threads), panel);
         step->parts = divide_up(outputs, step->part);
     }

@@ -22,8 +22,8 @@ void tfe_note_weight_sum(const tfe_operator *, ptrdiff_t channel, int32_t sum);
 int32_t tfe_read_weights(const tfe_layer *, ptrdiff_t first, ptrdiff_t step, ptrdiff_t count,
                          int16_t *words);
 
-/* Have the threads share the channels, if the weights are more to read than the input. */
-void tfe_choose_parts(tfe_step *, ptrdiff_t rows, double work);
+/* Have the threads share the channels, if there is enough work. */
+void tfe_choose_parts(tfe_step *, double work);
 /* The zero point of the input in this image. */
 int tfe_input_zero(const tfe_step *, ptrdiff_t image);
 /* `tfe_close_block`, after turning a dynamic layer's sums into floats. */

@@ -131,8 +131,8 @@ static const char *reshape(tfe_step *step)
     const double work = 3.0 * (double)step->output->rows * (double)(layer->inputs * layer->outputs);
     const ptrdiff_t all_tiles = step->input.dims[0] * across * divide_up(step->y.output, side);
     /* A part repeats the input transform, so parts come only where strips would be too short. */
-    if (all_tiles < LEAST_TILES * step->threads)
-        tfe_choose_parts(step, all_tiles, work);
+    if (all_tiles < LEAST_TILES * step->threads && layer->outputs >= 3 * all_tiles)
+        tfe_choose_parts(step, work);
     tfe_choose_strips(step, step->input.dims[0], step->y.output,
                       divide_up(LEAST_TILES, across) * side, side, work);
     const layout at = layout_of(step);

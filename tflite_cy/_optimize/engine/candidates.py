@@ -21,8 +21,6 @@ def may_pay(graph: Subgraph) -> bool:
 def import_early(layout: Layout) -> None:
     """Import the engine's Python, if it is needed. No extension loads while a library opens."""
     if any(map(may_pay, layout.subgraphs)):
-        import flatbuffers  # noqa: F401
-
         from tflite_cy._graph import costs, lowering, passes  # noqa: F401
 
         from . import tables  # noqa: F401

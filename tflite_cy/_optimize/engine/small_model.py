@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import struct
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -12,29 +14,34 @@ from tflite_cy._graph.nodes import Affine
 from tflite_cy._graph.operators import Array, Shape
 from tflite_cy._graph.options import OPTIONS
 from tflite_cy._model.program import Program
-from tflite_cy._rewrite.tables import Fields, TableWriter
 from tflite_cy._schema.fields import (
     FILE_IDENTIFIER,
     SCHEMA_VERSION,
+    BufferField,
     ModelField,
+    OpcodeField,
     OperatorField,
+    QuantizationField,
     SubgraphField,
     TensorField,
 )
+from tflite_cy._schema.op_traits import BUILTIN_NAMES
+
+# By field number: an int of up to 32 bits, an array, a table or a list of tables.
+_Table = dict[int, Any]
 
 
-class SmallModel(TableWriter):
+class SmallModel:
     """One subgraph. Each method that adds a tensor gives its number."""
 
     def __init__(self) -> None:
-        self._tensors: list[int] = []
-        self._nodes: list[int] = []
+        self._tensors: list[_Table] = []
+        self._nodes: list[_Table] = []
         self._inputs: list[int] = []
         self._outputs: list[int] = []
-        self._opcodes: dict[tuple[str, int], int] = {}
-        self._written: dict[object, int] = {}
+        self._opcodes: dict[tuple[int, int], int] = {}
         # The first buffer stands for none.
-        self._buffers = [self._buffer(b"")]
+        self._buffers: list[_Table] = [{}]
 
     def input(self, affine: Affine, shape: Shape) -> int:
         self._inputs.append(self.inner(affine, shape))
@@ -49,8 +56,10 @@ class SmallModel(TableWriter):
 
     def constant(self, values: Array, affine: Affine | None = None, axis: int | None = None) -> int:
         """With an `axis`, the scale is repeated for each of its channels."""
-        self._buffers.append(self._buffer(values.tobytes()))
-        return self._tensor(values.dtype.name, values.shape, affine, axis, len(self._buffers) - 1)
+        number = self._tensor(values.dtype.name, values.shape, affine, axis)
+        self._tensors[number][TensorField.BUFFER] = len(self._buffers)
+        self._buffers.append({BufferField.DATA: np.frombuffer(values.tobytes(), np.uint8)})
+        return number
 
     def add_node(
         self,
@@ -60,60 +69,90 @@ class SmallModel(TableWriter):
         options: Mapping[str, int],
         version: int = 1,
     ) -> None:
-        fields: Fields = {
-            OperatorField.OPCODE: np.uint32(
-                self._opcodes.setdefault((op, version), len(self._opcodes))
-            ),
-            OperatorField.INPUTS: self._indices(inputs),
-            OperatorField.OUTPUTS: self._indices([output]),
+        opcode = BUILTIN_NAMES.index(op), version
+        node: _Table = {
+            OperatorField.OPCODE: self._opcodes.setdefault(opcode, len(self._opcodes)),
+            OperatorField.INPUTS: _ints(inputs),
+            OperatorField.OUTPUTS: _ints([output]),
         }
         if op in OPTIONS:
-            tag, known = OPTIONS[op]
-            values = [np.dtype(kind).type(options.get(name, usual)) for name, kind, usual in known]
-            fields[OperatorField.OPTIONS] = np.uint8(tag)
-            fields[OperatorField.OPTIONS + 1] = self._table(dict(enumerate(values)))
-        self._nodes.append(self._table(fields))
+            node[OperatorField.OPTIONS], known = OPTIONS[op]
+            values = [options.get(name, usual) for name, _, usual in known]
+            node[OperatorField.OPTIONS + 1] = dict(enumerate(values))
+        self._nodes.append(node)
 
     def finish(self) -> Program:
         graph = {
-            SubgraphField.TENSORS: self._tables(self._tensors),
-            SubgraphField.INPUTS: self._indices(self._inputs),
-            SubgraphField.OUTPUTS: self._indices(self._outputs),
-            SubgraphField.OPERATORS: self._tables(self._nodes),
+            SubgraphField.TENSORS: self._tensors,
+            SubgraphField.INPUTS: _ints(self._inputs),
+            SubgraphField.OUTPUTS: _ints(self._outputs),
+            SubgraphField.OPERATORS: self._nodes,
         }
+        opcodes = [
+            {
+                OpcodeField.SHORT_CODE: min(code, 127),
+                OpcodeField.VERSION: version,
+                OpcodeField.CODE: code,
+            }
+            for code, version in self._opcodes
+        ]
         root = {
-            ModelField.VERSION: np.uint32(SCHEMA_VERSION),
-            ModelField.OPERATOR_CODES: self._tables([self._opcode(*key) for key in self._opcodes]),
-            ModelField.SUBGRAPHS: self._tables([self._table(graph)]),
-            ModelField.BUFFERS: self._tables(self._buffers),
+            ModelField.VERSION: SCHEMA_VERSION,
+            ModelField.OPERATOR_CODES: opcodes,
+            ModelField.SUBGRAPHS: [graph],
+            ModelField.BUFFERS: self._buffers,
         }
-        self._builder.Finish(self._table(root), FILE_IDENTIFIER)
-        written = self._builder.Output()
+        written = bytearray(bytes(4) + FILE_IDENTIFIER)
+        _append(written, root, 0)
         buffer = allocate(len(written))
         buffer[:] = written
         return Program(buffer.toreadonly())
 
     def _tensor(
-        self,
-        element: str,
-        shape: Shape,
-        affine: Affine | None,
-        axis: int | None = None,
-        buffer: int = 0,
+        self, element: str, shape: Shape, affine: Affine | None, axis: int | None = None
     ) -> int:
-        # Writing is slow, so tensors that are alike share a table.
-        key = element, shape, affine, axis, buffer
-        if key not in self._written:
-            fields: Fields = {
-                TensorField.SHAPE: self._indices(shape),
-                TensorField.TYPE: np.int8(BY_NAME[element].file_code),
+        tensor: _Table = {
+            TensorField.SHAPE: _ints(shape),
+            TensorField.TYPE: BY_NAME[element].file_code,
+        }
+        if affine and not affine.is_float:
+            count, zero = 1 if axis is None else shape[axis], affine.zero - affine.flip
+            tensor[TensorField.QUANTIZATION] = {
+                QuantizationField.SCALE: np.array([affine.scale] * count, np.float32),
+                QuantizationField.ZERO_POINT: np.array([zero] * count, np.int64),
+                QuantizationField.AXIS: axis or 0,
             }
-            if buffer:
-                fields[TensorField.BUFFER] = np.uint32(buffer)
-            if affine and not affine.is_float:
-                scales = [affine.scale] * (1 if axis is None else shape[axis])
-                zero = affine.zero - affine.flip
-                fields[TensorField.QUANTIZATION] = self._quantization(scales, zero, axis or 0)
-            self._written[key] = self._table(fields)
-        self._tensors.append(self._written[key])
+        self._tensors.append(tensor)
         return len(self._tensors) - 1
+
+
+def _ints(numbers: Sequence[int]) -> Array:
+    return np.array(numbers, np.int32)
+
+
+def _append(written: bytearray, item: _Table | list[_Table] | Array, pointer: int) -> None:
+    """Append an item and all that it refers to, and point the offset at `pointer` to it.
+
+    The flatbuffers library would take several times as long, and this is part of each start-up.
+    Every field gets four bytes, of which a narrower one reads the first.
+    """
+    written += bytes(-len(written) % 4)
+    if isinstance(item, dict):
+        # An even number of slots leaves the table aligned after its vtable.
+        slots, children = (max(item, default=0) | 1) + 1, item
+        places = [4 + 4 * slot if slot in item else 0 for slot in range(slots)]
+        written += struct.pack(f"<HH{slots}H", 4 + 2 * slots, 4 + 4 * slots, *places)
+        start = len(written)
+        written += struct.pack("<i", 4 + 2 * slots) + bytes(4 * slots)
+    else:
+        # A vector's items are aligned to 16 bytes, after its length.
+        written += bytes((12 - len(written)) % 16)
+        start, children = len(written), dict(enumerate(item if isinstance(item, list) else ()))
+        written += struct.pack("<I", len(item))
+        written += bytes(4 * len(item)) if isinstance(item, list) else item.tobytes()
+    struct.pack_into("<I", written, pointer, start - pointer)
+    for slot, child in children.items():
+        if isinstance(child, int):
+            struct.pack_into("<I", written, start + 4 + 4 * slot, child & 0xFFFFFFFF)
+        else:
+            _append(written, child, start + 4 + 4 * slot)
