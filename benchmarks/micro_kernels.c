@@ -56,8 +56,7 @@ enum { SUMS = 12, TURNS = 256 };
     {                                                                                              \
         type sums[SUMS] = {0}, operand = {0}, spare;                                               \
         for (int turn = 0; turn < TURNS; turn++) {                                                 \
-            UNROLL                                                                                 \
-            for (int at = 0; at < SUMS; at++)                                                      \
+            UNROLLED (int at = 0; at < SUMS; at++)                                                 \
                 __asm__ volatile(step : "+x"(sums[at]), "=&x"(spare) : "x"(operand));              \
         }                                                                                          \
     }

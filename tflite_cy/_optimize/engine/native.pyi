@@ -20,7 +20,7 @@ class Compiled:
 
 @final
 class Machine:
-    def __init__(self, threads: int) -> None: ...
+    def __new__(cls, threads: int) -> Machine: ...
 
 @final
 class Site:
