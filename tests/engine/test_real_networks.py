@@ -120,7 +120,9 @@ def check_dynamic(name, thread_counts, count):
     """One float that rounds the other way can move a whole image's range. So compare the mean
     errors with those of the builtin kernels, which are as right as XNNPACK's."""
     path = path_of(name)
-    nets = [tfl.Interpreter(path, num_threads=threads) for threads in thread_counts]
+    # With AMX and threads, the engine would leave all of some models.
+    with taking_everything():
+        nets = [tfl.Interpreter(path, num_threads=threads) for threads in thread_counts]
     plain, builtin = tfl.Interpreter(path, optimize=False), tfl.Interpreter(path, xnnpack=False)
 
     def values_of(net):

@@ -13,10 +13,9 @@ IS_X86 = platform.machine() in ("x86_64", "AMD64")
 NOT_RUN_HERE = "not run here: needs "
 
 # Each set of the optimizer's loops: the feature that it needs, and those to mask so that it runs.
-# With AMX, our VNNI kernels would leave some layers to XNNPACK.
 LOOPS = {"portable": (None, ["AVX2", "NEON"])}
 if IS_X86:
-    LOOPS |= {"avx2": ("AVX2", ["AVX-512"]), "avx512": ("AVX-512", ["AMX-INT8"])}
+    LOOPS |= {"avx2": ("AVX2", ["AVX-512"]), "avx512": ("AVX-512", [])}
 else:
     LOOPS |= {"neon": ("NEON", [])}
 # Likewise for quantization and frames.

@@ -107,8 +107,9 @@ def gain_of(op: Operator, values: dict[int, Value], rates: Rates) -> float:
         lines = math.prod(result.shape[:2]) * (result.shape[2] > 1 or op.y.stride > 1)
         return count * taps * (1 / theirs - 1 / rates.our_depthwise) - 15 * lines
     rate = rates.dynamic if layer.ranging else getattr(rates, result.element)
-    products = count / layer.outputs * taps * _padded(layer.inputs, rates.step)
-    theirs = products * _padded(layer.outputs, 8) / rate + 0.2 * count + 0.025 * layer.weights.size
+    padded = count / layer.outputs * _padded(layer.outputs, 8)
+    each = taps * _padded(layer.inputs, rates.step) / rate + 0.2
+    theirs = padded * each + 0.025 * layer.weights.size
     return float(theirs - _our_time(op, layer, result, rates, layer.winograd_side))
 
 
