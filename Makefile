@@ -15,6 +15,7 @@ JOBS ?= 2
 CLANG_FORMAT ?= clang-format-14
 # Name cross-compilers too, to check the code for their platforms.
 LINT_CC ?= $(CC)
+C_FOLDERS ?= tflite_cy tests benchmarks
 
 PY := $(VENV)/bin/python
 INSTALL := $(PY) -m pip install --quiet
@@ -25,7 +26,7 @@ SOURCES := $(shell find tflite_cy -name '*.pyx' -o -name '*.pxd' -o -name '*.[ch
 EXTENSIONS := $(subst /,.,$(basename $(filter %.pyx,$(SOURCES))))
 CYTHON_FILES := $(shell find tflite_cy tests examples benchmarks -name '*.pyx' -o -name '*.pxd')
 CHECKED_C := $(filter-out $(shell grep / .ci/unchecked-c.txt), \
-	$(shell find tflite_cy tests benchmarks -name '*.[ch]' -o -name '*.cpp'))
+	$(shell find $(C_FOLDERS) -name '*.[ch]' -o -name '*.cpp'))
 
 .PHONY: demo test lint lint-c bench models data build clean toolchain
 .NOTPARALLEL:

@@ -46,7 +46,8 @@ foreign_build() {
 windows_build() {
     local gnu=x86_64-w64-mingw32
     system_packages g++-mingw-w64-x86-64-win32
-    make lint-c LINT_CC=$gnu-gcc
+    # The C of the tests and the benchmarks needs POSIX.
+    make lint-c LINT_CC=$gnu-gcc C_FOLDERS=tflite_cy
     # setup.py sees Linux here, and asks for libdl.
     echo '!<arch>' >"$CROSS/libdl.a"
     foreign_build win-64 win_amd64 $gnu-gcc $gnu-g++ "-L$CROSS $CROSS/win-64/python312.dll"
