@@ -4,6 +4,7 @@ import pickle
 
 import numpy as np
 import pytest
+from support.comparing import readable_tensors
 from support.engine_models import SHAPE, TAKEN, classifier, images, only_trunk, trunk
 from support.engine_networks import Network
 from support.engine_runs import (
@@ -227,13 +228,6 @@ def test_compat_shows_the_official_plan_and_tensors(monkeypatch):
         net.invoke()
         return net, [site.has_run for site in native.sites_of(net._Interpreter__session.native)]
 
-    def readable(net):
-        for details in net.get_tensor_details():
-            try:
-                yield details["index"], net.get_tensor(details["index"]).shape
-            except ValueError:
-                continue
-
     ours, runs = load()
     monkeypatch.setenv("TFLITE_CY_OPTIMIZE", "off")
     plain, none = load()
@@ -241,4 +235,4 @@ def test_compat_shows_the_official_plan_and_tensors(monkeypatch):
     index = plain.get_output_details()[0]["index"]
     assert_agree(ours.get_tensor(index), plain.get_tensor(index))
     assert repr(ours._get_ops_details()) == repr(plain._get_ops_details())
-    assert set(readable(ours)) == set(readable(plain))
+    assert readable_tensors(ours) == readable_tensors(plain)

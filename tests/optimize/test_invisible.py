@@ -10,7 +10,12 @@ from support import kernel_cases as cases
 from support import optimizable
 from support import toy_models as toy
 from support.case_maker import Maker
-from support.comparing import assert_same_results, kernels_have_run, optimized_steps
+from support.comparing import (
+    assert_same_results,
+    kernels_have_run,
+    optimized_steps,
+    readable_tensors,
+)
 from support.processes import TESTS, compile_shared, python
 
 import tflite_cy as tfl
@@ -222,20 +227,13 @@ def test_compat_gets_it_and_shows_the_official_plan(monkeypatch, expected):
         same(net.get_tensor(net.get_output_details()[0]["index"]), expected[:1])
         return net, bool(optimized_steps(net._Interpreter__session))
 
-    def readable(net):
-        for details in net.get_tensor_details():
-            try:
-                yield details["index"], net.get_tensor(details["index"]).shape
-            except ValueError:
-                continue
-
     ours, is_optimized = load()
     resolver = compat.OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES
     assert is_optimized and not load(experimental_op_resolver_type=resolver)[1]
     monkeypatch.setenv("TFLITE_CY_OPTIMIZE", "off")
     plain, is_optimized = load()
     assert not is_optimized and repr(ours._get_ops_details()) == repr(plain._get_ops_details())
-    assert set(readable(ours)) == set(readable(plain))
+    assert readable_tensors(ours) == readable_tensors(plain)
 
 
 def test_compat_never_shows_how_the_optimizer_reuses_memory():

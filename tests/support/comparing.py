@@ -1,5 +1,7 @@
 """Compares a run under the optimizer with one without it."""
 
+from contextlib import suppress
+
 import numpy as np
 
 from tflite_cy._optimize.nodes.host import KernelHost
@@ -15,6 +17,15 @@ def kernels_have_run(net):
     hosts = [held for held in net._session.native.held if isinstance(held, KernelHost)]
     # The optimizer's comes after the one for MediaPipe's ops.
     return bool(optimized_steps(net._session)) and hosts[-1].all_have_run
+
+
+def readable_tensors(net):
+    """The index and the shape of each tensor that a `compat` interpreter lets one read."""
+    found = set()
+    for details in net.get_tensor_details():
+        with suppress(ValueError):
+            found.add((details["index"], net.get_tensor(details["index"]).shape))
+    return found
 
 
 def outputs_of(result):

@@ -129,8 +129,7 @@ static int size_result(tflg_site *site, axis rows, axis columns)
 int tflg_resize_bilinear(tflg_site *site)
 {
     axis rows, columns;
-    /* Our own kernel for 8 bits finds each place afresh. */
-    if (site->runs_our_kernel || !find_stray_axes(site, &rows, &columns))
+    if (!find_stray_axes(site, &rows, &columns))
         return TFLG_DECLINED;
     const tflk_tensor *image = tflg_operand(site, 0), *result = tflg_result(site);
     if (result->memory == TFLK_DYNAMIC && size_result(site, rows, columns) != TFLK_OK)

@@ -30,7 +30,6 @@ typedef struct tflg_site {
     const char *label;
     tflg_checks checks, xnnpack_checks;
     const struct tflg_hazard *hazard; /* May be NULL. */
-    bool runs_our_kernel;
     /* During a call of the kernel, this is the context's own. */
     int (*resize)(tflk_context *, tflk_tensor *, tflk_ints *);
     int empties;

@@ -20,7 +20,6 @@ from tflite_cy._library.structs cimport (
 from tflite_cy._runtime.interpreter cimport NativeInterpreter
 from tflite_cy._runtime.plan cimport Step
 
-from tflite_cy._runtime.plan import Runner
 from tflite_cy._schema import op_traits
 
 
@@ -55,7 +54,6 @@ cdef extern from "_guard/site.h" nogil:
         bint is_opaque
         size_t *shadow_capacity
         const void *hazard
-        bint runs_our_kernel
 
     const void *tflg_hazard_of(const char *op, const tflk_node *, const tflg_host *)
     bint tflg_is_threatened(const tflg_site *)
@@ -119,7 +117,6 @@ cdef class Guard:
         cdef tflg_site *last = &outer.site
         if not may_be_guarded(outer.registration):
             return 0
-        outer.site.runs_our_kernel = step.runner is Runner.OPTIMIZER
         for number, inner_plan in inner:
             last.next = &self.new_site(self.shadow, step.subgraph, number, inner_plan).site
             last = last.next
@@ -149,7 +146,7 @@ cdef class Guard:
             native.hold(self)
         cdef Site made = Site.__new__(Site)
         made.owner = native.program.label_of(step.subgraph, operator)
-        site.label, site.runs_our_kernel = <bytes>made.owner, step.runner is Runner.OPTIMIZER
+        site.label = <bytes>made.owner
         made.site = site
         self.sites.append(made)
         tflg_install(&made.site, registration)
