@@ -24,7 +24,8 @@ typedef struct {
     tfe_shape shape; /* What it must be. An axis of length 0 is free, and with no axes, all is. */
 } tfe_value;
 
-/* Some channels of a value that must have `of` channels. With `of` 0, it is the whole value. */
+/* Some channels of a value that must have `of` channels. With `of` 0, it is the whole value.
+ * With `first` negative, it is so many channels of floats that are all 0. */
 typedef struct {
     int value;
     ptrdiff_t first, count, of;
@@ -35,15 +36,6 @@ typedef struct {
     const tfe_piece *pieces;
     int count;
 } tfe_source;
-
-typedef enum {
-    TFE_TABLE,
-    TFE_ADD,
-    TFE_MULTIPLY,
-    TFE_LOGISTIC,
-    TFE_SILU,
-    TFE_HARD_SWISH,
-} tfe_stage_kind;
 
 /* An elementwise step, which is applied to each tile of a result while that is in the cache. */
 typedef struct {
@@ -63,11 +55,11 @@ typedef struct {
     ptrdiff_t inputs, outputs;
     const uint8_t *weights;
     uint8_t weights_flip, weights_zero, input_zero;
-    const void *biases; /* Floats if it is dynamic, and else int32. */
+    const void *biases; /* Floats if the input is, and else int32. */
     const float *scales;
     tfe_range range;
     float low, high;
-    bool is_dynamic, flattens;
+    bool is_dynamic, flattens, has_halves, is_thin;
     int winograd_side; /* The largest that is wanted, or 0. */
 } tfe_layer;
 
@@ -87,7 +79,14 @@ typedef enum {
     TFE_SLICE,
     TFE_JOIN,
     TFE_PAD,
-    TFE_WINOGRAD, /* What `tfe_pack` may make of a convolution. */
+    TFE_FLOAT_CONVOLUTION,
+    TFE_FLOAT_DEPTHWISE,
+    TFE_FLOAT_MAX_POOL,
+    TFE_FLOAT_AVERAGE_POOL,
+    TFE_FLOAT_MEAN,
+    /* What `tfe_pack` may make of a convolution. */
+    TFE_WINOGRAD,
+    TFE_FLOAT_WINOGRAD,
 } tfe_kind;
 
 typedef struct {
@@ -96,7 +95,7 @@ typedef struct {
     float scale;
     int32_t input_zero, output_zero;
     bool is_signed, keeps_dims, aligns_corners, centres_pixels, is_per_row, rounds_away;
-    bool inverts_twice;
+    bool inverts_twice, keeps_nan, raises_nan, feeds_next;
 } tfe_settings;
 
 typedef struct {
@@ -140,5 +139,7 @@ const char *tfe_reshape(tfe_region *, int *failed);
 void tfe_bind(tfe_region *, int value, void *data);
 /* Run the operators from `first` to before `end`. It allocates nothing. */
 void tfe_run(tfe_region *, int first, int end);
+/* How often a Winograd layer of floats has had to run again, directly. */
+ptrdiff_t tfe_count_repairs(const tfe_region *);
 
 #endif

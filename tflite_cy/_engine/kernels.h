@@ -1,15 +1,13 @@
 /* The micro-kernels: loops that take pointers and strides, and know nothing of graphs or tensors.
  *
  * All 8-bit values here are unsigned. Strides are in bytes. A kernel touches only the memory that
- * its comment names, and no pointer needs any alignment unless the comment says so. */
+ * its comment names, and no pointer needs any alignment unless the comment says so. Those that
+ * compute with float weights are in float_kernels.h. */
 #ifndef TFE_KERNELS_H
 #define TFE_KERNELS_H
 
-#include <stdbool.h>
-#include <stddef.h>
-#include <stdint.h>
-
 #include "../_system/cpu.h"
+#include "float_kernels.h"
 
 /* Without an instruction that multiplies bytes exactly, a band of the input is first widened to
  * 16-bit words, less this value. */
@@ -18,11 +16,6 @@ enum { TFE_CENTRE = 128 };
 enum { TFE_CHANNEL_UNIT = 8 };
 /* The channels that the Winograd transforms take at once. */
 enum { TFE_WINOGRAD_CHANNELS = 16 };
-
-/* The zero point of an 8-bit result, and the limits of its activation. */
-typedef struct {
-    uint8_t zero, low, high;
-} tfe_range;
 
 /* A rectangle of items to move. The two sides are the same memory, or do not overlap. */
 typedef struct {
@@ -96,18 +89,6 @@ typedef struct {
     tfe_range range;
 } tfe_tiles;
 
-/* Arithmetic on two operands, `a` and `b`. */
-typedef struct {
-    /* The sum of bytes is (bias + a * factors[0] + b * factors[1]) >> shift, before the zero point.
-     * A factor is at most 2^21 in size. The sum of floats uses the factors alone. */
-    int32_t bias, factors[2], shift;
-    /* The product of bytes is (a - zeros[0]) * (b - zeros[1]) * scale, before the zero point. */
-    int32_t zeros[2];
-    float scale;
-    tfe_range range;
-    float low, high; /* The limits of floats. */
-} tfe_arithmetic;
-
 /* How a group of floats was quantized while the model ran. */
 typedef struct {
     float scale;
@@ -128,15 +109,11 @@ typedef struct {
     float low, high;
 } tfe_rescaling;
 
-/* A place between two pixels. The weight of the second is in 2048ths. */
+/* A place between two pixels. `share` is that of the second, and `weight` the same in 2048ths. */
 typedef struct {
     int32_t first, second, weight;
+    float share;
 } tfe_sample;
-
-/* Both operands have `count` items, and the target may be the first. */
-typedef void tfe_binary(void *target, const void *a, const void *b, ptrdiff_t count,
-                        const tfe_arithmetic *);
-typedef void tfe_unary(float *target, const float *source, ptrdiff_t count);
 
 /* The kernels that are bound by memory, or that no wider instruction would speed up much. */
 typedef struct {
@@ -164,8 +141,19 @@ typedef struct {
     void (*quantize)(uint8_t *target, const float *source, ptrdiff_t count, float factor,
                      int32_t zero, bool rounds_away);
     void (*rescale)(const tfe_rescaling *);
-    tfe_unary *logistic, *silu, *hard_swish;
-    tfe_binary *add_floats, *multiply_floats;
+
+    /* Half-precision floats to single ones. */
+    void (*widen_halves)(float *target, const uint8_t *source, ptrdiff_t count);
+    /* It has no dilation, and each window meets the image. It gives true if it read a NaN, and then
+     * the results of the windows that hold one are not defined. */
+    bool (*float_maximum)(const tfe_float_filter *);
+    /* Add each channel of `count` neighbouring pixels to its sum. */
+    void (*add_up_floats)(float *sums, const float *pixels, ptrdiff_t count, ptrdiff_t channels);
+    /* Each result is first + (second - first) * share, with a fused multiply-add. */
+    void (*mix_float_columns)(float *target, const float *line, ptrdiff_t channels,
+                              const tfe_sample *, ptrdiff_t count);
+    void (*mix_float_lines)(float *target, const float *first, const float *second, float share,
+                            ptrdiff_t count);
 } tfe_common_kernels;
 
 /* A row of the table that chooses kernels. */
@@ -182,6 +170,7 @@ typedef struct {
                     const uint8_t table[256]);
     tfe_binary *add, *multiply;
     const tfe_common_kernels *common;
+    const tfe_float_kernels *floats;
 } tfe_kernels;
 
 /* The best comes first, and NULL last. */

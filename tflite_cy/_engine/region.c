@@ -21,7 +21,13 @@ static const tfe_methods *const METHODS[] = {
     [TFE_SLICE] = &tfe_slice,
     [TFE_JOIN] = &tfe_join,
     [TFE_PAD] = &tfe_pad,
+    [TFE_FLOAT_CONVOLUTION] = &tfe_float_convolution,
+    [TFE_FLOAT_DEPTHWISE] = &tfe_float_depthwise,
+    [TFE_FLOAT_MAX_POOL] = &tfe_float_max_pool,
+    [TFE_FLOAT_AVERAGE_POOL] = &tfe_float_average_pool,
+    [TFE_FLOAT_MEAN] = &tfe_float_mean,
     [TFE_WINOGRAD] = &tfe_winograd,
+    [TFE_FLOAT_WINOGRAD] = &tfe_float_winograd,
 };
 
 typedef struct {
@@ -42,6 +48,7 @@ struct tfe_region {
     tfe_tensor *tensors;
     tfe_step *steps;
     int *living; /* For `plan_arena`. */
+    ptrdiff_t repairs;
 };
 
 bool tfe_pack(tfe_program *program)
@@ -147,13 +154,15 @@ static const char *reshape_step(tfe_region *region, int number)
                        .common = program->kernels->common,
                        .tensors = region->tensors,
                        .threads = region->machine->threads,
+                       .feeder = number && op[-1].settings.feeds_next ? step - 1 : NULL,
                        .output = &region->tensors[op->output],
                        .parts = 1,
                        .table = step->table};
+    const int user = number + op->settings.feeds_next;
     for (int at = 0; at < op->input_count; at++)
-        TFE_TRY(use_source(region, op->inputs[at], number));
+        TFE_TRY(use_source(region, op->inputs[at], user));
     for (int at = 0; at < op->stages; at++)
-        TFE_TRY(use_source(region, op->tail[at].operand, number));
+        TFE_TRY(use_source(region, op->tail[at].operand, user));
     step->output->last_use = number;
     TFE_TRY(tfe_source_shape(region->tensors, op->inputs[0], &step->input));
     TFE_TRY(METHODS[op->kind]->reshape(step));
@@ -177,8 +186,9 @@ static double plan_arena(tfe_region *region)
     int *living = region->living, count = 0;
     double total = 0;
     for (int number = 0; number < region->program->operator_count; number++) {
-        const int value = region->program->operators[number].output;
-        if (!is_in_arena(region, value))
+        const tfe_operator *op = &region->program->operators[number];
+        const int value = op->output;
+        if (!is_in_arena(region, value) || op->settings.feeds_next)
             continue;
         int kept = 0, at = 0;
         for (int each = 0; each < count; each++)
@@ -227,6 +237,7 @@ const char *tfe_reshape(tfe_region *region, int *failed)
 
 typedef struct {
     const tfe_step *step;
+    void (*method)(const tfe_step *, tfe_tile, tfe_scratch);
     uint8_t *scratch;
     ptrdiff_t scratch_stride;
 } job;
@@ -240,27 +251,47 @@ static void run_tile(void *argument, ptrdiff_t number, int thread)
                      .first = strip % step->strips * step->strip,
                      .channel = number % step->parts * step->part};
     tile.count = smaller(step->strip, step->length - tile.first);
-    tile.channels = smaller(step->part, step->output->channels - tile.channel);
+    const bool is_last = number % step->parts == step->parts - 1;
+    tile.channels = is_last ? step->output->channels - tile.channel : step->part;
     uint8_t *scratch = shared->scratch + thread * shared->scratch_stride;
-    METHODS[step->op->kind]->run(step, tile,
-                                 (tfe_scratch){scratch, scratch + block, scratch + 2 * block});
+    shared->method(step, tile, (tfe_scratch){scratch, scratch + block, scratch + 2 * block});
 }
 
-static void run_step(tfe_region *region, const tfe_step *step)
+static void run_tiles(const tfe_machine *machine, job shared)
 {
-    const tfe_machine *machine = region->machine;
-    tfe_tensor *output = step->output;
-    if (is_in_arena(region, step->op->output))
-        output->data = machine->arena.data + output->offset;
-    else
-        output->data = region->tensors[output->owner].data;
-    job shared = {step, machine->scratch.data, machine->scratch.size / machine->threads};
+    const tfe_step *step = shared.step;
     const ptrdiff_t tiles = step->groups * step->strips * step->parts;
     if (step->is_parallel && tiles > 1)
         tfe_share_tiles(machine->pool, run_tile, &shared, tiles);
     else
         for (ptrdiff_t tile = 0; tile < tiles; tile++)
             run_tile(&shared, tile, 0);
+}
+
+static void run_step(tfe_region *region, const tfe_step *step)
+{
+    const tfe_machine *machine = region->machine;
+    const tfe_methods *methods = METHODS[step->op->kind];
+    tfe_tensor *output = step->output;
+    if (step->op->settings.feeds_next)
+        return;
+    if (is_in_arena(region, step->op->output))
+        output->data = machine->arena.data + output->offset;
+    else
+        output->data = region->tensors[output->owner].data;
+    job shared = {step, methods->run, machine->scratch.data,
+                  machine->scratch.size / machine->threads};
+    run_tiles(machine, shared);
+    if (methods->needs_repair && methods->needs_repair(step)) {
+        shared.method = methods->repair;
+        run_tiles(machine, shared);
+        region->repairs++;
+    }
+}
+
+ptrdiff_t tfe_count_repairs(const tfe_region *region)
+{
+    return region->repairs;
 }
 
 void tfe_run(tfe_region *region, int first, int end)

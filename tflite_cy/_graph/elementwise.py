@@ -19,16 +19,32 @@ if TYPE_CHECKING:
     from tflite_cy._schema.description import Operator as Node
 
 _FLOAT_FUNCTIONS = {"LOGISTIC": Function.LOGISTIC, "HARD_SWISH": Function.HARD_SWISH}
+CLAMPS = {"RELU": (0, math.inf), "RELU6": (0, 6), "RELU_0_TO_1": (0, 1), "RELU_N1_TO_1": (-1, 1)}
 UNKNOWN_TABLE = Stage(Function.TABLE)
+
+
+def clamp_of(low: float, high: float) -> Stage:
+    return Stage(Function.CLAMP, arithmetic=Arithmetic(low=low, high=high))
 
 
 def unary(nodes: Nodes, node: Node) -> list[Operator]:
     (source,) = nodes.operands(node, 1)
     given, result = nodes.varying(source), nodes.affine(node.outputs[0])
     require(given.is_float == result.is_float, "it converts between floats and integers")
-    require(not given.is_float or node.name in _FLOAT_FUNCTIONS, "the engine has it only in 8 bits")
-    stage = Stage(_FLOAT_FUNCTIONS[node.name]) if given.is_float else UNKNOWN_TABLE
+    stage = _float_function(nodes, node) if given.is_float else UNKNOWN_TABLE
     return [Operator(Kind.MAP, node.index, (source,), node.outputs[0], tail=(stage,))]
+
+
+def _float_function(nodes: Nodes, node: Node) -> Stage:
+    if node.name in CLAMPS:
+        return clamp_of(*CLAMPS[node.name])
+    if node.name == "LEAKY_RELU":
+        channels = nodes.values[node.inputs[0]].shape[-1:]
+        require(channels, "its input is a scalar")
+        slopes = np.full(channels, options_of(node)["alpha_bits"], np.uint32).view(np.float32)
+        return Stage(Function.PRELU, operand=nodes.add_value("float32", channels, slopes))
+    require(node.name in _FLOAT_FUNCTIONS, "the engine has it only in 8 bits")
+    return Stage(_FLOAT_FUNCTIONS[node.name])
 
 
 def binary(nodes: Nodes, node: Node) -> list[Operator]:
@@ -43,14 +59,20 @@ def binary(nodes: Nodes, node: Node) -> list[Operator]:
     fits = shape and nodes.values[source].shape == shape and len(operand.shape) <= len(shape)
     require(fits, "both of its operands are broadcast")
 
+    is_prelu = node.name == "PRELU"
+    has_slopes = result.is_float and not is_swapped and operand.constant is not None
+    require(has_slopes or not is_prelu, "the engine has it only for floats, with constant slopes")
     is_scalar = operand.constant is not None and operand.constant.size == 1
     if is_scalar and not result.is_float:
         return [Operator(Kind.MAP, node.index, (source,), node.outputs[0], tail=(UNKNOWN_TABLE,))]
-    require(node.name in ("ADD", "SUB", "MUL"), "the engine has it only with one 8-bit constant")
+    require(node.name not in ("MAXIMUM", "MINIMUM"), "the engine has it only with one 8-bit constant")
     if is_scalar and operand.constant is not None:
         other = nodes.add_value(b.element, shape[-1:], operand.constant.repeat(shape[-1]))
     require(_is_simple_broadcast(nodes.values[other].shape, shape), "its broadcast is unusual")
 
+    if is_prelu:
+        stage = Stage(Function.PRELU, operand=other)
+        return [Operator(Kind.MAP, node.index, (source,), node.outputs[0], tail=(stage,))]
     activation, sign = options_of(node)["activation"], -1 if node.name == "SUB" else 1
     if result.is_float:
         low, high = limits_of(activation)

@@ -1,4 +1,4 @@
-"""Lowers the nodes with a window or with weights."""
+"""Lowers the nodes with weights."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from .nodes import LeftError, Nodes, are_normal, limits_of, require, windows_of
-from .operators import Array, Function, Kind, Layer, Operator, Ranging, Settings, Stage
+from .operators import Array, Kind, Layer, Operator, Ranging, Settings
 from .options import options_of
 
 if TYPE_CHECKING:
@@ -32,7 +32,9 @@ def convolution(nodes: Nodes, node: Node) -> list[Operator]:
     layer = _layer(nodes, node, weights, channels, 3 if is_depthwise else 0)
 
     is_pointwise = y[:2] == x[:2] == (1, 1) and channels + layer.outputs > 2
-    if not layer.ranging:
+    if layer.scales is None:
+        _check_float_window(nodes, node, layer, y.size * x.size)
+    elif not layer.ranging:
         nodes.require_arithmetic(node, f"{node.name} {nodes.affine(source).element}")
     elif is_depthwise:
         nodes.require_arithmetic(node, "DEPTHWISE_CONV_2D dynamic", is_xnnpacks=False)
@@ -48,7 +50,7 @@ def convolution(nodes: Nodes, node: Node) -> list[Operator]:
     if has_gaps and y.is_same and y.size * x.size > 1 and node.index in nodes.in_xnnpack:
         nodes.require_arithmetic(node, "CONV_2D int8 with gaps")
 
-    kind = Kind.DEPTHWISE if is_depthwise and channels > 1 else Kind.CONVOLUTION
+    kind = _kind_of(layer, is_depthwise and channels > 1)
     if is_depthwise and channels == 1:
         layer = layer._replace(weights=np.ascontiguousarray(weights.transpose(3, 1, 2, 0)))
     return [Operator(kind, node.index, (source,), node.outputs[0], Settings(rank=4), y, x, layer)]
@@ -64,7 +66,9 @@ def fully_connected(nodes: Nodes, node: Node) -> list[Operator]:
     # An older XNNPACK chooses such a layer, fails on it, and so leaves it to another kernel.
     is_thin = layer.outputs == 1 or len(given.shape) < 2
     require(not (layer.ranging and is_thin), "it is dynamic, and has a single output or axis")
-    nodes.require_arithmetic(node, f"{node.name} {'dynamic' if layer.ranging else given.element}")
+    kind: str | None = f"{node.name} {'dynamic' if layer.ranging else given.element}"
+    # An older XNNPACK has another kernel for a few outputs of floats, which loses NaN.
+    nodes.require_arithmetic(node, None if layer.scales is None and layer.outputs >= 32 else kind)
     before = []
     if given.shape[-1:] != (depth,):
         require(layer.flattens and not layer.ranging, "its rows are not its input's last axis")
@@ -72,11 +76,29 @@ def fully_connected(nodes: Nodes, node: Node) -> list[Operator]:
         settings = Settings(rank=2, counts=(-1, depth))
         before, source = [Operator(Kind.RESHAPE, node.index, (source,), rows, settings)], rows
     (result,) = node.outputs
-    return [*before, Operator(Kind.CONVOLUTION, node.index, (source,), result, layer=layer)]
+    return [*before, Operator(_kind_of(layer, False), node.index, (source,), result, layer=layer)]
+
+
+def _kind_of(layer: Layer, is_depthwise: bool) -> Kind:
+    if layer.scales is None:
+        return Kind.FLOAT_DEPTHWISE if is_depthwise else Kind.FLOAT_CONVOLUTION
+    return Kind.DEPTHWISE if is_depthwise else Kind.CONVOLUTION
+
+
+def _check_float_window(nodes: Nodes, node: Node, layer: Layer, taps: int) -> None:
+    nodes.require_arithmetic(node, None)
+    is_depthwise = node.name == "DEPTHWISE_CONV_2D"
+    if is_depthwise and layer.inputs > 1:
+        require(layer.inputs == layer.outputs, "it has floats and a depth multiplier")
+        # The kernel passes over the padding, where the runtime would make NaN of such a weight.
+        require(np.isfinite(layer.weights).all(), "a weight is not finite")
+    # XNNPACK has a kernel for scaling each channel, which treats NaN in a way of its own.
+    scales_channels = taps == 1 and layer.outputs == (layer.inputs if is_depthwise else 1)
+    require(not (scales_channels and (is_depthwise or layer.inputs == 1)), "it only scales channels")
 
 
 def _weights(nodes: Nodes, index: int, rank: int) -> Array:
-    weights = nodes.constant(index, "int8", "uint8")
+    weights = nodes.stored(index, "int8", "uint8", "float32")
     require(weights.ndim == rank and weights.size, "its weights have an unusual shape")
     return weights
 
@@ -84,24 +106,27 @@ def _weights(nodes: Nodes, index: int, rank: int) -> Array:
 def _layer(nodes: Nodes, node: Node, weights: Array, inputs: int, axis: int) -> Layer:
     source, result = nodes.varying(node.inputs[0]), nodes.affine(node.outputs[0])
     outputs, activation = weights.shape[axis], options_of(node)["activation"]
-    expected = "int8" if source.is_float else source.element
-    require(
-        source.element == result.element and nodes.info(node.inputs[1]).element.name == expected,
-        "its types are mixed",
-    )
+    expected = ("int8", "float32") if source.is_float else (source.element,)
+    element = nodes.info(node.inputs[1]).element.name
+    require(source.element == result.element and element in expected, "its types are mixed")
     require(weights.size // outputs <= _MOST_DEPTH, "its sums are too long")
-    scales, zero = _weight_quantization(nodes, node.inputs[1], outputs, axis)
 
     bias_type = "float32" if source.is_float else "int32"
     has_bias = len(node.inputs) == 3 and (node.inputs[2] >= 0 or node.name != "FULLY_CONNECTED")
     biases = nodes.constant(node.inputs[2], bias_type) if has_bias else np.zeros(outputs, bias_type)
     require(biases.shape == (outputs,), "its biases do not fit its weights")
 
-    layer = Layer(inputs, outputs, weights, zero, biases, scales)
+    layer = Layer(inputs, outputs, weights, biases)
     if source.is_float:
         low, high = limits_of(activation)
-        layer = layer._replace(inverts_twice=nodes.matches("FULLY_CONNECTED dynamic inverted"))
-        return layer._replace(low=low, high=high, ranging=Ranging.EACH_ROW)
+        layer = layer._replace(low=low, high=high)
+    if element == "float32":
+        return layer
+    scales, zero = _weight_quantization(nodes, node.inputs[1], outputs, axis)
+    layer = layer._replace(scales=scales, weights_zero=zero)
+    if source.is_float:
+        inverts_twice = nodes.matches("FULLY_CONNECTED dynamic inverted")
+        return layer._replace(inverts_twice=inverts_twice, ranging=Ranging.EACH_ROW)
     scales = source.scale * scales / result.scale
     # XNNPACK refuses a scale of 256. Our kernels need each scaled sum to fit in 32 bits.
     if (largest := float(scales.max())) >= 1:
@@ -127,63 +152,3 @@ def _weight_quantization(nodes: Nodes, index: int, outputs: int, axis: int) -> t
     return np.full(outputs, scales, np.float32), 128 if info.element.name == "int8" else int(
         zeros[0]
     )
-
-
-def pool(nodes: Nodes, node: Node) -> list[Operator]:
-    (source,), options = nodes.operands(node, 1), options_of(node)
-    affine = nodes.unchanged(source, node.outputs[0])
-    require(not affine.is_float and nodes.rank(source) == 4, "its input is no 8-bit image")
-    y, x = windows_of(options, options["height"], options["width"])
-    kind = Kind.MAX_POOL if node.name == "MAX_POOL_2D" else Kind.AVERAGE_POOL
-    if kind is Kind.AVERAGE_POOL:
-        nodes.require_arithmetic(node, f"{node.name} {affine.element}", is_xnnpacks=False)
-    _, low, high = affine.range(options["activation"])
-    tail: tuple[Stage, ...] = ()
-    if (low, high) != (0, 255):
-        # The builtin kernels round a limit away from zero, and XNNPACK to even.
-        halves = [abs(limit / float(affine.scale)) % 1 for limit in (1, 6)]
-        require(all(abs(half - 0.5) > 1e-3 for half in halves), "its limits round in two ways")
-        tail = (Stage(Function.TABLE, np.arange(256).clip(low, high).astype(np.uint8)),)
-    settings = Settings(channels=nodes.info(source).shape[3], is_signed=bool(affine.flip))
-    return [Operator(kind, node.index, (source,), node.outputs[0], settings, y, x, tail=tail)]
-
-
-def mean(nodes: Nodes, node: Node) -> list[Operator]:
-    source, axes = nodes.operands(node, 2)
-    given, result = nodes.varying(source), nodes.affine(node.outputs[0])
-    require(given.element == result.element, "its types are mixed")
-    is_spatial = nodes.rank(source) == 4 and nodes.integers(axes) in ([1, 2], [2, 1], [-3, -2])
-    require(is_spatial, "it is not over the height and width of an image")
-    if not given.is_float:
-        nodes.require_arithmetic(node, f"MEAN {given.element}")
-    scale = float(given.scale / result.scale)
-    require(2.0**-8 <= scale < 256, "its scales are too far apart")
-    settings = Settings(
-        scale=scale,
-        input_zero=given.zero,
-        output_zero=result.zero,
-        is_signed=bool(given.flip),
-        keeps_dims=bool(options_of(node)["keeps_dims"]),
-    )
-    return [Operator(Kind.MEAN, node.index, (source,), node.outputs[0], settings)]
-
-
-def resize(nodes: Nodes, node: Node) -> list[Operator]:
-    (source, size), options = nodes.operands(node, 2), options_of(node)
-    affine, counts = nodes.unchanged(source, node.outputs[0]), nodes.integers(size, 2)
-    require(nodes.rank(source) == 4, "its input is no image")
-    is_usual = nodes.info(size).element.name == "int32" and 0 < min(counts) <= max(counts) < 1 << 15
-    require(is_usual, "its size is unusual")
-    aligns, centres = bool(options["aligns_corners"]), bool(options["centres_pixels"])
-    require(not (aligns and centres), "it both aligns corners and centres pixels")
-    kind = Kind.BILINEAR if node.name == "RESIZE_BILINEAR" else Kind.NEAREST
-    require(kind is Kind.NEAREST or not affine.is_float, "it mixes floats")
-    nodes.require_arithmetic(node, f"{node.name} {affine.element}", kind is Kind.BILINEAR)
-    settings = Settings(
-        channels=nodes.info(source).shape[3],
-        counts=tuple(counts),
-        aligns_corners=aligns,
-        centres_pixels=centres,
-        is_signed=affine.element != "uint8",
-    )
-    return [Operator(kind, node.index, (source,), node.outputs[0], settings)]

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from . import elementwise, layers, movement
+from . import elementwise, images, layers, movement
 from .nodes import LeftError, Nodes
 from .operators import Operator
 
@@ -15,18 +15,17 @@ if TYPE_CHECKING:
     from tflite_cy._schema.description import Operator as Node
 
 _UNARY = "ABS ELU EXP GELU HARD_SWISH LEAKY_RELU LOGISTIC QUANTIZE TANH"
-_CLAMPS = "RELU RELU6 RELU_0_TO_1 RELU_N1_TO_1"
-_BINARY = "ADD SUB MUL MAXIMUM MINIMUM"
+_BINARY = "ADD SUB MUL MAXIMUM MINIMUM PRELU"
 RULES: dict[str, Callable[[Nodes, Node], list[Operator]]] = {
     "CONV_2D": layers.convolution,
     "DEPTHWISE_CONV_2D": layers.convolution,
     "FULLY_CONNECTED": layers.fully_connected,
-    "MAX_POOL_2D": layers.pool,
-    "AVERAGE_POOL_2D": layers.pool,
-    "MEAN": layers.mean,
-    "RESIZE_BILINEAR": layers.resize,
-    "RESIZE_NEAREST_NEIGHBOR": layers.resize,
-    **dict.fromkeys(f"{_UNARY} {_CLAMPS}".split(), elementwise.unary),
+    "MAX_POOL_2D": images.pool,
+    "AVERAGE_POOL_2D": images.pool,
+    "MEAN": images.mean,
+    "RESIZE_BILINEAR": images.resize,
+    "RESIZE_NEAREST_NEIGHBOR": images.resize,
+    **dict.fromkeys([*_UNARY.split(), *elementwise.CLAMPS], elementwise.unary),
     **dict.fromkeys(_BINARY.split(), elementwise.binary),
     "RESHAPE": movement.reshape,
     "TRANSPOSE": movement.transpose,

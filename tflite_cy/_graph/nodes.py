@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from tflite_cy._schema.op_traits import unpacked_weights
+from tflite_cy._schema.op_traits import half_constants, unpacked_weights
 
 from .operators import MAX_RANK, Array, Range, Shape, Value, Window
 from .options import SAME, VALID
@@ -98,7 +98,8 @@ class Nodes:
         self.buffer, self.graph, self.in_xnnpack, self.matches = buffer, graph, in_xnnpack, matches
         self.values: dict[int, Value] = {}
         self._affines: dict[int, Affine] = {}
-        self._unpacked = unpacked_weights(graph)
+        self._halves = half_constants(graph)
+        self._unpacked = unpacked_weights(graph) - self._halves.keys()
         self._last_value = len(graph.tensors)
 
     def add_value(self, element: str, shape: Shape, constant: Array | None = None) -> int:
@@ -117,7 +118,7 @@ class Nodes:
         info = self.graph.tensors[index]
         require(not info.is_variable, "an operand is a variable")
         is_dense = info.sparsity is None and index not in self._unpacked
-        require(is_dense, "an operand is a sparse or half-precision constant")
+        require(is_dense, "an operand is a constant that is sparse, or is dequantized")
         return info
 
     def affine(self, index: int) -> Affine:
@@ -126,12 +127,12 @@ class Nodes:
             info = self.info(index)
             require(len(info.shape) <= MAX_RANK and all(info.shape), "an operand's shape is odd")
             self._affines[index] = _affine_of(info)
-            constant = self.constant(index) if info.is_constant else None
+            constant = self.constant(index) if self.is_constant(index) else None
             self.values[index] = Value(info.element.name, _usual_shape(info), constant)
         return self._affines[index]
 
     def varying(self, index: int) -> Affine:
-        require(not self.info(index).is_constant, "its input is a constant")
+        require(not self.is_constant(index), "its input is a constant")
         return self.affine(index)
 
     def unchanged(self, source: int, result: int) -> Affine:
@@ -140,13 +141,21 @@ class Nodes:
         require(affine == self.affine(result), "its input and its result are quantized differently")
         return affine
 
-    def constant(self, index: int, *elements: str) -> Array:
-        info = self.info(index)
+    def is_constant(self, index: int) -> bool:
+        return self.info(index).is_constant or index in self._halves
+
+    def stored(self, index: int, *elements: str) -> Array:
+        """Give a constant as the file has it, so a float one may be in half precision."""
+        element, info = self.info(index).element.name, self.info(self._halves.get(index, index))
         if info.data is None:
             raise LeftError("an operand that is usually a constant is computed")
-        require(not elements or info.element.name in elements, f"it has {info.element.name} values")
+        require(not elements or element in elements, f"it has {element} values")
         flat = np.frombuffer(self.buffer, info.element.name, math.prod(info.shape), info.data.start)
         return (flat if flat.flags.aligned else flat.copy()).reshape(info.shape)
+
+    def constant(self, index: int, *elements: str) -> Array:
+        stored = self.stored(index, *elements)
+        return stored.astype(np.float32) if index in self._halves else stored
 
     def integers(self, index: int, *shape: int) -> list[int]:
         """Give the items of a constant, which must have this shape if one is given."""
@@ -159,12 +168,15 @@ class Nodes:
     def rank(self, index: int) -> int:
         return len(self.graph.tensors[index].shape)
 
-    def require_arithmetic(self, node: Node, kind: str, is_xnnpacks: bool = True) -> None:
-        """The engine repeats the arithmetic of XNNPACK, or for some ops of a builtin kernel."""
+    def require_arithmetic(self, node: Node, kind: str | None, is_xnnpacks: bool = True) -> None:
+        """The engine repeats the arithmetic of XNNPACK, or for some ops of a builtin kernel.
+
+        Without a `kind`, no build of that is known to differ, so none is tried.
+        """
         owner = "XNNPACK's" if is_xnnpacks else "the builtin kernel's"
         is_owner = (node.index in self.in_xnnpack) == is_xnnpacks
         require(is_owner, f"the engine has {owner} arithmetic, which would not run it")
-        require(self.matches(kind), "this runtime rounds it in another way")
+        require(not kind or self.matches(kind), "this runtime computes it in another way")
 
 
 def are_normal(scales: Array) -> bool:

@@ -23,7 +23,7 @@ class Kind(IntEnum):
     MAP = 2  # a copy, which is there for its tail
     MAX_POOL = 3  # `channels`, since with others an older XNNPACK would leave it
     AVERAGE_POOL = 4  # `is_signed`
-    MEAN = 5  # `keeps_dims`, and for bytes `is_signed`, `scale` and the zero points
+    MEAN = 5  # `keeps_dims`, `is_signed`, `scale` and the zero points
     NEAREST = 6  # `counts` is the size; `aligns_corners`, `centres_pixels`, `is_signed`
     BILINEAR = 7  # likewise, and `channels`
     MEASURE = 8
@@ -33,29 +33,39 @@ class Kind(IntEnum):
     SLICE = 12  # `starts` and `counts` on axes of these `lengths`; one with the length 0 is not cut
     JOIN = 13  # `axis`
     PAD = 14  # `starts` before and `counts` after, filled with `input_zero`
+    FLOAT_CONVOLUTION = 15  # as CONVOLUTION
+    FLOAT_DEPTHWISE = 16  # with `feeds_next`, the next operator runs it, and nothing is stored
+    FLOAT_MAX_POOL = 17  # `channels`, `raises_nan`
+    FLOAT_AVERAGE_POOL = 18  # `channels`, `keeps_nan`
+    FLOAT_MEAN = 19  # `keeps_dims`, `keeps_nan`
 
 
 # These read their input in blocks, so it can be a view. And these can have a tail.
 READS_VIEWS = frozenset(
     (
-        *(Kind.CONVOLUTION, Kind.DEPTHWISE, Kind.MAP, Kind.MAX_POOL),
+        *(Kind.CONVOLUTION, Kind.FLOAT_CONVOLUTION, Kind.DEPTHWISE, Kind.MAP, Kind.MAX_POOL),
         *(Kind.NEAREST, Kind.BILINEAR, Kind.MEASURE, Kind.QUANTIZE),
     )
 )
-HAS_TAIL = (READS_VIEWS | {Kind.AVERAGE_POOL, Kind.MEAN}) - {Kind.MEASURE, Kind.QUANTIZE}
+HAS_TAIL = frozenset(Kind) - {
+    *(Kind.MEASURE, Kind.QUANTIZE),
+    *(Kind.RESHAPE, Kind.TRANSPOSE, Kind.SLICE, Kind.JOIN, Kind.PAD),
+}
 MAX_STAGES = 4
 MAX_RANK = 6
 
 
 class Function(IntEnum):
-    """What a stage does. A table is for bytes, and the last three are for floats."""
+    """What a stage does. A table is for bytes, and all after MULTIPLY are for floats."""
 
     TABLE = 0
     ADD = 1
     MULTIPLY = 2
-    LOGISTIC = 3
-    SILU = 4
-    HARD_SWISH = 5
+    PRELU = 3
+    CLAMP = 4
+    LOGISTIC = 5
+    SILU = 6
+    HARD_SWISH = 7
 
 
 class Ranging(IntEnum):
@@ -76,7 +86,7 @@ class Range(NamedTuple):
 
 
 class Arithmetic(NamedTuple):
-    """The constants of an ADD or a MULTIPLY. `_engine/kernels.h` has the formulas."""
+    """The constants of an ADD, a MULTIPLY or a CLAMP. `_engine/kernel_types.h` has the formulas."""
 
     bias: int = 0
     factors: tuple[int, int] = (1, 1)
@@ -118,13 +128,16 @@ class Layer(NamedTuple):
     Attributes
     ----------
     weights : ndarray
-        As the model stores them: the output channel comes first, or for DEPTHWISE last.
-    scales : ndarray
+        As the model stores them: the output channel comes first, or for a depthwise layer last.
+    scales : ndarray or None
         For each channel, from a sum to the result. For a dynamic layer, those of the weights.
+        None if the weights are floats.
     flattens : bool
         Whether the result has rank 2, whatever the input's.
     winograd_side : int
         The outputs along a side of a Winograd tile, or 0.
+    is_thin : bool
+        Whether a float layer has so few outputs that its inputs go in the lanes instead.
     inverts_twice : bool
         Whether a dynamic layer's input is multiplied by 1 / (1 / factor), as in an older XNNPACK.
     """
@@ -132,9 +145,9 @@ class Layer(NamedTuple):
     inputs: int
     outputs: int
     weights: Array
-    weights_zero: int
     biases: Array
-    scales: Array
+    scales: Array | None = None
+    weights_zero: int = 0
     input_zero: int = 0
     range: Range = Range()
     low: float = -math.inf
@@ -142,6 +155,7 @@ class Layer(NamedTuple):
     ranging: Ranging = Ranging.NOT_DYNAMIC
     flattens: bool = False
     winograd_side: int = 0
+    is_thin: bool = False
     inverts_twice: bool = False
 
 
@@ -164,6 +178,9 @@ class Settings(NamedTuple):
     is_per_row: bool = False
     rounds_away: bool = False
     inverts_twice: bool = False
+    keeps_nan: bool = False
+    raises_nan: bool = False
+    feeds_next: bool = False
 
 
 class Operator(NamedTuple):
@@ -180,6 +197,11 @@ class Operator(NamedTuple):
     tail: tuple[Stage, ...] = ()
 
     @property
+    def is_pointwise(self) -> bool:
+        """Whether each pixel is a whole window."""
+        return all(axis[:2] == (1, 1) and axis.before == axis.after == 0 for axis in (self.y, self.x))
+
+    @property
     def reads(self) -> tuple[int, ...]:
         """Its inputs, and the operands of its stages."""
         return (*self.inputs, *[stage.operand for stage in self.tail if stage.operand is not None])
@@ -194,7 +216,7 @@ class Value(NamedTuple):
 
 
 class Piece(NamedTuple):
-    """`count` channels from `first`, of a value that has `of`."""
+    """`count` channels from `first`, of a value that has `of`. With `first` -1 they are zeros."""
 
     value: int
     first: int

@@ -4,6 +4,7 @@ from .activations import merge_activations
 from .dynamic import quantize_inputs
 from .operators import Region
 from .padding import fold_padding
+from .separable import join_separable_layers
 from .tails import fuse_tails
 from .transposes import cancel_transposes
 from .views import make_views
@@ -15,6 +16,7 @@ _PASSES = (
     fold_padding,
     fuse_tails,
     quantize_inputs,
+    join_separable_layers,
     make_views,
 )
 

@@ -1,4 +1,4 @@
-"""Makes views of the slices and concatenations of channels, so that they are never stored.
+"""Makes views of the slices, concatenations and paddings of channels, so they are never stored.
 
 An operator that copies its input into a band anyway can take each piece from where it lies.
 """
@@ -14,10 +14,14 @@ def make_views(region: Region) -> None:
     for op in region.operators:
         if not _is_view(region, op):
             stored.update(op.inputs[1:] if op.kind in READS_VIEWS else op.inputs)
+    # A pointwise layer of floats reads each piece where it lies, and zeros lie nowhere.
+    in_place = {op.inputs[0] for op in region.operators if op.kind is Kind.FLOAT_CONVOLUTION}
     operators = []
     for op in region.operators:
         result = region.values[op.output]
         if (pieces := _pieces_of(region, op)) is not None:
+            if op.output in in_place and any(piece.first < 0 for piece in pieces):
+                stored.add(op.output)
             view = region.add_value(*result[:2]) if op.output in stored else op.output
             region.views[view] = pieces
             if view != op.output:
@@ -42,6 +46,9 @@ def _is_view(region: Region, op: Operator) -> bool:
         return given.lengths[:-1] == given.counts[:-1]
     if op.kind is Kind.JOIN:
         return given.axis == given.rank - 1
+    if op.kind is Kind.PAD:
+        is_float = region.values[op.output].element == "float32"
+        return is_float and not any(given.starts[:-1] + given.counts[:-1])
     return op.kind is Kind.MAP and not op.tail
 
 
@@ -55,6 +62,9 @@ def _pieces_of(region: Region, op: Operator) -> _Pieces | None:
     given = op.settings
     if op.kind is Kind.SLICE and given.lengths[-1]:
         pieces = _cut(pieces, given.starts[-1], given.starts[-1] + given.counts[-1])
+    if op.kind is Kind.PAD:
+        before, after = (pieces[0]._replace(first=-1, count=n[-1]) for n in (given.starts, given.counts))
+        pieces = tuple(piece for piece in (before, *pieces, after) if piece.count)
     leading = given.lengths[:-1] or (0,) * (len(region.values[op.inputs[0]].shape) - 1)
     for piece in pieces:
         earlier = region.fixed.get(piece.value, (0,) * MAX_RANK)
@@ -67,6 +77,6 @@ def _cut(pieces: _Pieces, start: int, stop: int) -> _Pieces:
     for piece in pieces:
         first, end = max(start, 0), min(stop, piece.count)
         if first < end:
-            kept.append(piece._replace(first=piece.first + first, count=end - first))
+            kept.append(piece._replace(first=piece.first + first * (piece.first >= 0), count=end - first))
         start, stop = start - piece.count, stop - piece.count
     return tuple(kept)

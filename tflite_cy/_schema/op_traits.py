@@ -287,6 +287,23 @@ def unpacked_weights(graph: Subgraph) -> set[int]:
     return unpacked
 
 
+def half_constants(graph: Subgraph) -> dict[int, int]:
+    """From each float32 tensor that DEQUANTIZE makes of a float16 constant, to that constant."""
+    tensors = graph.tensors
+    return {
+        node.outputs[0]: node.inputs[0]
+        for node in graph.operators
+        if node.name == "DEQUANTIZE"
+        and not node.is_custom
+        and len(node.inputs) == len(node.outputs) == 1
+        and node.inputs[0] >= 0
+        and (source := tensors[node.inputs[0]]).is_constant
+        and (source.element.name, source.sparsity) == ("float16", None)
+        and (result := tensors[node.outputs[0]]).element.name == "float32"
+        and source.shape == result.shape
+    }
+
+
 # Shapes
 
 # A callee may be dynamic by itself.

@@ -30,5 +30,6 @@ const tfe_kernels tfe_avx_vnni = {
     .add = add,
     .multiply = multiply,
     .common = &tfe_common_avx2,
+    .floats = &tfe_floats_avx2,
 };
 #endif

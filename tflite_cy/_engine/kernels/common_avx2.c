@@ -5,9 +5,11 @@
 #define TARGET AVX2
 #include "vectors_256.h"
 
+#include "float_vectors.h"
 #include "requantize.h"
 
-#include "floats_avx2.h"
+#include "dynamic_avx2.h"
+#include "float_pixels_avx2.h"
 #include "moves_avx2.h"
 #include "pixels_avx2.h"
 #include "winograd_avx2.h"
@@ -25,10 +27,10 @@ const tfe_common_kernels tfe_common_avx2 = {
     .measure = measure,
     .quantize = quantize,
     .rescale = rescale,
-    .logistic = logistic,
-    .silu = silu,
-    .hard_swish = hard_swish,
-    .add_floats = add_floats,
-    .multiply_floats = multiply_floats,
+    .widen_halves = widen_halves,
+    .float_maximum = float_maximum,
+    .add_up_floats = add_up_floats,
+    .mix_float_columns = mix_float_columns,
+    .mix_float_lines = mix_float_lines,
 };
 #endif

@@ -3,13 +3,6 @@
  * The includer defines HAS_WORDS, PANEL_VECTORS, `rows_at_once`, and two macros that add products
  * to 32-bit sums: ADD_WORD_PRODUCTS for one vector, and ADD_STEP for one row of a tile. */
 
-/* Without this, GCC keeps a second copy of each sum through the loop before it, and spills them. */
-#ifdef TFE_EMULATION
-#define SETTLE(sum) (void)0
-#else
-#define SETTLE(sum) __asm__ volatile("" : "+v"(sum))
-#endif
-
 /* Store the rows `row` and `row + 1` of a tile. With 256 bits they fill one vector together. */
 INLINE TARGET void store_bytes(const tfe_product *job, vint sums[][4], uint8_t *output,
                                const int row, const int rows, const int vectors)
@@ -199,8 +192,7 @@ INLINE TARGET void filter_rows(const tfe_filter *job, const int32_t *offsets, co
         for (ptrdiff_t row = 0; row < job->rows; row++)
             for (ptrdiff_t at = first; at < length; at += period) {
                 const uint8_t *source = job->input + row * job->input_stride + at;
-                /* Or else GCC keeps a pointer for each tap, and spills them. */
-                __asm__("" : "+r"(source));
+                OPAQUE(source);
                 vint sums[4];
                 UNROLLED (int v = 0; v < 4; v++)
                     sums[v] = load(block + VECTOR * v);

@@ -8,6 +8,7 @@ const tfe_kernels *const tfe_kernel_table[] = {
 #ifdef TFE_HAS_AVX_VNNI
     &tfe_avx_vnni,
 #endif
+    &tfe_avx512,
     &tfe_avx2,
 #endif
     NULL,

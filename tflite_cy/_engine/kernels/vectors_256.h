@@ -50,3 +50,26 @@ INLINE TARGET vint choose_by_sign(vint low, vint high, vint signs)
 {
     return _mm256_blendv_epi8(low, high, signs);
 }
+
+/* A choice of 32-bit lanes. `count` is not negative. */
+typedef vint vmask;
+
+INLINE TARGET vmask first_lanes(ptrdiff_t count)
+{
+    return _mm256_cmpgt_epi32(_mm256_set1_epi32((int)count),
+                              _mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7));
+}
+
+/* The other lanes are 0, and their memory is not touched. */
+INLINE TARGET vfloat load_lanes(const void *source, vmask lanes)
+{
+    return _mm256_maskload_ps(source, lanes);
+}
+
+INLINE TARGET vfloat scale_negatives(vfloat values, vfloat factors)
+{
+    return _mm256_blendv_ps(values, values * factors, values);
+}
+
+/* The lower 256 bits and the upper ones, combined. */
+#define FOLDED(operation, values) (values)

@@ -44,3 +44,23 @@ INLINE TARGET vint choose_by_sign(vint low, vint high, vint signs)
 {
     return _mm512_mask_blend_epi8(_mm512_movepi8_mask(signs), low, high);
 }
+
+typedef __mmask16 vmask;
+
+INLINE vmask first_lanes(ptrdiff_t count)
+{
+    return (vmask)(count >= LANES ? 0xFFFF : (1 << count) - 1);
+}
+
+INLINE TARGET vfloat load_lanes(const void *source, vmask lanes)
+{
+    return _mm512_maskz_loadu_ps(lanes, source);
+}
+
+INLINE TARGET vfloat scale_negatives(vfloat values, vfloat factors)
+{
+    return _mm512_mask_mul_ps(values, _mm512_movepi32_mask((vint)values), values, factors);
+}
+
+#define FOLDED(operation, values)                                                                  \
+    _mm256_##operation(_mm512_castps512_ps256(values), _mm512_extractf32x8_ps(values, 1))

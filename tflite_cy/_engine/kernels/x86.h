@@ -2,6 +2,7 @@
 #ifndef TFE_X86_H
 #define TFE_X86_H
 
+#include <math.h>
 #include <string.h>
 
 #include "../kernels.h"
@@ -27,11 +28,21 @@
 #ifdef __clang__
 #define UNROLLED _Pragma("clang loop unroll(full)") for
 #else
-#define UNROLLED _Pragma("GCC unroll 16") for
+#define UNROLLED _Pragma("GCC unroll 32") for
 #endif
 
-extern const tfe_kernels tfe_avx2, tfe_avx_vnni, tfe_avx512_vnni, tfe_avx512_vbmi;
+/* Without this, GCC keeps a second copy of each sum through the loop before it, and spills them. */
+#ifdef TFE_EMULATION
+#define SETTLE(sum) (void)0
+#else
+#define SETTLE(sum) __asm__ volatile("" : "+v"(sum))
+#endif
+/* Without this, it works out each address from this one before the loop, and spills them. */
+#define OPAQUE(address) __asm__("" : "+r"(address))
+
+extern const tfe_kernels tfe_avx2, tfe_avx512, tfe_avx_vnni, tfe_avx512_vnni, tfe_avx512_vbmi;
 extern const tfe_common_kernels tfe_common_avx2;
+extern const tfe_float_kernels tfe_floats_avx2, tfe_floats_avx512;
 
 INLINE int32_t load_word_pair(const void *source)
 {

@@ -91,15 +91,19 @@ void tfe_fill_band(const tfe_step *step, ptrdiff_t image, ptrdiff_t top, ptrdiff
     }
 }
 
+void tfe_stand_line_up(tfe_step *step)
+{
+    if (step->y.input == 1 && span_of(step->y, step->y.output) == 1) {
+        tfe_swap_axes(step);
+        step->x.stride = 1;
+    }
+}
+
 const char *tfe_fit_filter(tfe_step *step, ptrdiff_t channels)
 {
     TFE_TRY(tfe_fit_windows(step, channels));
-    /* One long line lies in memory as one long column does, which can be cut into strips. */
-    if (step->y.input == 1 && span_of(step->y, step->y.output) == 1 && step->x.stride == 1) {
-        const tfe_axis across = step->x;
-        step->x = step->y, step->y = across;
-        step->x.stride = 1;
-    }
+    if (step->x.stride == 1)
+        tfe_stand_line_up(step);
     const tfe_axis x = step->x, y = step->y;
     const ptrdiff_t taps = y.size * x.size, pixels = span_of(x, x.output);
     const ptrdiff_t fitting = FILTER_BYTES / pixels / channels / y.stride;

@@ -3,6 +3,8 @@
 
 /* A MAP's block and its operand both stay in the first cache. */
 enum { MAP_BYTES = 8192 };
+/* An operand with one row is repeated to about this size, and then used again and again. */
+enum { PATTERN_BYTES = 1024 };
 
 void tfe_gather(const tfe_step *step, tfe_source source, tfe_block block, ptrdiff_t row_step,
                 bool gives_words)
@@ -14,7 +16,11 @@ void tfe_gather(const tfe_step *step, tfe_source source, tfe_block block, ptrdif
         const ptrdiff_t end = start + (piece->of ? piece->count : tensor->channels);
         const ptrdiff_t first = larger(start, block.channel);
         const ptrdiff_t count = smaller(end, block.channel + block.channels) - first;
-        if (count > 0) {
+        if (count > 0 && piece->first < 0) {
+            for (ptrdiff_t row = 0; row < block.rows; row++)
+                memset(block.data + row * block.stride + (first - block.channel) * item, 0,
+                       (size_t)(count * item));
+        } else if (count > 0) {
             const tfe_move move = {
                 .target = block.data + (first - block.channel) * (gives_words ? 2 : item),
                 .source =
@@ -55,7 +61,7 @@ tfe_block tfe_open_block(const tfe_step *step, tfe_block block, ptrdiff_t unit, 
     const ptrdiff_t padded = round_up(block.channels, unit);
     /* The stages run along whole blocks, so they must find no other tile's channels there. */
     const bool is_in_place =
-        padded == block.channels && (padded == output->channels || !step->op->stages);
+        padded == block.channels && (padded == output->channels || step->first_stage == step->op->stages);
     block.data = is_in_place ? place_in_output(output, block) : scratch.block;
     block.stride = (is_in_place ? output->channels : padded) * output->item_size;
     return block;
@@ -82,30 +88,42 @@ static void apply_stage(const tfe_step *step, int number, tfe_block block, const
                         uint8_t *spare)
 {
     const tfe_stage *stage = &step->op->tail[number];
-    const tfe_common_kernels *common = step->common;
-    const bool is_float = step->output->item_size == 4;
-    const ptrdiff_t count = block.rows * block.stride / (is_float ? 4 : 1);
+    const tfe_kernels *kernels = step->kernels;
+    const ptrdiff_t item = step->output->item_size, size = block.rows * block.stride;
     if (stage->kind == TFE_TABLE) {
-        step->kernels->look_up(block.data, items, count, stage->table);
-    } else if (stage->operand.count) {
-        tfe_binary *add = is_float ? common->add_floats : step->kernels->add;
-        tfe_binary *multiply = is_float ? common->multiply_floats : step->kernels->multiply;
-        (stage->kind == TFE_ADD ? add : multiply)(
-            block.data, items, operand_for(step, number, block, spare), count, &stage->arithmetic);
-    } else {
-        tfe_unary *function = stage->kind == TFE_SILU ? common->silu
-            : stage->kind == TFE_LOGISTIC             ? common->logistic
-                                                      : common->hard_swish;
-        function((float *)block.data, (const float *)items, count);
+        kernels->look_up(block.data, items, size, stage->table);
+        return;
     }
+    tfe_binary *function = item == 4 ? kernels->floats->stages[stage->kind]
+        : stage->kind == TFE_ADD     ? kernels->add
+                                     : kernels->multiply;
+    const uint8_t *operand = NULL;
+    if (stage->operand.count) {
+        const ptrdiff_t repeats = step->operands[number].repeats;
+        /* So many rows are a whole number of vectors. */
+        const ptrdiff_t unit = 64 / smaller(block.stride & -block.stride, 64);
+        if (block.row / repeats == (block.row + block.rows - 1) / repeats)
+            block.rows = smaller(block.rows, round_up(PATTERN_BYTES / block.stride + 1, unit));
+        operand = operand_for(step, number, block, spare);
+    }
+    for (ptrdiff_t at = 0, length = block.rows * block.stride; at < size; at += length)
+        function(block.data + at, items + at, operand, smaller(length, size - at) / item,
+                 &stage->arithmetic);
+}
+
+const uint8_t *tfe_apply_tail(const tfe_step *step, tfe_block block, const uint8_t *items,
+                              tfe_scratch scratch)
+{
+    for (int stage = step->first_stage; stage < step->op->stages; stage++, items = block.data)
+        apply_stage(step, stage, block, items, scratch.operand);
+    return items;
 }
 
 void tfe_close_block(const tfe_step *step, tfe_block block, const uint8_t *items,
                      tfe_scratch scratch)
 {
     const tfe_tensor *output = step->output;
-    for (int stage = 0; stage < step->op->stages; stage++, items = block.data)
-        apply_stage(step, stage, block, items, scratch.operand);
+    items = tfe_apply_tail(step, block, items, scratch);
     uint8_t *target = place_in_output(output, block);
     if (items != target || output->flip)
         step->common->copy(&(tfe_move){target, items, output->channels * output->item_size,
@@ -131,4 +149,4 @@ static void run_map(const tfe_step *step, tfe_tile tile, tfe_scratch scratch)
     tfe_close_block(step, block, tfe_read(step, step->op->inputs[0], block), scratch);
 }
 
-const tfe_methods tfe_map = {NULL, reshape_map, run_map};
+const tfe_methods tfe_map = {.reshape = reshape_map, .run = run_map};

@@ -40,13 +40,6 @@ static bool is_compact(const tfe_operator *op, const tfe_kernels *kernels)
     return kernels->has_words && runs_of(op, kernels).depth * op->layer.outputs > MOST_WIDE_WEIGHTS;
 }
 
-/* Each pixel is then a whole window. */
-static bool is_pointwise(const tfe_operator *op)
-{
-    return op->y.size * op->x.size * op->y.stride * op->x.stride == 1
-        && op->y.before + op->y.after + op->x.before + op->x.after == 0;
-}
-
 /* Rows of `steps` steps, one for each channel, become the kernel's order. */
 static void interleave(const tfe_kernels *kernels, void *target, const void *rows, ptrdiff_t width,
                        ptrdiff_t steps)
@@ -187,17 +180,6 @@ static const char *find_offsets(tfe_step *step)
     return NULL;
 }
 
-static const char *shape_pointwise(tfe_step *step)
-{
-    tfe_shape shape = step->input;
-    if (step->op->layer.flattens)
-        shape = (tfe_shape){2, {product_of(&shape, 0, shape.rank - 1)}};
-    if (!shape.rank || (step->op->settings.rank && shape.rank != step->op->settings.rank))
-        return TFE_WRONG_RANK;
-    shape.dims[shape.rank - 1] = step->op->layer.outputs;
-    return tfe_set_shape(step->output, shape);
-}
-
 static const char *reshape(tfe_step *step)
 {
     const tfe_operator *op = step->op;
@@ -206,7 +188,7 @@ static const char *reshape(tfe_step *step)
     const runs cut = runs_of(op, kernels);
     if (last_of(&step->input) != layer->inputs)
         return TFE_WRONG_CHANNELS;
-    TFE_TRY(is_pointwise(op) ? shape_pointwise(step) : tfe_fit_windows(step, layer->outputs));
+    TFE_TRY(is_pointwise(op) ? tfe_fit_pointwise(step) : tfe_fit_windows(step, layer->outputs));
 
     const ptrdiff_t rows = step->output->rows, item = kernels->has_words ? 2 : 1;
     const double work = (double)rows * (double)layer->outputs * (double)(cut.depth + 8);
@@ -319,4 +301,4 @@ static void run(const tfe_step *step, tfe_tile tile, tfe_scratch scratch)
     tfe_close_layer(step, block, scratch);
 }
 
-const tfe_methods tfe_convolution = {pack, reshape, run};
+const tfe_methods tfe_convolution = {.pack = pack, .reshape = reshape, .run = run};

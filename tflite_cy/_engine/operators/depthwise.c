@@ -58,4 +58,4 @@ static void run(const tfe_step *step, tfe_tile tile, tfe_scratch scratch)
     tfe_close_layer(step, block, scratch);
 }
 
-const tfe_methods tfe_depthwise = {pack, reshape, run};
+const tfe_methods tfe_depthwise = {.pack = pack, .reshape = reshape, .run = run};

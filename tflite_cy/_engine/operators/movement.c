@@ -141,7 +141,7 @@ static const char *reshape_reshaping(tfe_step *step)
 }
 
 /* It has no tiles, since its result is its input's memory. */
-const tfe_methods tfe_reshaping = {NULL, reshape_reshaping, NULL};
+const tfe_methods tfe_reshaping = {.reshape = reshape_reshaping};
 
 static const char *reshape_transpose(tfe_step *step)
 {
@@ -164,7 +164,7 @@ static void run_transpose(const tfe_step *step, tfe_tile tile, tfe_scratch scrat
     move_box(step, moved, tile);
 }
 
-const tfe_methods tfe_transpose = {NULL, reshape_transpose, run_transpose};
+const tfe_methods tfe_transpose = {.reshape = reshape_transpose, .run = run_transpose};
 
 static const char *reshape_slice(tfe_step *step)
 {
@@ -190,7 +190,7 @@ static void run_slice(const tfe_step *step, tfe_tile tile, tfe_scratch scratch)
     move_box(step, moved, tile);
 }
 
-const tfe_methods tfe_slice = {NULL, reshape_slice, run_slice};
+const tfe_methods tfe_slice = {.reshape = reshape_slice, .run = run_slice};
 
 static const char *reshape_join(tfe_step *step)
 {
@@ -225,7 +225,7 @@ static void run_join(const tfe_step *step, tfe_tile tile, tfe_scratch scratch)
     }
 }
 
-const tfe_methods tfe_join = {NULL, reshape_join, run_join};
+const tfe_methods tfe_join = {.reshape = reshape_join, .run = run_join};
 
 /* One tile does it all, as it first fills the whole result. */
 static const char *reshape_pad(tfe_step *step)
@@ -251,4 +251,4 @@ static void run_pad(const tfe_step *step, tfe_tile tile, tfe_scratch scratch)
     move_box(step, moved, tile);
 }
 
-const tfe_methods tfe_pad = {NULL, reshape_pad, run_pad};
+const tfe_methods tfe_pad = {.reshape = reshape_pad, .run = run_pad};

@@ -28,11 +28,6 @@ typedef struct {
     ptrdiff_t offset, size; /* In the machine's arena. */
 } tfe_tensor;
 
-/* A window on an input of a known length. `before` is all the padding at the start. */
-typedef struct {
-    ptrdiff_t size, stride, dilation, before, input, output;
-} tfe_axis;
-
 /* The layout of a padded copy of some lines of an image. A line's pixels are dealt into `phases`
  * runs of `run` pixels, so that a window with that stride finds its taps side by side. */
 typedef struct {
@@ -41,24 +36,26 @@ typedef struct {
 } tfe_band;
 
 /* An operator in a region. Its `reshape` fills in all that follows `output`. */
-typedef struct {
+typedef struct tfe_step {
     const tfe_operator *op;
     const tfe_kernels *kernels;
     const tfe_common_kernels *common;
     tfe_tensor *tensors;
     int threads;
     tfe_shape input; /* That of the first source. */
+    const struct tfe_step *feeder; /* The step before, if it `feeds_next`. */
     tfe_tensor *output;
 
     tfe_axis y, x;
     tfe_band band;
     /* The work has `groups`, such as images, of `length` rows or lines each. These are cut into
-     * `strips` of `strip`, and the channels into `parts` of `part`. */
+     * `strips` of `strip`, and the channels into `parts` of `part`. The last has the rest. */
     ptrdiff_t groups, length, strip, strips, part, parts;
     bool is_parallel;
     double block_bytes, own_bytes; /* The sizes in its `tfe_scratch`. */
     ptrdiff_t places[4]; /* Offsets of the operator's choice in `own`. */
     void *table; /* Memory of the operator's own, from `tfe_need_table`. */
+    int first_stage; /* The operator's own kernel does those before it. */
     /* For each stage: its operand has `rows` rows, and each serves `repeats` of the result's. */
     struct {
         ptrdiff_t rows, repeats;
@@ -81,11 +78,15 @@ typedef struct {
     /* Check the shapes, set the output's and choose tiles. It gives NULL, or what is wrong. */
     const char *(*reshape)(tfe_step *);
     void (*run)(const tfe_step *, tfe_tile, tfe_scratch);
+    /* Optional. If this gives true once all tiles have run, each then goes to `repair`. */
+    bool (*needs_repair)(const tfe_step *);
+    void (*repair)(const tfe_step *, tfe_tile, tfe_scratch);
 } tfe_methods;
 
 extern const tfe_methods tfe_convolution, tfe_winograd, tfe_depthwise, tfe_map, tfe_max_pool,
     tfe_average_pool, tfe_mean, tfe_nearest, tfe_bilinear, tfe_measure, tfe_quantize, tfe_reshaping,
-    tfe_transpose, tfe_slice, tfe_join, tfe_pad;
+    tfe_transpose, tfe_slice, tfe_join, tfe_pad, tfe_float_convolution, tfe_float_winograd,
+    tfe_float_depthwise, tfe_float_max_pool, tfe_float_average_pool, tfe_float_mean;
 
 #define TFE_NO_MEMORY "there is not enough memory"
 #define TFE_TOO_LARGE "the result would be too large"
@@ -119,6 +120,13 @@ static inline ptrdiff_t span_of(tfe_axis axis, ptrdiff_t outputs)
     return (outputs - 1) * axis.stride + (axis.size - 1) * axis.dilation + 1;
 }
 
+/* Each pixel is then a whole window. */
+static inline bool is_pointwise(const tfe_operator *op)
+{
+    return op->y.size * op->x.size * op->y.stride * op->x.stride == 1
+        && op->y.before + op->y.after + op->x.before + op->x.after == 0;
+}
+
 /* The tensor of an input that is one whole value. */
 static inline const tfe_tensor *whole_input(const tfe_step *step, int position)
 {
@@ -138,6 +146,12 @@ const char *tfe_source_shape(const tfe_tensor *, tfe_source, tfe_shape *);
 const char *tfe_fit_tail(tfe_step *);
 /* Fit the windows to an image, and give the output so many channels. */
 const char *tfe_fit_windows(tfe_step *, ptrdiff_t channels);
+/* Give the output the input's shape, as a layer with no window does. */
+const char *tfe_fit_pointwise(tfe_step *);
+/* `reshape` for a MEAN over height and width, with room in `own` for the sums. */
+const char *tfe_fit_mean(tfe_step *);
+/* Treat an image of one line as one column, or the other way round. Both lie alike in memory. */
+void tfe_swap_axes(tfe_step *);
 /* Cut the work into strips of about `wanted`, or more of them for the threads. A strip is a whole
  * number of `unit`. `work` is the whole step's, in multiply-adds or what takes as long. */
 void tfe_choose_strips(tfe_step *, ptrdiff_t groups, ptrdiff_t length, ptrdiff_t wanted,
@@ -165,7 +179,10 @@ void tfe_gather(const tfe_step *, tfe_source, tfe_block, ptrdiff_t row_step, boo
 const uint8_t *tfe_read(const tfe_step *, tfe_source, tfe_block block);
 /* Choose where to write a block of the output, with room for a whole number of `unit` channels. */
 tfe_block tfe_open_block(const tfe_step *, tfe_block, ptrdiff_t unit, tfe_scratch);
-/* Apply the tail to the items, which are in the block or laid out like it, and store them. */
+/* Apply the tail to the items, which are in the block or laid out like it. It gives the results,
+ * which are in the block if there was any stage to do. */
+const uint8_t *tfe_apply_tail(const tfe_step *, tfe_block, const uint8_t *items, tfe_scratch);
+/* Apply the tail, and store the results in the output. */
 void tfe_close_block(const tfe_step *, tfe_block, const uint8_t *items, tfe_scratch);
 
 /* bands.c */
@@ -175,6 +192,8 @@ ptrdiff_t tfe_need_band(tfe_step *, ptrdiff_t pixels, ptrdiff_t lines);
 /* Copy the lines from `top`, counted in the padded image. The padding has the value `zero`. */
 void tfe_fill_band(const tfe_step *, ptrdiff_t image, ptrdiff_t top, ptrdiff_t lines, int zero,
                    uint8_t *band);
+/* Treat an image of one long line as one long column, which can be cut into strips. */
+void tfe_stand_line_up(tfe_step *);
 /* `reshape` for an operator that filters each channel by itself, with a `tfe_filter`. */
 const char *tfe_fit_filter(tfe_step *, ptrdiff_t channels);
 /* Fill the band of a tile, open its block, and give all of the job but the weights. */

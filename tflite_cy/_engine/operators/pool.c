@@ -1,4 +1,4 @@
-/* MAX_POOL_2D and AVERAGE_POOL_2D of bytes, and MEAN over an image of bytes or floats. */
+/* MAX_POOL_2D, AVERAGE_POOL_2D and MEAN over an image, of bytes. */
 #include "operator.h"
 
 static const char *reshape_maximum(tfe_step *step)
@@ -16,7 +16,7 @@ static void run_maximum(const tfe_step *step, tfe_tile tile, tfe_scratch scratch
     tfe_close_block(step, block, block.data, scratch);
 }
 
-const tfe_methods tfe_max_pool = {NULL, reshape_maximum, run_maximum};
+const tfe_methods tfe_max_pool = {.reshape = reshape_maximum, .run = run_maximum};
 
 /* Add so many neighbouring pixels of the input to the sums of their channels. */
 static void add_pixels(const tfe_step *step, ptrdiff_t first, ptrdiff_t count, int32_t *sums)
@@ -43,20 +43,19 @@ static void run_average(const tfe_step *step, tfe_tile tile, tfe_scratch scratch
 {
     const tfe_axis x = step->x, y = step->y;
     const int32_t zero = step->op->settings.is_signed ? 128 : 0;
-    const ptrdiff_t start = tile.first * y.stride - y.before;
-    const ptrdiff_t top = larger(start, 0), bottom = smaller(start + y.size, y.input);
+    ptrdiff_t top, left;
+    const ptrdiff_t height = tfe_inside(y, tile.first, &top);
     tfe_block block = {.row = (tile.group * y.output + tile.first) * x.output,
                        .rows = x.output,
                        .channels = tile.channels};
     block = tfe_open_block(step, block, 1, scratch);
     int32_t *sums = (int32_t *)scratch.own;
     for (ptrdiff_t column = 0; column < x.output; column++) {
-        const ptrdiff_t left = larger(column * x.stride - x.before, 0);
-        const ptrdiff_t width = smaller(column * x.stride - x.before + x.size, x.input) - left;
+        const ptrdiff_t width = tfe_inside(x, column, &left);
         memset(sums, 0, 4 * (size_t)tile.channels);
-        for (ptrdiff_t line = top; line < bottom; line++)
+        for (ptrdiff_t line = top; line < top + height; line++)
             add_pixels(step, (tile.group * y.input + line) * x.input + left, width, sums);
-        const int32_t count = (int32_t)((bottom - top) * width), half = count / 2;
+        const int32_t count = (int32_t)(height * width), half = count / 2;
         uint8_t *target = block.data + column * block.stride;
         /* A division of doubles is exact here, and the compiler has vectors of them. */
         for (ptrdiff_t at = 0; at < tile.channels; at++) {
@@ -68,23 +67,7 @@ static void run_average(const tfe_step *step, tfe_tile tile, tfe_scratch scratch
     tfe_close_block(step, block, block.data, scratch);
 }
 
-const tfe_methods tfe_average_pool = {NULL, reshape_average, run_average};
-
-static const char *reshape_mean(tfe_step *step)
-{
-    const ptrdiff_t *dims = step->input.dims;
-    if (step->input.rank != 4)
-        return TFE_WRONG_RANK;
-    if (dims[1] * dims[2] > INT32_MAX / 256)
-        return "the image is too large";
-    TFE_TRY(tfe_set_shape(step->output,
-                          step->op->settings.keeps_dims ? (tfe_shape){4, {dims[0], 1, 1, dims[3]}}
-                                                        : (tfe_shape){2, {dims[0], dims[3]}}));
-    tfe_choose_strips(step, dims[0], 1, 1, 1, 4.0 * (double)product_of(&step->input, 0, 4));
-    tfe_need_scratch(step, 4.0 * (double)dims[3]);
-    tfe_need_blocks(step, 1);
-    return NULL;
-}
+const tfe_methods tfe_average_pool = {.reshape = reshape_average, .run = run_average};
 
 /* As XNNPACK, which sums the stored values and takes their zero point off with the result's. */
 static void mean_of_bytes(const tfe_step *step, ptrdiff_t image, int32_t *sums, uint8_t *target)
@@ -103,34 +86,12 @@ static void mean_of_bytes(const tfe_step *step, ptrdiff_t image, int32_t *sums, 
     }
 }
 
-/* Each line is summed by itself, which keeps the rounding error small. */
-static void mean_of_floats(const tfe_step *step, ptrdiff_t image, float *restrict sums,
-                           float *restrict target)
-{
-    const ptrdiff_t *dims = step->input.dims, channels = dims[3];
-    const float *source = (const float *)whole_input(step, 0)->data;
-    source += image * product_of(&step->input, 1, 4);
-    const float share = 1.0f / (float)(dims[1] * dims[2]);
-    memset(target, 0, 4 * (size_t)channels);
-    for (ptrdiff_t line = 0; line < dims[1]; line++) {
-        memset(sums, 0, 4 * (size_t)channels);
-        for (ptrdiff_t column = 0; column < dims[2]; column++, source += channels)
-            for (ptrdiff_t at = 0; at < channels; at++)
-                sums[at] += source[at];
-        for (ptrdiff_t at = 0; at < channels; at++)
-            target[at] += sums[at] * share;
-    }
-}
-
 static void run_mean(const tfe_step *step, tfe_tile tile, tfe_scratch scratch)
 {
     tfe_block block = {.row = tile.group, .rows = 1, .channels = tile.channels};
     block = tfe_open_block(step, block, 1, scratch);
-    if (step->output->item_size == 4)
-        mean_of_floats(step, tile.group, (float *)scratch.own, (float *)block.data);
-    else
-        mean_of_bytes(step, tile.group, (int32_t *)scratch.own, block.data);
+    mean_of_bytes(step, tile.group, (int32_t *)scratch.own, block.data);
     tfe_close_block(step, block, block.data, scratch);
 }
 
-const tfe_methods tfe_mean = {NULL, reshape_mean, run_mean};
+const tfe_methods tfe_mean = {.reshape = tfe_fit_mean, .run = run_mean};

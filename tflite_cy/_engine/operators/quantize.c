@@ -40,7 +40,7 @@ static void run_measure(const tfe_step *step, tfe_tile tile, tfe_scratch scratch
                           limits);
 }
 
-const tfe_methods tfe_measure = {NULL, reshape_measure, run_measure};
+const tfe_methods tfe_measure = {.reshape = reshape_measure, .run = run_measure};
 
 typedef struct {
     tfe_dynamic dynamic;
@@ -126,4 +126,4 @@ static void run_quantize(const tfe_step *step, tfe_tile tile, tfe_scratch scratc
         quantize_image(step, tile, source);
 }
 
-const tfe_methods tfe_quantize = {NULL, reshape_quantize, run_quantize};
+const tfe_methods tfe_quantize = {.reshape = reshape_quantize, .run = run_quantize};

@@ -1,4 +1,4 @@
-/* RESIZE_NEAREST_NEIGHBOR, and RESIZE_BILINEAR of bytes. The table has a sample for each line of
+/* RESIZE_NEAREST_NEIGHBOR and RESIZE_BILINEAR. The table has a sample for each line of
  * the output, and then for each column. */
 #include "operator.h"
 
@@ -33,8 +33,9 @@ static tfe_sample bilinear_at(const tfe_step *step, ptrdiff_t at, ptrdiff_t inpu
     if (step->op->settings.centres_pixels)
         place = fminf(fmaxf(place + (0.5f * scale - 0.5f), 0), (float)(input - 1));
     const int32_t first = (int32_t)smaller((ptrdiff_t)place, input - 1);
+    const float share = place - (float)first;
     return (tfe_sample){first, (int32_t)smaller(first + 1, input - 1),
-                        (int32_t)lrintf((place - (float)first) * 2048)};
+                        (int32_t)lrintf(share * 2048), share};
 }
 
 static const char *fit_samples(tfe_step *step, sampler *sample_at)
@@ -101,42 +102,56 @@ static void run_nearest(const tfe_step *step, tfe_tile tile, tfe_scratch scratch
     }
 }
 
-const tfe_methods tfe_nearest = {NULL, reshape_nearest, run_nearest};
+const tfe_methods tfe_nearest = {.reshape = reshape_nearest, .run = run_nearest};
 
 static const char *reshape_bilinear(tfe_step *step)
 {
     if (last_of(&step->input) != step->op->settings.channels)
         return TFE_WRONG_CHANNELS;
     TFE_TRY(fit_samples(step, bilinear_at));
-    step->places[EVEN] = tfe_need_scratch(step, 4 * step->block_bytes);
-    step->places[ODD] = tfe_need_scratch(step, 4 * step->block_bytes);
+    const double mixed_bytes = 4 * step->block_bytes / (double)step->output->item_size;
+    step->places[EVEN] = tfe_need_scratch(step, mixed_bytes);
+    step->places[ODD] = tfe_need_scratch(step, mixed_bytes);
     return NULL;
+}
+
+static void mix_columns(const tfe_step *step, tfe_block line, void *mixed)
+{
+    const tfe_sample *columns = (const tfe_sample *)step->table + step->length;
+    const ptrdiff_t width = step->output->shape.dims[2];
+    if (step->output->item_size == 4) {
+        const float *source = (const float *)tfe_read(step, step->op->inputs[0], line);
+        step->common->mix_float_columns(mixed, source, line.channels, columns, width);
+    } else {
+        /* The kernel reads past the line, which only the scratch allows. */
+        tfe_gather(step, step->op->inputs[0], line, 1, false);
+        step->common->mix_columns(mixed, line.data, line.channels, columns, width);
+    }
 }
 
 /* XNNPACK mixes four pixels for every value. Mixing along each input line once, and then whole
  * lines, gives the same sums. One mixed line is kept for an even input line, and one for an odd. */
 static void run_bilinear(const tfe_step *step, tfe_tile tile, tfe_scratch scratch)
 {
-    const tfe_sample *lines = step->table, *columns = lines + step->length;
-    int32_t *mixed[2] = {(int32_t *)(scratch.own + step->places[EVEN]),
-                         (int32_t *)(scratch.own + step->places[ODD])};
+    void *mixed[2] = {scratch.own + step->places[EVEN], scratch.own + step->places[ODD]};
     ptrdiff_t held[2] = {-1, -1};
     for (ptrdiff_t line = tile.first; line < tile.first + tile.count; line++) {
-        const tfe_sample sample = lines[line];
+        const tfe_sample sample = ((const tfe_sample *)step->table)[line];
         const tfe_block block = open_line(step, tile, line, scratch);
         for (ptrdiff_t y = sample.first; y <= sample.second; y++)
             if (held[y % 2] != y) {
-                const tfe_block source =
-                    input_line(step, tile.group, y, scratch.own + step->places[LINE]);
-                tfe_gather(step, step->op->inputs[0], source, 1, false);
-                step->common->mix_columns(mixed[y % 2], source.data, tile.channels, columns,
-                                          block.rows);
+                mix_columns(step, input_line(step, tile.group, y, scratch.own + step->places[LINE]),
+                            mixed[y % 2]);
                 held[y % 2] = y;
             }
-        step->common->mix_lines(block.data, mixed[sample.first % 2], mixed[sample.second % 2],
-                                sample.weight, block.rows * tile.channels);
+        const void *first = mixed[sample.first % 2], *second = mixed[sample.second % 2];
+        const ptrdiff_t count = block.rows * tile.channels;
+        if (step->output->item_size == 4)
+            step->common->mix_float_lines((float *)block.data, first, second, sample.share, count);
+        else
+            step->common->mix_lines(block.data, first, second, sample.weight, count);
         tfe_close_block(step, block, block.data, scratch);
     }
 }
 
-const tfe_methods tfe_bilinear = {NULL, reshape_bilinear, run_bilinear};
+const tfe_methods tfe_bilinear = {.reshape = reshape_bilinear, .run = run_bilinear};

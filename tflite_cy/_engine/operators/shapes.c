@@ -96,6 +96,39 @@ const char *tfe_fit_windows(tfe_step *step, ptrdiff_t channels)
                          (tfe_shape){4, {dims[0], step->y.output, step->x.output, channels}});
 }
 
+const char *tfe_fit_pointwise(tfe_step *step)
+{
+    tfe_shape shape = step->input;
+    if (step->op->layer.flattens)
+        shape = (tfe_shape){2, {product_of(&shape, 0, shape.rank - 1)}};
+    if (!shape.rank || (step->op->settings.rank && shape.rank != step->op->settings.rank))
+        return TFE_WRONG_RANK;
+    shape.dims[shape.rank - 1] = step->op->layer.outputs;
+    return tfe_set_shape(step->output, shape);
+}
+
+const char *tfe_fit_mean(tfe_step *step)
+{
+    const ptrdiff_t *dims = step->input.dims;
+    if (step->input.rank != 4)
+        return TFE_WRONG_RANK;
+    if (dims[1] * dims[2] > INT32_MAX / 256)
+        return "the image is too large";
+    TFE_TRY(tfe_set_shape(step->output,
+                          step->op->settings.keeps_dims ? (tfe_shape){4, {dims[0], 1, 1, dims[3]}}
+                                                        : (tfe_shape){2, {dims[0], dims[3]}}));
+    tfe_choose_strips(step, dims[0], 1, 1, 1, 4.0 * (double)product_of(&step->input, 0, 4));
+    tfe_need_scratch(step, 4.0 * (double)dims[3]);
+    tfe_need_blocks(step, 1);
+    return NULL;
+}
+
+void tfe_swap_axes(tfe_step *step)
+{
+    const tfe_axis across = step->x;
+    step->x = step->y, step->y = across;
+}
+
 bool tfe_is_worth_sharing(const tfe_step *step, double work)
 {
     return step->threads > 1 && work >= LEAST_SHARED_WORK;

@@ -234,4 +234,4 @@ static void run(const tfe_step *step, tfe_tile tile, tfe_scratch scratch)
     tfe_close_layer(step, block, scratch);
 }
 
-const tfe_methods tfe_winograd = {NULL, reshape, run};
+const tfe_methods tfe_winograd = {.reshape = reshape, .run = run};

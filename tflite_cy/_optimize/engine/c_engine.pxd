@@ -62,7 +62,7 @@ cdef extern from "_optimize/engine/partition.h" nogil:
         const float *scales
         tfe_range range
         float low, high
-        bint is_dynamic, flattens
+        bint is_dynamic, flattens, has_halves, is_thin
         int winograd_side
 
     ctypedef struct tfe_settings:
@@ -74,7 +74,7 @@ cdef extern from "_optimize/engine/partition.h" nogil:
         float scale
         int32_t input_zero, output_zero
         bint is_signed, keeps_dims, aligns_corners, centres_pixels, is_per_row, rounds_away
-        bint inverts_twice
+        bint inverts_twice, keeps_nan, raises_nan, feeds_next
 
     ctypedef int tfe_kind
     ctypedef struct tfe_operator:
@@ -107,6 +107,7 @@ cdef extern from "_optimize/engine/partition.h" nogil:
     const char *tfe_reshape(tfe_region *, int *failed)
     void tfe_bind(tfe_region *, int value, void *data)
     void tfe_run(tfe_region *, int first, int end)
+    ptrdiff_t tfe_count_repairs(const tfe_region *)
 
     ctypedef struct tfe_edge:
         int value, tensor

@@ -31,7 +31,10 @@ def _work_of(graph: Subgraph, node: Operator) -> float:
     if not (is_layer or node.name == "RESIZE_BILINEAR") or len(node.inputs) < 2 or not node.outputs:
         return 0
     operand, result = graph.tensors[node.inputs[is_layer]], graph.tensors[node.outputs[0]]
-    if operand.element.name not in _BYTES or graph.tensors[node.inputs[0]].element.name == "int16":
+    # Dense layers of floats gain nothing, so they alone are no reason to look.
+    is_float_window = operand.element.name == "float32" and node.name.endswith("CONV_2D")
+    is_of_bytes = operand.element.name in _BYTES
+    if not (is_of_bytes or is_float_window) or graph.tensors[node.inputs[0]].element.name == "int16":
         return 0
     if -1 in result.shape_signature[1:-1]:
         return math.inf

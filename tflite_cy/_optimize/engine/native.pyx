@@ -79,6 +79,8 @@ cdef int fill_settings(c.tfe_settings *target, given) except -1:
     target.is_signed, target.keeps_dims = given.is_signed, given.keeps_dims
     target.aligns_corners, target.centres_pixels = given.aligns_corners, given.centres_pixels
     target.is_per_row, target.rounds_away = given.is_per_row, given.rounds_away
+    target.keeps_nan, target.raises_nan = given.keeps_nan, given.raises_nan
+    target.feeds_next = given.feeds_next
     fill_axes(target.lengths, given.lengths)
     fill_axes(target.starts, given.starts)
     return fill_axes(target.counts, given.counts)
@@ -86,7 +88,7 @@ cdef int fill_settings(c.tfe_settings *target, given) except -1:
 
 cdef void *address_of(values) except NULL:
     """Give the items of a contiguous array, which the caller keeps."""
-    cdef const uint8_t[::1] view = memoryview(values).cast("B")
+    cdef const uint8_t[::1] view = np.frombuffer(values, np.uint8)
     return <void *>&view[0]
 
 
@@ -113,8 +115,8 @@ cdef class Compiled:
         cdef c.tfe_operator *operators
         self.kept, self.numbers = [labels], {}
         self.program.kernels = current_kernels()
-        if self.program.kernels == NULL or not region.operators:
-            raise ValueError("there are no kernels, or no operators")
+        if self.program.kernels == NULL:
+            raise ValueError("this CPU has no kernels")
         operators = <c.tfe_operator *>self.reserve(len(region.operators), sizeof(c.tfe_operator))
         self.origins = <c.tfe_origin *>self.reserve(len(region.operators), sizeof(c.tfe_origin))
         for at, op in enumerate(region.operators):
@@ -155,7 +157,7 @@ cdef class Compiled:
         cdef tuple given = views.get(value, ((value, 0, 0, 0),))
         cdef c.tfe_piece *pieces = <c.tfe_piece *>self.reserve(len(given), sizeof(c.tfe_piece))
         for at, (stored, first, count, of) in enumerate(given):
-            if len(given) == 1 and count == of:
+            if len(given) == 1 and (first, count) == (0, of):
                 of = 0
             pieces[<int>at] = c.tfe_piece(self.number_of(stored), first, count, of)
         target.pieces, target.count = pieces, len(given)
@@ -164,7 +166,10 @@ cdef class Compiled:
     cdef int fill_layer(self, c.tfe_layer *target, given) except -1:
         target.inputs, target.outputs = given.inputs, given.outputs
         target.weights = <uint8_t *>self.keep(given.weights)
-        target.biases, target.scales = self.keep(given.biases), <float *>self.keep(given.scales)
+        target.biases = self.keep(given.biases)
+        if given.scales is not None:
+            target.scales = <float *>self.keep(given.scales)
+        target.has_halves, target.is_thin = given.weights.itemsize == 2, given.is_thin
         target.weights_flip = 128 if given.weights.dtype.kind == "i" else 0
         target.weights_zero, target.input_zero = given.weights_zero, given.input_zero
         target.low, target.high, target.is_dynamic = given.low, given.high, given.ranging
@@ -193,7 +198,7 @@ cdef class Compiled:
                 stage.table = <uint8_t *>self.keep(given.table)
             if given.operand is not None:
                 self.fill_source(&stage.operand, given.operand, views)
-                fill_arithmetic(&stage.arithmetic, given.arithmetic)
+            fill_arithmetic(&stage.arithmetic, given.arithmetic)
         return 0
 
     cdef int fill_values(self, region) except -1:
@@ -291,6 +296,11 @@ cdef class Site:
     def has_run(self):
         """For tests."""
         return self.partition.has_run
+
+    @property
+    def repairs(self):
+        """For tests: how often a Winograd layer of floats has run again, directly."""
+        return c.tfe_count_repairs(self.partition.region)
 
 
 @cython.final

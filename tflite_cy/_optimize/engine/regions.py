@@ -12,6 +12,8 @@ from tflite_cy._graph.lowering import RULES, lower
 from tflite_cy._graph.nodes import Nodes
 from tflite_cy._graph.operators import Operator, Region
 from tflite_cy._graph.passes import improve
+from tflite_cy._graph.rates import Rates, rates_for
+from tflite_cy._schema.op_traits import half_constants
 from tflite_cy._system import cpu
 
 from . import rounding
@@ -44,7 +46,7 @@ def choice_for(
     runtime: Reference,
 ) -> Choice:
     """Choose among the `free` nodes. The interpreters of one program share the answer."""
-    rates, edge = costs.rates_for(cpu.features()), costs.edge_cost(threads)
+    rates, edge = rates_for(cpu.features()), costs.edge_cost(threads)
     kind = "engine", graph.index, kernels_name(), rates, runtime.key
     shared, key = native.program.packed, (*kind, edge, *free)
     if key not in shared:
@@ -71,7 +73,7 @@ class _Chooser:
         self,
         native: NativeInterpreter,
         graph: Subgraph,
-        rates: costs.Rates,
+        rates: Rates,
         edge_cost: float,
         runtime: Reference,
     ) -> None:
@@ -80,16 +82,24 @@ class _Chooser:
         self.lowered: dict[int, list[Operator]] = {}
         self.reasons: dict[int, str] = {}
         self.gains: dict[int, float] = {}
+        # The results of the nodes that only widen float16 constants, which layers read as they are.
+        self.widenings: dict[int, int] = {}
 
     def choose(self, free: Sequence[int], compiled: dict[object, Compiled]) -> Choice:
         """`compiled` has the regions that other choices made, and gets the new ones."""
         graph, program = self.graph, self.native.program
         if not _is_in_order(graph):
             return Choice({}, dict.fromkeys(free, "the graph's nodes are out of order"))
+        halves = half_constants(graph)
+        self.widenings = {
+            number: node.outputs[0]
+            for number in free
+            if (node := graph.operators[number]).outputs and node.outputs[0] in halves
+        }
         known = {number for number in free if graph.operators[number].name in RULES}
-        in_xnnpack = self.runtime.nodes_for_xnnpack(program, graph.index, known)
+        in_xnnpack = self.runtime.nodes_for_xnnpack(program, graph.index, {*known, *self.widenings})
         nodes = Nodes(program.buffer, graph, in_xnnpack, partial(rounding.matches, self.runtime))
-        self.lowered, self.reasons = lower(nodes, free)
+        self.lowered, self.reasons = lower(nodes, [at for at in free if at not in self.widenings])
         if has_doubtful_square(nodes, self.lowered, self.runtime):
             self._leave([*self.lowered], "a square in this graph may round in two ways")
         self._leave(self._with_repeated_weights(), "many nodes share its weights")
@@ -101,6 +111,8 @@ class _Chooser:
         for partition in partitions:
             if partition not in compiled:
                 compiled.setdefault(partition, self._compile(nodes, *partition))
+        taken = {number for members, _ in partitions for number in members}
+        self.reasons |= dict.fromkeys(self.widenings.keys() - taken, "its result is needed outside")
         return Choice({partition[0]: compiled[partition] for partition in partitions}, self.reasons)
 
     def _leave(self, numbers: Sequence[int], reason: str) -> None:
@@ -111,8 +123,9 @@ class _Chooser:
     def _with_repeated_weights(self) -> list[int]:
         """They may be those of an unrolled loop, or of several signatures."""
         extents = {
-            (graph.index, node.index): graph.tensors[node.inputs[1]].data
+            (graph.index, node.index): graph.tensors[halves.get(node.inputs[1], node.inputs[1])].data
             for graph in self.native.layout.subgraphs
+            for halves in [half_constants(graph)]
             for node in graph.operators
             if node.name in LAYERS and len(node.inputs) > 1
         }
@@ -139,21 +152,33 @@ class _Chooser:
     def _paying_partitions(self) -> list[tuple[Members, tuple[int, ...]]]:
         """Without some partitions, the runtime may group the other nodes in another way."""
         while self.lowered:
-            partitions = partitions_of(self.native, self.graph.index, self.lowered)
-            losers = [
-                number
-                for members, outputs in partitions
-                if not outputs or sum([self.gains[number] for number in members]) < self.edge_cost
-                for number in members
+            widenings = self._needless_widenings()
+            unwritten = {self.widenings[number] for number in widenings}
+            partitions = [
+                (members, tuple([index for index in outputs if index not in unwritten]))
+                for members, outputs in partitions_of(self.native, self.graph.index, [*self.lowered, *widenings])
             ]
+            losers = []
+            for members, outputs in partitions:
+                working = [number for number in members if number in self.lowered]
+                if not outputs or sum([self.gains[number] for number in working]) < self.edge_cost:
+                    losers += working
             if not losers:
                 return partitions
             self._leave(losers, "its region has too little work to pay")
         return []
 
+    def _needless_widenings(self) -> list[int]:
+        """The engine takes these too, so that they never run and their results take no memory."""
+        needed = set(self.graph.outputs)
+        for node in self.graph.operators if self.widenings else ():
+            if node.index not in self.lowered:
+                needed.update(node.inputs)
+        return [number for number, result in self.widenings.items() if result not in needed]
+
     def _compile(self, nodes: Nodes, members: Members, outputs: tuple[int, ...]) -> Compiled:
         program, graph = self.native.program, self.graph
-        operators = [op for number in members for op in self.lowered[number]]
+        operators = [op for number in members for op in self.lowered.get(number, ())]
         region = improve(Region(operators, nodes.values, outputs))
         named = [graph.operators[op.node] for op in region.operators]
         labels = {

@@ -3,6 +3,8 @@
 Each node has scales of a tenth or a hundredth, so that many of its results lie within a rounding
 error of a half. Any other arithmetic gives other integers there. The zero points are odd, which
 shows whether they are added before a half is rounded to even, or after.
+
+With floats, what differs is where NaN and infinity end up, so their inputs have some of each.
 """
 
 from __future__ import annotations
@@ -47,6 +49,9 @@ def _compare(runtime: Reference, kind: str) -> bool:
     inputs = {at: _noise(graph.tensors[at].shape, element, at) for at in graph.inputs}
     if kind.endswith("inverted"):
         inputs = {at: _near_halves(values) for at, values in inputs.items()}
+    if "float32" in kind:
+        for values in inputs.values():
+            values.flat[::37], values.flat[::101] = math.nan, math.inf
     runs, in_xnnpack = runtime.run(program, [[values.tobytes() for values in inputs.values()]])
     nodes = Nodes(program.buffer, graph, in_xnnpack, kind.startswith)
     lowered, _ = lower(nodes, [0])
@@ -56,7 +61,10 @@ def _compare(runtime: Reference, kind: str) -> bool:
     ours = Compiled(region, {0: (b"", b"")}).run(inputs, element).ravel()
     theirs = np.frombuffer(runs[0][0], element)
     if element == "float32":
-        return bool(np.abs(ours - theirs).max() <= 1e-5 * np.abs(theirs).max())
+        # Both sides' infinities and NaN become numbers that no result is near.
+        ours, theirs = (np.where(v == v, v.clip(-1e6, 1e6), 2e6) for v in (ours, theirs))
+        reach = np.abs(theirs[np.abs(theirs) < 1e6]).max(initial=0)
+        return bool(np.abs(ours - theirs).max() <= 1e-5 * reach)
     return bool((ours == theirs).all())
 
 
@@ -85,9 +93,14 @@ def _affine(element: str, scale: float, zero: int) -> Affine:
 
 
 def _add_node(model: SmallModel, op: str, element: str, *words: str) -> None:
+    has_float_weights = element == "float32"
     element = "float32" if element == "dynamic" else element
     given = _affine(element, 1, 121)
-    if op in ("CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED"):
+    if op == "FULLY_CONNECTED" and has_float_weights:
+        weights = model.constant(_noise((2, 16), element, 7))
+        operands = [model.input(given, _IMAGE), weights, -1]
+        model.add_node(op, operands, model.output(given, (30, 2)), {})
+    elif op in ("CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED"):
         has_gaps = "gaps" in words
         _add_layer(model, op, given, 1 if words and not has_gaps else 3, 6 if has_gaps else 1)
     elif op in ("ADD", "SUB", "MUL"):
@@ -99,8 +112,9 @@ def _add_node(model: SmallModel, op: str, element: str, *words: str) -> None:
     elif op == "MEAN":
         operands = [model.input(given, (1, 2, 5, 512)), model.constant(np.array([1, 2], np.int32))]
         model.add_node(op, operands, model.output(_affine(element, 1, 131), (1, 512)), {})
-    elif op == "AVERAGE_POOL_2D":
-        options = {**_STRIDES, "width": 3, "height": 2}
+    elif op.endswith("POOL_2D"):
+        # A larger window takes XNNPACK several passes.
+        options = {**_STRIDES, "width": 3, "height": 7 if op == "MAX_POOL_2D" else 2}
         model.add_node(op, [model.input(given, _IMAGE)], model.output(given, _IMAGE), options)
     else:
         operands = [model.input(given, _IMAGE), model.constant(np.array([15, 14], np.int32))]

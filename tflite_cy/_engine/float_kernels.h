@@ -1,0 +1,105 @@
+/* The micro-kernels for floats. kernels.h has the rules that they share with the others.
+ *
+ * NaN passes every limit, as in XNNPACK. No result depends on where a job starts or ends.
+ *
+ * Channels are taken a vector at a time. Where they do not fill the last vector, it moves back to
+ * end with them and repeats a few, so it needs no mask. Packed weights repeat the same ones. */
+#ifndef TFE_FLOAT_KERNELS_H
+#define TFE_FLOAT_KERNELS_H
+
+#include "kernel_types.h"
+
+/* The channel in the first lane of the vector that would start at `channel`. */
+static inline ptrdiff_t tfe_vector_start(ptrdiff_t channel, ptrdiff_t channels, ptrdiff_t lanes)
+{
+    return channel + lanes <= channels ? channel : channels > lanes ? channels - lanes : 0;
+}
+
+/* Some of each row's inputs: `length` floats, at least one, from `start + place * stride`. */
+typedef struct {
+    const uint8_t *start;
+    ptrdiff_t stride, length;
+} tfe_span;
+
+/* Rows of inputs times one panel of weights.
+ *
+ * Each sum starts as its bias, and takes the spans' products in order, each in one fused
+ * multiply-add. That is XNNPACK's order, so the sums are its sums. Then come the residual, the
+ * limits and the slopes. */
+typedef struct {
+    const tfe_span *spans;
+    const int32_t *places; /* One for each row. */
+    ptrdiff_t span_count, rows, channels;
+    const float *weights; /* For each input, the channels in whole, aligned vectors. */
+    ptrdiff_t ahead; /* From the weights to those that are needed next, which are prefetched. */
+    const float *biases;
+
+    /* Optional rows to add. They may have fewer channels, and the rest count as 0. */
+    const uint8_t *residual;
+    ptrdiff_t residual_stride, residual_channels;
+    float low, high;
+    const float *slopes; /* Optional factors for negative results. */
+    uint8_t *output;
+    ptrdiff_t stride;
+} tfe_float_product;
+
+/* Some lines of the result of sliding a window over each channel of an image. The image is read
+ * where it lies, and taps outside it are left out. The output's pixels have no gaps. */
+typedef struct {
+    const float *image;
+    tfe_axis y, x;
+    ptrdiff_t channels, first, lines;
+    float *output;
+
+    /* Depthwise only. For each vector of channels: the biases, and then each tap's weights. */
+    const float *weights;
+    float low, high;
+} tfe_float_filter;
+
+/* F(4x4, 3x3) evaluates at 0, at infinity, and at plus and minus these two. The usual 1 and 2 would
+ * lose three times as much to rounding. Every product of these that is needed is an exact float. */
+#define TFE_NEAR_POINT 0.625f
+#define TFE_FAR_POINT 1.5f
+
+/* A row of Winograd tiles, each for `side` by `side` outputs, with `side` 2 or 4. A transformed
+ * tile has (side + 2)^2 elements. There is at least a vector of channels. */
+typedef struct {
+    ptrdiff_t side, tiles, channels;
+    uint8_t *image, *transformed;
+    ptrdiff_t pixel_stride, line_stride; /* In the image. */
+    ptrdiff_t tile_stride, element_stride;
+
+    /* The input transform only. A tile's energy is the sum of its squares, each times its channel's
+     * gain. A channel that two vectors share counts twice. */
+    const float *gains;
+
+    /* The output transform only. It leaves out what is past this size. */
+    ptrdiff_t height, width;
+    const float *biases;
+    float low, high;
+} tfe_float_tiles;
+
+/* What the Winograd transforms have met so far. An energy that is NaN counts as infinite. */
+typedef struct {
+    float energy, least, greatest;
+} tfe_extremes;
+
+/* The kernels that are bound by arithmetic, for one width of vector. */
+typedef struct tfe_float_kernels {
+    ptrdiff_t lanes;
+    /* The channels in a panel. The last panel of a layer may have up to a vector more. */
+    ptrdiff_t panel;
+    const struct tfe_float_kernels *narrower; /* For few channels, or NULL. */
+
+    void (*product)(const tfe_float_product *);
+    /* The same sums, for so few channels that the lanes go along the spans instead. Each channel's
+     * weights are one plain run. It has no residual and no slopes, and sums in another order. */
+    void (*thin_product)(const tfe_float_product *);
+    void (*depthwise)(const tfe_float_filter *);
+    void (*winograd_input)(const tfe_float_tiles *, tfe_extremes *);
+    void (*winograd_output)(const tfe_float_tiles *, tfe_extremes *);
+    /* By the stage's kind. A function of one operand does not look at `b`. */
+    tfe_binary *stages[TFE_STAGE_KINDS];
+} tfe_float_kernels;
+
+#endif

@@ -1,0 +1,148 @@
+/* A template for the Winograd transforms of floats. Each runs down a tile's columns, and then along
+ * its lines. operators/float_winograd.c has the filter's transform. */
+
+#define NEAR TFE_NEAR_POINT
+#define FAR TFE_FAR_POINT
+
+/* From `side + 2` inputs to as many elements. */
+INLINE TARGET void spread_inputs(vfloat out[6], const vfloat in[6], const int side)
+{
+    if (side == 2) {
+        out[0] = in[0] - in[2], out[1] = in[1] + in[2];
+        out[2] = in[2] - in[1], out[3] = in[3] - in[1];
+        return;
+    }
+    const vfloat sum = splat(-NEAR * NEAR - FAR * FAR), product = splat(NEAR * NEAR * FAR * FAR);
+    out[0] = fused(in[0], product, fused(in[2], sum, in[4]));
+    out[5] = fused(in[1], product, fused(in[3], sum, in[5]));
+    UNROLLED (int pair = 0; pair < 2; pair++) {
+        const vfloat own = splat(pair ? FAR : NEAR), other = splat(pair ? -NEAR * NEAR : -FAR * FAR);
+        const vfloat even = fused(in[2], other, in[4]), odd = fused(in[1], other, in[3]);
+        out[1 + 2 * pair] = fused(odd, own, even), out[2 + 2 * pair] = V(fnmadd_ps)(odd, own, even);
+    }
+}
+
+/* From `side + 2` elements to `side` outputs. */
+INLINE TARGET void collect_outputs(vfloat out[4], const vfloat in[6], const int side)
+{
+    const vfloat near_even = in[1] + in[2], near_odd = in[1] - in[2];
+    if (side == 2) {
+        out[0] = in[0] + near_even, out[1] = near_odd + in[3];
+        return;
+    }
+    const vfloat far_even = in[3] + in[4], far_odd = in[3] - in[4];
+    out[0] = in[0] + near_even + far_even;
+    out[1] = fused(near_odd, splat(NEAR), far_odd * splat(FAR));
+    out[2] = fused(near_even, splat(NEAR * NEAR), far_even * splat(FAR * FAR));
+    out[3] =
+        fused(near_odd, splat(NEAR * NEAR * NEAR), fused(far_odd, splat(FAR * FAR * FAR), in[5]));
+}
+
+/* Transform one vector of a tile's channels, and give the sums of their squares. */
+INLINE TARGET vfloat transform_input(const tfe_float_tiles *job, const uint8_t *source,
+                                     uint8_t *target, const int side)
+{
+    vfloat columns[6][6], squares[2] = {splat(0), splat(0)};
+    UNROLLED (int x = 0; x < side + 2; x++) {
+        vfloat inputs[6];
+        const uint8_t *pixel = source + x * job->pixel_stride;
+        UNROLLED (int y = 0; y < side + 2; y++) {
+            OPAQUE(pixel);
+            inputs[y] = load_vector(pixel + y * job->line_stride);
+            squares[y % 2] = fused(inputs[y], inputs[y], squares[y % 2]);
+        }
+        spread_inputs(columns[x], inputs, side);
+    }
+    UNROLLED (int y = 0; y < side + 2; y++) {
+        vfloat line[6], elements[6];
+        UNROLLED (int x = 0; x < side + 2; x++)
+            line[x] = columns[x][y];
+        spread_inputs(elements, line, side);
+        UNROLLED (int x = 0; x < side + 2; x++) {
+            store_vector(target, elements[x]);
+            target += job->element_stride;
+            OPAQUE(target);
+        }
+    }
+    return squares[0] + squares[1];
+}
+
+INLINE TARGET void transform_inputs(const tfe_float_tiles job, tfe_extremes *met, const int side)
+{
+    for (ptrdiff_t tile = 0; tile < job.tiles; tile++) {
+        vfloat energies = splat(0);
+        for (ptrdiff_t next = 0; next < job.channels; next += LANES) {
+            const ptrdiff_t at = tfe_vector_start(next, job.channels, LANES);
+            const vfloat squares =
+                transform_input(&job, job.image + tile * side * job.pixel_stride + 4 * at,
+                                job.transformed + tile * job.tile_stride + 4 * at, side);
+            energies = fused(squares, load_vector(job.gains + at), energies);
+        }
+        const float energy = sum_of_lanes(energies);
+        if (!(energy <= met->energy))
+            met->energy = energy == energy ? energy : INFINITY;
+    }
+}
+
+static TARGET void winograd_input(const tfe_float_tiles *job, tfe_extremes *met)
+{
+    if (job->side == 4)
+        transform_inputs(*job, met, 4);
+    else
+        transform_inputs(*job, met, 2);
+}
+
+/* Transform one vector of a tile's channels. `width` counts from this tile. */
+INLINE TARGET void transform_output(const tfe_float_tiles *job, const uint8_t *source,
+                                    uint8_t *target, vfloat biases, ptrdiff_t width,
+                                    vfloat extremes[2], const int side)
+{
+    vfloat lines[6][4];
+    UNROLLED (int y = 0; y < side + 2; y++) {
+        vfloat elements[6];
+        UNROLLED (int x = 0; x < side + 2; x++) {
+            elements[x] = load_vector(source);
+            source += job->element_stride;
+            OPAQUE(source);
+        }
+        collect_outputs(lines[y], elements, side);
+    }
+    UNROLLED (int x = 0; x < side; x++) {
+        if (x >= width)
+            break;
+        vfloat column[6], outputs[4];
+        UNROLLED (int y = 0; y < side + 2; y++)
+            column[y] = lines[y][x];
+        collect_outputs(outputs, column, side);
+        UNROLLED (int y = 0; y < side; y++) {
+            if (y >= job->height)
+                break;
+            const vfloat result = outputs[y] + biases;
+            extremes[0] = V(min_ps)(result, extremes[0]);
+            extremes[1] = V(max_ps)(result, extremes[1]);
+            store_vector(target + y * job->line_stride + x * job->pixel_stride,
+                         clamped(result, job->low, job->high));
+        }
+    }
+}
+
+INLINE TARGET void transform_outputs(const tfe_float_tiles job, tfe_extremes *met, const int side)
+{
+    vfloat extremes[2] = {splat(met->least), splat(met->greatest)};
+    for (ptrdiff_t tile = 0; tile < job.tiles; tile++)
+        for (ptrdiff_t next = 0; next < job.channels; next += LANES) {
+            const ptrdiff_t at = tfe_vector_start(next, job.channels, LANES);
+            transform_output(&job, job.transformed + tile * job.tile_stride + 4 * at,
+                             job.image + tile * side * job.pixel_stride + 4 * at,
+                             load_vector(job.biases + at), job.width - tile * side, extremes, side);
+        }
+    met->least = -greatest_lane(-extremes[0]), met->greatest = greatest_lane(extremes[1]);
+}
+
+static TARGET void winograd_output(const tfe_float_tiles *job, tfe_extremes *met)
+{
+    if (job->side == 4)
+        transform_outputs(*job, met, 4);
+    else
+        transform_outputs(*job, met, 2);
+}

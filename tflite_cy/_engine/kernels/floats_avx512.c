@@ -1,0 +1,30 @@
+/* Floats with 512 bits and 32 registers. */
+#include "x86.h"
+
+#ifdef TFE_X86
+#define TARGET NEEDS("avx2,fma,avx512f,avx512bw,avx512dq,avx512vl")
+#include "vectors_512.h"
+
+#include "float_vectors.h"
+
+#define PANEL_VECTORS 4
+#define tall_rows(vectors) (vectors <= 3 ? 8 : 10 - vectors)
+#define short_rows(vectors) (vectors <= 3 ? 4 : 2)
+
+#include "float_depthwise.h"
+#include "float_products.h"
+#include "float_stages.h"
+#include "float_winograd.h"
+
+const tfe_float_kernels tfe_floats_avx512 = {
+    .lanes = LANES,
+    .panel = PANEL_VECTORS * LANES,
+    .narrower = &tfe_floats_avx2,
+    .product = product,
+    .thin_product = thin_product,
+    .depthwise = depthwise,
+    .winograd_input = winograd_input,
+    .winograd_output = winograd_output,
+    .stages = STAGES,
+};
+#endif

@@ -1,0 +1,355 @@
+/* A 3x3 convolution of floats, with stride 1, by Winograd's algorithm.
+ *
+ * F(4x4, 3x3) takes 36 products for 16 outputs, in place of 144, and F(2x2, 3x3) takes 16 for 4. But
+ * each output then has a rounding error from every input of its tile. One large input can drown
+ * its neighbours, and a NaN or an infinity spreads over the tile.
+ *
+ * So each run estimates its error, from the largest energy of a tile. If that is too much for the
+ * size of an image's results, the image is done again by the direct kernel. Both measures are
+ * maxima over the image, so the verdict does not depend on how threads share it. */
+#include "float_layer.h"
+
+/* The most that a result may be off, as a share of the largest. */
+static const float TOLERANCE = 1e-5f;
+/* A square under 1e-38 counts as 0. With no gain over the first of these, what is missed in that
+ * way cannot matter to results that reach the second. */
+static const float MOST_GAIN = 1e12f, LEAST_REACH = 1e-8f;
+/* A batch has about so many tiles, among which each weight is shared. */
+enum { BATCH = 24 };
+enum { BAND, INPUTS, SUMS };
+
+#define NEAR ((double)TFE_NEAR_POINT)
+#define FAR ((double)TFE_FAR_POINT)
+/* The powers of a point, over the product of its distances from the other finite points. */
+#define POWERS(point, other) \
+    { \
+        (float)(1 / (2 * point * point * (point * point - other * other))), \
+        (float)(1 / (2 * point * (point * point - other * other))), \
+        (float)(1 / (2 * (point * point - other * other))), \
+    }
+static const float FILTER_TRANSFORMS[2][6][3] = {
+    {{1, 0, 0}, {0.5f, 0.5f, 0.5f}, {0.5f, -0.5f, 0.5f}, {0, 0, 1}},
+    {{(float)(1 / (NEAR * NEAR * FAR * FAR)), 0, 0},
+     POWERS(NEAR, FAR),
+     POWERS(-NEAR, FAR),
+     POWERS(FAR, NEAR),
+     POWERS(-FAR, NEAR),
+     {0, 0, 1}},
+};
+
+/* The error of a result, over the root of its tile's energy. */
+static float error_rate(const tfe_layer *layer)
+{
+    return (layer->winograd_side == 4 ? 1e-7f : 3e-8f) * sqrtf((float)layer->inputs + 16);
+}
+
+static const tfe_float_kernels *floats_for(const tfe_layer *layer, const tfe_kernels *kernels)
+{
+    return floats_within(kernels, smaller(layer->inputs, layer->outputs));
+}
+
+static ptrdiff_t elements_of(const tfe_layer *layer)
+{
+    return (layer->winograd_side + 2) * (layer->winograd_side + 2);
+}
+
+/* The packed block has a gain for each input channel, and then each panel's matrices. */
+static float *weights_of(const tfe_operator *op, ptrdiff_t channel)
+{
+    const tfe_layer *layer = &op->layer;
+    return (float *)op->packed + round_up(layer->inputs, 16)
+        + channel * elements_of(layer) * layer->inputs;
+}
+
+static void combine(float *restrict target, const float *restrict source, ptrdiff_t step,
+                    const float factors[3], ptrdiff_t count)
+{
+    const float a = factors[0], b = factors[1], c = factors[2];
+    for (ptrdiff_t at = 0; at < count; at++)
+        target[at] = a * source[at] + b * source[step + at] + c * source[2 * step + at];
+}
+
+/* An input channel's gain is the largest mean square of the taps that it has for any output. */
+static void note_gains(const float *restrict taps, ptrdiff_t inputs, ptrdiff_t width,
+                       float *restrict squares, float *gains)
+{
+    const ptrdiff_t size = inputs * width;
+    memset(squares, 0, 4 * (size_t)size);
+    for (int tap = 0; tap < 9; tap++, taps += size)
+        for (ptrdiff_t at = 0; at < size; at++)
+            squares[at] += taps[at] * taps[at];
+    for (ptrdiff_t input = 0; input < inputs; input++)
+        for (ptrdiff_t at = 0; at < width; at++) {
+            const float gain = squares[input * width + at] * (1.0f / 9);
+            if (!(gain <= gains[input]))
+                gains[input] = gain <= MOST_GAIN ? gain : INFINITY;
+        }
+}
+
+bool tfe_pack_float_winograd(tfe_operator *op, const tfe_kernels *kernels)
+{
+    const tfe_layer *layer = &op->layer;
+    const tfe_float_kernels *floats = floats_for(layer, kernels);
+    const ptrdiff_t inputs = layer->inputs, span = layer->winograd_side + 2;
+    const ptrdiff_t most = (floats->panel + floats->lanes) * inputs;
+    const double count = (double)(span * span * inputs) * (double)(layer->outputs + floats->lanes);
+    float *gains = tfe_begin_float_packing(op, count + (double)inputs + 16);
+    float *taps = gains ? tfcy_allocate(4 * 2 * 9 * (size_t)most) : NULL;
+    if (!taps)
+        return false;
+    float *spare = taps + 9 * most;
+    const float(*transform)[3] = FILTER_TRANSFORMS[layer->winograd_side == 4];
+    for (ptrdiff_t first = 0, channels; first < layer->outputs; first += channels) {
+        channels = next_panel(floats, layer->outputs - first);
+        const ptrdiff_t width = round_up(channels, floats->lanes), size = width * inputs;
+        tfe_pack_panel(op, kernels, floats, first, channels, spare, taps);
+        note_gains(taps, inputs, width, spare, gains);
+        float *target = weights_of(op, first);
+        for (ptrdiff_t y = 0; y < span; y++) {
+            combine(spare, taps, 3 * size, transform[y], 3 * size);
+            for (ptrdiff_t x = 0; x < span; x++, target += size)
+                combine(target, spare, size, transform[x], size);
+        }
+    }
+    tfcy_release(taps);
+    op->kind = TFE_FLOAT_WINOGRAD;
+    return true;
+}
+
+/* Where a batch's transformed tiles are. The inputs have a matrix for each element of a tile. */
+typedef struct {
+    const tfe_float_kernels *floats;
+    ptrdiff_t side, across, input_stride, matrix_stride, sums_width, sums_stride;
+} layout;
+
+enum { MOST_TILES = 2 * BATCH };
+
+static layout layout_of(const tfe_step *step)
+{
+    const tfe_layer *layer = &step->op->layer;
+    const tfe_float_kernels *floats = floats_for(layer, step->kernels);
+    const ptrdiff_t side = layer->winograd_side, across = divide_up(step->x.output, side);
+    const ptrdiff_t stride = spread(4 * round_up(layer->inputs, floats->lanes));
+    const ptrdiff_t tiles = smaller(step->strip / side * across, MOST_TILES);
+    const ptrdiff_t rest = round_up(layer->outputs, floats->lanes) % floats->panel;
+    const ptrdiff_t width = 4 * (floats->panel + (rest == floats->lanes ? rest : 0));
+    /* An odd number of cache lines apart, the matrices do not compete for places in the cache. */
+    return (layout){floats, side,  across, stride, round_up(tiles * stride, 128) + 64,
+                    width,  round_up(elements_of(layer) * width, 128) + 64};
+}
+
+/* The table has what each tile of the step has met, and then the windows for a repair. */
+static ptrdiff_t head_bytes(const tfe_step *step)
+{
+    return step->groups * step->strips * step->parts * (ptrdiff_t)sizeof(tfe_extremes);
+}
+
+static const char *reshape(tfe_step *step)
+{
+    const tfe_layer *layer = &step->op->layer;
+    if (last_of(&step->input) != layer->inputs)
+        return TFE_WRONG_CHANNELS;
+    TFE_TRY(tfe_fit_windows(step, layer->outputs));
+    const ptrdiff_t side = layer->winograd_side, across = divide_up(step->x.output, side);
+    const double work = 5.0 * (double)step->output->rows * (double)(layer->inputs * layer->outputs);
+    const ptrdiff_t all_tiles = step->input.dims[0] * across * divide_up(step->y.output, side);
+    /* A part repeats the input transform, so parts come only where strips would be too short. */
+    if (all_tiles < BATCH * step->threads && layer->outputs >= 3 * all_tiles)
+        tfe_choose_float_parts(step, floats_for(layer, step->kernels), work);
+    tfe_choose_strips(step, step->input.dims[0], step->y.output,
+                      larger(MOST_TILES * 3 / 4 / across, 1) * side, side, work);
+    const layout at = layout_of(step);
+    const double panel = 4.0 * 9 * (double)layer->inputs * (double)(at.floats->panel + 2 * at.floats->lanes);
+    step->band = (tfe_band){.phases = 1, .pixel_bytes = spread(4 * layer->inputs)};
+    step->places[BAND] = tfe_need_band(step, across * side + 2, step->strip + 2);
+    step->places[INPUTS] =
+        tfe_need_scratch(step, fmax((double)elements_of(layer) * (double)at.matrix_stride, panel));
+    step->places[SUMS] = tfe_need_scratch(step, (double)MOST_TILES * (double)at.sums_stride);
+    tfe_need_blocks(step, step->strip * step->x.output);
+    return tfe_list_windows(step, head_bytes(step)) ? NULL : TFE_NO_MEMORY;
+}
+
+static tfe_block begin_tile(const tfe_step *step, tfe_tile tile, tfe_scratch scratch)
+{
+    const ptrdiff_t pixels = step->x.output;
+    tfe_fill_band(step, tile.group, tile.first,
+                  round_up(tile.count, step->op->layer.winograd_side) + 2, 0,
+                  scratch.own + step->places[BAND]);
+    const tfe_block block = {(tile.group * step->length + tile.first) * pixels,
+                             tile.count * pixels,
+                             tile.channel,
+                             tile.channels,
+                             NULL,
+                             0};
+    return tfe_open_block(step, block, 1, scratch);
+}
+
+/* Some of a strip's tiles, counted along its lines. */
+typedef struct {
+    ptrdiff_t first, end;
+} batch;
+
+static void transform_inputs(const tfe_step *step, const layout *at, batch tiles, uint8_t *scratch,
+                             tfe_extremes *met)
+{
+    tfe_float_tiles job = {.side = at->side,
+                           .channels = step->op->layer.inputs,
+                           .pixel_stride = step->band.pixel_bytes,
+                           .line_stride = step->band.line_bytes,
+                           .tile_stride = at->input_stride,
+                           .element_stride = at->matrix_stride,
+                           .gains = step->op->packed};
+    for (ptrdiff_t next = tiles.first; next < tiles.end; next += job.tiles) {
+        const ptrdiff_t line = next / at->across, column = next % at->across;
+        job.tiles = smaller(at->across - column, tiles.end - next);
+        job.image = scratch + step->places[BAND]
+            + at->side * (line * job.line_stride + column * job.pixel_stride);
+        job.transformed = scratch + step->places[INPUTS] + (next - tiles.first) * job.tile_stride;
+        at->floats->winograd_input(&job, met);
+    }
+}
+
+/* One matrix product for each element of a tile. */
+static void multiply(const tfe_step *step, const layout *at, ptrdiff_t tiles, ptrdiff_t channel,
+                     ptrdiff_t channels, uint8_t *scratch)
+{
+    static const float zeros[128];
+    int32_t places[MOST_TILES];
+    for (int tile = 0; tile < MOST_TILES; tile++)
+        places[tile] = tile;
+    const tfe_layer *layer = &step->op->layer;
+    const ptrdiff_t size = round_up(channels, at->floats->lanes) * layer->inputs;
+    tfe_span span = {scratch + step->places[INPUTS], at->input_stride, layer->inputs};
+    tfe_float_product job = {.spans = &span,
+                             .places = places,
+                             .span_count = 1,
+                             .rows = tiles,
+                             .channels = channels,
+                             .weights = weights_of(step->op, channel),
+                             .ahead = 4 * size,
+                             .biases = zeros,
+                             .low = -INFINITY,
+                             .high = INFINITY,
+                             .output = scratch + step->places[SUMS],
+                             .stride = at->sums_stride};
+    for (ptrdiff_t element = elements_of(layer); element--;) {
+        at->floats->product(&job);
+        span.start += at->matrix_stride, job.weights += size, job.output += at->sums_width;
+    }
+}
+
+/* `panel` has the channels whose sums are ready. */
+static void transform_outputs(const tfe_step *step, const layout *at, batch tiles, tfe_block panel,
+                              uint8_t *scratch, tfe_extremes *met)
+{
+    const tfe_layer *layer = &step->op->layer;
+    const ptrdiff_t pixels = step->x.output;
+    tfe_float_tiles job = {.side = at->side,
+                           .channels = panel.channels,
+                           .pixel_stride = panel.stride,
+                           .line_stride = pixels * panel.stride,
+                           .tile_stride = at->sums_stride,
+                           .element_stride = at->sums_width,
+                           .biases = (const float *)layer->biases + panel.channel,
+                           .low = layer->low,
+                           .high = layer->high};
+    for (ptrdiff_t next = tiles.first; next < tiles.end; next += job.tiles) {
+        const ptrdiff_t line = next / at->across, column = next % at->across;
+        job.tiles = smaller(at->across - column, tiles.end - next);
+        job.image = panel.data + at->side * (line * job.line_stride + column * job.pixel_stride);
+        job.transformed = scratch + step->places[SUMS] + (next - tiles.first) * job.tile_stride;
+        job.height = panel.rows / pixels - line * at->side, job.width = pixels - column * at->side;
+        at->floats->winograd_output(&job, met);
+    }
+}
+
+static tfe_extremes *extremes_of(const tfe_step *step, ptrdiff_t image)
+{
+    return (tfe_extremes *)step->table + image * step->strips * step->parts;
+}
+
+static void run(const tfe_step *step, tfe_tile tile, tfe_scratch scratch)
+{
+    const layout at = layout_of(step);
+    const tfe_block block = begin_tile(step, tile, scratch);
+    const ptrdiff_t count = divide_up(tile.count, at.side) * at.across;
+    const ptrdiff_t size = round_up(divide_up(count, divide_up(count, MOST_TILES)), 6);
+    tfe_extremes met = {0, INFINITY, -INFINITY};
+    for (ptrdiff_t first = 0; first < count; first += size) {
+        const batch tiles = {first, smaller(first + size, count)};
+        transform_inputs(step, &at, tiles, scratch.own, &met);
+        for (tfe_block panel = block; panel.channel < block.channel + block.channels;
+             panel.channel += panel.channels, panel.data += 4 * panel.channels) {
+            panel.channels = next_panel(at.floats, block.channel + block.channels - panel.channel);
+            multiply(step, &at, tiles.end - first, panel.channel, panel.channels, scratch.own);
+            transform_outputs(step, &at, tiles, panel, scratch.own, &met);
+        }
+    }
+    const ptrdiff_t number = tile.first / step->strip * step->parts + tile.channel / step->part;
+    extremes_of(step, tile.group)[number] = met;
+    tfe_close_block(step, block, block.data, scratch);
+}
+
+/* The size of the largest result. An activation in the tail may cut off the negative ones. */
+static float reach_of(const tfe_operator *op, float least, float greatest)
+{
+    const tfe_stage_kind next = op->stages ? op->tail->kind : TFE_ADD;
+    const bool is_cut = next == TFE_SILU || next == TFE_HARD_SWISH;
+    return fmaxf(fminf(greatest, op->layer.high), is_cut ? 0 : -fmaxf(least, op->layer.low));
+}
+
+#include <stdio.h>
+static bool is_accurate(const tfe_step *step, ptrdiff_t image)
+{
+    const tfe_extremes *each = extremes_of(step, image);
+    tfe_extremes all = *each;
+    for (ptrdiff_t at = 1; at < step->strips * step->parts; at++)
+        all = (tfe_extremes){fmaxf(all.energy, each[at].energy), fminf(all.least, each[at].least),
+                             fmaxf(all.greatest, each[at].greatest)};
+    const float reach = reach_of(step->op, all.least, all.greatest);
+    if (getenv("WD")) { fprintf(stderr, "W %d %td %td %td %g %g %g\n", step->op->layer.winograd_side, step->x.output, step->op->layer.inputs, step->op->layer.outputs, sqrtf(all.energy), reach, error_rate(&step->op->layer) * sqrtf(all.energy) / TOLERANCE / reach); return true; } /*DEBUG*/
+    return reach >= LEAST_REACH && reach < INFINITY
+        && error_rate(&step->op->layer) * sqrtf(all.energy) <= TOLERANCE * reach;
+}
+
+static bool needs_repair(const tfe_step *step)
+{
+    for (ptrdiff_t image = 0; image < step->groups; image++)
+        if (!is_accurate(step, image))
+            return true;
+    return false;
+}
+
+/* The direct kernel's weights are packed on the way, so they take no memory of their own. */
+static void repair(const tfe_step *step, tfe_tile tile, tfe_scratch scratch)
+{
+    if (is_accurate(step, tile.group))
+        return;
+    const tfe_layer *layer = &step->op->layer;
+    const tfe_float_kernels *floats = floats_for(layer, step->kernels);
+    const tfe_block block = begin_tile(step, tile, scratch);
+    float *spare = (float *)(scratch.own + step->places[INPUTS]);
+    float *weights = spare + 9 * layer->inputs * floats->lanes;
+    tfe_span spans[9];
+    tfe_float_product job = {
+        .spans = spans,
+        .places = (const int32_t *)((const uint8_t *)step->table + head_bytes(step)),
+        .span_count = tfe_list_spans(step, scratch.own + step->places[BAND], spans),
+        .rows = block.rows,
+        .weights = weights,
+        .low = layer->low,
+        .high = layer->high,
+        .stride = block.stride};
+    for (ptrdiff_t at = 0; at < block.channels; at += job.channels) {
+        job.channels = next_panel(floats, block.channels - at);
+        job.biases = (const float *)layer->biases + block.channel + at;
+        job.output = block.data + 4 * at;
+        tfe_pack_panel(step->op, step->kernels, floats, block.channel + at, job.channels, spare,
+                       weights);
+        floats->product(&job);
+    }
+    tfe_close_block(step, block, block.data, scratch);
+}
+
+const tfe_methods tfe_float_winograd = {
+    .reshape = reshape, .run = run, .needs_repair = needs_repair, .repair = repair};

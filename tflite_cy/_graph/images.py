@@ -1,0 +1,94 @@
+"""Lowers the nodes that pool or resize an image."""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from .elementwise import clamp_of
+from .nodes import Nodes, limits_of, require, windows_of
+from .operators import Function, Kind, Operator, Settings, Stage
+from .options import options_of
+
+if TYPE_CHECKING:
+    from tflite_cy._schema.description import Operator as Node
+
+
+def pool(nodes: Nodes, node: Node) -> list[Operator]:
+    (source,), options = nodes.operands(node, 1), options_of(node)
+    affine = nodes.unchanged(source, node.outputs[0])
+    require(nodes.rank(source) == 4, "its input is no image")
+    y, x = windows_of(options, options["height"], options["width"])
+    settings = Settings(channels=nodes.info(source).shape[3], is_signed=bool(affine.flip))
+    if affine.is_float:
+        op = Operator(Kind.FLOAT_AVERAGE_POOL, node.index, (source,), node.outputs[0], settings, y, x)
+        return [_float_pool(nodes, node, op)]
+    kind = Kind.MAX_POOL if node.name == "MAX_POOL_2D" else Kind.AVERAGE_POOL
+    if kind is Kind.AVERAGE_POOL:
+        nodes.require_arithmetic(node, f"{node.name} {affine.element}", is_xnnpacks=False)
+    _, low, high = affine.range(options["activation"])
+    tail: tuple[Stage, ...] = ()
+    if (low, high) != (0, 255):
+        # The builtin kernels round a limit away from zero, and XNNPACK to even.
+        halves = [abs(limit / float(affine.scale)) % 1 for limit in (1, 6)]
+        require(all(abs(half - 0.5) > 1e-3 for half in halves), "its limits round in two ways")
+        tail = (Stage(Function.TABLE, np.arange(256).clip(low, high).astype(np.uint8)),)
+    return [Operator(kind, node.index, (source,), node.outputs[0], settings, y, x, tail=tail)]
+
+
+def _float_pool(nodes: Nodes, node: Node, op: Operator) -> Operator:
+    """XNNPACK's pools turn NaN into an infinity, and its versions differ in how."""
+    require(op.y.size * op.x.size > 1, "its window is one pixel")
+    kind = f"{node.name} float32"
+    if node.name == "MAX_POOL_2D":
+        raises_nan = not nodes.matches(f"{kind} newer")
+        op = op._replace(kind=Kind.FLOAT_MAX_POOL, settings=op.settings._replace(raises_nan=raises_nan))
+        kind += " newer" * (not raises_nan)
+    nodes.require_arithmetic(node, kind)
+    low, high = limits_of(options_of(node)["activation"])
+    return op if low == -math.inf else op._replace(tail=(clamp_of(low, high),))
+
+
+def mean(nodes: Nodes, node: Node) -> list[Operator]:
+    source, axes = nodes.operands(node, 2)
+    given, result = nodes.varying(source), nodes.affine(node.outputs[0])
+    require(given.element == result.element, "its types are mixed")
+    is_spatial = nodes.rank(source) == 4 and nodes.integers(axes) in ([1, 2], [2, 1], [-3, -2])
+    require(is_spatial, "it is not over the height and width of an image")
+    # An older XNNPACK turns a NaN among floats into an infinity, as its pools do.
+    keeps_nan = given.is_float and nodes.matches("MEAN float32 newer")
+    nodes.require_arithmetic(node, f"MEAN {given.element}" + " newer" * keeps_nan)
+    scale = float(given.scale / result.scale)
+    require(2.0**-8 <= scale < 256, "its scales are too far apart")
+    settings = Settings(
+        scale=scale,
+        input_zero=given.zero,
+        output_zero=result.zero,
+        is_signed=bool(given.flip),
+        keeps_dims=bool(options_of(node)["keeps_dims"]),
+        keeps_nan=keeps_nan,
+    )
+    kind = Kind.FLOAT_MEAN if given.is_float else Kind.MEAN
+    return [Operator(kind, node.index, (source,), node.outputs[0], settings)]
+
+
+def resize(nodes: Nodes, node: Node) -> list[Operator]:
+    (source, size), options = nodes.operands(node, 2), options_of(node)
+    affine, counts = nodes.unchanged(source, node.outputs[0]), nodes.integers(size, 2)
+    require(nodes.rank(source) == 4, "its input is no image")
+    is_usual = nodes.info(size).element.name == "int32" and 0 < min(counts) <= max(counts) < 1 << 15
+    require(is_usual, "its size is unusual")
+    aligns, centres = bool(options["aligns_corners"]), bool(options["centres_pixels"])
+    require(not (aligns and centres), "it both aligns corners and centres pixels")
+    kind = Kind.BILINEAR if node.name == "RESIZE_BILINEAR" else Kind.NEAREST
+    nodes.require_arithmetic(node, f"{node.name} {affine.element}", kind is Kind.BILINEAR)
+    settings = Settings(
+        channels=nodes.info(source).shape[3],
+        counts=tuple(counts),
+        aligns_corners=aligns,
+        centres_pixels=centres,
+        is_signed=affine.element != "uint8",
+    )
+    return [Operator(kind, node.index, (source,), node.outputs[0], settings)]
