@@ -69,9 +69,7 @@ typedef struct {
     ptrdiff_t pixel_stride, line_stride; /* In the image. */
     ptrdiff_t tile_stride, element_stride;
 
-    /* The input transform only. A tile's energy is the sum of its squares, each times its channel's
-     * gain. A channel that two vectors share counts twice. */
-    const float *gains;
+    const float *gains; /* The input transform only. One for each channel. */
 
     /* The output transform only. It leaves out what is past this size. */
     ptrdiff_t height, width;
@@ -79,9 +77,15 @@ typedef struct {
     float low, high;
 } tfe_float_tiles;
 
-/* What the Winograd transforms have met so far. An energy that is NaN counts as infinite. */
+/* What the Winograd transforms have met so far. */
 typedef struct {
-    float energy, least, greatest;
+    /* The most in a tile: the sum of its inputs' squares, each times its channel's gain. A channel
+     * that two vectors share counts twice. NaN counts as infinite. */
+    float input_energy;
+    /* The most in one channel of a tile: the sum of its elements' squares, each element times the
+     * largest factor that it has in any output. */
+    float sums_energy;
+    float least, greatest; /* Of the results, before their limits. */
 } tfe_extremes;
 
 /* The kernels that are bound by arithmetic, for one width of vector. */

@@ -79,8 +79,8 @@ INLINE TARGET void transform_inputs(const tfe_float_tiles job, tfe_extremes *met
             energies = fused(squares, load_vector(job.gains + at), energies);
         }
         const float energy = sum_of_lanes(energies);
-        if (!(energy <= met->energy))
-            met->energy = energy == energy ? energy : INFINITY;
+        if (!(energy <= met->input_energy))
+            met->input_energy = energy == energy ? energy : INFINITY;
     }
 }
 
@@ -95,18 +95,23 @@ static TARGET void winograd_input(const tfe_float_tiles *job, tfe_extremes *met)
 /* Transform one vector of a tile's channels. `width` counts from this tile. */
 INLINE TARGET void transform_output(const tfe_float_tiles *job, const uint8_t *source,
                                     uint8_t *target, vfloat biases, ptrdiff_t width,
-                                    vfloat extremes[2], const int side)
+                                    vfloat extremes[3], const int side)
 {
-    vfloat lines[6][4];
+    /* The squares of the elements that are at a far point on no axis, on one, and on both. */
+    vfloat lines[6][4], squares[3] = {splat(0), splat(0), splat(0)};
     UNROLLED (int y = 0; y < side + 2; y++) {
         vfloat elements[6];
         UNROLLED (int x = 0; x < side + 2; x++) {
             elements[x] = load_vector(source);
             source += job->element_stride;
             OPAQUE(source);
+            const int far = side == 4 ? (y == 3 || y == 4) + (x == 3 || x == 4) : 0;
+            squares[far] = fused(elements[x], elements[x], squares[far]);
         }
         collect_outputs(lines[y], elements, side);
     }
+    const vfloat gain = splat(FAR * FAR * FAR * FAR * FAR * FAR);
+    extremes[2] = V(max_ps)(fused(fused(squares[2], gain, squares[1]), gain, squares[0]), extremes[2]);
     UNROLLED (int x = 0; x < side; x++) {
         if (x >= width)
             break;
@@ -128,7 +133,7 @@ INLINE TARGET void transform_output(const tfe_float_tiles *job, const uint8_t *s
 
 INLINE TARGET void transform_outputs(const tfe_float_tiles job, tfe_extremes *met, const int side)
 {
-    vfloat extremes[2] = {splat(met->least), splat(met->greatest)};
+    vfloat extremes[3] = {splat(met->least), splat(met->greatest), splat(met->sums_energy)};
     for (ptrdiff_t tile = 0; tile < job.tiles; tile++)
         for (ptrdiff_t next = 0; next < job.channels; next += LANES) {
             const ptrdiff_t at = tfe_vector_start(next, job.channels, LANES);
@@ -137,6 +142,7 @@ INLINE TARGET void transform_outputs(const tfe_float_tiles job, tfe_extremes *me
                              load_vector(job.biases + at), job.width - tile * side, extremes, side);
         }
     met->least = -greatest_lane(-extremes[0]), met->greatest = greatest_lane(extremes[1]);
+    met->sums_energy = greatest_lane(extremes[2]);
 }
 
 static TARGET void winograd_output(const tfe_float_tiles *job, tfe_extremes *met)

@@ -37,10 +37,14 @@ static const float FILTER_TRANSFORMS[2][6][3] = {
      {0, 0, 1}},
 };
 
-/* The error of a result, over the root of its tile's energy. */
-static float error_rate(const tfe_layer *layer)
+/* The largest error to expect. It grows as the root of the number of terms in a sum. The sums
+ * themselves tell their terms' size, unless those cancel, which the inputs' energy then shows. The
+ * factors are from trials, and tests/engine/test_float_accuracy.py has the worst cases. */
+static float error_of(const tfe_layer *layer, tfe_extremes met)
 {
-    return (layer->winograd_side == 4 ? 1e-7f : 3e-8f) * sqrtf((float)layer->inputs + 16);
+    const float terms = (float)layer->inputs + 16;
+    const float by_sums = (layer->winograd_side == 4 ? 4e-8f : 12e-8f) * sqrtf(met.sums_energy);
+    return sqrtf(terms) * fmaxf(by_sums, 12e-8f * sqrtf(met.input_energy));
 }
 
 static const tfe_float_kernels *floats_for(const tfe_layer *layer, const tfe_kernels *kernels)
@@ -274,7 +278,7 @@ static void run(const tfe_step *step, tfe_tile tile, tfe_scratch scratch)
     const tfe_block block = begin_tile(step, tile, scratch);
     const ptrdiff_t count = divide_up(tile.count, at.side) * at.across;
     const ptrdiff_t size = round_up(divide_up(count, divide_up(count, MOST_TILES)), 6);
-    tfe_extremes met = {0, INFINITY, -INFINITY};
+    tfe_extremes met = {0, 0, INFINITY, -INFINITY};
     for (ptrdiff_t first = 0; first < count; first += size) {
         const batch tiles = {first, smaller(first + size, count)};
         transform_inputs(step, &at, tiles, scratch.own, &met);
@@ -298,18 +302,16 @@ static float reach_of(const tfe_operator *op, float least, float greatest)
     return fmaxf(fminf(greatest, op->layer.high), is_cut ? 0 : -fmaxf(least, op->layer.low));
 }
 
-#include <stdio.h>
 static bool is_accurate(const tfe_step *step, ptrdiff_t image)
 {
     const tfe_extremes *each = extremes_of(step, image);
     tfe_extremes all = *each;
     for (ptrdiff_t at = 1; at < step->strips * step->parts; at++)
-        all = (tfe_extremes){fmaxf(all.energy, each[at].energy), fminf(all.least, each[at].least),
+        all = (tfe_extremes){fmaxf(all.input_energy, each[at].input_energy), fmaxf(all.sums_energy, each[at].sums_energy), fminf(all.least, each[at].least),
                              fmaxf(all.greatest, each[at].greatest)};
     const float reach = reach_of(step->op, all.least, all.greatest);
-    if (getenv("WD")) { fprintf(stderr, "W %d %td %td %td %g %g %g\n", step->op->layer.winograd_side, step->x.output, step->op->layer.inputs, step->op->layer.outputs, sqrtf(all.energy), reach, error_rate(&step->op->layer) * sqrtf(all.energy) / TOLERANCE / reach); return true; } /*DEBUG*/
     return reach >= LEAST_REACH && reach < INFINITY
-        && error_rate(&step->op->layer) * sqrtf(all.energy) <= TOLERANCE * reach;
+        && error_of(&step->op->layer, all) <= TOLERANCE * reach;
 }
 
 static bool needs_repair(const tfe_step *step)
