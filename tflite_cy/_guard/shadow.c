@@ -76,9 +76,12 @@ static int follow(tflg_site *partition, tflg_site **stop)
             continue;
         *host->shadow_log_length = 0;
         int status = inner->prepare(inner->context, inner->node);
-        snprintf(reason, sizeof reason, "%.*s", (int)*host->shadow_log_length, host->shadow_log);
-        if (status == TFLK_ERROR && takes_usual_shapes(partition, inner))
-            return tflg_refuse(inner, partition->context, "", reason);
+        if (status == TFLK_ERROR) {
+            const int length = (int)*host->shadow_log_length;
+            snprintf(reason, sizeof reason, "%.*s", length, host->shadow_log);
+            if (takes_usual_shapes(partition, inner))
+                return tflg_refuse(inner, partition->context, "", reason);
+        }
         int64_t largest = status == TFLK_OK ? tflg_largest_result(inner, inner->context) : -1;
         if (largest > INT32_MAX)
             return tflg_refuse(inner, partition->context, "", "the result would be too large.");
