@@ -123,8 +123,7 @@ static int settle_results(tflg_site *partition, tflk_context *shadow)
         if (!partition->is_skipped && tflg_size(dims) != tflg_size(result->dims))
             return tflg_refuse(partition, partition->context, "",
                                "a result would not have the size that the builtin kernels give.");
-        size_t size = sizeof(int) * (size_t)(dims->size + 1);
-        if (dims->size != result->dims->size || memcmp(dims, result->dims, size)) {
+        if (!tflg_is_same(dims, result->dims)) {
             tflk_ints *owned =
                 tflk_copy_dims(partition->context, partition->host->allocates_dims, dims);
             if (!owned || partition->context->resize(partition->context, result, owned) != TFLK_OK)

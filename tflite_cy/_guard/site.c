@@ -13,11 +13,6 @@ int64_t tflg_size(const tflk_ints *dims)
     return size;
 }
 
-static bool is_same(const tflk_ints *a, const tflk_ints *b)
-{
-    return a->size == b->size && !memcmp(a->at, b->at, (size_t)a->size * sizeof(int));
-}
-
 static int length_of(const tflk_ints *dims, int axis)
 {
     return dims->at[axis < 0 ? axis + dims->size : axis];
@@ -60,7 +55,7 @@ bool tflg_passes(const tflg_site *site, tflg_checks checks, char reason[TFLG_TEX
             break;
         case MAX_RANK:
         case BROADCAST_RANK:
-            if (dims->size > value && (check->kind == MAX_RANK || !is_same(dims, other)))
+            if (dims->size > value && (check->kind == MAX_RANK || !tflg_is_same(dims, other)))
                 need = "a rank of at most %d";
             break;
         case RANK_LENGTH:
@@ -75,7 +70,7 @@ bool tflg_passes(const tflg_site *site, tflg_checks checks, char reason[TFLG_TEX
                 need = "a length of at least %d on axis %d";
             break;
         case SAME_SHAPE:
-            need = is_same(dims, other) ? NULL : "the shape of operand %d";
+            need = tflg_is_same(dims, other) ? NULL : "the shape of operand %d";
             value = check->other;
             break;
         case SIZE:
@@ -104,7 +99,8 @@ bool tflg_is_sound(const tflg_site *site, char reason[TFLG_TEXT_SIZE])
     if (!tflg_passes(site, site->checks, reason))
         return false;
     const char *fault = hazard_fault(site, false);
-    strcpy(reason, fault ? fault : "");
+    if (fault)
+        strcpy(reason, fault);
     return !fault;
 }
 
@@ -154,7 +150,8 @@ static bool is_as_fixed(const tflg_site *site)
 {
     const int *shape = site->usual_shapes;
     for (int at = 0; site->is_fixed && at < site->node->inputs->size; at++, shape += *shape + 1)
-        if (tflg_operand(site, at) && !is_same(tflg_operand(site, at)->dims, (tflk_ints *)shape))
+        if (tflg_operand(site, at)
+            && !tflg_is_same(tflg_operand(site, at)->dims, (tflk_ints *)shape))
             return false;
     return site->is_fixed;
 }
@@ -170,11 +167,10 @@ static int prepare_with_trusted_shapes(tflg_site *site)
     return status;
 }
 
-static int prepare(tflk_context *context, tflk_node *node)
+static int check_and_prepare(tflg_site *site)
 {
     char reason[TFLG_TEXT_SIZE];
-    tflg_site *site = (tflg_site *)node->custom_options;
-    site->node = node;
+    tflk_context *context = site->context;
     site->is_skipped = false;
     if (!site->usual_count || is_as_fixed(site))
         return prepare_with_trusted_shapes(site);
@@ -192,6 +188,14 @@ static int prepare(tflk_context *context, tflk_node *node)
     if (site->empties == SKIP_OR_REFUSE && !site->is_skipped && tflg_has_empty_operand(site))
         return tflg_refuse(site, context, "", "it needs axes that are not empty.");
     return status;
+}
+
+static int prepare(tflk_context *context, tflk_node *node)
+{
+    tflg_site *site = (tflg_site *)node->custom_options;
+    site->node = node;
+    (void)context;
+    return site->next ? tflg_prepare_recorded(site, check_and_prepare) : check_and_prepare(site);
 }
 
 static int invoke(tflk_context *context, tflk_node *node)

@@ -19,6 +19,9 @@ typedef struct {
     bool *has_refused;
     size_t *shadow_log_length;
     const char *shadow_log;
+    /* XNNPACK's partitions share their working memory, so after a failure each is prepared anew. */
+    size_t partition_failures;
+    size_t partition_prepares, partition_checks; /* For tests: those that no record has spared. */
 } tflg_host;
 
 typedef struct tflg_site {
@@ -46,6 +49,7 @@ typedef struct tflg_site {
     struct tflg_site *next;
     bool is_opaque; /* The shadow cannot find this node's results. */
     size_t *shadow_capacity; /* Of the subgraph's vector of tensors, at the least. */
+    struct tflg_records *records; /* The shapes that a partition has taken, or NULL. */
 } tflg_site;
 
 static inline tflk_tensor *tflg_operand(const tflg_site *site, int at)
@@ -57,6 +61,14 @@ static inline tflk_tensor *tflg_operand(const tflg_site *site, int at)
 static inline tflk_tensor *tflg_result(const tflg_site *site)
 {
     return tflk_tensor_at(site->context, site->node->outputs->at[0]);
+}
+
+static inline bool tflg_is_same(const tflk_ints *a, const tflk_ints *b)
+{
+    bool is_same = a->size == b->size;
+    for (int axis = 0; is_same && axis < a->size; axis++)
+        is_same = a->at[axis] == b->at[axis];
+    return is_same;
 }
 
 /* Give the hazard that a node of this op has in this runtime, or NULL. */
@@ -84,6 +96,10 @@ int tflg_call(tflg_site *, tflk_step);
 /* As the context's `resize`, but it refuses a result that is too large to count or to allocate. */
 int tflg_resize(tflg_site *, tflk_tensor *, tflk_ints *owned_dims);
 int tflg_prepare_partition(tflg_site *);
+/* Prepare a partition. Shapes that have passed `check_and_prepare` before go straight to XNNPACK,
+ * and those that XNNPACK already has need nothing. */
+int tflg_prepare_recorded(tflg_site *, int (*check_and_prepare)(tflg_site *));
+void tflg_free_records(tflg_site *);
 /* The site must outlive the interpreter. It takes the place of any that the node has. */
 void tflg_install(tflg_site *, tflk_registration *);
 

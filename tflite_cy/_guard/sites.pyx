@@ -36,6 +36,8 @@ cdef extern from "_guard/site.h" nogil:
         c_bool *has_refused
         size_t *shadow_log_length
         const char *shadow_log
+        size_t partition_prepares
+        size_t partition_checks
 
     ctypedef struct tflg_site:
         tflg_host *host
@@ -59,6 +61,7 @@ cdef extern from "_guard/site.h" nogil:
     bint tflg_is_threatened(const tflg_site *)
     bint tflg_crashes_xnnpack(const tflg_site *)
     void tflg_install(tflg_site *, tflk_registration *)
+    void tflg_free_records(tflg_site *)
 
 
 cdef bint may_be_guarded(const tflk_registration *registration) noexcept:
@@ -79,6 +82,7 @@ cdef class Site:
 
     def __dealloc__(self):
         PyMem_Free(self.site.spare_dims)
+        tflg_free_records(&self.site)
 
 
 @cython.final
@@ -103,6 +107,11 @@ cdef class Guard:
 
     def __dealloc__(self):
         PyMem_Free(self.shadow_capacities)
+
+    @property
+    def partition_counts(self):
+        """How often XNNPACK's partitions were really prepared, and how often checked as well."""
+        return self.host.partition_prepares, self.host.partition_checks
 
     def install(self, NativeInterpreter native not None, list sites):
         """Each site is (step, plan, inner). No Ctrl-C can come between two of them."""
