@@ -15,22 +15,22 @@ static inline ptrdiff_t tfe_vector_start(ptrdiff_t channel, ptrdiff_t channels, 
     return channel + lanes <= channels ? channel : channels > lanes ? channels - lanes : 0;
 }
 
-/* Some of each row's inputs: `length` floats, at least one, from `start + place * stride`. */
+/* Some of each row's inputs: `length` floats, at least one, at the row's offset from `start`. */
 typedef struct {
     const uint8_t *start;
-    ptrdiff_t stride, length;
+    const int32_t *offsets;
+    ptrdiff_t length;
 } tfe_span;
 
-/* Rows of inputs times one panel of weights.
+/* Rows of inputs times some panels of weights.
  *
  * Each sum starts as its bias, and takes the spans' products in order, each in one fused
  * multiply-add. That is XNNPACK's order, so the sums are its sums. Then come the residual, the
  * limits and the slopes. */
 typedef struct {
     const tfe_span *spans;
-    const int32_t *places; /* One for each row. */
     ptrdiff_t span_count, rows, channels;
-    const float *weights; /* For each input, the channels in whole, aligned vectors. */
+    const float *weights; /* For each panel and each input: the channels, in whole vectors. */
     ptrdiff_t ahead; /* From the weights to those that are needed next, which are prefetched. */
     const float *biases;
 

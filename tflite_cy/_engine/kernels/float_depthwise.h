@@ -12,23 +12,24 @@ typedef struct {
     float *output;
 } filter_tile;
 
-/* Add the taps of one line of the window, whose width and stride the compiler knows. */
+/* Add the taps of one line of the window, whose width and stride the compiler knows. At an edge,
+ * `present` has a bit for each pixel that is in the image, and that some result needs. */
 INLINE TARGET void add_line(vfloat sums[COLUMNS], uintptr_t source, const float *packed,
-                            const tfe_float_filter *job, ptrdiff_t left, const int width,
+                            ptrdiff_t channels, uint32_t present, const int width,
                             const int stride, const bool is_at_edge)
 {
     vfloat weights[MOST_WIDTH];
+    OPAQUE(present);
     UNROLLED (int tap = 0; tap < width; tap++)
         weights[tap] = load_vector(packed + LANES * tap);
     UNROLLED (int at = 0; at < (COLUMNS - 1) * stride + width; at++) {
-        if (!is_at_edge || (size_t)(left + at) < (size_t)job->x.input) {
-            vfloat value = load_vector((const void *)source);
-            SETTLE(value);
+        if (!is_at_edge || __builtin_expect(present >> at & 1, 1)) {
+            const vfloat value = load_vector((const void *)source);
             UNROLLED (int tap = at % stride; tap < width; tap += stride)
                 if (at >= tap && (at - tap) / stride < COLUMNS)
-                    sums[(at - tap) / stride] = fused(value, weights[tap], sums[(at - tap) / stride]);
+                    ADD_PRODUCT(sums[(at - tap) / stride], value, weights[tap]);
         }
-        source += 4 * (uintptr_t)job->channels;
+        source += 4 * (uintptr_t)channels;
         OPAQUE(source);
     }
 }
@@ -50,6 +51,11 @@ INLINE TARGET void add_any_line(vfloat sums[COLUMNS], uintptr_t source, const fl
     }
 }
 
+INLINE uint32_t bits_below(ptrdiff_t end)
+{
+    return (UINT32_C(1) << smaller(larger(end, 0), 31)) - 1;
+}
+
 /* A `width` of 0 stands for any. */
 INLINE TARGET void filter_channels(const tfe_float_filter *job, filter_tile tile, const int width,
                                    const int stride, const bool is_at_edge)
@@ -57,6 +63,8 @@ INLINE TARGET void filter_channels(const tfe_float_filter *job, filter_tile tile
     const ptrdiff_t channels = job->channels, taps = width ? width : job->x.size;
     const ptrdiff_t line_stride = 4 * job->y.dilation * job->x.input * channels;
     const float *block = job->weights;
+    const ptrdiff_t needed = (smaller(tile.columns, COLUMNS) - 1) * stride + width;
+    const uint32_t present = bits_below(smaller(job->x.input - tile.left, needed)) & ~bits_below(-tile.left);
     for (ptrdiff_t next = 0; next < channels; next += LANES) {
         const ptrdiff_t channel = tfe_vector_start(next, channels, LANES);
         vfloat sums[COLUMNS];
@@ -66,18 +74,25 @@ INLINE TARGET void filter_channels(const tfe_float_filter *job, filter_tile tile
         const float *packed = block + LANES * (1 + tile.skipped * taps);
         for (ptrdiff_t line = 0; line < tile.lines; line++) {
             if (width)
-                add_line(sums, source, packed, job, tile.left, width, stride, is_at_edge);
+                add_line(sums, source, packed, channels, present, width, stride, is_at_edge);
             else
                 add_any_line(sums, source, packed, job, tile.left);
             source += (uintptr_t)line_stride, packed += LANES * taps;
         }
-        if (job->low != -INFINITY || job->high != INFINITY)
+        if (job->low != -INFINITY)
             UNROLLED (int column = 0; column < COLUMNS; column++)
-                sums[column] = clamped(sums[column], job->low, job->high);
-        UNROLLED (int column = 0; column < COLUMNS; column++)
-            if (!is_at_edge || column < tile.columns)
-                store_floats(tile.output + column * channels + channel, sums[column],
-                             width ? LANES : channels);
+                sums[column] = V(max_ps)(splat(job->low), sums[column]);
+        if (job->high != INFINITY)
+            UNROLLED (int column = 0; column < COLUMNS; column++)
+                sums[column] = V(min_ps)(splat(job->high), sums[column]);
+        float *target = tile.output + channel;
+        UNROLLED (int column = 0; column < COLUMNS; column++) {
+            if (is_at_edge && column >= tile.columns)
+                break;
+            OPAQUE(target);
+            store_floats(target, sums[column], width ? LANES : channels);
+            target += channels;
+        }
         block += LANES * (1 + job->y.size * taps);
     }
 }
@@ -108,10 +123,9 @@ INLINE TARGET void filter_lines(const tfe_float_filter *job, const int width, co
 }
 
 #define FILTER(name, width, stride)                                                                \
-    static TARGET __attribute__((noinline)) void name(const tfe_float_filter *given)               \
+    static TARGET __attribute__((noinline)) void name(const tfe_float_filter *job) \
     {                                                                                              \
-        const tfe_float_filter job = *given;                                                       \
-        filter_lines(&job, width, stride);                                                         \
+        filter_lines(job, width, stride);                                                         \
     }
 FILTER(filter_three, 3, 1)
 FILTER(filter_five, 5, 1)

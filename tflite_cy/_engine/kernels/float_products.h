@@ -11,53 +11,75 @@ enum { MOST_ROWS = 8, MOST_VECTORS = PANEL_VECTORS + 1 };
             __VA_ARGS__;                                                                           \
         }
 
-/* A tile that would pass the last row does that row again. */
-INLINE ptrdiff_t row_of(const tfe_float_product *job, ptrdiff_t wanted)
+/* A tile's first row, and the first channel of its first vector and of its last. */
+typedef struct {
+    ptrdiff_t row, channel, last;
+} corner;
+
+INLINE ptrdiff_t channel_of(corner at, const int v, const int vectors)
 {
-    return wanted < job->rows ? wanted : job->rows - 1;
+    return v == vectors - 1 ? at.last : at.channel + LANES * v;
 }
 
-INLINE ptrdiff_t channel_of(const tfe_float_product *job, const int v, const int vectors)
+/* Only a job of one vector can have fewer channels than lanes. */
+INLINE TARGET vfloat load_channels(const tfe_float_product *job, const float *values, corner at,
+                                   const int v, const int vectors)
 {
-    return v && v == vectors - 1 ? job->channels - LANES : LANES * v;
-}
-
-/* Only a panel of one vector can have fewer channels than lanes. */
-INLINE TARGET vfloat load_channels(const tfe_float_product *job, const float *values, const int v,
-                                   const int vectors)
-{
-    return load_floats(values + channel_of(job, v, vectors), vectors > 1 ? LANES : job->channels);
+    return load_floats(values + channel_of(at, v, vectors), vectors > 1 ? LANES : job->channels);
 }
 
 INLINE TARGET void add_residual(const tfe_float_product *job, vfloat sums[][MOST_VECTORS],
-                                ptrdiff_t at, const int rows, const int vectors)
+                                corner at, const int rows, const int vectors)
 {
     UNROLLED (int v = 0; v < vectors; v++) {
-        const ptrdiff_t channel = channel_of(job, v, vectors);
+        const ptrdiff_t channel = channel_of(at, v, vectors);
         if (channel >= job->residual_channels)
             break;
         const vmask present = first_lanes(job->residual_channels - channel);
-        UNROLLED (int row = 0; row < rows; row++)
-            sums[row][v] += load_lanes(
-                job->residual + row_of(job, at + row) * job->residual_stride + 4 * channel,
-                present);
+        const uint8_t *source = job->residual + at.row * job->residual_stride + 4 * channel;
+        UNROLLED (int row = 0; row < rows; row++) {
+            OPAQUE(source);
+            sums[row][v] += load_lanes(source, present);
+            source += row + 1 < rows ? job->residual_stride : 0;
+        }
     }
 }
 
-INLINE TARGET void multiply_tile(const tfe_float_product *job, ptrdiff_t at, const int rows,
-                                 const int vectors)
+INLINE TARGET void store_tile(const tfe_float_product *job, vfloat sums[][MOST_VECTORS], corner at,
+                              const int rows, const int vectors)
+{
+    const ptrdiff_t stride = job->stride;
+    uint8_t *target = job->output + at.row * stride + 4 * at.channel;
+    if (vectors == 1 && job->channels < LANES) {
+        vfloat spilt[MOST_ROWS];
+        EACH_SUM(spilt[row] = sums[row][v])
+        for (ptrdiff_t row = 0; row < rows; row++)
+            store_floats(target + row * stride, spilt[row], job->channels);
+        return;
+    }
+    UNROLLED (int row = 0; row < rows; row++) {
+        OPAQUE(target);
+        UNROLLED (int v = 0; v < vectors; v++)
+            store_vector(target + 4 * (channel_of(at, v, vectors) - at.channel), sums[row][v]);
+        target += row + 1 < rows ? stride : 0;
+    }
+}
+
+/* It gives the end of the panel's weights. */
+INLINE TARGET const float *multiply_tile(const tfe_float_product *job, corner at,
+                                         const float *packed, const int rows, const int vectors)
 {
     vfloat sums[MOST_ROWS][MOST_VECTORS];
-    EACH_SUM(sums[row][v] = row ? sums[0][v] : load_channels(job, job->biases, v, vectors))
-    const float *packed = job->weights;
+    EACH_SUM(sums[row][v] = row ? sums[0][v] : load_channels(job, job->biases, at, v, vectors))
     const ptrdiff_t ahead = job->ahead;
     const tfe_span *span = job->spans, *end = span + job->span_count;
     do {
-        const float *ends[MOST_ROWS];
+        ptrdiff_t offsets[MOST_ROWS];
+        const int32_t *listed = span->offsets + at.row;
+        OPAQUE(listed);
         UNROLLED (int row = 0; row < rows; row++)
-            ends[row] = span->length
-                + (const float *)(span->start + job->places[row_of(job, at + row)] * span->stride);
-        ptrdiff_t input = -span->length;
+            offsets[row] = listed[row];
+        const uint8_t *input = span->start, *stop = input + 4 * span->length;
         do {
             vfloat weights[MOST_VECTORS];
             UNROLLED (int v = 0; v < vectors; v++)
@@ -65,12 +87,12 @@ INLINE TARGET void multiply_tile(const tfe_float_product *job, ptrdiff_t at, con
             UNROLLED (int line = 0; line < VECTOR * vectors / 64; line++)
                 __builtin_prefetch((const void *)((uintptr_t)packed + (uintptr_t)ahead + 64 * line));
             UNROLLED (int row = 0; row < rows; row++) {
-                const vfloat value = splat(ends[row][input]);
+                const vfloat value = splat(*(const float *)(input + offsets[row]));
                 UNROLLED (int v = 0; v < vectors; v++)
-                    sums[row][v] = fused(value, weights[v], sums[row][v]);
+                    ADD_PRODUCT(sums[row][v], value, weights[v]);
             }
             packed += LANES * vectors;
-        } while (++input);
+        } while ((input += 4) != stop);
     } while (++span != end);
     EACH_SUM(SETTLE(sums[row][v]))
 
@@ -82,64 +104,88 @@ INLINE TARGET void multiply_tile(const tfe_float_product *job, ptrdiff_t at, con
         EACH_SUM(sums[row][v] = V(min_ps)(splat(job->high), sums[row][v]))
     if (job->slopes)
         EACH_SUM(sums[row][v] =
-                     scale_negatives(sums[row][v], load_channels(job, job->slopes, v, vectors)))
-    uint8_t *output = job->output;
-    const ptrdiff_t stride = job->stride;
-    if (vectors == 1 && job->channels < LANES) {
-        vfloat spilt[MOST_ROWS];
-        EACH_SUM(spilt[row] = sums[row][v])
-        for (ptrdiff_t row = 0; row < rows && at + row < job->rows; row++)
-            store_floats(output + (at + row) * stride, spilt[row], job->channels);
-        return;
-    }
-    EACH_SUM(store_vector(output + row_of(job, at + row) * stride + 4 * channel_of(job, v, vectors),
-                          sums[row][v]))
+                     scale_negatives(sums[row][v], load_channels(job, job->slopes, at, v, vectors)))
+    store_tile(job, sums, at, rows, vectors);
+    return packed;
 }
 
-/* Each shape of tile is a function of its own, so that no other competes for its registers. It
- * works on a copy of the job, since the compiler knows that no store changes that. */
-#define TILES(name, rows, vectors)                                                                 \
-    static TARGET __attribute__((noinline)) void name(const tfe_float_product *given,              \
-                                                      ptrdiff_t at, ptrdiff_t end)                 \
-    {                                                                                              \
-        const tfe_float_product job = *given;                                                      \
-        for (; at < end; at += rows)                                                               \
-            multiply_tile(&job, at, rows, vectors);                                                \
+/* Some rows and channels of a job, and those channels' weights. */
+typedef struct {
+    ptrdiff_t row, end_row, channel, end_channel;
+    const float *weights;
+} area;
+
+/* The same rows meet each panel in turn, so the input is read and the output written in order. A
+ * tile that would pass the last row moves back, and does some rows again. */
+INLINE TARGET const float *multiply_area(const tfe_float_product *job, const area *todo,
+                                         const int rows, const int vectors)
+{
+    const float *packed = todo->weights;
+    for (ptrdiff_t next = todo->row; next < todo->end_row; next += rows) {
+        corner at = {next + rows > todo->end_row ? todo->end_row - rows : next, todo->channel, 0};
+        for (packed = todo->weights; at.channel < todo->end_channel; at.channel += LANES * vectors) {
+            at.last = tfe_vector_start(at.channel + LANES * (vectors - 1), job->channels, LANES);
+            packed = multiply_tile(job, at, packed, rows, vectors);
+        }
     }
-/* The last rows go to one or two short tiles, where that does fewer of them twice. */
-#define PANEL(name, vectors)                                                                       \
-    TILES(name##_tall, tall_rows(vectors), vectors)                                                \
-    TILES(name##_short, short_rows(vectors), vectors)                                              \
-    static TARGET void name(const tfe_float_product *job)                                          \
-    {                                                                                              \
-        const ptrdiff_t tall = tall_rows(vectors), low = short_rows(vectors);                      \
-        ptrdiff_t rest = job->rows % tall;                                                         \
-        if (rest && rest + tall <= 2 * low && job->rows > tall)                                    \
-            rest += tall;                                                                          \
-        else if (rest > low)                                                                       \
-            rest = 0;                                                                              \
-        if (job->rows > rest)                                                                      \
-            name##_tall(job, 0, job->rows - rest);                                                 \
-        if (rest)                                                                                  \
-            name##_short(job, job->rows - rest, job->rows);                                        \
+    return packed;
+}
+
+/* Each shape of tile is a function of its own, so that no other competes for its registers. */
+#define TILES(name, rows, vectors) \
+    static TARGET __attribute__((noinline)) const float *name(const tfe_float_product *job, const area *todo) \
+    { \
+        return multiply_area(job, todo, rows, vectors); \
     }
-PANEL(one_vector, 1)
-PANEL(two_vectors, 2)
-PANEL(three_vectors, 3)
+#define PANELS(name, vectors) \
+    TILES(name##_tall, tall_rows(vectors), vectors) \
+    TILES(name##_short, short_rows(vectors), vectors) \
+    TILES(name##_single, 1, vectors)
+PANELS(one, 1)
+PANELS(two, 2)
+PANELS(three, 3)
 #if PANEL_VECTORS == 4
-PANEL(four_vectors, 4)
-PANEL(five_vectors, 5)
+PANELS(four, 4)
+PANELS(five, 5)
 #endif
+
+/* The last rows go to one or two short tiles, where that does fewer of them again. */
+INLINE TARGET const float *multiply_panels(const tfe_float_product *job, area todo, ptrdiff_t vectors)
+{
+    static const float *(*const tiles[MOST_VECTORS][3])(const tfe_float_product *, const area *) = {
+        {one_tall, one_short, one_single},       {two_tall, two_short, two_single},
+        {three_tall, three_short, three_single},
+#if PANEL_VECTORS == 4
+        {four_tall, four_short, four_single},    {five_tall, five_short, five_single},
+#endif
+    };
+    const uint32_t tall = (uint32_t)tall_rows(vectors), low = short_rows(vectors);
+    const uint32_t rows = (uint32_t)job->rows;
+    uint32_t rest = rows % tall;
+    if (rows > tall && rest)
+        rest = rest + tall <= 2 * low ? rest + tall : rest > low ? 0 : rest;
+    todo.end_row = rows - rest;
+    const float *end = todo.end_row ? tiles[vectors - 1][0](job, &todo) : NULL;
+    todo.row = todo.end_row, todo.end_row = rows;
+    return rest ? tiles[vectors - 1][rows < low ? 2 : 1](job, &todo) : end;
+}
 
 static TARGET void product(const tfe_float_product *job)
 {
-    static void (*const panels[MOST_VECTORS])(const tfe_float_product *) = {
-        one_vector,   two_vectors,  three_vectors,
-#if PANEL_VECTORS == 4
-        four_vectors, five_vectors,
-#endif
-    };
-    panels[(job->channels - 1) / LANES](job);
+    const ptrdiff_t vectors = (job->channels + LANES - 1) / LANES, rest = vectors % PANEL_VECTORS;
+    const ptrdiff_t last = rest == 1 && vectors > 1 ? MOST_VECTORS : rest;
+    area todo = {.end_channel = LANES * (vectors - last), .weights = job->weights};
+    if (todo.end_channel)
+        todo.weights = multiply_panels(job, todo, PANEL_VECTORS);
+    todo.channel = todo.end_channel, todo.end_channel = job->channels;
+    if (last)
+        multiply_panels(job, todo, last);
+}
+
+/* A thin tile that would pass the last row does that row again. */
+INLINE ptrdiff_t row_of(const tfe_float_product *job, ptrdiff_t wanted)
+{
+    return wanted < job->rows ? wanted : job->rows - 1;
 }
 
 /* A thin tile has eight sums: of eight rows and one channel, or of four rows and two. Here each
@@ -155,7 +201,7 @@ INLINE TARGET void multiply_thin_tile(const tfe_float_product *job, ptrdiff_t at
         const float *starts[8];
         UNROLLED (int row = 0; row < rows; row++)
             starts[row] =
-                (const float *)(span->start + job->places[row_of(job, at + row)] * span->stride);
+                (const float *)(span->start + span->offsets[row_of(job, at + row)]);
         const ptrdiff_t length = span->length;
         EACH_VECTOR(length,
                     EACH_SUM(sums[row * vectors + v] = fused(

@@ -35,6 +35,13 @@ INLINE TARGET vfloat fused(vfloat a, vfloat b, vfloat c)
     return V(fmadd_ps)(a, b, c);
 }
 
+/* The same in place. Left to itself, GCC moves sums between registers, and runs out of them. */
+#ifdef TFE_EMULATION
+#define ADD_PRODUCT(sum, a, b) sum = fused(a, b, sum)
+#else
+#define ADD_PRODUCT(sum, a, b) __asm__("vfmadd231ps %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b))
+#endif
+
 /* With a NaN among their operands, these instructions give the second. So NaN passes. */
 INLINE TARGET vfloat clamped(vfloat values, float low, float high)
 {

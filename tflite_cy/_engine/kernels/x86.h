@@ -5,6 +5,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "../../_system/integers.h"
 #include "../kernels.h"
 
 #if defined(__x86_64__) && defined(__GNUC__)

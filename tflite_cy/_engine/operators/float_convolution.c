@@ -36,7 +36,7 @@ static bool pack(tfe_operator *op, const tfe_kernels *kernels)
     }
     float *spare = packed ? tfcy_allocate(4 * (size_t)(floats->lanes * depth)) : NULL;
     for (ptrdiff_t first = 0, channels; spare && first < outputs; first += channels) {
-        channels = next_panel(floats, outputs - first);
+        channels = next_group(floats, floats->panel, outputs - first);
         tfe_pack_panel(op, kernels, floats, first, channels, spare, packed + first * depth);
     }
     tfcy_release(spare);
@@ -47,9 +47,9 @@ static ptrdiff_t batch_rows(const tfe_operator *op)
 {
     const tfe_layer *layer = &op->layer;
     const ptrdiff_t row_bytes = 4 * (layer->inputs * op->y.stride * op->x.stride + layer->outputs);
-    const bool is_small = 4 * depth_of(op) * layer->outputs <= SMALL_BATCH;
-    return round_up(is_small ? SMALL_BATCH / row_bytes + 1
-                             : larger(LARGE_BATCH / row_bytes, LEAST_ROWS),
+    const bool is_small = 4 * depth_of(op) * layer->outputs <= TUNE("G", 128 << 10);
+    return round_up(is_small ? TUNE("SB", SMALL_BATCH) / row_bytes + 1
+                             : larger(TUNE("LB", LARGE_BATCH) / row_bytes, TUNE("LR", LEAST_ROWS)),
                     ROW_UNIT);
 }
 
@@ -76,13 +76,17 @@ static int count_own_stages(const tfe_step *step)
            && !op->tail[next].operand.pieces->of);
 }
 
-static const char *count_rows(tfe_step *step, ptrdiff_t rows)
+/* Give the table the offsets of so many rows in each piece of the input. */
+static const char *list_rows(tfe_step *step, ptrdiff_t rows)
 {
+    const tfe_source source = step->op->inputs[0];
     tfe_need_blocks(step, rows);
-    if (!tfe_need_table(step, 4 * rows))
+    if ((double)rows * source.count > TFE_MAX_BYTES / 4 || !tfe_need_table(step, 4 * rows * source.count))
         return TFE_NO_MEMORY;
-    for (ptrdiff_t row = 0; row < rows; row++)
-        ((int32_t *)step->table)[row] = (int32_t)row;
+    int32_t *offsets = step->table;
+    for (int piece = 0; piece < source.count; piece++)
+        for (ptrdiff_t row = 0; row < rows; row++)
+            *offsets++ = (int32_t)(4 * row * step->tensors[source.pieces[piece].value].channels);
     return NULL;
 }
 
@@ -93,7 +97,7 @@ static const char *cut_fed_rows(tfe_step *step, double work)
     const ptrdiff_t rows = tfe_filter_block(feeder, (tfe_tile){.count = step->strip}).rows;
     const double bytes = 4.0 * (double)rows * (double)step->op->layer.inputs;
     step->places[INPUT] = tfe_need_scratch(step, bytes);
-    TFE_TRY(count_rows(step, rows));
+    TFE_TRY(list_rows(step, rows));
     /* The feeder's tail needs room for its operands too. */
     step->block_bytes = fmax(step->block_bytes, 64 * ceil(bytes / 64));
     return NULL;
@@ -138,7 +142,7 @@ static const char *reshape(tfe_step *step)
     if (!is_pointwise(op))
         return cut_lines(step, work);
     tfe_choose_strips(step, 1, rows, batch_rows(op), rows > LEAST_ROWS ? ROW_UNIT : 6, work);
-    return count_rows(step, step->strip);
+    return list_rows(step, step->strip);
 }
 
 /* Where a piece's first channel is in a row. */
@@ -148,11 +152,9 @@ static const uint8_t *start_of(const tfe_step *step, const tfe_piece *piece, ptr
     return tensor->data + 4 * (row * tensor->channels + piece->first);
 }
 
-static tfe_span span_of_piece(const tfe_step *step, const tfe_piece *piece, ptrdiff_t row)
+static ptrdiff_t length_of(const tfe_step *step, const tfe_piece *piece)
 {
-    const ptrdiff_t channels = step->tensors[piece->value].channels;
-    return (tfe_span){start_of(step, piece, row), 4 * channels,
-                      piece->of ? piece->count : channels};
+    return piece->of ? piece->count : step->tensors[piece->value].channels;
 }
 
 /* Get a tile's rows ready, list their spans in the job, and give the tile's block. */
@@ -161,24 +163,25 @@ static tfe_block find_rows(const tfe_step *step, tfe_tile tile, tfe_scratch scra
 {
     tfe_span *spans = (tfe_span *)(scratch.own + step->places[SPANS]);
     uint8_t *input = scratch.own + step->places[INPUT];
+    const int32_t *offsets = step->table;
     job->spans = spans;
     if (step->feeder) {
         tfe_block fed = tfe_filter_block(step->feeder, tile);
         fed.data = input;
         tfe_run_depthwise(step->feeder, tile, (float *)input);
         tfe_apply_tail(step->feeder, fed, input, scratch);
-        spans[job->span_count++] = (tfe_span){input, fed.stride, fed.channels};
+        spans[job->span_count++] = (tfe_span){input, offsets, fed.channels};
         return fed;
     }
     if (is_pointwise(step->op)) {
         const tfe_source source = step->op->inputs[0];
-        for (; job->span_count < source.count; job->span_count++)
-            spans[job->span_count] = span_of_piece(step, source.pieces + job->span_count, tile.first);
+        for (const tfe_piece *piece = source.pieces; piece < source.pieces + source.count; piece++, offsets += step->strip)
+            spans[job->span_count++] = (tfe_span){start_of(step, piece, tile.first), offsets, length_of(step, piece)};
         return (tfe_block){.row = tile.first, .rows = tile.count};
     }
     tfe_fill_band(step, tile.group, tile.first * step->y.stride, span_of(step->y, tile.count), 0,
                   input);
-    job->span_count = tfe_list_spans(step, input, spans);
+    job->span_count = tfe_list_spans(step, input, offsets, spans);
     return (tfe_block){.row = (tile.group * step->length + tile.first) * step->x.output,
                        .rows = tile.count * step->x.output};
 }
@@ -193,10 +196,10 @@ static void add_own_stages(const tfe_step *step, ptrdiff_t row, ptrdiff_t channe
             job->slopes = (const float *)start_of(step, stage->operand.pieces, 0) + channel;
             continue;
         }
-        const tfe_span residual = span_of_piece(step, stage->operand.pieces, row);
-        job->residual = channel < residual.length ? residual.start + 4 * channel : NULL;
-        job->residual_stride = residual.stride;
-        job->residual_channels = smaller(residual.length - channel, job->channels);
+        const tfe_piece *piece = stage->operand.pieces;
+        job->residual_channels = smaller(length_of(step, piece) - channel, job->channels);
+        job->residual = job->residual_channels > 0 ? start_of(step, piece, row) + 4 * channel : NULL;
+        job->residual_stride = 4 * step->tensors[piece->value].channels;
         job->low = stage->arithmetic.low, job->high = stage->arithmetic.high;
     }
 }
@@ -205,10 +208,11 @@ static void multiply(const tfe_step *step, tfe_float_product *job, tfe_block blo
 {
     const tfe_operator *op = step->op;
     const tfe_float_kernels *floats = floats_for(op, step->kernels);
+    const ptrdiff_t group = round_up(TUNE("G", 128 << 10) / 4 / depth_of(op) + 1, floats->panel);
     job->rows = block.rows, job->stride = block.stride;
     for (ptrdiff_t at = 0; at < block.channels; at += job->channels) {
         const ptrdiff_t channel = block.channel + at;
-        job->channels = op->layer.is_thin ? block.channels : next_panel(floats, block.channels - at);
+        job->channels = op->layer.is_thin ? block.channels : next_group(floats, group, block.channels - at);
         job->weights = (const float *)op->packed + channel * depth_of(op);
         job->biases = (const float *)op->layer.biases + channel;
         job->output = block.data + 4 * at;
@@ -220,7 +224,8 @@ static void multiply(const tfe_step *step, tfe_float_product *job, tfe_block blo
 static void run(const tfe_step *step, tfe_tile tile, tfe_scratch scratch)
 {
     const tfe_layer *layer = &step->op->layer;
-    tfe_float_product job = {.ahead = 1024, .low = layer->low, .high = layer->high};
+    tfe_float_product job = {.ahead = TUNE("AH", 1024), .low = layer->low, .high = layer->high};
+    tfe_span *spans = (tfe_span *)(scratch.own + step->places[SPANS]);
     const tfe_block all = find_rows(step, tile, scratch, &job);
     const ptrdiff_t batches = larger(all.rows / batch_rows(step->op), 1);
     const ptrdiff_t rows = round_up(divide_up(all.rows, batches), ROW_UNIT);
@@ -228,9 +233,10 @@ static void run(const tfe_step *step, tfe_tile tile, tfe_scratch scratch)
         tfe_block block = {
             all.row + first, smaller(rows, all.rows - first), tile.channel, tile.channels, NULL, 0};
         block = tfe_open_block(step, block, 1, scratch);
-        job.places = (const int32_t *)step->table + first;
         multiply(step, &job, block);
         tfe_close_block(step, block, block.data, scratch);
+        for (ptrdiff_t at = 0; at < job.span_count; at++)
+            spans[at].offsets += block.rows;
     }
 }
 

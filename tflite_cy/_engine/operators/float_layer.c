@@ -46,15 +46,15 @@ bool tfe_list_windows(tfe_step *step, ptrdiff_t head)
     const tfe_band *band = &step->band;
     if (!tfe_need_table(step, head + 4 * step->strip * step->x.output))
         return false;
-    int32_t *places = (int32_t *)((uint8_t *)step->table + head);
+    int32_t *offsets = (int32_t *)((uint8_t *)step->table + head);
     for (ptrdiff_t line = 0; line < step->strip; line++)
         for (ptrdiff_t column = 0; column < step->x.output; column++)
-            *places++ = (int32_t)(line * step->y.stride * band->phases * band->run
-                                  + column * (step->x.stride / band->phases));
+            *offsets++ = (int32_t)(line * step->y.stride * band->line_bytes
+ + column * (step->x.stride / band->phases) * band->pixel_bytes);
     return true;
 }
 
-ptrdiff_t tfe_list_spans(const tfe_step *step, const uint8_t *band, tfe_span *spans)
+ptrdiff_t tfe_list_spans(const tfe_step *step, const uint8_t *band, const int32_t *offsets, tfe_span *spans)
 {
     const ptrdiff_t inputs = step->op->layer.inputs, size = step->band.pixel_bytes;
     ptrdiff_t count = 0;
@@ -65,7 +65,7 @@ ptrdiff_t tfe_list_spans(const tfe_step *step, const uint8_t *band, tfe_span *sp
             if (count && spans[count - 1].start + 4 * spans[count - 1].length == start)
                 spans[count - 1].length += inputs;
             else
-                spans[count++] = (tfe_span){start, size, inputs};
+                spans[count++] = (tfe_span){start, offsets, inputs};
         }
     return count;
 }

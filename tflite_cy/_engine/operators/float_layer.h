@@ -3,6 +3,7 @@
 #define TFE_FLOAT_LAYER_H
 
 #include "layer.h"
+#define TUNE(n, d) ({ static long v_; if (!v_) v_ = getenv(n) ? atol(getenv(n)) : (d); v_; }) /*DEBUG*/
 
 /* The widest kernels whose vectors have no more lanes than this, or else the narrowest. */
 static inline const tfe_float_kernels *floats_within(const tfe_kernels *kernels, ptrdiff_t lanes)
@@ -13,11 +14,11 @@ static inline const tfe_float_kernels *floats_within(const tfe_kernels *kernels,
     return floats;
 }
 
-/* The channels of the next panel, when so many are left. A single vector would be slow by itself,
- * so it joins the panel before it. */
-static inline ptrdiff_t next_panel(const tfe_float_kernels *floats, ptrdiff_t left)
+/* How many channels to take next, if so many are `wanted`, in whole panels, and so many are left. A
+ * single vector would be slow by itself, so it joins the panel before it. */
+static inline ptrdiff_t next_group(const tfe_float_kernels *floats, ptrdiff_t wanted, ptrdiff_t left)
 {
-    return left <= floats->panel + floats->lanes ? left : floats->panel;
+    return left <= wanted + floats->lanes ? left : wanted;
 }
 
 /* float_layer.c */
@@ -33,12 +34,12 @@ void tfe_pack_panel(const tfe_operator *, const tfe_kernels *, const tfe_float_k
                     ptrdiff_t first, ptrdiff_t channels, float *spare, float *target);
 /* Have the threads share the panels, if there is enough work. */
 void tfe_choose_float_parts(tfe_step *, const tfe_float_kernels *, double work);
-/* Give the table the place of each window in a strip's band. It gives false if there is no memory.
+/* Give the table the offset of each window in a strip's band. It gives false if there is no memory.
  * The table starts with `head` bytes of the operator's own. */
 bool tfe_list_windows(tfe_step *, ptrdiff_t head);
 /* List the spans of a window in a band, and give their number, which is at most that of its taps.
  */
-ptrdiff_t tfe_list_spans(const tfe_step *, const uint8_t *band, tfe_span *);
+ptrdiff_t tfe_list_spans(const tfe_step *, const uint8_t *band, const int32_t *offsets, tfe_span *);
 
 /* float_filter.c */
 

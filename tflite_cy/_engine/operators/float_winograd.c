@@ -104,7 +104,7 @@ bool tfe_pack_float_winograd(tfe_operator *op, const tfe_kernels *kernels)
     float *spare = taps + 9 * most;
     const float(*transform)[3] = FILTER_TRANSFORMS[layer->winograd_side == 4];
     for (ptrdiff_t first = 0, channels; first < layer->outputs; first += channels) {
-        channels = next_panel(floats, layer->outputs - first);
+        channels = next_group(floats, floats->panel, layer->outputs - first);
         const ptrdiff_t width = round_up(channels, floats->lanes), size = width * inputs;
         tfe_pack_panel(op, kernels, floats, first, channels, spare, taps);
         note_gains(taps, inputs, width, spare, gains);
@@ -218,14 +218,13 @@ static void multiply(const tfe_step *step, const layout *at, ptrdiff_t tiles, pt
                      ptrdiff_t channels, uint8_t *scratch)
 {
     static const float zeros[128];
-    int32_t places[MOST_TILES];
+    int32_t offsets[MOST_TILES];
     for (int tile = 0; tile < MOST_TILES; tile++)
-        places[tile] = tile;
+        offsets[tile] = (int32_t)(tile * at->input_stride);
     const tfe_layer *layer = &step->op->layer;
     const ptrdiff_t size = round_up(channels, at->floats->lanes) * layer->inputs;
-    tfe_span span = {scratch + step->places[INPUTS], at->input_stride, layer->inputs};
+    tfe_span span = {scratch + step->places[INPUTS], offsets, layer->inputs};
     tfe_float_product job = {.spans = &span,
-                             .places = places,
                              .span_count = 1,
                              .rows = tiles,
                              .channels = channels,
@@ -284,7 +283,7 @@ static void run(const tfe_step *step, tfe_tile tile, tfe_scratch scratch)
         transform_inputs(step, &at, tiles, scratch.own, &met);
         for (tfe_block panel = block; panel.channel < block.channel + block.channels;
              panel.channel += panel.channels, panel.data += 4 * panel.channels) {
-            panel.channels = next_panel(at.floats, block.channel + block.channels - panel.channel);
+            panel.channels = next_group(at.floats, at.floats->panel, block.channel + block.channels - panel.channel);
             multiply(step, &at, tiles.end - first, panel.channel, panel.channels, scratch.own);
             transform_outputs(step, &at, tiles, panel, scratch.own, &met);
         }
@@ -332,18 +331,18 @@ static void repair(const tfe_step *step, tfe_tile tile, tfe_scratch scratch)
     const tfe_block block = begin_tile(step, tile, scratch);
     float *spare = (float *)(scratch.own + step->places[INPUTS]);
     float *weights = spare + 9 * layer->inputs * floats->lanes;
+    const int32_t *offsets = (const int32_t *)((const uint8_t *)step->table + head_bytes(step));
     tfe_span spans[9];
     tfe_float_product job = {
         .spans = spans,
-        .places = (const int32_t *)((const uint8_t *)step->table + head_bytes(step)),
-        .span_count = tfe_list_spans(step, scratch.own + step->places[BAND], spans),
+        .span_count = tfe_list_spans(step, scratch.own + step->places[BAND], offsets, spans),
         .rows = block.rows,
         .weights = weights,
         .low = layer->low,
         .high = layer->high,
         .stride = block.stride};
     for (ptrdiff_t at = 0; at < block.channels; at += job.channels) {
-        job.channels = next_panel(floats, block.channels - at);
+        job.channels = next_group(floats, floats->panel, block.channels - at);
         job.biases = (const float *)layer->biases + block.channel + at;
         job.output = block.data + 4 * at;
         tfe_pack_panel(step->op, step->kernels, floats, block.channel + at, job.channels, spare,
