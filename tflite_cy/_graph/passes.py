@@ -7,6 +7,7 @@ from .padding import fold_padding
 from .separable import join_separable_layers
 from .tails import fuse_tails
 from .transposes import cancel_transposes
+from .upsampling import mix_before_enlarging
 from .views import make_views
 
 _PASSES = (
@@ -14,6 +15,7 @@ _PASSES = (
     cancel_transposes,
     merge_activations,
     fold_padding,
+    mix_before_enlarging,
     fuse_tails,
     quantize_inputs,
     join_separable_layers,

@@ -4,9 +4,9 @@
  * feeds this one, they are made tile by tile, and never leave the cache. */
 #include "float_layer.h"
 
-/* The bytes of the rows that meet each panel in turn: in the first cache if all the weights are
- * too, or else in the second. */
-enum { SMALL_BATCH = 16 << 10, LARGE_BATCH = 192 << 10, LEAST_ROWS = 96 };
+/* A batch of rows stays in the second cache for its tail, and so does a group of panels, which all
+ * of the batch meets before the next. */
+enum { BATCH_BYTES = 128 << 10, LEAST_ROWS = 96, GROUP_BYTES = 128 << 10 };
 /* Every tall tile of the kernels has a whole number of itself in so many rows, but for one. */
 enum { ROW_UNIT = 24 };
 enum { INPUT, SPANS };
@@ -47,10 +47,7 @@ static ptrdiff_t batch_rows(const tfe_operator *op)
 {
     const tfe_layer *layer = &op->layer;
     const ptrdiff_t row_bytes = 4 * (layer->inputs * op->y.stride * op->x.stride + layer->outputs);
-    const bool is_small = 4 * depth_of(op) * layer->outputs <= TUNE("G", 128 << 10);
-    return round_up(is_small ? TUNE("SB", SMALL_BATCH) / row_bytes + 1
-                             : larger(TUNE("LB", LARGE_BATCH) / row_bytes, TUNE("LR", LEAST_ROWS)),
-                    ROW_UNIT);
+    return round_up(larger(TUNE("LB", BATCH_BYTES) / row_bytes, TUNE("LR", LEAST_ROWS)), ROW_UNIT);
 }
 
 /* Whether a stage adds whole rows of one value, perhaps with zeros after them. */
@@ -208,7 +205,7 @@ static void multiply(const tfe_step *step, tfe_float_product *job, tfe_block blo
 {
     const tfe_operator *op = step->op;
     const tfe_float_kernels *floats = floats_for(op, step->kernels);
-    const ptrdiff_t group = round_up(TUNE("G", 128 << 10) / 4 / depth_of(op) + 1, floats->panel);
+    const ptrdiff_t group = round_up(TUNE("G", GROUP_BYTES) / 4 / depth_of(op) + 1, floats->panel);
     job->rows = block.rows, job->stride = block.stride;
     for (ptrdiff_t at = 0; at < block.channels; at += job->channels) {
         const ptrdiff_t channel = block.channel + at;

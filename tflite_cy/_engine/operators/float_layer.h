@@ -3,7 +3,6 @@
 #define TFE_FLOAT_LAYER_H
 
 #include "layer.h"
-#define TUNE(n, d) ({ static long v_; if (!v_) v_ = getenv(n) ? atol(getenv(n)) : (d); v_; }) /*DEBUG*/
 
 /* The widest kernels whose vectors have no more lanes than this, or else the narrowest. */
 static inline const tfe_float_kernels *floats_within(const tfe_kernels *kernels, ptrdiff_t lanes)

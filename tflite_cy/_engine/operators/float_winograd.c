@@ -126,7 +126,7 @@ typedef struct {
     ptrdiff_t side, across, input_stride, matrix_stride, sums_width, sums_stride;
 } layout;
 
-enum { MOST_TILES = 2 * BATCH };
+#define MOST_TILES TUNE("MT", 48)
 
 static layout layout_of(const tfe_step *step)
 {
@@ -161,7 +161,7 @@ static const char *reshape(tfe_step *step)
     if (all_tiles < BATCH * step->threads && layer->outputs >= 3 * all_tiles)
         tfe_choose_float_parts(step, floats_for(layer, step->kernels), work);
     tfe_choose_strips(step, step->input.dims[0], step->y.output,
-                      larger(MOST_TILES * 3 / 4 / across, 1) * side, side, work);
+                      larger(TUNE("ST", 36) / across, 1) * side, side, work);
     const layout at = layout_of(step);
     const double panel = 4.0 * 9 * (double)layer->inputs * (double)(at.floats->panel + 2 * at.floats->lanes);
     step->band = (tfe_band){.phases = 1, .pixel_bytes = spread(4 * layer->inputs)};
@@ -218,7 +218,7 @@ static void multiply(const tfe_step *step, const layout *at, ptrdiff_t tiles, pt
                      ptrdiff_t channels, uint8_t *scratch)
 {
     static const float zeros[128];
-    int32_t offsets[MOST_TILES];
+    int32_t offsets[256];
     for (int tile = 0; tile < MOST_TILES; tile++)
         offsets[tile] = (int32_t)(tile * at->input_stride);
     const tfe_layer *layer = &step->op->layer;
