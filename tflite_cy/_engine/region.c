@@ -30,7 +30,6 @@ static const tfe_methods *const METHODS[] = {
     [TFE_FLOAT_WINOGRAD] = &tfe_float_winograd,
 };
 
-__attribute__((visibility("default"))) long tfe_tune[128]; /*DEBUG*/
 typedef struct {
     uint8_t *data;
     ptrdiff_t size;

@@ -65,7 +65,9 @@ def binary(nodes: Nodes, node: Node) -> list[Operator]:
     is_scalar = operand.constant is not None and operand.constant.size == 1
     if is_scalar and not result.is_float:
         return [Operator(Kind.MAP, node.index, (source,), node.outputs[0], tail=(UNKNOWN_TABLE,))]
-    require(node.name not in ("MAXIMUM", "MINIMUM"), "the engine has it only with one 8-bit constant")
+    require(
+        node.name not in ("MAXIMUM", "MINIMUM"), "the engine has it only with one 8-bit constant"
+    )
     if is_scalar and operand.constant is not None:
         other = nodes.add_value(b.element, shape[-1:], operand.constant.repeat(shape[-1]))
     require(_is_simple_broadcast(nodes.values[other].shape, shape), "its broadcast is unusual")

@@ -23,7 +23,9 @@ def pool(nodes: Nodes, node: Node) -> list[Operator]:
     y, x = windows_of(options, options["height"], options["width"])
     settings = Settings(channels=nodes.info(source).shape[3], is_signed=bool(affine.flip))
     if affine.is_float:
-        op = Operator(Kind.FLOAT_AVERAGE_POOL, node.index, (source,), node.outputs[0], settings, y, x)
+        op = Operator(
+            Kind.FLOAT_AVERAGE_POOL, node.index, (source,), node.outputs[0], settings, y, x
+        )
         return [_float_pool(nodes, node, op)]
     kind = Kind.MAX_POOL if node.name == "MAX_POOL_2D" else Kind.AVERAGE_POOL
     if kind is Kind.AVERAGE_POOL:
@@ -44,7 +46,9 @@ def _float_pool(nodes: Nodes, node: Node, op: Operator) -> Operator:
     kind = f"{node.name} float32"
     if node.name == "MAX_POOL_2D":
         raises_nan = not nodes.matches(f"{kind} newer")
-        op = op._replace(kind=Kind.FLOAT_MAX_POOL, settings=op.settings._replace(raises_nan=raises_nan))
+        op = op._replace(
+            kind=Kind.FLOAT_MAX_POOL, settings=op.settings._replace(raises_nan=raises_nan)
+        )
         kind += " newer" * (not raises_nan)
     nodes.require_arithmetic(node, kind)
     low, high = limits_of(options_of(node)["activation"])

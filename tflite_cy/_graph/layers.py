@@ -94,7 +94,9 @@ def _check_float_window(nodes: Nodes, node: Node, layer: Layer, taps: int) -> No
         require(np.isfinite(layer.weights).all(), "a weight is not finite")
     # XNNPACK has a kernel for scaling each channel, which treats NaN in a way of its own.
     scales_channels = taps == 1 and layer.outputs == (layer.inputs if is_depthwise else 1)
-    require(not (scales_channels and (is_depthwise or layer.inputs == 1)), "it only scales channels")
+    require(
+        not (scales_channels and (is_depthwise or layer.inputs == 1)), "it only scales channels"
+    )
 
 
 def _weights(nodes: Nodes, index: int, rank: int) -> Array:

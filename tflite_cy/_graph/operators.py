@@ -199,7 +199,9 @@ class Operator(NamedTuple):
     @property
     def is_pointwise(self) -> bool:
         """Whether each pixel is a whole window."""
-        return all(axis[:2] == (1, 1) and axis.before == axis.after == 0 for axis in (self.y, self.x))
+        return all(
+            axis[:2] == (1, 1) and axis.before == axis.after == 0 for axis in (self.y, self.x)
+        )
 
     @property
     def reads(self) -> tuple[int, ...]:

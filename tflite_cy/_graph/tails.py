@@ -44,7 +44,11 @@ def _followed_by(op: Operator, stages: tuple[Stage, ...]) -> Operator:
         low, high = stages[0].arithmetic.low, stages[0].arithmetic.high
         if not op.tail and op.layer and op.layer.scales is None and op.layer.low == -math.inf:
             return op._replace(layer=op.layer._replace(low=low, high=high))
-        if op.tail and (last := op.tail[-1]).function in _COMMUTING and last.arithmetic.low == -math.inf:
+        if (
+            op.tail
+            and (last := op.tail[-1]).function in _COMMUTING
+            and last.arithmetic.low == -math.inf
+        ):
             last = last._replace(arithmetic=last.arithmetic._replace(low=low, high=high))
             return op._replace(tail=(*op.tail[:-1], last))
     return op._replace(tail=op.tail + stages)

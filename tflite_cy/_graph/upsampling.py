@@ -29,8 +29,12 @@ def _moved(
     region: Region, op: Operator, layer: Layer, makers: dict[int, Operator]
 ) -> list[Operator] | None:
     join = makers.get(op.inputs[0])
-    parts = join.inputs if join and join.kind is Kind.JOIN and join.settings.axis == 3 else op.inputs
-    resize = next((makers[v] for v in parts if v in makers and _pays(region, makers[v], layer)), None)
+    parts = (
+        join.inputs if join and join.kind is Kind.JOIN and join.settings.axis == 3 else op.inputs
+    )
+    resize = next(
+        (makers[v] for v in parts if v in makers and _pays(region, makers[v], layer)), None
+    )
     if resize is None:
         return None
     source, result = region.values[resize.inputs[0]].shape, region.values[op.output].shape
@@ -41,7 +45,9 @@ def _moved(
     small = region.add_value("float32", (*source[:3], layer.outputs))
     first = op._replace(inputs=resize.inputs, output=small, layer=_share(layer, is_enlarged))
     other_parts = tuple(part for part in parts if part != resize.output)
-    resize = resize._replace(inputs=(small,), settings=resize.settings._replace(channels=layer.outputs))
+    resize = resize._replace(
+        inputs=(small,), settings=resize.settings._replace(channels=layer.outputs)
+    )
     if not (join and other_parts):
         tail = () if layer.low == -math.inf else (clamp_of(layer.low, layer.high),)
         return [first, resize._replace(output=op.output, tail=tail)]

@@ -63,7 +63,9 @@ def _pieces_of(region: Region, op: Operator) -> _Pieces | None:
     if op.kind is Kind.SLICE and given.lengths[-1]:
         pieces = _cut(pieces, given.starts[-1], given.starts[-1] + given.counts[-1])
     if op.kind is Kind.PAD:
-        before, after = (pieces[0]._replace(first=-1, count=n[-1]) for n in (given.starts, given.counts))
+        before, after = (
+            pieces[0]._replace(first=-1, count=n[-1]) for n in (given.starts, given.counts)
+        )
         pieces = tuple(piece for piece in (before, *pieces, after) if piece.count)
     leading = given.lengths[:-1] or (0,) * (len(region.values[op.inputs[0]].shape) - 1)
     for piece in pieces:
@@ -77,6 +79,8 @@ def _cut(pieces: _Pieces, start: int, stop: int) -> _Pieces:
     for piece in pieces:
         first, end = max(start, 0), min(stop, piece.count)
         if first < end:
-            kept.append(piece._replace(first=piece.first + first * (piece.first >= 0), count=end - first))
+            kept.append(
+                piece._replace(first=piece.first + first * (piece.first >= 0), count=end - first)
+            )
         start, stop = start - piece.count, stop - piece.count
     return tuple(kept)

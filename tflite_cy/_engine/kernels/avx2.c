@@ -37,12 +37,12 @@ INLINE TARGET void add_row(vint *sums, const uint8_t *source, const vint *weight
 #include "bytewise.h"
 #include "products.h"
 
-#define ROW(row_name, more_features, float_kernels) \
-    { \
-        .name = row_name, .needs = TFCY_AVX2 | TFCY_FMA | more_features, .has_words = true, \
-        .lanes = LANES, .panel = PANEL_VECTORS * LANES, .tile_rows = 6, .product = product, \
-        .depthwise = depthwise, .look_up = look_up, .add = add, .multiply = multiply, \
-        .common = &tfe_common_avx2, .floats = &float_kernels, \
+#define ROW(row_name, more_features, float_kernels)                                                \
+    {                                                                                              \
+        .name = row_name, .needs = TFCY_AVX2 | TFCY_FMA | more_features, .has_words = true,        \
+        .lanes = LANES, .panel = PANEL_VECTORS * LANES, .tile_rows = 6, .product = product,        \
+        .depthwise = depthwise, .look_up = look_up, .add = add, .multiply = multiply,              \
+        .common = &tfe_common_avx2, .floats = &float_kernels,                                      \
     }
 
 const tfe_kernels tfe_avx2 = ROW("avx2", 0, tfe_floats_avx2);

@@ -38,7 +38,7 @@ static NEEDS(FEATURES ",avx512vbmi") void look_up_with_vbmi(uint8_t *target, con
         .needs = TFCY_AVX2 | TFCY_FMA | TFCY_AVX512 | TFCY_AVX512_VNNI | more_features,            \
         .lanes = LANES, .panel = PANEL_VECTORS * LANES, .tile_rows = 6, .product = product,        \
         .depthwise = depthwise, .look_up = table_kernel, .add = add, .multiply = multiply,         \
-        .common = &tfe_common_avx2, .floats = &tfe_floats_avx512,                                                              \
+        .common = &tfe_common_avx2, .floats = &tfe_floats_avx512,                                  \
     }
 
 const tfe_kernels tfe_avx512_vnni = ROW("avx512_vnni", 0, look_up);

@@ -15,8 +15,8 @@ typedef struct {
 /* Add the taps of one line of the window, whose width and stride the compiler knows. At an edge,
  * `present` has a bit for each pixel that is in the image, and that some result needs. */
 INLINE TARGET void add_line(vfloat sums[COLUMNS], uintptr_t source, const float *packed,
-                            ptrdiff_t channels, uint32_t present, const int width,
-                            const int stride, const bool is_at_edge)
+                            ptrdiff_t channels, uint32_t present, const int width, const int stride,
+                            const bool is_at_edge)
 {
     vfloat weights[MOST_WIDTH];
     OPAQUE(present);
@@ -64,7 +64,8 @@ INLINE TARGET void filter_channels(const tfe_float_filter *job, filter_tile tile
     const ptrdiff_t line_stride = 4 * job->y.dilation * job->x.input * channels;
     const float *block = job->weights;
     const ptrdiff_t needed = (smaller(tile.columns, COLUMNS) - 1) * stride + width;
-    const uint32_t present = bits_below(smaller(job->x.input - tile.left, needed)) & ~bits_below(-tile.left);
+    const uint32_t present =
+        bits_below(smaller(job->x.input - tile.left, needed)) & ~bits_below(-tile.left);
     for (ptrdiff_t next = 0; next < channels; next += LANES) {
         const ptrdiff_t channel = tfe_vector_start(next, channels, LANES);
         vfloat sums[COLUMNS];
@@ -123,9 +124,9 @@ INLINE TARGET void filter_lines(const tfe_float_filter *job, const int width, co
 }
 
 #define FILTER(name, width, stride)                                                                \
-    static TARGET __attribute__((noinline)) void name(const tfe_float_filter *job) \
+    static TARGET __attribute__((noinline)) void name(const tfe_float_filter *job)                 \
     {                                                                                              \
-        filter_lines(job, width, stride);                                                         \
+        filter_lines(job, width, stride);                                                          \
     }
 FILTER(filter_three, 3, 1)
 FILTER(filter_five, 5, 1)

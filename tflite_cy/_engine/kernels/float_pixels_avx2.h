@@ -55,17 +55,18 @@ static TARGET bool float_maximum(const tfe_float_filter *given)
                                          greatest_in(corner + at, 2, 2, &job, left, &unordered),
                                          left));
             else
-                EACH_VECTOR(job.channels,
-                            store_floats(
-                                output + at,
-                                greatest_in(corner + at, height, width, &job, left, &unordered),
-                                left));
+                EACH_VECTOR(
+                    job.channels,
+                    store_floats(output + at,
+                                 greatest_in(corner + at, height, width, &job, left, &unordered),
+                                 left));
         }
     }
     return !_mm256_testz_si256(unordered, unordered);
 }
 
-INLINE TARGET vfloat column_sum(const float *source, ptrdiff_t rows, ptrdiff_t step, ptrdiff_t count)
+INLINE TARGET vfloat column_sum(const float *source, ptrdiff_t rows, ptrdiff_t step,
+                                ptrdiff_t count)
 {
     vfloat sums[4] = {splat(0), splat(0), splat(0), splat(0)};
     ptrdiff_t row = 0;
@@ -80,19 +81,20 @@ INLINE TARGET vfloat column_sum(const float *source, ptrdiff_t rows, ptrdiff_t s
 static TARGET void add_up_floats(float *sums, const float *pixels, ptrdiff_t count,
                                  ptrdiff_t channels)
 {
-    EACH_VECTOR(channels,
-                store_floats(
-                    sums + at,
-                    load_floats(sums + at, left) + column_sum(pixels + at, count, channels, left),
-                    left));
+    EACH_VECTOR(
+        channels,
+        store_floats(sums + at,
+                     load_floats(sums + at, left) + column_sum(pixels + at, count, channels, left),
+                     left));
 }
 
 /* As XNNPACK, which gives NaN beside an infinity, even where its weight is 0. */
 INLINE TARGET void mix(float *target, const float *first, const float *second, float weight,
                        ptrdiff_t count)
 {
-    EACH_VECTOR(count, const vfloat a = load_floats(first + at, left); store_floats(
-        target + at, fused(load_floats(second + at, left) - a, splat(weight), a), left));
+    EACH_VECTOR(count, const vfloat a = load_floats(first + at, left);
+                store_floats(target + at,
+                             fused(load_floats(second + at, left) - a, splat(weight), a), left));
 }
 
 static TARGET void mix_float_columns(float *target, const float *line, ptrdiff_t channels,

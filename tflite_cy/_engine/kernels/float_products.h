@@ -85,7 +85,8 @@ INLINE TARGET const float *multiply_tile(const tfe_float_product *job, corner at
             UNROLLED (int v = 0; v < vectors; v++)
                 weights[v] = load_vector(packed + LANES * v);
             UNROLLED (int line = 0; line < VECTOR * vectors / 64; line++)
-                __builtin_prefetch((const void *)((uintptr_t)packed + (uintptr_t)ahead + 64 * line));
+                __builtin_prefetch(
+                    (const void *)((uintptr_t)packed + (uintptr_t)ahead + 64 * line));
             UNROLLED (int row = 0; row < rows; row++) {
                 const vfloat value = splat(*(const float *)(input + offsets[row]));
                 UNROLLED (int v = 0; v < vectors; v++)
@@ -123,7 +124,8 @@ INLINE TARGET const float *multiply_area(const tfe_float_product *job, const are
     const float *packed = todo->weights;
     for (ptrdiff_t next = todo->row; next < todo->end_row; next += rows) {
         corner at = {next + rows > todo->end_row ? todo->end_row - rows : next, todo->channel, 0};
-        for (packed = todo->weights; at.channel < todo->end_channel; at.channel += LANES * vectors) {
+        for (packed = todo->weights; at.channel < todo->end_channel;
+             at.channel += LANES * vectors) {
             at.last = tfe_vector_start(at.channel + LANES * (vectors - 1), job->channels, LANES);
             packed = multiply_tile(job, at, packed, rows, vectors);
         }
@@ -132,14 +134,15 @@ INLINE TARGET const float *multiply_area(const tfe_float_product *job, const are
 }
 
 /* Each shape of tile is a function of its own, so that no other competes for its registers. */
-#define TILES(name, rows, vectors) \
-    static TARGET __attribute__((noinline)) const float *name(const tfe_float_product *job, const area *todo) \
-    { \
-        return multiply_area(job, todo, rows, vectors); \
+#define TILES(name, rows, vectors)                                                                 \
+    static TARGET __attribute__((noinline)) const float *name(const tfe_float_product *job,        \
+                                                              const area *todo)                    \
+    {                                                                                              \
+        return multiply_area(job, todo, rows, vectors);                                            \
     }
-#define PANELS(name, vectors) \
-    TILES(name##_tall, tall_rows(vectors), vectors) \
-    TILES(name##_short, short_rows(vectors), vectors) \
+#define PANELS(name, vectors)                                                                      \
+    TILES(name##_tall, tall_rows(vectors), vectors)                                                \
+    TILES(name##_short, short_rows(vectors), vectors)                                              \
     TILES(name##_single, 1, vectors)
 PANELS(one, 1)
 PANELS(two, 2)
@@ -150,13 +153,16 @@ PANELS(five, 5)
 #endif
 
 /* The last rows go to one or two short tiles, where that does fewer of them again. */
-INLINE TARGET const float *multiply_panels(const tfe_float_product *job, area todo, ptrdiff_t vectors)
+INLINE TARGET const float *multiply_panels(const tfe_float_product *job, area todo,
+                                           ptrdiff_t vectors)
 {
     static const float *(*const tiles[MOST_VECTORS][3])(const tfe_float_product *, const area *) = {
-        {one_tall, one_short, one_single},       {two_tall, two_short, two_single},
+        {one_tall, one_short, one_single},
+        {two_tall, two_short, two_single},
         {three_tall, three_short, three_single},
 #if PANEL_VECTORS == 4
-        {four_tall, four_short, four_single},    {five_tall, five_short, five_single},
+        {four_tall, four_short, four_single},
+        {five_tall, five_short, five_single},
 #endif
     };
     const uint32_t tall = (uint32_t)tall_rows(vectors), low = short_rows(vectors);
@@ -200,14 +206,13 @@ INLINE TARGET void multiply_thin_tile(const tfe_float_product *job, ptrdiff_t at
     for (const tfe_span *span = job->spans; span < job->spans + job->span_count; span++) {
         const float *starts[8];
         UNROLLED (int row = 0; row < rows; row++)
-            starts[row] =
-                (const float *)(span->start + span->offsets[row_of(job, at + row)]);
+            starts[row] = (const float *)(span->start + span->offsets[row_of(job, at + row)]);
         const ptrdiff_t length = span->length;
-        EACH_VECTOR(length,
-                    EACH_SUM(sums[row * vectors + v] = fused(
-                                 load_floats(starts[row] + at, left),
-                                 load_floats(weights + v * depth + at, left),
-                                 sums[row * vectors + v])));
+        EACH_VECTOR(
+            length,
+            EACH_SUM(sums[row * vectors + v] = fused(load_floats(starts[row] + at, left),
+                                                     load_floats(weights + v * depth + at, left),
+                                                     sums[row * vectors + v])));
         weights += length;
     }
     float biases[8], results[8];

@@ -2,7 +2,9 @@
 
 /* Each vector's steps wait for one another, so the steps of several go side by side. */
 enum { ABREAST = 4 };
-#define EACH(...) UNROLLED (int v = 0; v < count; v++) __VA_ARGS__
+#define EACH(...)                                                                                  \
+    UNROLLED (int v = 0; v < count; v++)                                                           \
+    __VA_ARGS__
 
 /* 1 + e^-x, as 1 + 2^n * 2^f with n whole and f within a half. It is infinite below -88.4. */
 INLINE TARGET void find_divisors(vfloat divisors[], const vfloat x[], const int count)
@@ -13,13 +15,19 @@ INLINE TARGET void find_divisors(vfloat divisors[], const vfloat x[], const int 
     static const float terms[] = {1.32647272e-3f, 9.67151269e-3f, 5.55073374e-2f,
                                   2.40222421e-1f, 6.93146978e-1f, 1};
     vfloat shifted[ABREAST], fraction[ABREAST];
-    EACH(fraction[v] = clamped(x[v], -88.7f, 70));
-    EACH(shifted[v] = fused(fraction[v], factor, rounder));
-    EACH(fraction[v] = fused(fraction[v], factor, rounder - shifted[v]));
-    EACH(divisors[v] = splat(terms[0]));
+    EACH (fraction[v] = clamped(x[v], -88.7f, 70))
+        ;
+    EACH (shifted[v] = fused(fraction[v], factor, rounder))
+        ;
+    EACH (fraction[v] = fused(fraction[v], factor, rounder - shifted[v]))
+        ;
+    EACH (divisors[v] = splat(terms[0]))
+        ;
     UNROLLED (int term = 1; term < 6; term++)
-        EACH(divisors[v] = fused(divisors[v], fraction[v], splat(terms[term])));
-    EACH(divisors[v] = fused((vfloat)V(slli_epi32)((vint)shifted[v], 23), divisors[v], splat(1)));
+        EACH (divisors[v] = fused(divisors[v], fraction[v], splat(terms[term])))
+            ;
+    EACH (divisors[v] = fused((vfloat)V(slli_epi32)((vint)shifted[v], 23), divisors[v], splat(1)))
+        ;
 }
 
 /* The logistic function of `count` vectors, or with `is_gate` that times its operand. */
@@ -27,22 +35,25 @@ INLINE TARGET void divide(float *target, const float *source, ptrdiff_t left, co
                           const bool is_gate)
 {
     vfloat x[ABREAST], divisors[ABREAST];
-    EACH(x[v] = load_floats(source + LANES * v, left));
+    EACH (x[v] = load_floats(source + LANES * v, left))
+        ;
     find_divisors(divisors, x, count);
-    EACH(store_floats(target + LANES * v, (is_gate ? x[v] : splat(1)) / divisors[v], left));
+    EACH (store_floats(target + LANES * v, (is_gate ? x[v] : splat(1)) / divisors[v], left))
+        ;
 }
 
-#define SIGMOID(name, is_gate) \
-    static TARGET void name(void *results, const void *first, const void *second, ptrdiff_t count, const tfe_arithmetic *how) \
-    { \
-        (void)second, (void)how; \
-        float *target = results; \
-        const float *source = first; \
-        for (; count >= ABREAST * LANES; count -= ABREAST * LANES) { \
-            divide(target, source, LANES, ABREAST, is_gate); \
-            target += ABREAST * LANES, source += ABREAST * LANES; \
-        } \
-        EACH_VECTOR(count, divide(target + at, source + at, left, 1, is_gate)); \
+#define SIGMOID(name, is_gate)                                                                     \
+    static TARGET void name(void *results, const void *first, const void *second, ptrdiff_t count, \
+                            const tfe_arithmetic *how)                                             \
+    {                                                                                              \
+        (void)second, (void)how;                                                                   \
+        float *target = results;                                                                   \
+        const float *source = first;                                                               \
+        for (; count >= ABREAST * LANES; count -= ABREAST * LANES) {                               \
+            divide(target, source, LANES, ABREAST, is_gate);                                       \
+            target += ABREAST * LANES, source += ABREAST * LANES;                                  \
+        }                                                                                          \
+        EACH_VECTOR(count, divide(target + at, source + at, left, 1, is_gate));                    \
     }
 
 SIGMOID(logistic, false)

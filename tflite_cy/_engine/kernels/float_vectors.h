@@ -85,6 +85,7 @@ INLINE TARGET __m256 sums_of_eight(const vfloat vectors[8])
     UNROLLED (int at = 0; at < 4; at++)
         pairs[at] =
             _mm256_hadd_ps(FOLDED(add_ps, vectors[2 * at]), FOLDED(add_ps, vectors[2 * at + 1]));
-    const __m256 low = _mm256_hadd_ps(pairs[0], pairs[1]), high = _mm256_hadd_ps(pairs[2], pairs[3]);
+    const __m256 low = _mm256_hadd_ps(pairs[0], pairs[1]),
+                 high = _mm256_hadd_ps(pairs[2], pairs[3]);
     return _mm256_permute2f128_ps(low, high, 0x20) + _mm256_permute2f128_ps(low, high, 0x31);
 }

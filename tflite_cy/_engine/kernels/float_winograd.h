@@ -16,7 +16,8 @@ INLINE TARGET void spread_inputs(vfloat out[6], const vfloat in[6], const int si
     out[0] = fused(in[0], product, fused(in[2], sum, in[4]));
     out[5] = fused(in[1], product, fused(in[3], sum, in[5]));
     UNROLLED (int pair = 0; pair < 2; pair++) {
-        const vfloat own = splat(pair ? FAR : NEAR), other = splat(pair ? -NEAR * NEAR : -FAR * FAR);
+        const vfloat own = splat(pair ? FAR : NEAR),
+                     other = splat(pair ? -NEAR * NEAR : -FAR * FAR);
         const vfloat even = fused(in[2], other, in[4]), odd = fused(in[1], other, in[3]);
         out[1 + 2 * pair] = fused(odd, own, even), out[2 + 2 * pair] = V(fnmadd_ps)(odd, own, even);
     }
@@ -111,7 +112,8 @@ INLINE TARGET void transform_output(const tfe_float_tiles *job, const uint8_t *s
         collect_outputs(lines[y], elements, side);
     }
     const vfloat gain = splat(FAR * FAR * FAR * FAR * FAR * FAR);
-    extremes[2] = V(max_ps)(fused(fused(squares[2], gain, squares[1]), gain, squares[0]), extremes[2]);
+    extremes[2] =
+        V(max_ps)(fused(fused(squares[2], gain, squares[1]), gain, squares[0]), extremes[2]);
     UNROLLED (int x = 0; x < side; x++) {
         if (x >= width)
             break;

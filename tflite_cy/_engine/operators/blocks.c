@@ -60,8 +60,8 @@ tfe_block tfe_open_block(const tfe_step *step, tfe_block block, ptrdiff_t unit, 
     const tfe_tensor *output = step->output;
     const ptrdiff_t padded = round_up(block.channels, unit);
     /* The stages run along whole blocks, so they must find no other tile's channels there. */
-    const bool is_in_place =
-        padded == block.channels && (padded == output->channels || step->first_stage == step->op->stages);
+    const bool is_in_place = padded == block.channels
+        && (padded == output->channels || step->first_stage == step->op->stages);
     block.data = is_in_place ? place_in_output(output, block) : scratch.block;
     block.stride = (is_in_place ? output->channels : padded) * output->item_size;
     return block;

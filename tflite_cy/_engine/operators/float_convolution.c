@@ -47,7 +47,7 @@ static ptrdiff_t batch_rows(const tfe_operator *op)
 {
     const tfe_layer *layer = &op->layer;
     const ptrdiff_t row_bytes = 4 * (layer->inputs * op->y.stride * op->x.stride + layer->outputs);
-    return round_up(larger(TUNE("LB", BATCH_BYTES) / row_bytes, TUNE("LR", LEAST_ROWS)), ROW_UNIT);
+    return round_up(larger(BATCH_BYTES / row_bytes, LEAST_ROWS), ROW_UNIT);
 }
 
 /* Whether a stage adds whole rows of one value, perhaps with zeros after them. */
@@ -78,7 +78,8 @@ static const char *list_rows(tfe_step *step, ptrdiff_t rows)
 {
     const tfe_source source = step->op->inputs[0];
     tfe_need_blocks(step, rows);
-    if ((double)rows * source.count > TFE_MAX_BYTES / 4 || !tfe_need_table(step, 4 * rows * source.count))
+    if ((double)rows * source.count > TFE_MAX_BYTES / 4
+        || !tfe_need_table(step, 4 * rows * source.count))
         return TFE_NO_MEMORY;
     int32_t *offsets = step->table;
     for (int piece = 0; piece < source.count; piece++)
@@ -172,8 +173,10 @@ static tfe_block find_rows(const tfe_step *step, tfe_tile tile, tfe_scratch scra
     }
     if (is_pointwise(step->op)) {
         const tfe_source source = step->op->inputs[0];
-        for (const tfe_piece *piece = source.pieces; piece < source.pieces + source.count; piece++, offsets += step->strip)
-            spans[job->span_count++] = (tfe_span){start_of(step, piece, tile.first), offsets, length_of(step, piece)};
+        for (const tfe_piece *piece = source.pieces; piece < source.pieces + source.count;
+             piece++, offsets += step->strip)
+            spans[job->span_count++] =
+                (tfe_span){start_of(step, piece, tile.first), offsets, length_of(step, piece)};
         return (tfe_block){.row = tile.first, .rows = tile.count};
     }
     tfe_fill_band(step, tile.group, tile.first * step->y.stride, span_of(step->y, tile.count), 0,
@@ -195,7 +198,8 @@ static void add_own_stages(const tfe_step *step, ptrdiff_t row, ptrdiff_t channe
         }
         const tfe_piece *piece = stage->operand.pieces;
         job->residual_channels = smaller(length_of(step, piece) - channel, job->channels);
-        job->residual = job->residual_channels > 0 ? start_of(step, piece, row) + 4 * channel : NULL;
+        job->residual =
+            job->residual_channels > 0 ? start_of(step, piece, row) + 4 * channel : NULL;
         job->residual_stride = 4 * step->tensors[piece->value].channels;
         job->low = stage->arithmetic.low, job->high = stage->arithmetic.high;
     }
@@ -205,11 +209,12 @@ static void multiply(const tfe_step *step, tfe_float_product *job, tfe_block blo
 {
     const tfe_operator *op = step->op;
     const tfe_float_kernels *floats = floats_for(op, step->kernels);
-    const ptrdiff_t group = round_up(TUNE("G", GROUP_BYTES) / 4 / depth_of(op) + 1, floats->panel);
+    const ptrdiff_t group = round_up(GROUP_BYTES / 4 / depth_of(op) + 1, floats->panel);
     job->rows = block.rows, job->stride = block.stride;
     for (ptrdiff_t at = 0; at < block.channels; at += job->channels) {
         const ptrdiff_t channel = block.channel + at;
-        job->channels = op->layer.is_thin ? block.channels : next_group(floats, group, block.channels - at);
+        job->channels =
+            op->layer.is_thin ? block.channels : next_group(floats, group, block.channels - at);
         job->weights = (const float *)op->packed + channel * depth_of(op);
         job->biases = (const float *)op->layer.biases + channel;
         job->output = block.data + 4 * at;
@@ -221,7 +226,7 @@ static void multiply(const tfe_step *step, tfe_float_product *job, tfe_block blo
 static void run(const tfe_step *step, tfe_tile tile, tfe_scratch scratch)
 {
     const tfe_layer *layer = &step->op->layer;
-    tfe_float_product job = {.ahead = TUNE("AH", 1024), .low = layer->low, .high = layer->high};
+    tfe_float_product job = {.ahead = 1024, .low = layer->low, .high = layer->high};
     tfe_span *spans = (tfe_span *)(scratch.own + step->places[SPANS]);
     const tfe_block all = find_rows(step, tile, scratch, &job);
     const ptrdiff_t batches = larger(all.rows / batch_rows(step->op), 1);

@@ -1,4 +1,5 @@
-/* DEPTHWISE_CONV_2D and MAX_POOL_2D of floats. Their input is one whole value, and needs no band. */
+/* DEPTHWISE_CONV_2D and MAX_POOL_2D of floats. Their input is one whole value, and needs no band.
+ */
 #include "float_layer.h"
 
 /* A block stays in the first cache for its tail. */
@@ -14,8 +15,8 @@ void tfe_choose_filter_strips(tfe_step *step, const tfe_step *filter, ptrdiff_t 
 {
     const ptrdiff_t images = filter->input.dims[0], width = filter->x.output;
     const tfe_tensor *result = filter->output;
-    work += 3.0 * (double)(filter->y.size * filter->x.size)
-        * (double)(result->rows * result->channels);
+    work +=
+        3.0 * (double)(filter->y.size * filter->x.size) * (double)(result->rows * result->channels);
     if (is_one_line(filter))
         tfe_choose_strips(step, images, width, pixels, 24, work);
     else

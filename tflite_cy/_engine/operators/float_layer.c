@@ -50,11 +50,12 @@ bool tfe_list_windows(tfe_step *step, ptrdiff_t head)
     for (ptrdiff_t line = 0; line < step->strip; line++)
         for (ptrdiff_t column = 0; column < step->x.output; column++)
             *offsets++ = (int32_t)(line * step->y.stride * band->line_bytes
- + column * (step->x.stride / band->phases) * band->pixel_bytes);
+                                   + column * (step->x.stride / band->phases) * band->pixel_bytes);
     return true;
 }
 
-ptrdiff_t tfe_list_spans(const tfe_step *step, const uint8_t *band, const int32_t *offsets, tfe_span *spans)
+ptrdiff_t tfe_list_spans(const tfe_step *step, const uint8_t *band, const int32_t *offsets,
+                         tfe_span *spans)
 {
     const ptrdiff_t inputs = step->op->layer.inputs, size = step->band.pixel_bytes;
     ptrdiff_t count = 0;

@@ -15,7 +15,8 @@ static inline const tfe_float_kernels *floats_within(const tfe_kernels *kernels,
 
 /* How many channels to take next, if so many are `wanted`, in whole panels, and so many are left. A
  * single vector would be slow by itself, so it joins the panel before it. */
-static inline ptrdiff_t next_group(const tfe_float_kernels *floats, ptrdiff_t wanted, ptrdiff_t left)
+static inline ptrdiff_t next_group(const tfe_float_kernels *floats, ptrdiff_t wanted,
+                                   ptrdiff_t left)
 {
     return left <= wanted + floats->lanes ? left : wanted;
 }
@@ -44,7 +45,8 @@ ptrdiff_t tfe_list_spans(const tfe_step *, const uint8_t *band, const int32_t *o
 
 /* Cut an operator that slides a `tfe_float_filter` into strips of about so many pixels. `step` is
  * the one that runs the tiles: the filter itself, or the one that it feeds. */
-void tfe_choose_filter_strips(tfe_step *step, const tfe_step *filter, ptrdiff_t pixels, double work);
+void tfe_choose_filter_strips(tfe_step *step, const tfe_step *filter, ptrdiff_t pixels,
+                              double work);
 /* The rows of the result in a tile of such a step. */
 tfe_block tfe_filter_block(const tfe_step *filter, tfe_tile);
 /* Run a depthwise layer on a tile, up to its tail. */

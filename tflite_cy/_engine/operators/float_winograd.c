@@ -1,7 +1,7 @@
 /* A 3x3 convolution of floats, with stride 1, by Winograd's algorithm.
  *
- * F(4x4, 3x3) takes 36 products for 16 outputs, in place of 144, and F(2x2, 3x3) takes 16 for 4. But
- * each output then has a rounding error from every input of its tile. One large input can drown
+ * F(4x4, 3x3) takes 36 products for 16 outputs, in place of 144, and F(2x2, 3x3) takes 16 for 4.
+ * But each output then has a rounding error from every input of its tile. One large input can drown
  * its neighbours, and a NaN or an infinity spreads over the tile.
  *
  * So each run estimates its error, from the largest energy of a tile. If that is too much for the
@@ -14,18 +14,18 @@ static const float TOLERANCE = 1e-5f;
 /* A square under 1e-38 counts as 0. With no gain over the first of these, what is missed in that
  * way cannot matter to results that reach the second. */
 static const float MOST_GAIN = 1e12f, LEAST_REACH = 1e-8f;
-/* A batch has about so many tiles, among which each weight is shared. */
-enum { BATCH = 24 };
+/* Each weight is shared among a batch of tiles, which is a strip unless a line has too many. */
+enum { FEW_TILES = 24, USUAL_TILES = 60, MOST_TILES = 96 };
 enum { BAND, INPUTS, SUMS };
 
 #define NEAR ((double)TFE_NEAR_POINT)
 #define FAR ((double)TFE_FAR_POINT)
 /* The powers of a point, over the product of its distances from the other finite points. */
-#define POWERS(point, other) \
-    { \
-        (float)(1 / (2 * point * point * (point * point - other * other))), \
-        (float)(1 / (2 * point * (point * point - other * other))), \
-        (float)(1 / (2 * (point * point - other * other))), \
+#define POWERS(point, other)                                                                       \
+    {                                                                                              \
+        (float)(1 / (2 * point * point * (point * point - other * other))),                        \
+            (float)(1 / (2 * point * (point * point - other * other))),                            \
+            (float)(1 / (2 * (point * point - other * other))),                                    \
     }
 static const float FILTER_TRANSFORMS[2][6][3] = {
     {{1, 0, 0}, {0.5f, 0.5f, 0.5f}, {0.5f, -0.5f, 0.5f}, {0, 0, 1}},
@@ -123,10 +123,8 @@ bool tfe_pack_float_winograd(tfe_operator *op, const tfe_kernels *kernels)
 /* Where a batch's transformed tiles are. The inputs have a matrix for each element of a tile. */
 typedef struct {
     const tfe_float_kernels *floats;
-    ptrdiff_t side, across, input_stride, matrix_stride, sums_width, sums_stride;
+    ptrdiff_t side, across, tiles, input_stride, matrix_stride, sums_width, sums_stride;
 } layout;
-
-#define MOST_TILES TUNE("MT", 48)
 
 static layout layout_of(const tfe_step *step)
 {
@@ -138,7 +136,9 @@ static layout layout_of(const tfe_step *step)
     const ptrdiff_t rest = round_up(layer->outputs, floats->lanes) % floats->panel;
     const ptrdiff_t width = 4 * (floats->panel + (rest == floats->lanes ? rest : 0));
     /* An odd number of cache lines apart, the matrices do not compete for places in the cache. */
-    return (layout){floats, side,  across, stride, round_up(tiles * stride, 128) + 64,
+    return (layout){floats, side,
+                    across, tiles,
+                    stride, round_up(tiles * stride, 128) + 64,
                     width,  round_up(elements_of(layer) * width, 128) + 64};
 }
 
@@ -158,17 +158,18 @@ static const char *reshape(tfe_step *step)
     const double work = 5.0 * (double)step->output->rows * (double)(layer->inputs * layer->outputs);
     const ptrdiff_t all_tiles = step->input.dims[0] * across * divide_up(step->y.output, side);
     /* A part repeats the input transform, so parts come only where strips would be too short. */
-    if (all_tiles < BATCH * step->threads && layer->outputs >= 3 * all_tiles)
+    if (all_tiles < FEW_TILES * step->threads && layer->outputs >= 3 * all_tiles)
         tfe_choose_float_parts(step, floats_for(layer, step->kernels), work);
     tfe_choose_strips(step, step->input.dims[0], step->y.output,
-                      larger(TUNE("ST", 36) / across, 1) * side, side, work);
+                      larger(USUAL_TILES / across, 1) * side, side, work);
     const layout at = layout_of(step);
-    const double panel = 4.0 * 9 * (double)layer->inputs * (double)(at.floats->panel + 2 * at.floats->lanes);
+    const double panel =
+        4.0 * 9 * (double)layer->inputs * (double)(at.floats->panel + 2 * at.floats->lanes);
     step->band = (tfe_band){.phases = 1, .pixel_bytes = spread(4 * layer->inputs)};
     step->places[BAND] = tfe_need_band(step, across * side + 2, step->strip + 2);
     step->places[INPUTS] =
         tfe_need_scratch(step, fmax((double)elements_of(layer) * (double)at.matrix_stride, panel));
-    step->places[SUMS] = tfe_need_scratch(step, (double)MOST_TILES * (double)at.sums_stride);
+    step->places[SUMS] = tfe_need_scratch(step, (double)at.tiles * (double)at.sums_stride);
     tfe_need_blocks(step, step->strip * step->x.output);
     return tfe_list_windows(step, head_bytes(step)) ? NULL : TFE_NO_MEMORY;
 }
@@ -218,8 +219,8 @@ static void multiply(const tfe_step *step, const layout *at, ptrdiff_t tiles, pt
                      ptrdiff_t channels, uint8_t *scratch)
 {
     static const float zeros[128];
-    int32_t offsets[256];
-    for (int tile = 0; tile < MOST_TILES; tile++)
+    int32_t offsets[MOST_TILES];
+    for (ptrdiff_t tile = 0; tile < tiles; tile++)
         offsets[tile] = (int32_t)(tile * at->input_stride);
     const tfe_layer *layer = &step->op->layer;
     const ptrdiff_t size = round_up(channels, at->floats->lanes) * layer->inputs;
@@ -283,7 +284,8 @@ static void run(const tfe_step *step, tfe_tile tile, tfe_scratch scratch)
         transform_inputs(step, &at, tiles, scratch.own, &met);
         for (tfe_block panel = block; panel.channel < block.channel + block.channels;
              panel.channel += panel.channels, panel.data += 4 * panel.channels) {
-            panel.channels = next_group(at.floats, at.floats->panel, block.channel + block.channels - panel.channel);
+            panel.channels = next_group(at.floats, at.floats->panel,
+                                        block.channel + block.channels - panel.channel);
             multiply(step, &at, tiles.end - first, panel.channel, panel.channels, scratch.own);
             transform_outputs(step, &at, tiles, panel, scratch.own, &met);
         }
@@ -306,7 +308,9 @@ static bool is_accurate(const tfe_step *step, ptrdiff_t image)
     const tfe_extremes *each = extremes_of(step, image);
     tfe_extremes all = *each;
     for (ptrdiff_t at = 1; at < step->strips * step->parts; at++)
-        all = (tfe_extremes){fmaxf(all.input_energy, each[at].input_energy), fmaxf(all.sums_energy, each[at].sums_energy), fminf(all.least, each[at].least),
+        all = (tfe_extremes){fmaxf(all.input_energy, each[at].input_energy),
+                             fmaxf(all.sums_energy, each[at].sums_energy),
+                             fminf(all.least, each[at].least),
                              fmaxf(all.greatest, each[at].greatest)};
     const float reach = reach_of(step->op, all.least, all.greatest);
     return reach >= LEAST_REACH && reach < INFINITY

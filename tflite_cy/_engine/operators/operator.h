@@ -8,8 +8,6 @@
 #include "../../_system/integers.h"
 #include "../../_system/memory.h"
 #include "../engine.h"
-extern long tfe_tune[128]; /*DEBUG*/
-#define TUNE(n, d) (tfe_tune[(n[0] * 7 + n[1]) % 128] ? tfe_tune[(n[0] * 7 + n[1]) % 128] : (d)) /*DEBUG*/
 
 /* No tensor or scratch may have more bytes, so an offset fits in 32 bits. */
 enum { TFE_MAX_BYTES = INT32_MAX - 4096 };

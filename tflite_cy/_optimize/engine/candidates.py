@@ -34,7 +34,10 @@ def _work_of(graph: Subgraph, node: Operator) -> float:
     # Dense layers of floats gain nothing, so they alone are no reason to look.
     is_float_window = operand.element.name == "float32" and node.name.endswith("CONV_2D")
     is_of_bytes = operand.element.name in _BYTES
-    if not (is_of_bytes or is_float_window) or graph.tensors[node.inputs[0]].element.name == "int16":
+    if (
+        not (is_of_bytes or is_float_window)
+        or graph.tensors[node.inputs[0]].element.name == "int16"
+    ):
         return 0
     if -1 in result.shape_signature[1:-1]:
         return math.inf

@@ -123,7 +123,9 @@ class _Chooser:
     def _with_repeated_weights(self) -> list[int]:
         """They may be those of an unrolled loop, or of several signatures."""
         extents = {
-            (graph.index, node.index): graph.tensors[halves.get(node.inputs[1], node.inputs[1])].data
+            (graph.index, node.index): graph.tensors[
+                halves.get(node.inputs[1], node.inputs[1])
+            ].data
             for graph in self.native.layout.subgraphs
             for halves in [half_constants(graph)]
             for node in graph.operators
@@ -156,7 +158,9 @@ class _Chooser:
             unwritten = {self.widenings[number] for number in widenings}
             partitions = [
                 (members, tuple([index for index in outputs if index not in unwritten]))
-                for members, outputs in partitions_of(self.native, self.graph.index, [*self.lowered, *widenings])
+                for members, outputs in partitions_of(
+                    self.native, self.graph.index, [*self.lowered, *widenings]
+                )
             ]
             losers = []
             for members, outputs in partitions:
