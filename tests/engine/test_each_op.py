@@ -43,11 +43,11 @@ def test_quantize_to_the_other_type(element):
     check(n, ramp(n))
 
 
-@pytest.mark.parametrize("op", ["LOGISTIC", "HARD_SWISH", "SILU"])
+@pytest.mark.parametrize("op", ["LOGISTIC", "HARD_SWISH", "SILU", "LEAKY_RELU", "PRELU", *CLAMPS])
 def test_a_function_of_floats(op):
     n = Network(0, "float32")
     x = n.input(IMAGE)
-    n.silu(x) if op == "SILU" else n.unary(op, x)
+    getattr(n, op.lower())(x) if op in ("SILU", "PRELU") else n.unary(op, x)
     (values,) = n.feed()
     check(n, [[values], [values * 50], [n.spoiled(values)]])
 
@@ -137,6 +137,20 @@ def test_a_pool_with_a_large_window(op, element):
     check(n, [n.feed(), [np.full(x.shape, np.iinfo(element).max, element)]])
 
 
+@pytest.mark.parametrize("op", ["MAX_POOL_2D", "AVERAGE_POOL_2D"])
+@pytest.mark.parametrize("padding", [SAME, VALID])
+def test_a_pool_of_floats(op, padding):
+    """What becomes of a NaN depends on its place in the window, and on the runtime."""
+    n = Network(0, "float32")
+    for kernel in [(2, 2), (3, 3), (1, 4), (5, 2), (5, 5), (7, 9)]:
+        for strides in [(1, 1), (2, 2), (3, 1), (2, 5)]:
+            x = n.input([*IMAGE[:3], n.count(1, 40)])
+            # XNNPACK leaves a window that skips pixels.
+            n.pool(op, x, kernel, np.minimum(strides, kernel), padding, activation=n.count(0, 3))
+    riddled = [np.where(n.rng.random(x.shape) < 0.1, np.float32("nan"), x) for x in n.feed()]
+    check(n, [n.feed(), [n.spoiled(values) for values in n.feed()], riddled])
+
+
 @every_element
 def test_a_mean(element):
     n = Network(0, element)
@@ -144,22 +158,19 @@ def test_a_mean(element):
         for size in [(1, 1), (2, 2), (7, 7), (1, 10), (40, 33)]:
             x = n.input([2, *size, n.count(1, 200)])
             n.mean(x, keep_dims, axes, n.pick(x.affine, n.usual_affine(element, 1)))
-    check(n, may_leave=ON_OLD_RUNTIME)
+    check(n, [n.feed(), [n.spoiled(values) for values in n.feed()]], may_leave=ON_OLD_RUNTIME)
 
 
 @pytest.mark.parametrize("options", [{}, {"corners": 1}, {"centres": 1}])
-@pytest.mark.parametrize(
-    ("op", "element"),
-    [("RESIZE_NEAREST_NEIGHBOR", element) for element in ELEMENTS]
-    + [("RESIZE_BILINEAR", "int8"), ("RESIZE_BILINEAR", "uint8")],
-)
+@pytest.mark.parametrize("op", ["RESIZE_NEAREST_NEIGHBOR", "RESIZE_BILINEAR"])
+@every_element
 def test_a_resize(op, element, options):
     n = Network(0, element)
     for _ in range(40):
         x = n.input([n.count(1, 2), *n.shape(2, 14), n.count(1, 20)])
         size = [n.pick(1, side, 2 * side, n.count(1, 50), n.count(1, 50)) for side in x.shape[1:3]]
         n.resize(op, x, size, **options)
-    check(n)
+    check(n, [n.feed(), [n.spoiled(values) for values in n.feed()]])
 
 
 @every_element

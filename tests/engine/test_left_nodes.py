@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from support.engine_networks import Network, Value
+from support.engine_networks import FLOATS, Network, Value
 from support.engine_runs import (
     assert_agree,
     both,
@@ -37,6 +37,12 @@ def weights(n, shape=(8, 1, 1, 8), element="int8", **affine):
     return n.graph.constant(n.values(element, shape), **{"scale": 0.01} | affine)
 
 
+def float_filter(n, values):
+    channels = values.shape[3]
+    operands = [floats(n), *[n.floats(each) for each in (values, np.zeros(channels))]]
+    return n.node("DEPTHWISE_CONV_2D", operands, (*IMAGE[:3], channels), multiplier=channels // 8)
+
+
 def variable(n, x):
     index = n.graph.tensor("", "int8", IMAGE, variable=True, **x.affine)
     return Value(index, "int8", IMAGE, x.affine)
@@ -62,8 +68,12 @@ LEFT = {
     "an operand that is usually a constant is computed": lambda n, x: layer(
         n, x, n.input((8, 1, 1, 8), affine={"scale": 0.01, "zero_point": 0})
     ),
-    "it has float32 values": lambda n, x: n.node(
-        "CONV_2D", [floats(n), weights(n, element="float32", scale=None), -1], IMAGE
+    "it has int32 values": lambda n, x: layer(n, x, weights(n, element="int32")),
+    "it has floats and a depth multiplier": lambda n, x: float_filter(n, np.ones((1, 3, 3, 16))),
+    "the runtime spreads NaN beyond such a window": lambda n, x: float_filter(n, np.ones((1, 1, 1, 8))),
+    "a weight is not finite": lambda n, x: float_filter(n, np.full((1, 3, 3, 8), np.inf)),
+    "the engine has it only for floats, with constant slopes": lambda n, x: n.binary(
+        "PRELU", floats(n), floats(n)
     ),
     "it has int16 values": lambda n, x: n.node(
         "RELU", [n.input(IMAGE, "int16", TINY)], IMAGE, TINY
@@ -84,14 +94,13 @@ LEFT = {
     "its result is declared with another shape": lambda n, x: n.node(
         "SLICE", [x, [0, 0, 0, 2], [-1, -1, -1, 3]], IMAGE, x.affine
     ),
-    "its input is no 8-bit image": lambda n, x: n.pool("MAX_POOL_2D", floats(n)),
+    "its window is one pixel": lambda n, x: n.pool("MAX_POOL_2D", floats(n), (1, 1)),
     "its limits round in two ways": lambda n, x: n.pool(
         "MAX_POOL_2D", n.input(IMAGE, affine={"scale": 0.4, "zero_point": 0}), activation=2
     ),
     "it is not over the height and width of an image": lambda n, x: n.node(
         "MEAN", [x, [3]], IMAGE[:3]
     ),
-    "it mixes floats": lambda n, x: n.resize("RESIZE_BILINEAR", floats(n), (9, 9)),
     "it both aligns corners and centres pixels": lambda n, x: n.resize(
         "RESIZE_NEAREST_NEIGHBOR", x, (9, 9), corners=1, centres=1
     ),
@@ -155,6 +164,17 @@ def test_a_region_with_little_work_is_left():
     n.unary("RELU", n.node("REVERSE_V2", [x := n.results[0], [1]], x.shape, x.affine))
     net = tfl.Interpreter(n.build())
     assert left_by_engine(net)[2] == "its region has too little work to pay"
+
+
+def test_dense_layers_of_floats_stay_with_xnnpack():
+    """As in a transformer, behind the convolution that cuts its patches."""
+    n = Network(0, FLOATS)
+    x = n.reshape(n.conv(n.input((1, 64, 64, 3)), 256, (4, 4), (4, 4)), [256, 256])
+    for _ in range(2):
+        x = n.binary("ADD", x, n.dense(n.unary("GELU", n.dense(x, 1024)), 256))
+    net = tfl.Interpreter(n.build())
+    runners = {step.runner for step in net.execution_plan if step.op == "FULLY_CONNECTED"}
+    assert left_by_engine(net) and len(runners) == 1 and "tflite_cy" not in runners
 
 
 def test_a_small_model_is_not_looked_at():

@@ -2,7 +2,7 @@
 
 import pytest
 from support.case_maker import SAME, VALID
-from support.engine_networks import CHANNELS_FIRST, CHANNELS_LAST, ELEMENTS, Network
+from support.engine_networks import CHANNELS_FIRST, CHANNELS_LAST, ELEMENTS, FLOATS, Network
 from support.engine_runs import check, needs_engine
 
 from tflite_cy._optimize.engine import regions
@@ -15,15 +15,19 @@ both_bytes = pytest.mark.parametrize("element", ["int8", "uint8"])
 
 @pytest.fixture
 def remaining(monkeypatch):
-    """Checks a network, and names the operators of its one region, each with its stages."""
+    """Checks a network, and names the operators of its one region, each with its stages.
+
+    One that feeds the next ends with ">".
+    """
     improved, improve = [], regions.improve
     monkeypatch.setattr(regions, "improve", lambda r: improved.append(improve(r)) or improved[-1])
 
     def operators_of(network, **options):
-        check(network, tolerance=0.01, **options)
+        check(network, tolerance=1e-5 if network.has_float_weights else 0.01, **options)
         (region,) = improved
         return [
             "+".join([op.kind.name, *[stage.function.name for stage in op.tail]])
+            + ">" * op.settings.feeds_next
             for op in region.operators
         ]
 
@@ -89,7 +93,7 @@ def test_padding_folds_into_windows(remaining, element, padding):
 
 
 @every_element
-def test_padding_of_channels_stays(remaining, element):
+def test_padding_of_both_pixels_and_channels_stays(remaining, element):
     n = Network(0, element)
     n.conv(n.pad(n.input(IMAGE), [[0, 0], [1, 1], [1, 1], [0, 2]]), 8)
     assert layers_of(remaining(n)) == ["PAD", "CONVOLUTION"]
@@ -127,3 +131,39 @@ def test_dynamic_layers_share_a_quantized_input(remaining):
     x = n.input(IMAGE)
     n.conv(x, 8), n.conv(x, 5)
     assert remaining(n) == ["MEASURE", "QUANTIZE", "CONVOLUTION", "CONVOLUTION"]
+
+
+@pytest.mark.parametrize(("op", "stage"), [("RELU", ""), ("LEAKY_RELU", "+PRELU")])
+def test_a_block_with_a_padded_shortcut_is_one_pass(remaining, op, stage):
+    n = Network(0, FLOATS)
+    x = n.input(IMAGE)
+    y = n.conv(n.unary("RELU6", n.depthwise(x)), 20, (1, 1))
+    n.unary(op, n.binary("ADD", n.pad(x, [[0, 0]] * 3 + [[0, 4]]), y))
+    assert remaining(n) == ["FLOAT_DEPTHWISE>", f"FLOAT_CONVOLUTION+ADD{stage}"]
+
+
+def test_a_depthwise_result_that_is_seen_is_stored(remaining):
+    n = Network(0, FLOATS)
+    n.conv(x := n.depthwise(n.input(IMAGE)), 20, (1, 1))
+    assert remaining(n, keep=[x.index]) == ["FLOAT_DEPTHWISE", "FLOAT_CONVOLUTION"]
+
+
+def test_a_second_limit_is_a_stage(remaining):
+    n = Network(0, FLOATS)
+    n.unary("RELU_N1_TO_1", n.conv(n.input(IMAGE), 8, activation=1))
+    assert remaining(n) == ["FLOAT_CONVOLUTION+CLAMP"]
+
+
+@pytest.mark.parametrize("op", ["NEAREST_NEIGHBOR", "BILINEAR"])
+def test_a_pointwise_layer_goes_before_an_enlargement(remaining, op):
+    n = Network(0, FLOATS)
+    n.conv(n.resize(f"RESIZE_{op}", n.input(IMAGE), (12, 14)), 8, (1, 1), activation=1)
+    assert remaining(n) == ["FLOAT_CONVOLUTION", op.partition("_")[0] + "+CLAMP"]
+
+
+def test_a_pointwise_layer_is_cut_where_an_enlargement_is_joined(remaining):
+    n = Network(0, FLOATS)
+    large = n.resize("RESIZE_NEAREST_NEIGHBOR", n.input(IMAGE), (12, 14))
+    parts = [n.input((2, 12, 14, 5)), large, n.input((2, 12, 14, 9))]
+    n.silu(n.conv(n.join(parts), 24, (1, 1)))
+    assert remaining(n) == ["FLOAT_CONVOLUTION", "NEAREST", "FLOAT_CONVOLUTION+ADD+SILU"]

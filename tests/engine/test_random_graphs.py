@@ -2,9 +2,12 @@
 
 import numpy as np
 import pytest
+from support.comparing import outputs_of
 from support.engine_graphs import graph_of_halves, random_graph
 from support.engine_kernels import MARKED_ROWS, ROWS, using_kernels
+from support.engine_networks import FLOATS, KINDS
 from support.engine_runs import (
+    ODD_FLOATS,
     OTHER_ARITHMETIC,
     assert_agree,
     both,
@@ -21,9 +24,14 @@ import tflite_cy as tfl
 
 pytestmark = needs_engine
 GROUPS, GROUP = range(20 if LONG else 1), 60
-# A float that differs by rounding may be quantized to the next step, and later layers spread that.
-TOLERANCE = 0.1
-MAY_LEAVE = (*OTHER_ARITHMETIC, "round in two ways", "leaves no range", "too far apart", "single")
+MAY_LEAVE = (
+    *OTHER_ARITHMETIC,
+    *ODD_FLOATS,
+    "round in two ways",
+    "leaves no range",
+    "too far apart",
+    "single",
+)
 
 
 def seeds_of(group, row=ROWS[0]):
@@ -31,9 +39,14 @@ def seeds_of(group, row=ROWS[0]):
     return range(first, first + GROUP)
 
 
+def tolerance_for(n):
+    """Before a dynamic layer, a float that differs by rounding may be quantized to the next step."""
+    return 1e-4 if n.has_float_weights else 0.1
+
+
 def options_for(seed):
     """The element type changes with each seed, so these change more slowly."""
-    return {"num_threads": 1 + seed // 3 % 3, "winograd_side": [None, 2, 4, 0][seed // 9 % 4]}
+    return {"num_threads": 1 + seed // 4 % 3, "winograd_side": [None, 2, 4, 0][seed // 12 % 4]}
 
 
 @pytest.mark.parametrize("group", GROUPS)
@@ -43,18 +56,32 @@ def test_results(row, group):
     for seed in seeds_of(group, row):
         print("seed", seed)
         n = random_graph(seed, is_large=seed % 5 == 0)
-        kept = [value.index for value in n.results if seed % 4 == 0 and n.count(0, 3) == 0]
+        kept = [value.index for value in n.results if seed % 3 == 0 and n.count(0, 3) == 0]
         feeds = [n.feed(), n.feed()]
         with using_kernels(row):
-            net = check(n, feeds, TOLERANCE, MAY_LEAVE, keep=kept, **options_for(seed))
+            net = check(n, feeds, tolerance_for(n), MAY_LEAVE, keep=kept, **options_for(seed))
         if kept:
             plain = tfl.Interpreter(net.model, optimize=False, keep=kept)
             plain.run(*feeds[-1])
             assert_agree(
-                *[[each.tensor(k).read() for k in kept] for each in (net, plain)], TOLERANCE
+                *[[each.tensor(k).read() for k in kept] for each in (net, plain)], tolerance_for(n)
             )
         taken, nodes = taken + len(taken_by_engine(net)), nodes + len(n.graph.operators)
     assert taken > 0.8 * nodes
+
+
+@pytest.mark.parametrize("group", GROUPS)
+def test_nan_and_infinity_reach_the_same_outputs(group):
+    spoiled = 0
+    for seed in range(4 * GROUP * group + KINDS.index(FLOATS), 4 * GROUP * (group + 1), 4):
+        print("seed", seed)
+        n = random_graph(seed)
+        feeds = [n.feed() for _ in range(3)]
+        for feed, special in zip(feeds, (np.nan, np.inf, -np.inf), strict=True):
+            feed[0].flat[n.count(0, feed[0].size - 1)] = special
+        net = check(n, feeds, tolerance_for(n), MAY_LEAVE, **options_for(seed))
+        spoiled += not all(np.isfinite(y).all() for y in outputs_of(net.run(*feeds[0])))
+    assert spoiled > GROUP // 2
 
 
 @pytest.mark.parametrize("group", GROUPS)
@@ -76,7 +103,7 @@ def test_the_count_of_threads_changes_no_bit(group):
             first, *others = [tfl.Interpreter(model, num_threads=count) for count in (1, 2, 3)]
         for net in others:
             has_all = len(taken_by_engine(net)) == len(n.graph.operators)
-            assert_agree(net.run(*feed), first.run(*feed), 0 if has_all else TOLERANCE)
+            assert_agree(net.run(*feed), first.run(*feed), 0 if has_all else tolerance_for(n))
             assert engine_has_run(net) or not taken_by_engine(net)
 
 
@@ -110,7 +137,7 @@ def test_resizes(group):
                     assert got is expected
                     refused += 1
                     continue
-                assert_agree(got, expected, TOLERANCE)
+                assert_agree(got, expected, tolerance_for(n))
                 on_engine += engine_has_run(ours)
                 if fits and (n.is_flexible or shapes[0] == n.inputs[0].shape) and taken:
                     assert taken_by_engine(ours) == taken and engine_has_run(ours)
@@ -142,7 +169,7 @@ def test_axes_that_are_declared_free(group):
         with taking_everything():
             ours, theirs = both(n.model.build())
             for feed in (n.feed(), n.feed(larger)):
-                assert_agree(ours.run(*feed), theirs.run(*feed), TOLERANCE)
+                assert_agree(ours.run(*feed), theirs.run(*feed), tolerance_for(n))
                 assert ours.is_static == theirs.is_static
             on_engine += engine_has_run(ours)
     assert on_engine > GROUP // 2

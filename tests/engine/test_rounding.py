@@ -19,6 +19,8 @@ BUILTINS = ["AVERAGE_POOL_2D", "RESIZE_NEAREST_NEIGHBOR"]
 KINDS = [f"{op} {element}" for op in XNNPACKS + BUILTINS for element in ("int8", "uint8")]
 KINDS += [f"{op} dynamic" for op in LAYERS]
 KINDS += ["CONV_2D dynamic by row", "CONV_2D int8 with gaps", "RESIZE_NEAREST_NEIGHBOR float32"]
+KINDS += [f"{op} float32" for op in (*LAYERS[1:], "AVERAGE_POOL_2D", "RESIZE_BILINEAR")]
+KINDS += ["MAX_POOL_2D float32 newer", "MEAN float32 newer"]
 
 
 def plain():
@@ -49,6 +51,12 @@ def test_only_an_older_runtime_inverts_a_dynamic_factor_twice():
     assert rounding.matches(plain(), "FULLY_CONNECTED dynamic inverted") == IS_OLD_RUNTIME
 
 
+@pytest.mark.parametrize("op", ["MAX_POOL_2D", "MEAN"])
+def test_each_runtime_has_one_way_with_nan(op):
+    found = [rounding.matches(plain(), f"{op} float32{way}") for way in ("", " newer")]
+    assert found == [IS_OLD_RUNTIME, not IS_OLD_RUNTIME]
+
+
 def test_a_pointwise_dynamic_layer_has_one_kind_of_range():
     kinds = ["CONV_2D dynamic by row", "CONV_2D dynamic pointwise"]
     assert sorted(rounding.matches(plain(), kind) for kind in kinds) == [False, True]
@@ -58,8 +66,10 @@ def test_a_pointwise_dynamic_layer_has_one_kind_of_range():
 def test_one_other_value_is_refused(kind):
     def nudge(program, feed, results):
         values = np.frombuffer(results[0], np.uint8).copy()
-        # In a float, this is the highest bit of the fraction.
-        values[-2] ^= 64 if kind.split()[1] in ("dynamic", "float32") else 1
+        if kind.split()[1] in ("dynamic", "float32"):
+            values.view(np.float32)[-1] = 123
+        else:
+            values[-2] ^= 1
         return [values.tobytes()]
 
     assert not rounding.matches(Altered(nudge), kind)
@@ -82,5 +92,5 @@ def test_only_the_nodes_of_a_refused_kind_are_left(monkeypatch):
     monkeypatch.setitem(rounding._verdicts, (plain().key, "DEPTHWISE_CONV_2D int8"), False)
     n = Network()
     n.conv(n.depthwise(n.conv(n.input([1, 8, 8, 3]), 8)), 8)
-    net = check(n, may_leave=["this runtime rounds it in another way"])
+    net = check(n, may_leave=["this runtime computes it in another way"])
     assert (taken_by_engine(net), set(left_by_engine(net))) == ({0, 2}, {1})

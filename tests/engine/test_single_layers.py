@@ -3,14 +3,14 @@
 import numpy as np
 import pytest
 from support.case_maker import SAME, VALID
-from support.engine_networks import ELEMENTS, Network
-from support.engine_runs import check, needs_engine
+from support.engine_networks import KINDS, Network
+from support.engine_runs import ODD_FLOATS, check, needs_engine
 from support.kernel_cases import IS_OLD_RUNTIME
 from support.processes import LONG
 
 pytestmark = [needs_engine, pytest.mark.usefixtures("row")]
 SEEDS = range(200 if LONG else 12)
-every_element = pytest.mark.parametrize("element", ELEMENTS)
+every_element = pytest.mark.parametrize("element", KINDS)
 
 
 def channels(n):
@@ -18,7 +18,7 @@ def channels(n):
 
 
 def image_and_window(n):
-    kernel = n.pick((1, 1), (3, 3), n.shape(2, 7))
+    kernel = n.pick((1, 1), (3, 3), (5, 5), n.shape(2, 7))
     strides, dilations = n.pick((1, 1), n.shape(2, 4)), n.pick((1, 1), n.shape(2, 3))
     padding = n.pick(SAME, VALID)
     least = [(k - 1) * d * (padding == VALID) + 1 for k, d in zip(kernel, dilations, strict=True)]
@@ -31,8 +31,8 @@ def check_resized(n, seed, window):
     has_gaps = any(stride > (size - 1) * dilation + 1 for size, stride, dilation in axes)
     batch, height, width, depth = n.inputs[0].shape
     feeds = [n.feed(), n.feed([(batch % 3 + 1, height + 3, width + 1, depth)]), n.feed()]
-    # An older XNNPACK misplaces a window that skips pixels.
-    may_leave = ["rounds it in another way"] * (IS_OLD_RUNTIME and has_gaps)
+    # An older XNNPACK misplaces a window that skips pixels, and makes NaN in a large float one.
+    may_leave = [*ODD_FLOATS, *["in another way"] * (IS_OLD_RUNTIME and (has_gaps or n.has_float_weights))]
     check(n, feeds, may_leave=may_leave, num_threads=1 + seed % 3)
 
 
@@ -50,7 +50,9 @@ def test_depthwise(element):
     for seed in SEEDS:
         n = Network(seed, element)
         x, window = image_and_window(n)
-        n.depthwise(x, n.pick(1, 1, 2, 3, 8), *window, activation=seed % 4)
+        n.depthwise(
+            x, 1 if n.has_float_weights else n.pick(1, 1, 2, 3, 8), *window, activation=seed % 4
+        )
         check_resized(n, seed, window)
 
 
@@ -61,7 +63,14 @@ def test_fully_connected(element):
         x = n.input([*n.shape(n.count(1, 4), 6), channels(n)])
         options = {"keep_dims": n.pick(0, 1), "has_bias": n.pick(0, 1), "activation": seed % 4}
         n.dense(x, channels(n) + (element == "float32"), **options)
-        check(n, [n.feed(), n.feed([(7, *x.shape[1:])])], num_threads=1 + seed % 3)
+        # An older XNNPACK loses NaN in a float layer with few outputs.
+        may_leave = [*ODD_FLOATS, "in another way"] * (IS_OLD_RUNTIME and n.has_float_weights)
+        check(
+            n,
+            [n.feed(), n.feed([(7, *x.shape[1:])])],
+            may_leave=may_leave,
+            num_threads=1 + seed % 3,
+        )
 
 
 @pytest.mark.parametrize("element", ["int8", "uint8"])

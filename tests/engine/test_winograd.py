@@ -5,7 +5,7 @@ import pytest
 from support.case_maker import SAME, VALID
 from support.engine_kernels import using_kernels
 from support.engine_networks import ELEMENTS, Network
-from support.engine_runs import check, needs_engine, sites_of
+from support.engine_runs import check, needs_engine, sides_of
 from support.processes import LONG
 
 pytestmark = needs_engine
@@ -15,10 +15,6 @@ pytestmark = needs_engine
 def _kernels_that_take_words():
     with using_kernels("avx2"):
         yield
-
-
-def sides_of(net):
-    return [side for site in sites_of(net) for side in site.compiled.winograd_sides]
 
 
 @pytest.mark.parametrize("side", [2, 4])

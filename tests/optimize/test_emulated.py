@@ -1,6 +1,5 @@
 """The kernels on other CPUs, under qemu, against those CPUs' builds of the runtime."""
 
-import math
 import os
 import subprocess
 from collections import Counter
@@ -22,7 +21,7 @@ FLAGS = ["-std=c11", "-O3", "-ffp-contract=off", "-fno-math-errno", "-fno-trappi
 SEEDS = 100 if LONG else 10
 
 
-def check(folder, compiler, emulator, library, loops, absent, largest_convolution=math.inf):
+def check(folder, compiler, emulator, library, loops, absent):
     sources = [TESTS / "native" / "kernels_check.c", DETECTOR, *sorted(KERNELS.glob("*.c"))]
     flags = [*FLAGS, "-Wall", "-Wextra", "-Werror", f"-I{KERNELS}", "-o", folder / "check"]
     subprocess.run([compiler, *sources, *flags, "-lm", "-ldl"], check=True)
@@ -35,8 +34,6 @@ def check(folder, compiler, emulator, library, loops, absent, largest_convolutio
             (folder / f"{name}.inputs").write_bytes(b"".join(x.tobytes() for x in case.feeds[0]))
             net = tfl.Interpreter(case.model, optimize=False)
             results = outputs_of(net.run(*case.feeds[0]))
-            if family is cases.direct_convolution and results[0].size > largest_convolution:
-                continue
             node = net.model._layout.subgraphs[0].operators[-1]
             settings = (*case.settings, 0, 0, 0)[:4]
             xnnpack, lanes = int(family in cases.FROM_XNNPACK), cases.planned_lanes(family)
@@ -85,11 +82,6 @@ def test_neon(tmp_path):
     )
 
 
-# qemu computes x86's floats in software, so the largest convolutions take minutes.
-@pytest.mark.parametrize(
-    "largest",
-    [100_000, pytest.param(math.inf, marks=[pytest.mark.slow, pytest.mark.timeout(1800)])],
-)
-def test_an_x86_cpu_without_avx512_runs_none_of_it(tmp_path, largest):
+def test_an_x86_cpu_without_avx512_runs_none_of_it(tmp_path):
     emulator = ["qemu-x86_64", "-cpu", "Haswell"]
-    check(tmp_path, "cc", emulator, tfl.Library.default().path, "avx2", [], largest)
+    check(tmp_path, "cc", emulator, tfl.Library.default().path, "avx2", [])

@@ -14,11 +14,6 @@ SEEDS = 1000 if LONG else 40
 each_set = pytest.mark.parametrize("instruction_set", LOOPS, indirect=True)
 
 
-def seeds_of(family):
-    # Only tests give an Arm CPU this kernel, and under qemu each of its cases takes seconds.
-    return SEEDS // 5 if family is cases.direct_convolution and not IS_X86 else SEEDS
-
-
 @pytest.fixture
 def instruction_set(request):
     family = request.node.callspec.params.get("family")
@@ -35,7 +30,7 @@ def instruction_set(request):
 )
 def test_a_kernel_gives_what_the_runtime_gives(family, instruction_set):
     xnnpack, taken = family in cases.FROM_XNNPACK, 0
-    for seed in range(seeds_of(family)):
+    for seed in range(SEEDS):
         case = family(Maker(seed))
         ours = tfl.Interpreter(case.model, xnnpack=xnnpack, optimize="exact")
         names = [found.name for found in ours.optimizations]
@@ -53,7 +48,7 @@ def test_a_kernel_gives_what_the_runtime_gives(family, instruction_set):
             except Exception as error:
                 raise AssertionError(f"seed {seed}, call {call}") from error
         taken += kernels_have_run(ours)
-    assert taken >= seeds_of(family) // 4
+    assert taken >= SEEDS // 4
 
 
 @pytest.mark.parametrize(
@@ -98,9 +93,7 @@ def test_a_quiet_bin_beside_a_loud_tone_keeps_its_precision(instruction_set):
 
 
 @each_set
-@pytest.mark.parametrize(
-    "family", [cases.lstm, cases.thin_convolution, cases.direct_convolution, cases.fft]
-)
+@pytest.mark.parametrize("family", [cases.lstm, cases.thin_convolution, cases.fft])
 def test_a_nan_reaches_the_same_outputs(family, instruction_set):
     taken = 0
     for seed in range(10):

@@ -54,18 +54,15 @@ def test_every_change_of_shape(family):
 
 @pytest.mark.parametrize("padding", [SAME, VALID])
 @pytest.mark.parametrize("stride", [1, 2, 3])
-@pytest.mark.parametrize("name, channels", [("thin_convolution", 1), ("direct_convolution", 32)])
-def test_an_input_a_little_smaller_than_the_filter_gives_an_empty_result(
-    name, channels, stride, padding
-):
+def test_an_input_a_little_smaller_than_the_filter_gives_an_empty_result(stride, padding):
     m, shape = Maker(0), (1, 90, 90, 3)
     operands = [m.free_input("float32", shape, [1, 2])]
-    operands += [m.graph.constant(m.values("float32", s)) for s in ([channels, 7, 7, 3], channels)]
-    y = m.graph.output(shape=[1, 1, 1, channels])
+    operands += [m.graph.constant(m.values("float32", s)) for s in ([1, 7, 7, 3], 1)]
+    y = m.graph.output(shape=[1, 1, 1, 1])
     m.graph.op("CONV_2D", operands, [y], padding=padding, stride_h=stride, stride_w=stride)
     with planning_for(8):
         ours, theirs = (tfl.Interpreter(m.model.build(), optimize=way) for way in ("exact", False))
-        assert ours.optimizations == (tfl.Optimization(name, (0,)),)
+        assert ours.optimizations == (tfl.Optimization("thin_convolution", (0,)),)
         sizes = [size for n in range(8) for size in ((n, 30), (30, n), (n, 6), (n, n))]
         for small in [(1, *size, 3) for size in sizes] + [shape]:
             expected = resized(theirs, small)

@@ -10,6 +10,7 @@ from .engine_networks import (
     CHANNELS_LAST,
     CLAMPS,
     ELEMENTS,
+    KINDS,
     ONLY_INT8,
     UNARY,
     Network,
@@ -22,7 +23,7 @@ _CHANNELS = (1, 2, 3, 4, 5, 8, 8, 12, 16, 16, 17, 24, 32, 40, 65, 72)
 
 def random_graph(seed, is_large=False):
     """A large graph has enough work in each node for threads to share."""
-    n = RandomGraph(seed, ELEMENTS[seed % 3])
+    n = RandomGraph(seed, KINDS[seed % 4])
     sides = (20, 44) if is_large else (1, 13)
     shape = [n.pick(1, 1, 2, 3), n.count(*sides), n.count(*sides), n.pick(*_CHANNELS)]
     images = [n.input(shape) for _ in range(n.pick(1, 1, 2))]
@@ -58,7 +59,8 @@ class RandomGraph(Network):
         steps = [self.any_conv] * 3 + [self.any_depthwise, self.activation, self.arithmetic] * 2
         steps += [self.any_resize, self.any_pad, self.any_join, self.any_cut, self.residual]
         steps += [self.channels_first, self.squeeze_and_excite, self.split_and_join, self.refolded]
-        return steps + [self.any_pool] * 2 * (self.element != "float32")
+        steps += [self.any_pool] * 2
+        return steps + [self.separable_block, self.enlarged] * 2 * self.has_float_weights
 
     def channels(self):
         return self.pick(*_CHANNELS)
@@ -76,7 +78,9 @@ class RandomGraph(Network):
         return self.conv(x, self.channels(), **self.any_window(x))
 
     def any_depthwise(self, x):
-        return self.depthwise(x, self.pick(1, 1, 1, 2, 3), **self.any_window(x))
+        return self.depthwise(
+            x, self.pick(1, 1, 1, 2, 3) if not self.has_float_weights else 1, **self.any_window(x)
+        )
 
     def any_pool(self, x):
         return self.pool(
@@ -84,7 +88,7 @@ class RandomGraph(Network):
         )
 
     def any_resize(self, x):
-        ops = ["RESIZE_NEAREST_NEIGHBOR"] + ["RESIZE_BILINEAR"] * (x.element != "float32")
+        ops = "RESIZE_NEAREST_NEIGHBOR", "RESIZE_BILINEAR"
         size = [self.pick(2 * n, n, self.count(1, 2 * n)) for n in x.shape[1:3]]
         self.is_flexible = False
         return self.resize(
@@ -95,7 +99,8 @@ class RandomGraph(Network):
         if self.count(0, 3) == 0:
             return self.silu(x)
         if x.element == "float32":
-            return self.unary(self.pick("LOGISTIC", "HARD_SWISH"), x)
+            op = self.pick("LOGISTIC", "HARD_SWISH", "LEAKY_RELU", "PRELU", *CLAMPS)
+            return self.prelu(x) if op == "PRELU" else self.unary(op, x)
         ops = [op for op in UNARY + CLAMPS if x.element == "int8" or op not in ONLY_INT8]
         return self.unary(self.pick(*ops), x)
 
@@ -130,6 +135,23 @@ class RandomGraph(Network):
     def residual(self, x):
         inner = self.activation(self.conv(x, x.shape[3], self.pick((1, 1), (3, 3))))
         return self.binary(self.pick("ADD", "SUB"), *[x, inner][:: self.pick(1, -1)])
+
+    def separable_block(self, x):
+        """As in MediaPipe's models, where the shortcut may be pooled, and padded with channels."""
+        strides, extra = self.pick((1, 1), (1, 1), (2, 2)), self.pick(0, 0, 4, self.count(1, 20))
+        inner = self.depthwise(x, 1, self.pick((3, 3), (5, 5)), strides)
+        inner = self.activation(inner) if self.count(0, 2) == 0 else inner
+        inner = self.conv(inner, x.shape[3] + extra, (1, 1))
+        x = self.pool("MAX_POOL_2D", x) if strides == (2, 2) else x
+        x = self.pad(x, [[0, 0]] * 3 + [self.pick([0, extra], [extra, 0])]) if extra else x
+        return self.activation(self.binary("ADD", *[x, inner][:: self.pick(1, -1)]))
+
+    def enlarged(self, x):
+        """As in a detector's neck, or a segmenter's decoder."""
+        parts = [self.any_resize(x)]
+        parts += [self.partner(parts[0], 3) for _ in range(self.count(0, 2))]
+        x = self.join(parts[:: self.pick(1, -1)]) if len(parts) > 1 else parts[0]
+        return self.conv(x, self.channels(), (1, 1), activation=self.pick(0, 1, 3))
 
     def squeeze_and_excite(self, x):
         squeezed = self.conv(self.mean(x), self.channels(), (1, 1), activation=1)

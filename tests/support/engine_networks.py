@@ -14,8 +14,11 @@ import numpy as np
 
 from .case_maker import SAME, VALID, Maker
 
-# A network of floats has dynamic-range layers.
+# A network of "float32" has dynamic-range layers. One of `FLOATS` has the same values, but float
+# weights, and stores some of its constants in half precision.
+FLOATS = "floats"
 ELEMENTS = ("int8", "uint8", "float32")
+KINDS = (*ELEMENTS, FLOATS)
 CHANNELS_FIRST, CHANNELS_LAST = (0, 3, 1, 2), (0, 2, 3, 1)
 CLAMPS = ("RELU", "RELU6", "RELU_0_TO_1", "RELU_N1_TO_1")
 UNARY = ("ABS", "ELU", "EXP", "GELU", "HARD_SWISH", "LEAKY_RELU", "LOGISTIC", "QUANTIZE", "TANH")
@@ -41,7 +44,8 @@ class Network(Maker):
 
     def __init__(self, seed=0, element="int8"):
         super().__init__(seed)
-        self.element = element
+        self.has_float_weights = element == FLOATS
+        self.element = "float32" if self.has_float_weights else element
         self.inputs, self.results, self.read = [], [], set()
 
     def usual_affine(self, element, reach=4):
@@ -61,8 +65,19 @@ class Network(Maker):
 
     def constant(self, shape, affine=None):
         affine = affine or self.usual_affine(self.element, 2)
-        index = self.graph.constant(self.values(self.element, shape), **affine)
+        values = self.values(self.element, shape)
+        index = (
+            self.floats(values, self.pick(False, True)) if self.has_float_weights else self.graph.constant(values, **affine)
+        )
         return Value(index, self.element, tuple(shape), affine)
+
+    def floats(self, values, as_halves=False):
+        """Give a tensor with about these values."""
+        if not as_halves:
+            return self.graph.constant(np.asarray(values, np.float32))
+        widened = self.graph.tensor("", "float32", values.shape)
+        self.graph.op("DEQUANTIZE", [self.graph.constant(values.astype(np.float16))], [widened])
+        return widened
 
     def result(self, element, shape, affine=None):
         affine = affine or self.usual_affine(element)
@@ -100,8 +115,22 @@ class Network(Maker):
         shapes = shapes or [value.shape for value in self.inputs]
         return [self.values(x.element, shape) for x, shape in zip(self.inputs, shapes, strict=True)]
 
-    def _parameters(self, x, shape, axis, weights=None, zero=None, per_channel=None, gain=1):
+    def _parameters(self, x, shape, axis, **given):
         """Give the tensors of a layer's weights and biases."""
+        make = self._float_parameters if self.has_float_weights else self._quantized_parameters
+        return make(x, shape, axis, **given)
+
+    def _float_parameters(self, x, shape, axis, weights=None, biases=None):
+        as_halves = weights is None and self.pick(False, False, True)
+        if weights is None:
+            weights = self.rng.normal(0, math.sqrt(shape[axis] / math.prod(shape)), shape)
+        if biases is None:
+            biases = self.rng.normal(0, 0.5, shape[axis])
+        return [self.floats(values, as_halves) for values in (weights, biases)]
+
+    def _quantized_parameters(
+        self, x, shape, axis, weights=None, zero=None, per_channel=None, gain=1
+    ):
         outputs, is_uint8 = shape[axis], x.element == "uint8"
         if weights is None:
             weights = self.values("uint8" if is_uint8 else "int8", shape)
@@ -140,7 +169,7 @@ class Network(Maker):
     ):
         op, shape = "DEPTHWISE_CONV_2D", [1, *kernel, x.shape[3] * multiplier]
         options = {"activation": more.pop("activation", 0), "multiplier": multiplier}
-        if x.element == "float32":
+        if x.element == "float32" and not self.has_float_weights:
             # The runtime's kernel needs a scale for each channel.
             more["per_channel"] = True
         return self._slide(op, x, shape, 3, strides, dilations, padding, options, more)
@@ -176,6 +205,11 @@ class Network(Maker):
     def binary(self, op, a, b, **options):
         affine = a.affine if op in ("MAXIMUM", "MINIMUM") else None
         return self.node(op, [a, b], np.broadcast_shapes(a.shape, b.shape), affine, **options)
+
+    def prelu(self, x):
+        return self.binary(
+            "PRELU", x, self.constant(self.pick(x.shape[-1:], (1, 1, x.shape[-1]))[-len(x.shape) :])
+        )
 
     def silu(self, x):
         return self.binary("MUL", *[x, self.unary("LOGISTIC", x)][:: self.pick(1, -1)])

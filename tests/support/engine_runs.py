@@ -9,7 +9,6 @@ import pytest
 
 import tflite_cy as tfl
 from tflite_cy._graph import costs
-from tflite_cy._graph.operators import Kind
 from tflite_cy._optimize.engine import candidates, native
 from tflite_cy._runtime.plan import UNFIT_FOR_XNNPACK, Runner
 
@@ -21,6 +20,8 @@ needs_engine = pytest.mark.skipif(
 )
 # Why the engine leaves a node that it could compute, but not as this runtime does.
 OTHER_ARITHMETIC = ("arithmetic, which would not run it", "in another way", "not one table")
+# Why it leaves some valid nodes of floats, and the DEQUANTIZE of their constants.
+ODD_FLOATS = ("spreads NaN", "window is one pixel", "needed outside")
 
 
 @contextmanager
@@ -29,11 +30,9 @@ def taking_everything(winograd_side=None):
     usual = costs.with_algorithm
 
     def with_algorithm(op, values, rates):
-        if winograd_side is None:
-            return usual(op, values, rates)
-        if op.kind is Kind.CONVOLUTION and op.y[:3] == op.x[:3] == (3, 1, 1):
+        if winograd_side is not None and costs.may_use_winograd(op):
             return op._replace(layer=op.layer._replace(winograd_side=winograd_side))
-        return op
+        return usual(op, values, rates)
 
     with (
         mock.patch.object(candidates, "LEAST_WORK", 0),
@@ -45,6 +44,15 @@ def taking_everything(winograd_side=None):
 
 def sites_of(net):
     return native.sites_of(net._session.native)
+
+
+def sides_of(net):
+    """The side of each Winograd layer's tiles."""
+    return [side for site in sites_of(net) for side in site.compiled.winograd_sides]
+
+
+def repairs_of(net):
+    return sum(site.repairs for site in sites_of(net))
 
 
 def taken_by_engine(net):

@@ -148,23 +148,19 @@ def mirror_pad(m):
     return m.case(m.values(dtype, shape), m.values(dtype, [shape[0] + 2, *shape[1:]]))
 
 
-def pad(m, channels=(0, 0)):
+def pad(m):
     dtype, shape = (
         m.pick("float32", "int8", "uint8"),
         [1, m.count(23, 30), m.count(23, 30), m.count(1, 9)],
     )
     pads, affine = (
-        np.array([[m.count(0, 3), m.count(0, 3)] for _ in range(3)] + [channels], i32),
+        np.array([[m.count(0, 3), m.count(0, 3)] for _ in range(3)] + [(0, 0)], i32),
         m.affine(dtype),
     )
     x = m.free_input(dtype, shape, [0, 1, 2], **affine)
     y = m.graph.output("", dtype, list(pads.sum(1) + shape), **affine)
     m.graph.op("PAD", [x, m.graph.constant(pads)], [y])
     return m.case(*m.images(dtype, shape), settings=(0,))
-
-
-def channel_pad(m):
-    return pad(m, (m.count(0, 3), m.count(1, 32)))
 
 
 def _float_weights(m, shape):
@@ -196,17 +192,7 @@ def channelwise(m):
 
 def thin_convolution(m):
     shape = [1, m.count(9, 40), m.pick(m.count(20, 70), 600), m.pick(1, 3, 4, 8, 13)]
-    return _float_layer(m, shape, *m.window(shape[1:3]), m.pick(1, 1, 1, 2, 3, 5, 8, 11))
-
-
-def direct_convolution(m):
-    shape = [1, m.count(30, 60), m.pick(m.count(30, 70), 300), m.pick(1, 3, 3, 8, 13)]
-    kernel = m.pick([3, 3], [1, 9], [m.count(3, 7), m.count(3, 7)])
-    window = m.window(shape[1:3], dilates=False, kernel=kernel)
-    return _float_layer(m, shape, *window, m.pick(12, 17, 24, 32, 37, 48, 65))
-
-
-def _float_layer(m, shape, kernel, options, size, channels):
+    (kernel, options, size), channels = m.window(shape[1:3]), m.pick(1, 1, 1, 2, 3, 5, 8, 11)
     x = m.free_input("float32", shape, [0, 1, 2])
     weights = _float_weights(m, [channels, *kernel, shape[3]]), _float_weights(m, [channels])
     m.graph.op(
@@ -515,13 +501,12 @@ BUILTIN = {
     detection: "detection",
 }
 FROM_XNNPACK = {
-    **dict.fromkeys((pad, channel_pad), "movement"),
-    direct_convolution: "direct_convolution",
+    pad: "movement",
     channelwise: "channelwise",
     **dict.fromkeys((thin_convolution, transposed_convolution), "thin_convolution"),
 }
 FAMILIES = BUILTIN | FROM_XNNPACK
-ONLY_FOR_AVX2 = channel_pad, direct_convolution, int8_dense, *[int8_matmul] * IS_OLD_RUNTIME
+ONLY_FOR_AVX2 = int8_dense, *[int8_matmul] * IS_OLD_RUNTIME
 NEEDS_X86 = [lstm_int8, int8_matmul, int8_dense, softmax_8bit]
 
 

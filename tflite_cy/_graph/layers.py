@@ -86,17 +86,17 @@ def _kind_of(layer: Layer, is_depthwise: bool) -> Kind:
 
 
 def _check_float_window(nodes: Nodes, node: Node, layer: Layer, taps: int) -> None:
-    nodes.require_arithmetic(node, None)
-    is_depthwise = node.name == "DEPTHWISE_CONV_2D"
-    if is_depthwise and layer.inputs > 1:
-        require(layer.inputs == layer.outputs, "it has floats and a depth multiplier")
-        # The kernel passes over the padding, where the runtime would make NaN of such a weight.
-        require(np.isfinite(layer.weights).all(), "a weight is not finite")
-    # XNNPACK has a kernel for scaling each channel, which treats NaN in a way of its own.
-    scales_channels = taps == 1 and layer.outputs == (layer.inputs if is_depthwise else 1)
-    require(
-        not (scales_channels and (is_depthwise or layer.inputs == 1)), "it only scales channels"
-    )
+    is_depthwise = layer.inputs == 1 == layer.outputs or node.name == "DEPTHWISE_CONV_2D"
+    if not is_depthwise or layer.inputs == 1 < layer.outputs:
+        nodes.require_arithmetic(node, None)
+        return
+    require(layer.inputs == layer.outputs, "it has floats and a depth multiplier")
+    # The kernel passes over the padding, where the runtime would make NaN of such a weight.
+    require(np.isfinite(layer.weights).all(), "a weight is not finite")
+    # XNNPACK has kernels for these numbers of taps, and fills up other windows with zero weights on
+    # other pixels. Those spread a NaN. Past the last, only an older XNNPACK does that.
+    require(taps in (3, 4, 9) or taps >= 25, "the runtime spreads NaN beyond such a window")
+    nodes.require_arithmetic(node, "DEPTHWISE_CONV_2D float32" if taps > 25 else None)
 
 
 def _weights(nodes: Nodes, index: int, rank: int) -> Array:

@@ -100,6 +100,10 @@ def _add_node(model: SmallModel, op: str, element: str, *words: str) -> None:
         weights = model.constant(_noise((2, 16), element, 7))
         operands = [model.input(given, _IMAGE), weights, -1]
         model.add_node(op, operands, model.output(given, (30, 2)), {})
+    elif op == "DEPTHWISE_CONV_2D" and has_float_weights:
+        constants = [model.constant(_noise(shape, element, 7)) for shape in ((1, 1, 29, 16), (16,))]
+        operands = [model.input(given, _IMAGE), *constants]
+        model.add_node(op, operands, model.output(given, _IMAGE), {**_STRIDES, "multiplier": 1})
     elif op in ("CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED"):
         has_gaps = "gaps" in words
         _add_layer(model, op, given, 1 if words and not has_gaps else 3, 6 if has_gaps else 1)

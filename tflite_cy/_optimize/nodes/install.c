@@ -6,7 +6,7 @@
 
 #define EACH_KERNEL(X)                                                                    \
     X(table) X(rfft) X(magnitude) X(power) X(slice) X(gather) X(join) X(split) X(mirror_pad) \
-    X(pad) X(channelwise) X(direct_conv) X(thin_conv) X(lstm_float) X(lstm_int8) X(int16)    \
+    X(pad) X(channelwise) X(thin_conv) X(lstm_float) X(lstm_int8) X(int16)                   \
     X(arg_max) X(detection) X(softmax_8bit) X(matmul_8bit)                                   \
     X(landmarks_to_matrix) X(transform_tensor) X(transform_landmarks) X(transpose_conv_bias) \
     X(pool_with_argmax) X(unpool)

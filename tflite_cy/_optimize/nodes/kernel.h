@@ -67,12 +67,6 @@ static inline bool has_arity(tflk_site *site, int inputs, int outputs)
     return site->node->inputs->size == inputs && site->node->outputs->size == outputs;
 }
 
-/* For a choice of nodes that was timed only there. */
-static inline bool is_avx2_on_one_thread(const tflk_site *site)
-{
-    return site->host->lanes == 8 && site->host->threads == 1;
-}
-
 /* 0 for a type whose values are not whole bytes of a fixed number. */
 static inline ptrdiff_t item_size(const tflk_tensor *tensor)
 {

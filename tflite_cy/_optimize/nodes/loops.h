@@ -52,17 +52,6 @@ typedef struct {
     float *output; /* [channels][TFLK_CHUNK] */
 } tflk_strip;
 
-/* Windows of a padded image, each of `rows` runs of floats. The weights are, for each vector of
- * channels, [1 + rows * run][lanes], and start with the bias. There are two vectors or more,
- * and the last may overlap the one before it. */
-typedef struct {
-    const float *input, *weights;
-    const int32_t *corners; /* Where each position's window starts. */
-    ptrdiff_t positions, rows, row_step, run, channels;
-    float low, high;
-    float *output; /* [positions][channels] */
-} tflk_windows;
-
 /* One step of one sequence. The weights are [block][1 + inputs + cells][gate][TFLK_CELLS], and
  * start with the bias. `cell`, `output` and each of four `gates` have room for whole blocks. */
 typedef struct {
@@ -130,7 +119,6 @@ struct tflk_loops {
     void (*transpose)(const float *source, ptrdiff_t source_step, ptrdiff_t rows, ptrdiff_t columns,
                       float *target, ptrdiff_t target_step);
     void (*convolve)(const tflk_strip *);
-    void (*convolve_windows)(const tflk_windows *);
     void (*lstm_float)(const tflk_float_step *);
     void (*lstm_int8)(const tflk_int8_step *);
     /* `count` is a multiple of 4, and the rows' values are within 255 of zero. */

@@ -36,9 +36,9 @@ static bool matches(tflk_site *site)
     if (!self->is_batched && (is_constant(right) || dense->weights_format))
         return false;
     /* The runtime multiplies with the ruy library, which has threads and AVX-512, unless it has a
-     * plain loop for this op. */
+     * plain loop for this op. We beat ruy only with AVX2, on one thread. */
     self->replaces_ruy = !self->is_batched || !site->host->has_plain_int8_matmul;
-    if (self->replaces_ruy && !is_avx2_on_one_thread(site))
+    if (self->replaces_ruy && (site->host->lanes != 8 || site->host->threads != 1))
         return false;
     /* The runtime rounds the product of the first two scales to a float. */
     const double scale = (double)(left->scale * right->scale) / output->scale;

@@ -65,10 +65,8 @@ static bool matches_pad(tflk_site *site)
         || count_of(pads) != 2 * RANK(input))
         return false;
     const ptrdiff_t count = count_of(pads);
-    const int64_t last_limit = is_avx2_on_one_thread(site) ? 128 / item_size(input) : 0;
     for (ptrdiff_t at = 0; at < count; at++)
-        if (integer_at(pads, at) < 0
-            || integer_at(pads, at) > (at < count - 2 ? 1 << 20 : last_limit))
+        if (integer_at(pads, at) < 0 || integer_at(pads, at) > (at < count - 2 ? 1 << 20 : 0))
             return false;
     return LAST_DIM(input) * item_size(input) <= 128 / site->host->threads
            && product(input, 0, RANK(input) - 1) >= 512;

@@ -70,7 +70,7 @@ INLINE floats clamp(floats values, float low, float high)
 
 const tflk_loops LOOPS = {
     TEXT_OF(NAME), LANES,      look_up,  combine,          rfft,       magnitudes,
-    powers,        transpose,  convolve, convolve_windows, lstm_float, lstm_int8,
+    powers,        transpose,  convolve, lstm_float, lstm_int8,
     dot_rows,      widen,       find_best,  find_best_bytes,
     multiply_bytes, softmax,
 };

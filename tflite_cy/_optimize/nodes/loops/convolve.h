@@ -96,47 +96,6 @@ static TARGET void convolve(const tflk_strip *job)
     }
 }
 
-/* Channels are in the lanes here, and the order of the sums is the same. */
-INLINE void convolve_tiles(const tflk_windows job, ptrdiff_t first, const int vectors,
-                           const int pixels)
-{
-    const ptrdiff_t vector_step = (1 + job.rows * job.run) * LANES;
-    for (ptrdiff_t at = 0; at < job.positions; at += pixels) {
-        const float *weights = job.weights + first * vector_step, *inputs[6];
-        floats sums[6][3];
-        UNROLL for (int p = 0; p < pixels; p++) {
-            inputs[p] = job.input + job.corners[smaller(at + p, job.positions - 1)];
-            UNROLL for (int v = 0; v < vectors; v++)
-                sums[p][v] = load(weights + v * vector_step);
-        }
-        for (ptrdiff_t row = 0; row < job.rows; row++)
-            for (ptrdiff_t k = row * job.row_step, end = k + job.run; k < end; k++) {
-                floats weight[3];
-                weights += LANES;
-                UNROLL for (int v = 0; v < vectors; v++)
-                    weight[v] = load(weights + v * vector_step);
-                UNROLL for (int p = 0; p < pixels; p++)
-                    UNROLL for (int v = 0; v < vectors; v++)
-                        sums[p][v] = FMA(spread(inputs[p][k]), weight[v], sums[p][v]);
-            }
-        UNROLL for (int p = 0; p < pixels; p++)
-            UNROLL for (int v = 0; v < vectors; v++)
-                store(job.output + smaller(at + p, job.positions - 1) * job.channels
-                          + smaller((first + v) * LANES, job.channels - LANES),
-                      job.low > -INFINITY ? clamp(sums[p][v], job.low, job.high) : sums[p][v]);
-    }
-}
-
-static TARGET void convolve_windows(const tflk_windows *job)
-{
-    const ptrdiff_t count = divide_up(job->channels, LANES);
-    ptrdiff_t done = 0;
-    for (; count - done == 3 || count - done > 4; done += 3)
-        convolve_tiles(*job, done, 3, 4);
-    for (; done < count; done += 2)
-        convolve_tiles(*job, done, 2, 6);
-}
-
 static TARGET void dot_rows(const int16_t *restrict vector, const int16_t *restrict rows,
                             ptrdiff_t count, ptrdiff_t length, int64_t *restrict sums)
 {
