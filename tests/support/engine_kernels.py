@@ -20,12 +20,21 @@ FLAGS = ["-ffp-contract=off", "-fno-math-errno", "-fno-trapping-math"]
 # Each row: the features that it needs, and those to mask so that it is chosen.
 _FEATURES = {
     "avx2": ({"AVX2", "FMA"}, ["AVX-512", "AVX-VNNI"]),
+    "avx512": ({"AVX-512"}, ["AVX-512 VNNI", "AVX-VNNI", "AMX-INT8"]),
     "avx_vnni": ({"AVX-VNNI", "FMA"}, ["AVX-512"]),
     "avx512_vnni": ({"AVX-512 VNNI"}, ["AVX-512 VBMI", "AMX-INT8"]),
     "avx512_vbmi": ({"AVX-512 VNNI", "AVX-512 VBMI"}, ["AMX-INT8"]),
 }
 ROWS = tuple(_FEATURES)
-_NATIVE = {name for name, (needed, _) in _FEATURES.items() if needed <= set(cpu.features())}
+_PRESENT = set(cpu.features())
+_NATIVE = {name for name, (needed, _) in _FEATURES.items() if needed <= _PRESENT}
+_SOURCES = sorted((ENGINE / "kernels").glob("*.c"))
+# The sources that need more than AVX2.
+_NEEDED_BY = {
+    "avx_vnni": {"AVX-VNNI"},
+    "avx512_vnni": {"AVX-512 VNNI"},
+    "floats_avx512": {"AVX-512"},
+}
 # For `parametrize`: the rows, of which those that this CPU emulates have the marker.
 MARKED_ROWS = [
     pytest.param(name, marks=[pytest.mark.simde] if _NATIVE and name not in _NATIVE else [])
@@ -42,32 +51,55 @@ def runs_natively(name):
     return name in _NATIVE
 
 
-def _library(kind, *flags):
-    """Compile the kernels, unless some process has done so since their sources changed."""
-    import fcntl
-
-    sources = sorted((ENGINE / "kernels").iterdir())
-    inputs = [*sources, ENGINE / "kernels.h", ENGINE.parent / "_system" / "cpu.h", EMULATION]
-    digest = hashlib.sha256(repr((run_compiler("--version").stdout, FLAGS, flags)).encode())
+@cache
+def _digest():
+    """Hash the compiler, and all that the kernels include."""
+    inputs = [
+        *sorted((ENGINE / "kernels").iterdir()),
+        *sorted(ENGINE.glob("*kernel*.h")),
+        *sorted((ENGINE.parent / "_system").glob("*.h")),
+        EMULATION,
+    ]
+    digest = hashlib.sha256(run_compiler("--version").stdout.encode())
     for path in inputs:
         digest.update(path.read_bytes())
+    return digest.hexdigest()
+
+
+def _compiled(name, *arguments):
+    """Run the compiler, unless some process has done so since the sources changed."""
+    import fcntl
+
+    digest = hashlib.sha256(repr((_digest(), FLAGS, arguments)).encode())
     folder = ROOT / "build" / "test-kernels"
     folder.mkdir(parents=True, exist_ok=True)
-    library = folder / f"{kind}-{digest.hexdigest()[:16]}.so"
-    with open(folder / f"{kind}.lock", "w") as lock:
+    result = folder / f"{digest.hexdigest()[:16]}-{name}"
+    with open(folder / f"{name}.lock", "w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
-        if not library.exists():
-            unfinished = folder / f"{kind}.part"
-            c_files = [path for path in sources if path.suffix == ".c"]
-            compile_c("-shared", "-fPIC", *FLAGS, *flags, *c_files, "-o", unfinished)
-            unfinished.rename(library)
-    return library
+        if not result.exists():
+            unfinished = folder / f"{name}.part"
+            compile_c("-fPIC", *FLAGS, *arguments, "-o", unfinished)
+            unfinished.rename(result)
+    return result
+
+
+def _native_object(source):
+    # What this CPU cannot run only has to link.
+    can_run = _NEEDED_BY.get(source.stem, set()) <= _PRESENT
+    return _compiled(f"{source.stem}.o", "-c", "-O3" if can_run else "-O0", source)
+
+
+def _emulated_object(source):
+    if source.stem.endswith("avx2"):
+        return _native_object(source)
+    flags = "-O1", "-mavx2", "-mfma", "-w", f'-DTFE_EMULATION="{EMULATION}"'
+    return _compiled(f"emulated_{source.stem}.o", "-c", *flags, source)
 
 
 @cache
 def native_library():
     """Give the path of a library of the kernels, compiled as they are in the package."""
-    return _library("native", "-O3")
+    return _compiled("native.so", "-shared", *map(_native_object, _SOURCES))
 
 
 @cache
@@ -75,8 +107,7 @@ def emulated_library():
     """Give the path of a library in which every row needs only AVX2."""
     if not has_simde():
         pytest.skip("not set up for 'simde'")
-    flags = "-O2", "-mavx2", "-mfma", "-Wno-psabi", f'-DTFE_EMULATION="{EMULATION}"'
-    return _library("emulated", *flags)
+    return _compiled("emulated.so", "-shared", *map(_emulated_object, _SOURCES))
 
 
 def library_for(name):
