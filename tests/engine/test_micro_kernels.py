@@ -10,26 +10,46 @@ from support.processes import TESTS, compile_c, environment_without_preloads
 
 from tflite_cy._optimize.engine.native import kernels_name
 
+SOURCES = ["engine_harness.c", "engine_kernels_check.c", "engine_floats_check.c"]
+# One row for each set of float kernels.
+FLOAT_ROWS = ["avx2", "avx512"]
 
-def kernels_in(struct):
+
+def body_of(header, name):
+    return (ENGINE / header).read_text().partition(f"}} {name};")[0].rpartition("typedef ")[2]
+
+
+def kernels_in(struct, header="kernels.h"):
     """Read the names from the header, so that a new kernel fails until it has a twin."""
-    header = (ENGINE / "kernels.h").read_text()
-    members = header.partition(f"}} {struct};")[0].rpartition("typedef struct")[2]
-    lists = " ".join(re.findall(r"tfe_(?:unary|binary) (.*);", members))
+    members = body_of(header, struct)
+    lists = " ".join(re.findall(r"tfe_binary (?!\*stages\[)(.*);", members))
     names = re.findall(r"\(\*(\w+)\)", members) + re.findall(r"\w+", lists)
     assert names
     return names
 
 
+def float_kernels():
+    kinds = re.findall(r"TFE_\w+", body_of("kernel_types.h", "tfe_stage_kind"))
+    stages = [kind for kind in kinds if kind not in ("TFE_TABLE", "TFE_STAGE_KINDS")]
+    assert stages
+    return kernels_in("tfe_float_kernels", "float_kernels.h") + stages
+
+
 @pytest.fixture(scope="module")
 def harness(tmp_path_factory):
     """Gives a function that runs the harness, linked with a library that can run some row."""
+    folder = tmp_path_factory.mktemp("kernels")
+
+    @cache
+    def compiled(name):
+        path = folder / f"{name}.o"
+        compile_c("-c", "-O1", "-mfma", "-ffp-contract=off", TESTS / "native" / name, "-o", path)
+        return path
 
     @cache
     def program(library):
-        path = tmp_path_factory.mktemp("kernels") / "check"
-        source = TESTS / "native" / "engine_kernels_check.c"
-        compile_c("-O1", "-ffp-contract=off", source, library, "-lm", "-o", path)
+        path = folder / library.stem
+        compile_c(*map(compiled, SOURCES), library, "-lm", "-o", path)
         return path
 
     def run(row, *arguments):
@@ -56,8 +76,16 @@ def test_a_common_kernel_equals_its_twin(harness, kernel):
     assert int(harness("avx2", "avx2", kernel)) > 0
 
 
-def test_the_tests_know_every_row(harness):
-    assert {"avx2"} <= set(harness("avx2").split()) <= set(ROWS)
+@pytest.mark.parametrize("kernel", float_kernels())
+@pytest.mark.parametrize("row", [row for row in MARKED_ROWS if row.values[0] in FLOAT_ROWS])
+def test_a_float_kernel_equals_its_twin(harness, row, kernel):
+    assert int(harness(row, row, f"floats.{kernel}")) > 0
+
+
+def test_the_tests_know_every_row_and_every_set_of_float_kernels(harness):
+    floats = dict(line.split() for line in harness("avx2").splitlines())
+    assert set(floats) <= set(ROWS)
+    assert sorted(floats[row] for row in FLOAT_ROWS) == sorted(set(floats.values()))
 
 
 @pytest.mark.parametrize("row", MARKED_ROWS)

@@ -1,75 +1,5 @@
-/* Compares one micro-kernel with its twin: `engine_kernels_check ROW KERNEL`.
- *
- * Every case runs twice: with each operand at the start of its own pages, and at their end. The
- * pages on both sides are unreadable. The twin writes to a copy of the target, gaps included. */
-#define _DEFAULT_SOURCE
-#include <float.h>
-#include <signal.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <sys/mman.h>
-#include <unistd.h>
-
+/* The cases for each micro-kernel of 8-bit and dynamic-range layers. */
 #include "engine_twins.h"
-
-#define COUNT(items) ((ptrdiff_t)(sizeof(items) / sizeof *(items)))
-#define FROM(name, first, last) for (ptrdiff_t name = (first); name <= (last); name++)
-#define ONE_OF(type, ...) ((type[]){__VA_ARGS__})[between(0, COUNT(((type[]){__VA_ARGS__})) - 1)]
-#define BEGIN(...) (used = 0, cases++, snprintf(label, sizeof label, __VA_ARGS__))
-
-enum { SLOTS = 12, SLOT_BYTES = 4 << 20, GUARD_BYTES = 64 << 10, LONGEST = 200 };
-/* How values are drawn: anywhere in their range, from both of its ends, or all from one. */
-enum { ANY, ENDS, LEAST, MOST, STYLES };
-
-static const tfe_kernels *kernels;
-static const tfe_common_kernels *common;
-static uint8_t *slots[SLOTS];
-static int used;
-static bool is_at_end;
-static long cases;
-static char label[200];
-static uint64_t state;
-
-static int64_t between(int64_t low, int64_t high)
-{
-    state = state * 6364136223846793005u + 1442695040888963407u;
-    return low + (int64_t)((state >> 32) * (uint64_t)(high - low + 1) >> 32);
-}
-
-static int32_t draw(ptrdiff_t style, int64_t low, int64_t high)
-{
-    if (style == ANY)
-        return (int32_t)between(low, high);
-    return (int32_t)(style == MOST || (style == ENDS && between(0, 1)) ? high : low);
-}
-
-static void report_fault(int number)
-{
-    (void)number;
-    const char text[] = ": it touched memory that is not its own\n";
-    _exit(write(2, label, strlen(label)) < 0 || write(2, text, sizeof text - 1) < 0 ? 2 : 1);
-}
-
-static void fail(const char *what, ptrdiff_t at, double got, double wanted)
-{
-    fprintf(stderr, "%s: %s %td is %.9g, not %.9g\n", label, what, at, got, wanted);
-    exit(1);
-}
-
-static void *guarded(ptrdiff_t size)
-{
-    if (used == SLOTS || size > SLOT_BYTES)
-        abort();
-    return slots[used++] + (is_at_end ? SLOT_BYTES - size : 0);
-}
-
-static uint8_t *bytes(ptrdiff_t count, ptrdiff_t style)
-{
-    uint8_t *items = guarded(count);
-    EACH (at, count)
-        items[at] = (uint8_t)draw(style, 0, 255);
-    return items;
-}
 
 static int16_t *words(ptrdiff_t count, ptrdiff_t style, int low, int high)
 {
@@ -84,21 +14,6 @@ static int32_t *integers(ptrdiff_t count, ptrdiff_t style, int64_t low, int64_t 
     int32_t *items = guarded(4 * count);
     EACH (at, count)
         items[at] = draw(style, low, high);
-    return items;
-}
-
-static float any_float(float largest, bool may_be_odd)
-{
-    if (may_be_odd && !between(0, 7))
-        return ONE_OF(float, NAN, -NAN, INFINITY, -INFINITY, FLT_MAX, -FLT_MAX, 0, -0.0f, FLT_MIN);
-    return (float)between(-1000000, 1000000) * 1e-6f * largest;
-}
-
-static float *floats(ptrdiff_t count, float largest, bool may_be_odd)
-{
-    float *items = guarded(4 * count);
-    EACH (at, count)
-        items[at] = any_float(largest, may_be_odd);
     return items;
 }
 
@@ -125,53 +40,11 @@ static tfe_range any_range(void)
     return (tfe_range){zero, (uint8_t)between(0, 140), (uint8_t)between(140, 255)};
 }
 
-static void *copy_of(const void *source, ptrdiff_t size)
-{
-    return memcpy(guarded(size), source, (size_t)size);
-}
-
-/* The bytes from the start of the first row to the end of the last. */
-static ptrdiff_t extent(ptrdiff_t rows, ptrdiff_t stride, ptrdiff_t length)
-{
-    return rows ? (rows - 1) * stride + length : 0;
-}
-
-static void compare(const void *ours, const void *twins, ptrdiff_t size)
-{
-    const uint8_t *got = ours, *wanted = twins;
-    EACH (at, size) {
-        if (got[at] != wanted[at])
-            fail("byte", at, got[at], wanted[at]);
-    }
-}
-
-static void compare_floats(const float *got, const float *wanted, ptrdiff_t count, double relative,
-                           double absolute)
-{
-    EACH (at, count) {
-        const double error = fabs((double)got[at] - wanted[at]);
-        const bool is_close =
-            isfinite(wanted[at]) && error <= relative * fabs(wanted[at]) + absolute;
-        if (!is_close && got[at] != wanted[at] && !(isnan(got[at]) && isnan(wanted[at])))
-            fail("float", at, got[at], wanted[at]);
-    }
-}
-
-/* The first is the least and the last the greatest, so that the ends of the input are read. */
-static int32_t *offsets_to(ptrdiff_t count, ptrdiff_t last, ptrdiff_t unit)
-{
-    int32_t *offsets = guarded(4 * count);
-    EACH (at, count)
-        offsets[at] = (int32_t)(unit * between(0, last / unit));
-    offsets[count - 1] = (int32_t)last, offsets[0] = 0;
-    return offsets;
-}
-
 static void product_case(ptrdiff_t rows, ptrdiff_t channels, ptrdiff_t runs, ptrdiff_t style,
                          bool gives_sums)
 {
-    BEGIN("%td rows, %td channels, %td runs, style %td, sums %d", rows, channels, runs, style,
-          gives_sums);
+    begin_case("%td rows, %td channels, %td runs, style %td, sums %d", rows, channels, runs, style,
+               gives_sums);
     const ptrdiff_t item = kernels->has_words ? 2 : 1, width = whole(channels, kernels->lanes);
     const ptrdiff_t run_bytes = kernels->has_words ? 4 * between(1, 5) : 4;
     const ptrdiff_t last = runs > 1 ? item * between(0, 50) : 0, apart = item * between(1, 40);
@@ -251,7 +124,7 @@ static tfe_filter any_filter(ptrdiff_t length, ptrdiff_t taps, ptrdiff_t offsets
 
 static void depthwise_case(ptrdiff_t length, ptrdiff_t taps, ptrdiff_t style, bool gives_sums)
 {
-    BEGIN("length %td, %td taps, style %td, sums %d", length, taps, style, gives_sums);
+    begin_case("length %td, %td taps, style %td, sums %d", length, taps, style, gives_sums);
     const ptrdiff_t vector = 4 * kernels->lanes, pairs = (taps + 1) / 2, vectors = between(1, 3);
     tfe_filter job = any_filter(length, taps, 2 * pairs, style % STYLES);
     uint8_t *blocks = guarded(vectors * (2 + pairs) * 4 * vector);
@@ -295,7 +168,7 @@ static void check_maximum(void)
 {
     FROM (length, 1, LONGEST)
         FROM (taps, 1, 9) {
-            BEGIN("length %td, %td taps", length, taps);
+            begin_case("length %td, %td taps", length, taps);
             tfe_filter job = any_filter(length, taps, whole(taps, 2), ANY), twin = job;
             job.output = bytes(job.rows * length, ANY);
             twin.output = copy_of(job.output, job.rows * length);
@@ -309,7 +182,7 @@ static void check_look_up(void)
 {
     FROM (count, 0, 2 * LONGEST)
         EACH (in_place, 2) {
-            BEGIN("%td items, in place %td", count, in_place);
+            begin_case("%td items, in place %td", count, in_place);
             uint8_t *table = bytes(256, ANY), *source = guarded(count), *wanted = guarded(count);
             EACH (at, count)
                 source[at] = (uint8_t)(count + 37 * at);
@@ -323,8 +196,8 @@ static void check_look_up(void)
 /* A count of 65536 has every pair of bytes. */
 static void bytes_case(tfe_binary *ours, tfe_binary *twin, ptrdiff_t count, tfe_arithmetic how)
 {
-    BEGIN("%td items, factors %d and %d, shift %d, zeros %d and %d, scale %g", count,
-          how.factors[0], how.factors[1], how.shift, how.zeros[0], how.zeros[1], how.scale);
+    begin_case("%td items, factors %d and %d, shift %d, zeros %d and %d, scale %g", count,
+               how.factors[0], how.factors[1], how.shift, how.zeros[0], how.zeros[1], how.scale);
     uint8_t *a = bytes(count, ANY), *b = bytes(count, ANY), *wanted = guarded(count);
     if (count == 65536)
         EACH (at, count)
@@ -389,7 +262,7 @@ typedef struct {
 static moves any_moves(ptrdiff_t rows, ptrdiff_t columns, ptrdiff_t gaps, ptrdiff_t source_length,
                        ptrdiff_t target_rows, ptrdiff_t target_length)
 {
-    BEGIN("%td rows, %td columns, gaps %td", rows, columns, gaps);
+    begin_case("%td rows, %td columns, gaps %td", rows, columns, gaps);
     tfe_move move = {.rows = rows, .columns = columns, .flip = ONE_OF(uint8_t, 0, 128)};
     move.source_stride = source_length + (gaps & 1 ? between(1, 40) : 0);
     move.target_stride = target_length + (gaps & 2 ? between(1, 40) : 0);
@@ -467,13 +340,13 @@ static void check_mix_columns(void)
     FROM (channels, 1, 33)
         FROM (count, 1, 5)
             EACH (style, STYLES) {
-                BEGIN("%td channels, %td samples, style %td", channels, count, style);
+                begin_case("%td channels, %td samples, style %td", channels, count, style);
                 const ptrdiff_t items = channels * count;
                 const uint8_t *line = bytes(4 * channels + 7, style % 2);
                 tfe_sample *samples = guarded(count * (ptrdiff_t)sizeof *samples);
                 EACH (at, count) {
                     samples[at] =
-                        (tfe_sample){draw(style, 0, 3), draw(ANY, 0, 3), draw(style, 0, 2048)};
+                        (tfe_sample){draw(style, 0, 3), draw(ANY, 0, 3), draw(style, 0, 2048), 0};
                 }
                 int32_t *target = integers(items + 7, ANY, -9, -1), *wanted = guarded(4 * items);
                 common->mix_columns(target, line, channels, samples, count);
@@ -487,7 +360,7 @@ static void check_mix_lines(void)
     FROM (count, 0, LONGEST)
         EACH (style, STYLES) {
             const int32_t weight = ONE_OF(int32_t, 0, 1024, 2048, draw(ANY, 0, 2048));
-            BEGIN("%td items, style %td, weight %d", count, style, weight);
+            begin_case("%td items, style %td, weight %d", count, style, weight);
             const int32_t *first = integers(count, style, 0, 255 * 2048);
             const int32_t *second = integers(count, style % 2, 0, 255 * 2048);
             uint8_t *target = bytes(count, ANY), *wanted = guarded(count);
@@ -501,7 +374,7 @@ static void check_mix_lines(void)
 static void winograd_input_case(ptrdiff_t side, ptrdiff_t tiles, ptrdiff_t channels,
                                 ptrdiff_t element)
 {
-    BEGIN("side %td, %td tiles, %td channels, element %td", side, tiles, channels, element);
+    begin_case("side %td, %td tiles, %td channels, element %td", side, tiles, channels, element);
     const ptrdiff_t span = side + 2, group_bytes = 2 * whole(channels, TFE_WINOGRAD_CHANNELS);
     tfe_tiles job = {.side = side, .tiles = tiles, .channels = channels};
     job.pixel_stride = 2 * channels;
@@ -559,8 +432,8 @@ static void transform_sums(int32_t *target, ptrdiff_t side, ptrdiff_t style, int
 
 static void winograd_output_case(tfe_tiles job, ptrdiff_t style, bool gives_sums)
 {
-    BEGIN("side %td, %td by %td, %td channels, style %td, sums %d", job.side, job.height, job.width,
-          job.channels, style, gives_sums);
+    begin_case("side %td, %td by %td, %td channels, style %td, sums %d", job.side, job.height,
+               job.width, job.channels, style, gives_sums);
     const ptrdiff_t side = job.side,
                     tile_bytes = (side + 2) * (side + 2) * 4 * TFE_WINOGRAD_CHANNELS;
     const ptrdiff_t length = job.channels * (gives_sums ? 4 : 1);
@@ -591,7 +464,7 @@ static void winograd_output_case(tfe_tiles job, ptrdiff_t style, bool gives_sums
 /* Both transforms and the products between them must give the direct convolution. */
 static void winograd_case(ptrdiff_t side, ptrdiff_t depth, int largest, ptrdiff_t style)
 {
-    BEGIN("all of side %td, style %td", side, style);
+    begin_case("all of side %td, style %td", side, style);
     enum { WIDTH = TFE_WINOGRAD_CHANNELS };
     static const int32_t zeros[WIDTH];
     const ptrdiff_t span = side + 2, elements = span * span, room = whole(depth, WIDTH);
@@ -684,7 +557,7 @@ static void check_measure(void)
     FROM (count, 0, 70)
         FROM (place, -1, count - 1)
             EACH (kind, 4) {
-                BEGIN("%td items, an extreme at %td, kind %td", count, place, kind);
+                begin_case("%td items, an extreme at %td, kind %td", count, place, kind);
                 /* Zero lies outside these, so a lane that is not in use would show. */
                 const float centre = kind % 2 ? 5 : -5;
                 float *source = floats(count, 1, kind > 1), *limits = guarded(8);
@@ -709,8 +582,8 @@ static void check_quantize(void)
             EACH (has_halves, 2)
                 EACH (style, STYLES) {
                     const int32_t zero = draw(style, 0, 255);
-                    BEGIN("%td items, away %td, halves %td, zero %d", count, away, has_halves,
-                          zero);
+                    begin_case("%td items, away %td, halves %td, zero %d", count, away, has_halves,
+                               zero);
                     float *source = floats(count, ONE_OF(float, 10, 10, 1e4f, 1e10f), true);
                     if (has_halves)
                         EACH (at, count)
@@ -729,8 +602,8 @@ static void check_rescale(void)
         FROM (channels, 1, 35)
             EACH (step, 2)
                 EACH (style, STYLES) {
-                    BEGIN("%td rows, %td channels, step %td, style %td", rows, channels, step,
-                          style);
+                    begin_case("%td rows, %td channels, step %td, style %td", rows, channels, step,
+                               style);
                     const ptrdiff_t groups = step ? rows : 1, apart = channels + ONE_OF(int, 0, 3);
                     const ptrdiff_t count = extent(rows, apart, channels);
                     tfe_dynamic *inputs = guarded(groups * (ptrdiff_t)sizeof *inputs);
@@ -756,45 +629,8 @@ static void check_rescale(void)
                 }
 }
 
-/* The logistic's error grows with its argument, whose rounding is an error in an exponent. */
-static void check_unary(tfe_unary *ours, tfe_unary *twin, double absolute)
+void check_8_bit_kernel(const char *name)
 {
-    const float sizes[] = {1, 4, 20, 150};
-    FROM (count, 0, LONGEST)
-        EACH (at, COUNT(sizes))
-            EACH (in_place, 2) {
-                BEGIN("%td items up to %g, in place %td", count, sizes[at], in_place);
-                float *source = floats(count, sizes[at], true), *wanted = guarded(4 * count);
-                float *target = in_place ? source : floats(count, 1, false);
-                twin(wanted, source, count);
-                ours(target, source, count);
-                compare_floats(target, wanted, count, 5e-7 + 6e-8 * sizes[at], absolute);
-            }
-}
-
-static void check_binary(tfe_binary *ours, tfe_binary *twin)
-{
-    FROM (count, 0, LONGEST)
-        EACH (signs, 3)
-            EACH (in_place, 2) {
-                BEGIN("%td items, signs %td, in place %td", count, signs, in_place);
-                tfe_arithmetic how = {.factors = {signs == 1 ? -1 : 1, signs == 2 ? -1 : 1}};
-                how.low = ONE_OF(float, -INFINITY, 0), how.high = ONE_OF(float, INFINITY, 6);
-                float *a = floats(count, 5, true), *b = floats(count, 5, true),
-                      *wanted = guarded(4 * count);
-                float *target = in_place ? a : floats(count, 1, false);
-                twin(wanted, a, b, count, &how);
-                ours(target, a, b, count, &how);
-                compare_floats(target, wanted, count, 0, 0);
-            }
-}
-
-static void check(const char *name)
-{
-#define CASE(kernel, call)                                                                         \
-    if (!strcmp(name, #kernel))                                                                    \
-    call
-#define PLAIN(kernel) CASE(kernel, check_##kernel())
     PLAIN(product);
     PLAIN(depthwise);
     PLAIN(look_up);
@@ -812,36 +648,4 @@ static void check(const char *name)
     PLAIN(measure);
     PLAIN(quantize);
     PLAIN(rescale);
-    CASE(logistic, check_unary(common->logistic, twin_logistic, 1e-35));
-    CASE(silu, check_unary(common->silu, twin_silu, 1e-35));
-    CASE(hard_swish, check_unary(common->hard_swish, twin_hard_swish, 1e-7));
-    CASE(add_floats, check_binary(common->add_floats, twin_add_floats));
-    CASE(multiply_floats, check_binary(common->multiply_floats, twin_multiply_floats));
-}
-
-/* With no arguments, it lists the rows. */
-int main(int count, char **arguments)
-{
-    for (const tfe_kernels *const *row = tfe_kernel_table; *row; row++)
-        if (count < 3)
-            puts((*row)->name);
-        else if (!strcmp((*row)->name, arguments[1]))
-            kernels = *row, common = kernels->common;
-    if (!kernels)
-        return count >= 3;
-    EACH (at, SLOTS) {
-        uint8_t *pages =
-            mmap(NULL, SLOT_BYTES + 2 * GUARD_BYTES, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-        if (pages == MAP_FAILED
-            || mprotect(pages + GUARD_BYTES, SLOT_BYTES, PROT_READ | PROT_WRITE))
-            abort();
-        slots[at] = pages + GUARD_BYTES;
-    }
-    signal(SIGSEGV, report_fault);
-    EACH (pass, 2) {
-        is_at_end = pass, state = 1;
-        check(arguments[2]);
-    }
-    printf("%ld\n", cases);
-    return 0;
 }

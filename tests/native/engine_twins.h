@@ -1,15 +1,5 @@
-/* A plain twin of each micro-kernel, as _engine/kernels.h describes it. */
-#include <math.h>
-#include <string.h>
-
-#include "../../tflite_cy/_engine/kernels.h"
-
-#define EACH(name, count) for (ptrdiff_t name = 0; name < (count); name++)
-
-static ptrdiff_t whole(ptrdiff_t count, ptrdiff_t unit)
-{
-    return (count + unit - 1) / unit * unit;
-}
+/* A plain twin of each 8-bit micro-kernel, as _engine/kernels.h describes it. */
+#include "engine_harness.h"
 
 static int16_t word_at(const void *place)
 {
@@ -22,12 +12,6 @@ static uint8_t limited(double value, tfe_range range)
 {
     value += range.zero;
     return value < range.low ? range.low : value > range.high ? range.high : (uint8_t)value;
-}
-
-/* NaN passes. */
-static float within(double value, float low, float high)
-{
-    return value < low ? low : value > high ? high : (float)value;
 }
 
 /* Store a row's item `at`: a byte if there is a scale, and else the sum. */
@@ -319,40 +303,4 @@ static void twin_rescale(const tfe_rescaling *job)
                 within(fmax(real + job->biases[at], job->low), job->low, job->high);
             memcpy(place, &result, 4);
         }
-}
-
-static void twin_logistic(float *target, const float *source, ptrdiff_t count)
-{
-    EACH (at, count)
-        target[at] = (float)(1 / (1 + exp(-source[at])));
-}
-
-static void twin_silu(float *target, const float *source, ptrdiff_t count)
-{
-    EACH (at, count)
-        target[at] = (float)(source[at] * (1 / (1 + exp(-source[at]))));
-}
-
-static void twin_hard_swish(float *target, const float *source, ptrdiff_t count)
-{
-    EACH (at, count)
-        target[at] = source[at] * within(source[at] / 6.0 + 0.5, 0, 1);
-}
-
-static void twin_add_floats(void *target, const void *first, const void *second, ptrdiff_t count,
-                            const tfe_arithmetic *how)
-{
-    const float *a = first, *b = second;
-    EACH (at, count) {
-        const float sum = (float)how->factors[0] * a[at] + (float)how->factors[1] * b[at];
-        ((float *)target)[at] = within(sum, how->low, how->high);
-    }
-}
-
-static void twin_multiply_floats(void *target, const void *first, const void *second,
-                                 ptrdiff_t count, const tfe_arithmetic *how)
-{
-    const float *a = first, *b = second;
-    EACH (at, count)
-        ((float *)target)[at] = within(a[at] * b[at], how->low, how->high);
 }
