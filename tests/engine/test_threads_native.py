@@ -4,7 +4,7 @@ import shutil
 import subprocess
 
 import pytest
-from support.engine_kernels import ENGINE, FLAGS, runs_natively
+from support.engine_kernels import ENGINE, FLAGS, can_run, native_object, runs_natively
 from support.processes import TESTS, compile_c, environment_without_preloads
 
 
@@ -20,9 +20,11 @@ def command(tmp_path_factory):
     sources = [
         TESTS / "native" / "engine_threads_check.c",
         ENGINE.parent / "_system" / "detect.c",
-        *sorted(ENGINE.rglob("*.c")),
+        *(path if can_run(path) else native_object(path) for path in sorted(ENGINE.rglob("*.c"))),
     ]
-    compile_c("-O1", "-g1", "-fsanitize=thread", "-pthread", *FLAGS, *sources, "-lm", "-o", program)
+    # Without the pragmas that unroll them, the kernels compile much sooner.
+    flags = "-O1", "-g1", "-fsanitize=thread", "-pthread", "-w", "-D_Pragma(text)="
+    compile_c(*flags, *FLAGS, *sources, "-lm", "-o", program)
     # An older sanitizer crashes now and then where addresses have many random bits.
     fixed = ["setarch", "-R", program]
     return fixed if shutil.which("setarch") and run(*fixed).returncode == 0 else [program]

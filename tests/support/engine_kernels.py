@@ -83,23 +83,27 @@ def _compiled(name, *arguments):
     return result
 
 
-def _native_object(source):
-    # What this CPU cannot run only has to link.
-    can_run = _NEEDED_BY.get(source.stem, set()) <= _PRESENT
-    return _compiled(f"{source.stem}.o", "-c", "-O3" if can_run else "-O0", source)
+def can_run(source):
+    """Whether this CPU has the instructions of one of the engine's C files, given AVX2."""
+    return _NEEDED_BY.get(source.stem, set()) <= _PRESENT
+
+
+def native_object(source):
+    """Give the path of a compiled file of kernels. One that cannot run only has to link."""
+    return _compiled(f"{source.stem}.o", "-c", "-O3" if can_run(source) else "-O0", source)
 
 
 def _emulated_object(source):
     if source.stem.endswith("avx2"):
-        return _native_object(source)
-    flags = "-O1", "-mavx2", "-mfma", "-w", f'-DTFE_EMULATION="{EMULATION}"'
+        return native_object(source)
+    flags = "-O1", "-mavx2", "-mfma", "-Wno-psabi", f'-DTFE_EMULATION="{EMULATION}"'
     return _compiled(f"emulated_{source.stem}.o", "-c", *flags, source)
 
 
 @cache
 def native_library():
     """Give the path of a library of the kernels, compiled as they are in the package."""
-    return _compiled("native.so", "-shared", *map(_native_object, _SOURCES))
+    return _compiled("native.so", "-shared", *map(native_object, _SOURCES))
 
 
 @cache
