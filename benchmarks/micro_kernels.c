@@ -1,65 +1,13 @@
 /* Times the engine's micro-kernels, and the core's peaks. micro_kernels.py builds and reads it.
  *
  * Each line has a row, a kernel, a size, a unit, the rate and the peak, with tabs between them. */
-#define _POSIX_C_SOURCE 200809L
-#include <math.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <time.h>
-
-#include "_engine/kernels/x86.h"
+#include "micro_kernels.h"
 
 #ifdef TFE_X86
-enum { ROUNDS = 15, BYTES = 4096, FLOATS = BYTES / 4 };
-
-static const double ROUND_SECONDS = 1e-3;
 /* The odd sizes keep them from competing for the same places in the cache. */
 static _Alignas(64) uint8_t input[(96 << 10) + 320], weights[(96 << 10) + 320], output[96 << 10];
 static _Alignas(64) float reals[FLOATS], scales[FLOATS], results[FLOATS];
 static _Alignas(64) int32_t integers[FLOATS];
-
-static double seconds(void)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
-}
-
-/* Set `rate` to the work that a statement does in a second, in the quickest of some rounds. */
-#define MEASURE(rate, work, ...)                                                                   \
-    do {                                                                                           \
-        long repeats = 1;                                                                          \
-        rate = 0;                                                                                  \
-        for (int round = 0; round < ROUNDS;) {                                                     \
-            const double start = seconds();                                                        \
-            for (long repeat = 0; repeat < repeats; repeat++)                                      \
-                __VA_ARGS__;                                                                       \
-            const double taken = seconds() - start;                                                \
-            if (taken < ROUND_SECONDS)                                                             \
-                repeats *= 2;                                                                      \
-            else                                                                                   \
-                round++, rate = fmax(rate, (double)(work) * (double)repeats / taken);              \
-        }                                                                                          \
-    } while (0)
-
-#define REPORT(row, kernel, size, unit, peak, work, ...)                                           \
-    do {                                                                                           \
-        double rate;                                                                               \
-        MEASURE(rate, work, __VA_ARGS__);                                                          \
-        printf("%s\t%s\t%s\t%s\t%g\t%g\n", row, kernel, size, unit, rate, peak);                   \
-    } while (0)
-
-/* The peaks. A step is done for twelve sums in turn, which is enough to hide its latency. */
-enum { SUMS = 12, TURNS = 256 };
-#define PEAK_LOOP(name, features, type, step)                                                      \
-    static NEEDS(features) void name(void)                                                         \
-    {                                                                                              \
-        type sums[SUMS] = {0}, operand = {0}, spare;                                               \
-        for (int turn = 0; turn < TURNS; turn++) {                                                 \
-            UNROLLED (int at = 0; at < SUMS; at++)                                                 \
-                __asm__ volatile(step : "+x"(sums[at]), "=&x"(spare) : "x"(operand));              \
-        }                                                                                          \
-    }
 
 PEAK_LOOP(words_avx2, "avx2", __m256i, "vpmaddwd %2, %2, %1\n\tvpaddd %1, %0, %0")
 PEAK_LOOP(words_512, "avx512f,avx512vnni", __m512i, "vpdpwssd %2, %2, %0")
@@ -80,6 +28,13 @@ PEAK_LOOP(bytes_256, "avx2,avxvnni", __m256i, "%{vex%} vpdpbusd %2, %2, %0")
 MOVE_LOOP(move_256, "avx2", __m256i)
 MOVE_LOOP(move_512, "avx512f", __m512i)
 
+static double peak_of_moves(ptrdiff_t lanes)
+{
+    double peak;
+    MEASURE(peak, 3 * BYTES, (lanes == 16 ? move_512 : move_256)());
+    return peak;
+}
+
 /* Multiply-adds a second in a matrix product and with words, and bytes read or written. */
 typedef struct {
     double product, words, bytes;
@@ -99,12 +54,11 @@ static peaks peaks_of(const tfe_kernels *row)
     found.product = found.words;
     if (on_bytes)
         MEASURE(found.product, 4 * row->lanes * SUMS * TURNS, on_bytes());
-    MEASURE(found.bytes, 3 * BYTES, (row->lanes == 16 ? move_512 : move_256)());
+    found.bytes = peak_of_moves(row->lanes);
     return found;
 }
 
 static const tfe_range RANGE = {128, 0, 255};
-static const char MULTIPLY_ADDS[] = "multiply-adds";
 
 static tfe_product product_job(const tfe_kernels *row, ptrdiff_t rows, ptrdiff_t depth)
 {
@@ -223,13 +177,12 @@ static void time_common(const tfe_common_kernels *common, peaks peak)
            &(tfe_move){output, input, 0, 256, 16, 256, 0});
     tfe_sample samples[32];
     for (int32_t at = 0; at < 32; at++)
-        samples[at] = (tfe_sample){at / 2, at / 2 + 1, at % 2 * 1024};
+        samples[at] = (tfe_sample){at / 2, at / 2 + 1, at % 2 * 1024, 0};
     COMMON(mix_columns, "32 pixels of 32", 6 * FLOATS, (int32_t *)output, input, 32, samples, 32);
     COMMON(mix_lines, "1024 items", 9 * FLOATS, output, integers, (int32_t *)input, 512, FLOATS);
     time_winograd(common, peak.words, 2);
     time_winograd(common, peak.words, 4);
 
-    const tfe_arithmetic how = {.factors = {1, 1}, .low = 0, .high = 6};
     const tfe_rescaling rescaling = {
         .data = results,
         .rows = 8,
@@ -244,11 +197,7 @@ static void time_common(const tfe_common_kernels *common, peaks peak)
     COMMON(measure, "1024 floats", BYTES, reals, FLOATS, (float[2]){0, 0});
     COMMON(quantize, "1024 floats", 5 * FLOATS, output, reals, FLOATS, 20, 128, false);
     COMMON(rescale, "8 rows of 128", 2 * BYTES, &rescaling);
-    COMMON(logistic, "1024 floats", 2 * BYTES, results, reals, FLOATS);
-    COMMON(silu, "1024 floats", 2 * BYTES, results, reals, FLOATS);
-    COMMON(hard_swish, "1024 floats", 2 * BYTES, results, reals, FLOATS);
-    COMMON(add_floats, "1024 floats", 3 * BYTES, results, reals, scales, FLOATS, &how);
-    COMMON(multiply_floats, "1024 floats", 3 * BYTES, results, reals, scales, FLOATS, &how);
+    time_common_floats(common, peak.bytes);
 }
 
 int main(void)
@@ -259,6 +208,13 @@ int main(void)
     for (const tfe_kernels *const *row = tfe_kernel_table; *row; row++)
         if (!((*row)->needs & ~features))
             time_row(*row, peaks_of(*row));
+    /* These two rows have all the float kernels. */
+    const tfe_kernels *const float_rows[] = {&tfe_avx512, &tfe_avx2};
+    for (int at = 0; at < 2; at++) {
+        const tfe_kernels *row = float_rows[at];
+        if (!(row->needs & ~features))
+            time_floats(row->name, row->floats, peak_of_moves(row->floats->lanes));
+    }
     if (!(tfe_avx2.needs & ~features))
         time_common(tfe_avx2.common, peaks_of(&tfe_avx2));
     return 0;

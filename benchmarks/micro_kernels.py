@@ -2,7 +2,7 @@
 
 A peak is measured in the same run: multiply-adds on registers alone, with the row's instructions,
 or the bytes that a loop of two loads and a store moves in the first cache. Each addition in a
-Winograd transform counts as a multiply-add.
+Winograd transform counts as a multiply-add, and so does each vector operation of a float stage.
 """
 
 import os
@@ -18,7 +18,7 @@ _FLAGS = ["-O3", "-ffp-contract=off", "-fno-math-errno", "-fno-trapping-math"]
 
 def _measurements() -> list[list[str]]:
     sources = [
-        Path(__file__).with_suffix(".c"),
+        *sorted(Path(__file__).parent.glob("micro_kernels*.c")),
         _PACKAGE / "_system" / "detect.c",
         *sorted((_PACKAGE / "_engine" / "kernels").glob("*.c")),
     ]
