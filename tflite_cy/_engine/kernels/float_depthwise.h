@@ -25,8 +25,8 @@ INLINE TARGET void add_line(vfloat sums[COLUMNS], uintptr_t source, const float 
     UNROLLED (int at = 0; at < (COLUMNS - 1) * stride + width; at++) {
         if (!is_at_edge || __builtin_expect(present >> at & 1, 1)) {
             const vfloat value = load_vector((const void *)source);
-            UNROLLED (int tap = at % stride; tap < width; tap += stride)
-                if (at >= tap && (at - tap) / stride < COLUMNS)
+            UNROLLED (int tap = 0; tap < width; tap++)
+                if (at >= tap && (at - tap) % stride == 0 && (at - tap) / stride < COLUMNS)
                     ADD_PRODUCT(sums[(at - tap) / stride], value, weights[tap]);
         }
         source += 4 * (uintptr_t)channels;

@@ -70,7 +70,11 @@ INLINE TARGET const float *multiply_tile(const tfe_float_product *job, corner at
                                          const float *packed, const int rows, const int vectors)
 {
     vfloat sums[MOST_ROWS][MOST_VECTORS];
-    EACH_SUM(sums[row][v] = row ? sums[0][v] : load_channels(job, job->biases, at, v, vectors))
+    UNROLLED (int v = 0; v < vectors; v++) {
+        const vfloat biases = load_channels(job, job->biases, at, v, vectors);
+        UNROLLED (int row = 0; row < rows; row++)
+            sums[row][v] = biases;
+    }
     const ptrdiff_t ahead = job->ahead;
     const tfe_span *span = job->spans, *end = span + job->span_count;
     do {
@@ -104,8 +108,11 @@ INLINE TARGET const float *multiply_tile(const tfe_float_product *job, corner at
     if (job->high != INFINITY)
         EACH_SUM(sums[row][v] = V(min_ps)(splat(job->high), sums[row][v]))
     if (job->slopes)
-        EACH_SUM(sums[row][v] =
-                     scale_negatives(sums[row][v], load_channels(job, job->slopes, at, v, vectors)))
+        UNROLLED (int v = 0; v < vectors; v++) {
+            const vfloat slopes = load_channels(job, job->slopes, at, v, vectors);
+            UNROLLED (int row = 0; row < rows; row++)
+                sums[row][v] = scale_negatives(sums[row][v], slopes);
+        }
     store_tile(job, sums, at, rows, vectors);
     return packed;
 }
