@@ -26,7 +26,8 @@ typedef struct {
  *
  * Each sum starts as its bias, and takes the spans' products in order, each in one fused
  * multiply-add. That is XNNPACK's order, so the sums are its sums. Then come the residual, the
- * limits and the slopes. */
+ * limits and the slopes. There is at least one span. Some rows and channels may be done twice, so
+ * the output must overlap neither the inputs nor the residual. */
 typedef struct {
     const tfe_span *spans;
     ptrdiff_t span_count, rows, channels;
@@ -38,7 +39,7 @@ typedef struct {
     const uint8_t *residual;
     ptrdiff_t residual_stride, residual_channels;
     float low, high;
-    const float *slopes; /* Optional factors for negative results. */
+    const float *slopes; /* Optional factors for results that have the sign bit. */
     uint8_t *output;
     ptrdiff_t stride;
 } tfe_float_product;
@@ -85,13 +86,13 @@ typedef struct {
     /* The most in one channel of a tile: the sum of its elements' squares, each element times the
      * largest factor that it has in any output. */
     float sums_energy;
-    float least, greatest; /* Of the results, before their limits. */
+    float least, greatest; /* Of the results, before their limits. These three pass over NaN. */
 } tfe_extremes;
 
 /* The kernels that are bound by arithmetic, for one width of vector. */
 typedef struct tfe_float_kernels {
     ptrdiff_t lanes;
-    /* The channels in a panel. The last panel of a layer may have up to a vector more. */
+    /* The channels in a panel. If a job has up to one vector more, its last panel takes that in. */
     ptrdiff_t panel;
     const struct tfe_float_kernels *narrower; /* For few channels, or NULL. */
 
@@ -102,7 +103,8 @@ typedef struct tfe_float_kernels {
     void (*depthwise)(const tfe_float_filter *);
     void (*winograd_input)(const tfe_float_tiles *, tfe_extremes *);
     void (*winograd_output)(const tfe_float_tiles *, tfe_extremes *);
-    /* By the stage's kind. A function of one operand does not look at `b`. */
+    /* By the stage's kind, with NULL for a table. A function of one operand does not look at `b`.
+     */
     tfe_binary *stages[TFE_STAGE_KINDS];
 } tfe_float_kernels;
 
