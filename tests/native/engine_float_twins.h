@@ -50,8 +50,9 @@ static void twin_depthwise(const tfe_float_filter *job)
 {
     const ptrdiff_t channels = job->channels;
     EACH (output, job->lines * job->x.output) {
-        float *sums = memcpy(job->output + output * channels, job->weights, 4 * (size_t)channels);
-        EACH (tap, job->y.size * job->x.size) {
+        float *sums = memcpy(job->output + output * job->stride / 4, job->weights, 4 * (size_t)channels);
+        EACH (turn, job->y.size * job->x.size) {
+            const ptrdiff_t tap = turn % job->y.size * job->x.size + turn / job->y.size;
             const float *pixel = pixel_under(job, output, tap);
             EACH (at, pixel ? channels : 0)
                 sums[at] = fmaf(pixel[at], job->weights[(1 + tap) * channels + at], sums[at]);
@@ -221,18 +222,17 @@ static void twin_widen_halves(float *target, const uint8_t *source, ptrdiff_t co
     }
 }
 
-static void twin_add_up_floats(float *sums, const float *pixels, ptrdiff_t count,
-                               ptrdiff_t channels)
+static void twin_add_up_floats(float *sums, const float *pixels, ptrdiff_t count, ptrdiff_t step, ptrdiff_t channels)
 {
     EACH (at, count * channels)
-        sums[at % channels] += pixels[at];
+        sums[at % channels] += pixels[at / channels * step + at % channels];
 }
 
 static void twin_mix_float_lines(float *target, const float *first, const float *second,
                                  float share, ptrdiff_t count)
 {
     EACH (at, count)
-        target[at] = fmaf(second[at] - first[at], share, first[at]);
+        target[at] = (second[at] - first[at]) * share + first[at];
 }
 
 static void twin_mix_float_columns(float *target, const float *line, ptrdiff_t channels,

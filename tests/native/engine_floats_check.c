@@ -205,10 +205,13 @@ static void depthwise_case(tfe_axis y, tfe_axis x, ptrdiff_t channels)
 {
     const bool is_odd = !between(0, 3);
     tfe_float_filter job = any_filter(y, x, channels, is_odd);
-    const ptrdiff_t vectors = 1 + y.size * x.size, count = job.lines * x.output * channels;
+    const ptrdiff_t vectors = 1 + y.size * x.size, step = channels + ONE_OF(int, 0, 16);
+    const ptrdiff_t count = extent(job.lines * x.output, step, channels);
+    job.output = reals(count, false), job.stride = 4 * step;
     job.low = any_low(), job.high = any_high();
     tfe_float_filter twin = job;
-    twin.weights = reals(vectors * channels, is_odd), twin.output = guarded(4 * count);
+    twin.weights = reals(vectors * channels, false), twin.output = copy_of(job.output, 4 * count);
+    job.zeros = memset(guarded(4 * x.input * channels), 0, 4 * (size_t)(x.input * channels));
     float *target = guarded(4 * vectors * whole(channels, LANES));
     job.weights = target;
     for (ptrdiff_t channel = 0; channel < channels; channel += LANES)
@@ -216,32 +219,28 @@ static void depthwise_case(tfe_axis y, tfe_axis x, ptrdiff_t channels)
             target = pack_vector(target, twin.weights + at * channels, 1, channel, channels);
     kernels->floats->depthwise(&job);
     twin_depthwise(&twin);
-    compare_bits(job.output, twin.output, count);
+    /* A line of zeros may change the sign of a zero. */
+    compare_floats(job.output, twin.output, count, 0, 0);
 }
 
-/* Along a line, some sizes and strides have loops of their own. A tile has 8 columns. */
+/* Some square windows have loops of their own, which take lines in pairs, and in stretches. */
 static void check_depthwise(void)
 {
-    const ptrdiff_t outputs[] = {1, 2, 7, 8, 9, 16, 17, 25};
-    const tfe_axis one_line = {1, 1, 1, 0, 1, 1};
     FROM (size, 1, 8)
         FROM (stride, 1, 3)
-            FROM (dilation, 1, 2) {
-                FROM (before, -2, size * dilation + 1) {
-                    EACH (at, COUNT(outputs)) {
-                        const tfe_axis x = any_axis(size, stride, dilation, before, outputs[at]);
-                        depthwise_case(one_line, x, LANES + between(0, 1));
+            FROM (dilation, 1, 3) {
+                FROM (before, -2, size * dilation + 1)
+                    FROM (count, 1, 7) {
+                        const tfe_axis y = any_axis(size, stride, ONE_OF(ptrdiff_t, 1, dilation), before, count);
+                        const tfe_axis x = any_axis(size, stride, dilation, between(-2, size * dilation + 1), between(1, 9));
+                        depthwise_case(y, x, LANES + between(0, 1));
                     }
-                    const tfe_axis y = any_axis(size, stride, dilation, before, 3);
-                    depthwise_case(y, any_axis(between(2, 3), 1, 1, 1, between(1, 9)), LANES);
-                }
-                FROM (channels, 1, 3 * LANES + 1)
-                    if (is_at_edge(channels)) {
-                        const tfe_axis y = any_axis(2, 1, 1, 1, 2);
-                        const ptrdiff_t output = ONE_OF(int, 3, 18);
-                        depthwise_case(y, any_axis(size, stride, dilation, size / 2, output),
-                                       channels);
-                    }
+                const tfe_axis y = any_axis(size, stride, dilation, size / 2, 3);
+                FROM (channels, 1, 5 * LANES + 1)
+                    if (is_at_edge(channels))
+                        depthwise_case(y, any_axis(ONE_OF(ptrdiff_t, size, size, 2), stride, dilation, size / 2, 3), channels);
+                if (size % 2 && stride * dilation <= 2)
+                    depthwise_case(y, any_axis(size, stride, dilation, size / 2, 150), 72);
             }
 }
 
@@ -442,10 +441,11 @@ static void check_add_up_floats(void)
         FROM (count, 0, 13)
             EACH (is_odd, 2) {
                 begin_case("%td pixels, %td channels, odd %td", count, channels, is_odd);
-                const float *pixels = sixteenths(count * channels, is_odd);
+                const ptrdiff_t step = channels + ONE_OF(int, 0, 5);
+                const float *pixels = sixteenths(extent(count, step, channels), is_odd);
                 float *sums = sixteenths(channels, is_odd), *wanted = copy_of(sums, 4 * channels);
-                common->add_up_floats(sums, pixels, count, channels);
-                twin_add_up_floats(wanted, pixels, count, channels);
+                common->add_up_floats(sums, pixels, count, step, channels);
+                twin_add_up_floats(wanted, pixels, count, step, channels);
                 compare_floats(sums, wanted, channels, 0, 0);
             }
 }

@@ -45,15 +45,19 @@ typedef struct {
 } tfe_float_product;
 
 /* Some lines of the result of sliding a window over each channel of an image. The image is read
- * where it lies, and taps outside it are left out. The output's pixels have no gaps. */
+ * where it lies, and taps outside it are left out. */
 typedef struct {
     const float *image;
     tfe_axis y, x;
     ptrdiff_t channels, first, lines;
-    float *output;
+    float *output; /* Its pixels have no gaps, but for a depthwise filter's `stride`. */
 
-    /* Depthwise only. For each vector of channels: the biases, and then each tap's weights. */
+    /* Depthwise only. For each vector of channels: the biases, and then each tap's weights, line by
+     * line. As in XNNPACK, a sum starts as its bias and takes the taps column by column, each in one
+     * fused multiply-add. The weights are finite. Lines come quickest in pairs, a dilation apart. */
     const float *weights;
+    const float *zeros; /* As many as a line of the image has floats. */
+    ptrdiff_t stride;
     float low, high;
 } tfe_float_filter;
 

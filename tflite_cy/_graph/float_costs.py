@@ -5,7 +5,7 @@ import math
 from .operators import Kind, Layer, Operator, Value
 from .rates import Rates, padded
 
-# The width and the stride of the depthwise windows that have a kernel of their own.
+# The side and the stride of the square depthwise windows that have a kernel of their own.
 _USUAL_WINDOWS = ((3, 1), (5, 1), (7, 1), (3, 2), (5, 2))
 
 
@@ -14,10 +14,11 @@ def gain_of(op: Operator, layer: Layer, result: Value, rates: Rates) -> float:
     # The time for one multiply-add in every lane.
     step = rates.lanes / rates.floats
     if op.kind is Kind.FLOAT_DEPTHWISE:
-        along = op.y if op.x.size == 1 == result.shape[2] else op.x
-        is_usual = along[:2] in _USUAL_WINDOWS and along.dilation == 1 and layer.outputs >= 8
+        is_usual = op.y[:2] == op.x[:2] and op.x[:2] in _USUAL_WINDOWS and layer.outputs >= 8
         vectors = rows * -(-layer.outputs // rates.lanes)
-        return vectors * step * (3.5 * max(taps, 9) - (1.5 if is_usual else 3) * taps)
+        # Past 25 taps, XNNPACK has no kernel for it, and takes each channel by itself.
+        theirs = 3.2 * taps if taps <= 25 else 20 * taps
+        return vectors * step * (theirs - (1.5 * taps if is_usual else 3 * taps + 10))
     # XNNPACK's matrix products are as quick as ours, so a transformer has nothing to gain.
     if op.settings.rank != 4:
         return -0.02 * rows * layer.weights.size / rates.floats

@@ -24,7 +24,11 @@ def convolution(nodes: Nodes, node: Node) -> list[Operator]:
     require(nodes.rank(source) == nodes.rank(node.outputs[0]) == 4, "its input is no image")
     channels = nodes.info(source).shape[3]
     y, x = windows_of(options, *weights.shape[1:3])
-    if is_depthwise:
+    # The converter writes some depthwise layers of floats as a group for each channel.
+    is_in_groups = weights.dtype.kind == "f" and weights.shape[3] == 1 < channels == weights.shape[0]
+    if is_in_groups and not is_depthwise:
+        is_depthwise, weights = True, np.ascontiguousarray(weights.transpose(3, 1, 2, 0))
+    elif is_depthwise:
         fits = weights.shape[0] == 1 and channels * options["multiplier"] == weights.shape[3]
         require(fits, "its weights do not fit its input")
     else:
@@ -33,7 +37,7 @@ def convolution(nodes: Nodes, node: Node) -> list[Operator]:
 
     is_pointwise = y[:2] == x[:2] == (1, 1) and channels + layer.outputs > 2
     if layer.scales is None:
-        _check_float_window(nodes, node, layer, y.size * x.size)
+        _check_float_window(nodes, node, layer, y.size * x.size, is_depthwise)
     elif not layer.ranging:
         nodes.require_arithmetic(node, f"{node.name} {nodes.affine(source).element}")
     elif is_depthwise:
@@ -85,9 +89,9 @@ def _kind_of(layer: Layer, is_depthwise: bool) -> Kind:
     return Kind.DEPTHWISE if is_depthwise else Kind.CONVOLUTION
 
 
-def _check_float_window(nodes: Nodes, node: Node, layer: Layer, taps: int) -> None:
-    is_depthwise = layer.inputs == 1 == layer.outputs or node.name == "DEPTHWISE_CONV_2D"
-    if not is_depthwise or layer.inputs == 1 < layer.outputs:
+def _check_float_window(nodes: Nodes, node: Node, layer: Layer, taps: int, is_depthwise: bool) -> None:
+    # XNNPACK goes by the channels, not by the op.
+    if not (layer.outputs == 1 if layer.inputs == 1 else is_depthwise):
         nodes.require_arithmetic(node, None)
         return
     require(layer.inputs == layer.outputs, "it has floats and a depth multiplier")

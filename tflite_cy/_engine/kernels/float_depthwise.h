@@ -1,150 +1,231 @@
 /* A template for the depthwise filter of floats.
  *
- * A tile is one vector of channels in neighbouring pixels of a line. Each input is loaded once for
- * all the tile's windows that hold it, so the loop is bound by arithmetic, not by loads. */
+ * A usual window slides along two lines at once, with one vector of channels. Each column of the
+ * input is loaded once, and goes into the sums of all the windows that hold it. So the loop is
+ * bound by arithmetic, not by loads, and each sum still takes its taps column by column. */
 
-enum { COLUMNS = 8, MOST_WIDTH = 7 };
+enum { MOST_SIDE = 7, STRETCH = 16 << 10 };
 
-/* Where a tile is. `source` would be its first tap in the first line that is in the image. */
+/* One pass along some lines. The steps are the bytes from one column to the next. */
 typedef struct {
-    uintptr_t source;
-    ptrdiff_t left, skipped, lines, columns;
-    float *output;
-} filter_tile;
+    const uint8_t *lines[MOST_SIDE];
+    uint8_t *outputs[2];
+    const float *weights;
+    ptrdiff_t step, output_step, count;
+    ptrdiff_t start, end; /* In bytes: where the first window starts, and where the lines end. */
+} pass;
 
-/* Add the taps of one line of the window, whose width and stride the compiler knows. At an edge,
- * `present` has a bit for each pixel that is in the image, and that some result needs. */
-INLINE TARGET void add_line(vfloat sums[COLUMNS], uintptr_t source, const float *packed,
-                            ptrdiff_t channels, uint32_t present, const int width, const int stride,
-                            const bool is_at_edge)
+/* Or else GCC loads it again for each use. */
+INLINE TARGET vfloat load_once(const void *source)
 {
-    vfloat weights[MOST_WIDTH];
-    OPAQUE(present);
-    UNROLLED (int tap = 0; tap < width; tap++)
-        weights[tap] = load_vector(packed + LANES * tap);
-    UNROLLED (int at = 0; at < (COLUMNS - 1) * stride + width; at++) {
-        if (!is_at_edge || __builtin_expect(present >> at & 1, 1)) {
-            const vfloat value = load_vector((const void *)source);
-            UNROLLED (int tap = 0; tap < width; tap++)
-                if (at >= tap && (at - tap) % stride == 0 && (at - tap) / stride < COLUMNS)
-                    ADD_PRODUCT(sums[(at - tap) / stride], value, weights[tap]);
-        }
-        source += 4 * (uintptr_t)channels;
-        OPAQUE(source);
-    }
+    vfloat values = load_vector(source);
+    SETTLE(values);
+    return values;
 }
 
-/* The same for any window, and for fewer channels than lanes. */
-INLINE TARGET void add_any_line(vfloat sums[COLUMNS], uintptr_t source, const float *packed,
-                                const tfe_float_filter *job, ptrdiff_t left)
+/* Add a column of inputs, whose place in the newest window is `phase`, to each window's sum. The
+ * weights of a window of 3 by 3 are `held` in registers, and any others are loaded for both lines.
+ */
+INLINE TARGET void add_column(vfloat sums[2][MOST_SIDE], const pass *todo, const vfloat held[9],
+                              ptrdiff_t offset, const int phase, const int side, const int stride,
+                              const int height)
 {
-    const vmask present = first_lanes(job->channels);
-    for (ptrdiff_t tap = 0; tap < job->x.size; tap++) {
-        const vfloat weights = load_vector(packed + LANES * tap);
-        ptrdiff_t at = tap * job->x.dilation;
-        UNROLLED (int column = 0; column < COLUMNS; column++, at += job->x.stride)
-            if ((size_t)(left + at) < (size_t)job->x.input) {
-                const uintptr_t pixel = source + (uintptr_t)(4 * at * job->channels);
-                sums[column] =
-                    fused(load_lanes((const void *)pixel, present), weights, sums[column]);
+    if (side == 3) {
+        UNROLLED (int at = 0; at < side + (height - 1) * stride; at++) {
+            const vfloat input = load_once(todo->lines[at] + offset);
+            UNROLLED (int line = 0; line < height; line++)
+                UNROLLED (int age = 2 / stride; age >= 0; age--) {
+                    const int down = at - line * stride, across = age * stride + phase;
+                    if (down >= 0 && down < side && across < side)
+                        ADD_PRODUCT(sums[line][age], input, held[down * side + across]);
+                }
+        }
+        return;
+    }
+    const float *taps = todo->weights + LANES;
+    OPAQUE(taps);
+    vfloat inputs[MOST_SIDE];
+    UNROLLED (int down = 0; down < side; down++) {
+        UNROLLED (int line = 0; line < height; line++)
+            if (down < stride || line == height - 1)
+                inputs[down + line * stride] = load_once(todo->lines[down + line * stride] + offset);
+        UNROLLED (int age = (side - 1) / stride; age >= 0; age--)
+            if (age * stride + phase < side) {
+                const vfloat weights = load_once(taps + LANES * (down * side + age * stride + phase));
+                UNROLLED (int line = 0; line < height; line++)
+                    ADD_PRODUCT(sums[line][age], inputs[down + line * stride], weights);
             }
     }
 }
 
-INLINE uint32_t bits_below(ptrdiff_t end)
+/* At each turn one window opens, and the oldest closes. */
+INLINE TARGET void slide(const tfe_float_filter *job, const pass todo, bool has_limits,
+                         const int side, const int stride, const int height)
 {
-    return (UINT32_C(1) << smaller(larger(end, 0), 31)) - 1;
-}
-
-/* A `width` of 0 stands for any. */
-INLINE TARGET void filter_channels(const tfe_float_filter *job, filter_tile tile, const int width,
-                                   const int stride, const bool is_at_edge)
-{
-    const ptrdiff_t channels = job->channels, taps = width ? width : job->x.size;
-    const ptrdiff_t line_stride = 4 * job->y.dilation * job->x.input * channels;
-    const float *block = job->weights;
-    const ptrdiff_t needed = (smaller(tile.columns, COLUMNS) - 1) * stride + width;
-    const uint32_t present =
-        bits_below(smaller(job->x.input - tile.left, needed)) & ~bits_below(-tile.left);
-    for (ptrdiff_t next = 0; next < channels; next += LANES) {
-        const ptrdiff_t channel = tfe_vector_start(next, channels, LANES);
-        vfloat sums[COLUMNS];
-        UNROLLED (int column = 0; column < COLUMNS; column++)
-            sums[column] = load_vector(block);
-        uintptr_t source = tile.source + 4 * (uintptr_t)channel;
-        const float *packed = block + LANES * (1 + tile.skipped * taps);
-        for (ptrdiff_t line = 0; line < tile.lines; line++) {
-            if (width)
-                add_line(sums, source, packed, channels, present, width, stride, is_at_edge);
-            else
-                add_any_line(sums, source, packed, job, tile.left);
-            source += (uintptr_t)line_stride, packed += LANES * taps;
+    const int oldest = (side - 1) / stride;
+    vfloat sums[2][MOST_SIDE], held[9];
+    if (side == 3)
+ UNROLLED (int tap = 0; tap < 9; tap++)
+        held[tap] = load_once(todo.weights + LANES * (1 + tap));
+    UNROLLED (int line = 0; line < height; line++)
+        UNROLLED (int age = 0; age <= oldest; age++)
+            sums[line][age] = splat(0);
+    ptrdiff_t offset = todo.start;
+    for (ptrdiff_t at = -oldest * todo.output_step; at != todo.count * todo.output_step; at += todo.output_step) {
+        UNROLLED (int line = 0; line < height; line++) {
+            UNROLLED (int age = oldest; age > 0; age--)
+                sums[line][age] = sums[line][age - 1];
+            sums[line][0] = load_once(todo.weights);
         }
-        if (job->low != -INFINITY)
-            UNROLLED (int column = 0; column < COLUMNS; column++)
-                sums[column] = V(max_ps)(splat(job->low), sums[column]);
-        if (job->high != INFINITY)
-            UNROLLED (int column = 0; column < COLUMNS; column++)
-                sums[column] = V(min_ps)(splat(job->high), sums[column]);
-        float *target = tile.output + channel;
-        UNROLLED (int column = 0; column < COLUMNS; column++) {
-            if (is_at_edge && column >= tile.columns)
-                break;
-            OPAQUE(target);
-            store_floats(target, sums[column], width ? LANES : channels);
-            target += channels;
+        UNROLLED (int phase = 0; phase < stride; phase++, offset += todo.step) {
+            OPAQUE(offset);
+            if (__builtin_expect((size_t)offset < (size_t)todo.end, 1))
+                add_column(sums, &todo, held, offset, phase, side, stride, height);
         }
-        block += LANES * (1 + job->y.size * taps);
+        if (__builtin_expect(at < 0, 0))
+            continue;
+        if (has_limits) {
+            UNROLLED (int line = 0; line < height; line++)
+                sums[line][oldest] = V(max_ps)(splat(job->low), sums[line][oldest]);
+            UNROLLED (int line = 0; line < height; line++)
+                sums[line][oldest] = V(min_ps)(splat(job->high), sums[line][oldest]);
+        }
+        UNROLLED (int line = 0; line < height; line++)
+            store_vector(todo.outputs[line] + at, sums[line][oldest]);
     }
 }
 
-INLINE TARGET void filter_lines(const tfe_float_filter *job, const int width, const int stride)
+INLINE TARGET void slide_channels(const tfe_float_filter *job, const pass *first, const int side,
+                                  const int stride, const int height)
+{
+    const bool has_limits = job->low != -INFINITY || job->high != INFINITY;
+    for (ptrdiff_t next = 0; next < job->channels; next += LANES) {
+        const ptrdiff_t channel = tfe_vector_start(next, job->channels, LANES);
+        pass todo = *first;
+        UNROLLED (int line = 0; line < height; line++)
+            todo.outputs[line] += 4 * channel;
+        todo.start += 4 * channel, todo.weights += next * (1 + side * side);
+        if (has_limits)
+            slide(job, todo, true, side, stride, height);
+        else
+            slide(job, todo, false, side, stride, height);
+    }
+}
+
+typedef void slider(const tfe_float_filter *, const pass *);
+#define SLIDER(name, side, stride, height) \
+    static TARGET __attribute__((noinline)) void name(const tfe_float_filter *job, const pass *first) \
+    { \
+        slide_channels(job, first, side, stride, height); \
+    }
+#define SLIDERS(name, side, stride) SLIDER(name, side, stride, 1) SLIDER(name##_twice, side, stride, 2)
+SLIDERS(three_wide, 3, 1)
+SLIDERS(five_wide, 5, 1)
+SLIDERS(three_wide_by_two, 3, 2)
+SLIDERS(five_wide_by_two, 5, 2)
+SLIDER(seven_wide, 7, 1, 1)
+
+/* Each pass over a channel uses half of a cache line, so a long line is cut into stretches. A
+ * dilated window sees only every so many lines and columns, and slides along those. */
+static TARGET void slide_lines(const tfe_float_filter *job, slider *once, slider *twice)
 {
     const tfe_axis x = job->x, y = job->y;
+    const ptrdiff_t pixel = 4 * job->channels, stretch = larger(STRETCH / pixel, 64);
+    pass todo = {.weights = job->weights, .step = x.dilation * pixel, .output_step = x.dilation * job->stride, .end = x.input * pixel};
     for (ptrdiff_t line = 0; line < job->lines; line++) {
-        ptrdiff_t top = (job->first + line) * y.stride - y.before;
-        filter_tile tile = {.lines = y.size};
-        for (; top < 0 && tile.lines; top += y.dilation)
-            tile.skipped++, tile.lines--;
-        while (tile.lines && top + (tile.lines - 1) * y.dilation >= y.input)
-            tile.lines--;
-        for (ptrdiff_t column = 0; column < x.output; column += COLUMNS) {
-            tile.left = column * x.stride - x.before, tile.columns = x.output - column;
-            tile.source = (uintptr_t)job->image
-                + 4 * ((uintptr_t)top * (uintptr_t)x.input + (uintptr_t)tile.left)
-                    * (uintptr_t)job->channels;
-            tile.output = job->output + (line * x.output + column) * job->channels;
-            if (width && tile.left >= 0 && tile.left + (COLUMNS - 1) * stride + width <= x.input
-                && tile.columns >= COLUMNS)
-                filter_channels(job, tile, width, stride, false);
-            else
-                filter_channels(job, tile, width, stride, true);
+        if (twice && line / y.dilation % 2)
+            continue;
+        const bool has_partner = twice && line + y.dilation < job->lines;
+        for (ptrdiff_t at = 0; at < y.size + has_partner * y.stride; at++) {
+            const ptrdiff_t source = (job->first + line) * y.stride + at * y.dilation - y.before;
+            todo.lines[at] = source < 0 || source >= y.input
+                ? (const uint8_t *)job->zeros
+                : (const uint8_t *)job->image + source * todo.end;
         }
+        for (ptrdiff_t phase = 0; phase < x.dilation; phase++)
+            for (ptrdiff_t left = phase; left < x.output; left += stretch * x.dilation) {
+                todo.start = (left * x.stride - x.before) * pixel;
+                todo.count = smaller(divide_up(x.output - left, x.dilation), stretch);
+                todo.outputs[0] = (uint8_t *)job->output + (line * x.output + left) * job->stride;
+                todo.outputs[1] = todo.outputs[0] + has_partner * y.dilation * x.output * job->stride;
+                (has_partner ? twice : once)(job, &todo);
+            }
     }
 }
 
-#define FILTER(name, width, stride)                                                                \
-    static TARGET __attribute__((noinline)) void name(const tfe_float_filter *job)                 \
-    {                                                                                              \
-        filter_lines(job, width, stride);                                                          \
+/* Count the taps along an axis that are in the input, and give in `*first` the first of them. */
+INLINE ptrdiff_t taps_inside(tfe_axis axis, ptrdiff_t start, ptrdiff_t *first)
+{
+    ptrdiff_t end = axis.size;
+    for (*first = 0; *first < end && start + *first * axis.dilation < 0;)
+        ++*first;
+    while (end > *first && start + (end - 1) * axis.dilation >= axis.input)
+        end--;
+    return end - *first;
+}
+
+/* The taps of a window that are in the image: the first one's pixel and weights, and their number. */
+typedef struct {
+    const float *pixel, *weights;
+    ptrdiff_t height, width;
+} window;
+
+/* Any window, at one pixel, for so many vectors of channels from `next`. */
+INLINE TARGET void filter_pixel(const tfe_float_filter *job, window taps, float *output,
+                                ptrdiff_t next, const int vectors)
+{
+    const tfe_axis x = job->x, y = job->y;
+    const ptrdiff_t channels = job->channels, count = vectors > 1 ? LANES : channels;
+    const ptrdiff_t channel = tfe_vector_start(next, channels, LANES), size = 1 + y.size * x.size;
+    vfloat sums[4];
+    UNROLLED (int v = 0; v < vectors; v++)
+        sums[v] = load_vector(job->weights + (next + LANES * v) * size);
+    for (ptrdiff_t across = 0; across < taps.width; across++)
+        for (ptrdiff_t down = 0; down < taps.height; down++) {
+            const float *pixel = taps.pixel + channel + (down * y.dilation * x.input + across * x.dilation) * channels;
+            const float *weights = taps.weights + next * size + LANES * (down * x.size + across);
+            UNROLLED (int v = 0; v < vectors; v++)
+                sums[v] = fused(load_floats(pixel + LANES * v, count), load_vector(weights + LANES * v * size), sums[v]);
+        }
+    UNROLLED (int v = 0; v < vectors; v++)
+        store_floats(output + channel + LANES * v, clamped(sums[v], job->low, job->high), count);
+}
+
+static TARGET void filter_pixels(const tfe_float_filter *given)
+{
+    const tfe_float_filter job = *given;
+    const tfe_axis x = job.x, y = job.y;
+    for (ptrdiff_t line = 0, down, across; line < job.lines; line++) {
+        const ptrdiff_t top = (job.first + line) * y.stride - y.before;
+        const ptrdiff_t height = taps_inside(y, top, &down);
+        for (ptrdiff_t column = 0; column < x.output; column++) {
+            const ptrdiff_t left = column * x.stride - x.before;
+            window taps = {job.image, job.weights, height, taps_inside(x, left, &across)};
+            if (taps.height && taps.width) {
+                taps.pixel += ((top + down * y.dilation) * x.input + left + across * x.dilation) * job.channels;
+                taps.weights += LANES * (1 + down * x.size + across);
+            }
+            float *output = job.output + (line * x.output + column) * job.stride / 4;
+            ptrdiff_t next = 0;
+            for (; next + 4 * LANES <= job.channels; next += 4 * LANES)
+                filter_pixel(&job, taps, output, next, 4);
+            for (; next < job.channels; next += LANES)
+                filter_pixel(&job, taps, output, next, 1);
+        }
     }
-FILTER(filter_three, 3, 1)
-FILTER(filter_five, 5, 1)
-FILTER(filter_seven, 7, 1)
-FILTER(filter_three_by_two, 3, 2)
-FILTER(filter_five_by_two, 5, 2)
-FILTER(filter_any, 0, 0)
+}
 
 static TARGET void depthwise(const tfe_float_filter *job)
 {
-    static void (*const filters[3][MOST_WIDTH + 1])(const tfe_float_filter *) = {
-        [1] = {[3] = filter_three, [5] = filter_five, [7] = filter_seven},
-        [2] = {[3] = filter_three_by_two, [5] = filter_five_by_two},
+    static slider *const sliders[3][MOST_SIDE + 1][2] = {
+        [1] = {[3] = {three_wide, three_wide_twice}, [5] = {five_wide, five_wide_twice}, [7] = {seven_wide, NULL}},
+        [2] = {[3] = {three_wide_by_two, three_wide_by_two_twice}, [5] = {five_wide_by_two, five_wide_by_two_twice}},
     };
-    const tfe_axis x = job->x;
-    const bool is_listed = x.stride <= 2 && x.size <= MOST_WIDTH && filters[x.stride][x.size];
-    if (is_listed && x.dilation == 1 && job->channels >= LANES)
-        filters[x.stride][x.size](job);
+    const tfe_axis x = job->x, y = job->y;
+    const bool is_usual = x.size == y.size && x.size <= MOST_SIDE && x.stride == y.stride
+        && (x.stride == 1 || (x.stride == 2 && x.dilation == 1 && y.dilation == 1));
+    if (is_usual && job->channels >= LANES && sliders[x.stride][x.size][0])
+        slide_lines(job, sliders[x.stride][x.size][0], sliders[x.stride][x.size][1]);
     else
-        filter_any(job);
+        filter_pixels(job);
 }

@@ -94,7 +94,8 @@ void tfe_fill_band(const tfe_step *step, ptrdiff_t image, ptrdiff_t top, ptrdiff
 void tfe_stand_line_up(tfe_step *step)
 {
     if (step->y.input == 1 && span_of(step->y, step->y.output) == 1) {
-        tfe_swap_axes(step);
+        const tfe_axis across = step->x;
+        step->x = step->y, step->y = across;
         step->x.stride = 1;
     }
 }

@@ -1,27 +1,43 @@
 /* AVERAGE_POOL_2D of floats, and their MEAN over an image. */
 #include "operator.h"
 
-/* So many pixels are summed by themselves, which keeps the rounding error small. */
-enum { RUN = 64 };
+/* So many pixels are summed by themselves, and then added to the total: in a MEAN to keep the
+ * rounding error small, and in a pool because XNNPACK does. */
+enum { MEAN_RUN = 64, POOL_RUN = 9 };
 
-/* Average a box of an image, whose first pixel has this number. */
-static void average(const tfe_step *step, ptrdiff_t first, ptrdiff_t height, ptrdiff_t width,
-                    float *restrict target)
+static void divide(const tfe_step *step, float *restrict sums, ptrdiff_t count)
 {
-    const ptrdiff_t channels = step->output->channels, line = step->input.dims[2];
-    const float *corner = (const float *)whole_input(step, 0)->data + first * channels;
-    const float share = 1.0f / (float)(height * width);
-    if (width == line)
-        width *= height, height = 1;
-    memset(target, 0, 4 * (size_t)channels);
-    for (ptrdiff_t down = 0; down < height; down++)
-        for (ptrdiff_t at = 0; at < width; at += RUN)
-            step->common->add_up_floats(target, corner + (down * line + at) * channels,
-                                        smaller(RUN, width - at), channels);
     /* XNNPACK's lower limit takes the place of a NaN. */
-    const float for_nan = step->op->settings.keeps_nan ? NAN : -INFINITY;
-    for (ptrdiff_t at = 0; at < channels; at++)
-        target[at] = target[at] == target[at] ? target[at] * share : for_nan;
+    const float for_nan = step->op->settings.keeps_nan ? NAN : -INFINITY, share = 1.0f / (float)count;
+    for (ptrdiff_t at = 0, channels = step->output->channels; at < channels; at++)
+        sums[at] = sums[at] == sums[at] ? sums[at] * share : for_nan;
+}
+
+/* XNNPACK's runs go down the columns, and on into the next. Over a large window its error can
+ * reach 1e-5, so the same runs are taken here. `spare` sums one that spans two columns. */
+static void add_window(const tfe_step *step, const float *corner, ptrdiff_t height, ptrdiff_t width,
+                       float *sums, float *spare)
+{
+    const ptrdiff_t channels = step->output->channels, line = step->x.input * channels;
+    void (*const add)(float *, const float *, ptrdiff_t, ptrdiff_t, ptrdiff_t) = step->common->add_up_floats;
+    if (height < POOL_RUN) {
+        for (ptrdiff_t down = 0; down < height; down++)
+            add(sums, corner + down * line, width, channels, channels);
+        return;
+    }
+    for (ptrdiff_t down = 0, column = 0; column < width; column++, corner += channels) {
+        for (; down + POOL_RUN <= height; down += POOL_RUN)
+            add(sums, corner + down * line, POOL_RUN, line, channels);
+        const ptrdiff_t rest = height - down;
+        if (rest) {
+            memset(spare, 0, 4 * (size_t)channels);
+            add(spare, corner + down * line, rest, line, channels);
+            if (column + 1 < width)
+                add(spare, corner + channels, POOL_RUN - rest, line, channels);
+            add(sums, spare, 1, 0, channels);
+        }
+        down = rest ? POOL_RUN - rest : 0;
+    }
 }
 
 static const char *reshape_pool(tfe_step *step)
@@ -32,6 +48,7 @@ static const char *reshape_pool(tfe_step *step)
     const double values = (double)(step->output->rows * step->output->channels);
     tfe_choose_strips(step, step->input.dims[0], step->y.output, 1, 1,
                       values * (double)(16 + 4 * step->y.size * step->x.size));
+    tfe_need_scratch(step, 4.0 * (double)step->output->channels);
     tfe_need_blocks(step, step->x.output);
     return NULL;
 }
@@ -43,12 +60,16 @@ static void run_pool(const tfe_step *step, tfe_tile tile, tfe_scratch scratch)
                        .rows = step->x.output,
                        .channels = tile.channels};
     block = tfe_open_block(step, block, 1, scratch);
+    memset(block.data, 0, (size_t)(block.rows * block.stride));
+    const float *images = (const float *)whole_input(step, 0)->data;
     ptrdiff_t top, left;
     const ptrdiff_t height = tfe_inside(step->y, tile.first, &top);
     for (ptrdiff_t column = 0; column < step->x.output; column++) {
         const ptrdiff_t width = tfe_inside(step->x, column, &left);
-        average(step, (tile.group * step->y.input + top) * step->x.input + left, height, width,
-                (float *)(block.data + column * block.stride));
+        const ptrdiff_t first = (tile.group * step->y.input + top) * step->x.input + left;
+        float *sums = (float *)(block.data + column * block.stride);
+        add_window(step, images + first * tile.channels, height, width, sums, (float *)scratch.own);
+        divide(step, sums, height * width);
     }
     tfe_close_block(step, block, block.data, scratch);
 }
@@ -57,10 +78,14 @@ const tfe_methods tfe_float_average_pool = {.reshape = reshape_pool, .run = run_
 
 static void run_mean(const tfe_step *step, tfe_tile tile, tfe_scratch scratch)
 {
-    const ptrdiff_t height = step->input.dims[1], width = step->input.dims[2];
+    const ptrdiff_t count = product_of(&step->input, 1, 3), channels = tile.channels;
+    const float *image = (const float *)whole_input(step, 0)->data + tile.group * count * channels;
     tfe_block block = {.row = tile.group, .rows = 1, .channels = tile.channels};
     block = tfe_open_block(step, block, 1, scratch);
-    average(step, tile.group * height * width, height, width, (float *)block.data);
+    float *sums = memset(block.data, 0, 4 * (size_t)channels);
+    for (ptrdiff_t at = 0; at < count; at += MEAN_RUN)
+        step->common->add_up_floats(sums, image + at * channels, smaller(MEAN_RUN, count - at), channels, channels);
+    divide(step, sums, count);
     tfe_close_block(step, block, block.data, scratch);
 }
 

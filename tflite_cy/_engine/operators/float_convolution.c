@@ -73,6 +73,14 @@ static int count_own_stages(const tfe_step *step)
            && !op->tail[next].operand.pieces->of);
 }
 
+/* The depthwise kernel writes down the rows. A power of two apart, they would compete for the same
+ * places in the cache. */
+static ptrdiff_t fed_stride(const tfe_step *step)
+{
+    const ptrdiff_t bytes = 4 * step->op->layer.inputs;
+    return bytes % 256 ? bytes : bytes + 64;
+}
+
 /* Give the table the offsets of so many rows in each piece of the input. */
 static const char *list_rows(tfe_step *step, ptrdiff_t rows)
 {
@@ -82,9 +90,11 @@ static const char *list_rows(tfe_step *step, ptrdiff_t rows)
         || !tfe_need_table(step, 4 * rows * source.count))
         return TFE_NO_MEMORY;
     int32_t *offsets = step->table;
-    for (int piece = 0; piece < source.count; piece++)
+    for (const tfe_piece *piece = source.pieces; piece < source.pieces + source.count; piece++) {
+        const ptrdiff_t stride = step->feeder ? fed_stride(step) : 4 * step->tensors[piece->value].channels;
         for (ptrdiff_t row = 0; row < rows; row++)
-            *offsets++ = (int32_t)(4 * row * step->tensors[source.pieces[piece].value].channels);
+            *offsets++ = (int32_t)(row * stride);
+    }
     return NULL;
 }
 
@@ -93,7 +103,7 @@ static const char *cut_fed_rows(tfe_step *step, double work)
     const tfe_step *feeder = step->feeder;
     tfe_choose_filter_strips(step, feeder, batch_rows(step->op), work);
     const ptrdiff_t rows = tfe_filter_block(feeder, (tfe_tile){.count = step->strip}).rows;
-    const double bytes = 4.0 * (double)rows * (double)step->op->layer.inputs;
+    const double bytes = (double)rows * (double)fed_stride(step);
     step->places[INPUT] = tfe_need_scratch(step, bytes);
     TFE_TRY(list_rows(step, rows));
     /* The feeder's tail needs room for its operands too. */
@@ -165,8 +175,8 @@ static tfe_block find_rows(const tfe_step *step, tfe_tile tile, tfe_scratch scra
     job->spans = spans;
     if (step->feeder) {
         tfe_block fed = tfe_filter_block(step->feeder, tile);
-        fed.data = input;
-        tfe_run_depthwise(step->feeder, tile, (float *)input);
+        fed.data = input, fed.stride = fed_stride(step);
+        tfe_run_depthwise(step->feeder, tile, fed);
         tfe_apply_tail(step->feeder, fed, input, scratch);
         spans[job->span_count++] = (tfe_span){input, offsets, fed.channels};
         return fed;

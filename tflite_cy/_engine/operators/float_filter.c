@@ -20,7 +20,7 @@ void tfe_choose_filter_strips(tfe_step *step, const tfe_step *filter, ptrdiff_t 
     if (is_one_line(filter))
         tfe_choose_strips(step, images, width, pixels, 24, work);
     else
-        tfe_choose_strips(step, images, filter->y.output, divide_up(pixels, width), 1, work);
+        tfe_choose_strips(step, images, filter->y.output, divide_up(pixels, width), 2 * filter->y.dilation, work);
 }
 
 tfe_block tfe_filter_block(const tfe_step *filter, tfe_tile tile)
@@ -28,8 +28,7 @@ tfe_block tfe_filter_block(const tfe_step *filter, tfe_tile tile)
     const ptrdiff_t unit = is_one_line(filter) ? 1 : filter->x.output;
     return (tfe_block){.row = tile.group * filter->y.output * filter->x.output + tile.first * unit,
                        .rows = tile.count * unit,
-                       .channels = filter->output->channels,
-                       .stride = 4 * filter->output->channels};
+                       .channels = filter->output->channels};
 }
 
 static tfe_float_filter job_for(const tfe_step *step, tfe_tile tile, float *output)
@@ -54,9 +53,6 @@ static const char *fit_filter(tfe_step *step, ptrdiff_t channels)
     if (last_of(&step->input) != channels)
         return TFE_WRONG_CHANNELS;
     TFE_TRY(tfe_fit_windows(step, channels));
-    /* The kernels go along lines, so one column is better taken as one line. */
-    if (step->x.input == 1 && span_of(step->x, step->x.output) == 1)
-        tfe_swap_axes(step);
     tfe_choose_filter_strips(step, step, BLOCK_BYTES / 4 / channels + 1, 0);
     tfe_need_blocks(step, tfe_filter_block(step, (tfe_tile){.count = step->strip}).rows);
     return NULL;
@@ -81,20 +77,23 @@ static bool pack_depthwise(tfe_operator *op, const tfe_kernels *kernels)
 
 static const char *reshape_depthwise(tfe_step *step)
 {
-    return fit_filter(step, step->op->layer.inputs);
+    TFE_TRY(fit_filter(step, step->op->layer.inputs));
+    return tfe_need_table(step, 4 * step->x.input * step->op->layer.inputs) ? NULL : TFE_NO_MEMORY;
 }
 
-void tfe_run_depthwise(const tfe_step *step, tfe_tile tile, float *output)
+void tfe_run_depthwise(const tfe_step *step, tfe_tile tile, tfe_block block)
 {
-    tfe_float_filter job = job_for(step, tile, output);
-    job.weights = step->op->packed, job.low = step->op->layer.low, job.high = step->op->layer.high;
+    tfe_float_filter job = job_for(step, tile, (float *)block.data);
+    job.stride = block.stride;
+    job.weights = step->op->packed, job.zeros = step->table;
+    job.low = step->op->layer.low, job.high = step->op->layer.high;
     floats_within(step->kernels, job.channels)->depthwise(&job);
 }
 
 static void run_depthwise(const tfe_step *step, tfe_tile tile, tfe_scratch scratch)
 {
     const tfe_block block = tfe_open_block(step, tfe_filter_block(step, tile), 1, scratch);
-    tfe_run_depthwise(step, tile, (float *)block.data);
+    tfe_run_depthwise(step, tile, block);
     tfe_close_block(step, block, block.data, scratch);
 }
 

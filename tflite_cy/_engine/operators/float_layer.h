@@ -50,7 +50,7 @@ void tfe_choose_filter_strips(tfe_step *step, const tfe_step *filter, ptrdiff_t 
 /* The rows of the result in a tile of such a step. */
 tfe_block tfe_filter_block(const tfe_step *filter, tfe_tile);
 /* Run a depthwise layer on a tile, up to its tail. */
-void tfe_run_depthwise(const tfe_step *, tfe_tile, float *output);
+void tfe_run_depthwise(const tfe_step *, tfe_tile, tfe_block);
 
 /* float_winograd.c */
 

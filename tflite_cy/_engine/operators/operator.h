@@ -150,8 +150,6 @@ const char *tfe_fit_windows(tfe_step *, ptrdiff_t channels);
 const char *tfe_fit_pointwise(tfe_step *);
 /* `reshape` for a MEAN over height and width, with room in `own` for the sums. */
 const char *tfe_fit_mean(tfe_step *);
-/* Treat an image of one line as one column, or the other way round. Both lie alike in memory. */
-void tfe_swap_axes(tfe_step *);
 /* Cut the work into strips of about `wanted`, or more of them for the threads. A strip is a whole
  * number of `unit`. `work` is the whole step's, in multiply-adds or what takes as long. */
 void tfe_choose_strips(tfe_step *, ptrdiff_t groups, ptrdiff_t length, ptrdiff_t wanted,
@@ -162,6 +160,7 @@ bool tfe_is_worth_sharing(const tfe_step *, double work);
 ptrdiff_t tfe_need_scratch(tfe_step *, double bytes);
 /* Make room for blocks of so many rows. */
 void tfe_need_blocks(tfe_step *, ptrdiff_t rows);
+/* Give the step a table of zeros. It gives false if there is no memory. */
 bool tfe_need_table(tfe_step *, ptrdiff_t bytes);
 
 /* blocks.c */

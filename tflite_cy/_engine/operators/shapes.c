@@ -123,12 +123,6 @@ const char *tfe_fit_mean(tfe_step *step)
     return NULL;
 }
 
-void tfe_swap_axes(tfe_step *step)
-{
-    const tfe_axis across = step->x;
-    step->x = step->y, step->y = across;
-}
-
 bool tfe_is_worth_sharing(const tfe_step *step, double work)
 {
     return step->threads > 1 && work >= LEAST_SHARED_WORK;
