@@ -27,7 +27,9 @@ def with_algorithm(op: Operator, values: dict[int, Value], rates: Rates) -> Oper
     options = [layer]
     if may_use_winograd(op) and (rates.has_words or layer.scales is None):
         options += [layer._replace(winograd_side=side) for side in (2, 4)]
-    if layer.scales is None and layer.outputs <= 8:
+    # A thin layer sums in another order. That would show in a filter of a sound's raw samples,
+    # whose quiet results are what is left of loud terms.
+    if layer.scales is None and layer.outputs <= 8 and layer.inputs > 1:
         options.append(layer._replace(is_thin=True))
     if len(options) == 1:
         return op

@@ -17,10 +17,15 @@ void tfe_choose_filter_strips(tfe_step *step, const tfe_step *filter, ptrdiff_t 
     const tfe_tensor *result = filter->output;
     work +=
         3.0 * (double)(filter->y.size * filter->x.size) * (double)(result->rows * result->channels);
-    if (is_one_line(filter))
+    if (is_one_line(filter)) {
         tfe_choose_strips(step, images, width, pixels, 24, work);
-    else
-        tfe_choose_strips(step, images, filter->y.output, divide_up(pixels, width), 2 * filter->y.dilation, work);
+        return;
+    }
+    const ptrdiff_t lines = filter->y.output, pair = 2 * filter->y.dilation;
+    tfe_choose_strips(step, images, lines, divide_up(pixels, width), pair, work);
+    /* Whole pairs of lines can leave one thread a strip more than the others. */
+    if (step->is_parallel && images * step->strips % step->threads && step->strip > pair)
+        tfe_choose_strips(step, images, lines, step->strip - pair, pair, work);
 }
 
 tfe_block tfe_filter_block(const tfe_step *filter, tfe_tile tile)

@@ -149,7 +149,7 @@ class _Chooser:
             self.gains[layer.node] = sum([costs.gain_of(op, values, rates) for op in operators])
         # A small loss is better than to cut a region in two.
         losers = [number for number, gain in self.gains.items() if gain < -2 * abs(self.edge_cost)]
-        self._leave(losers, "XNNPACK is quicker at this layer")
+        self._leave(losers, "another kernel is quicker at this layer")
 
     def _paying_partitions(self) -> list[tuple[Members, tuple[int, ...]]]:
         """Without some partitions, the runtime may group the other nodes in another way."""
