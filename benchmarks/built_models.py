@@ -6,10 +6,9 @@ from pathlib import Path
 
 import numpy as np
 
-from tflite_cy._graph.nodes import Affine
+from tflite_cy._graph.nodes import FLOATS, Affine
 from tflite_cy._optimize.engine.small_model import SmallModel
 
-_FLOATS = Affine("float32", np.float32(1), 0)
 _WEIGHTS = Affine("int8", np.float32(0.001), 128)
 
 
@@ -20,10 +19,10 @@ def _weights(model: SmallModel, shape: tuple[int, int], axis: int) -> int:
 
 def _dense_dynamic(model: SmallModel) -> None:
     """A transformer's feed-forward block."""
-    source = model.input(_FLOATS, (128, 768))
+    source = model.input(FLOATS, (128, 768))
     for depth, width, add_result in (768, 3072, model.inner), (3072, 768, model.output):
         operands = source, _weights(model, (width, depth), 0), model.constant(np.ones(width, "f"))
-        source = add_result(_FLOATS, (128, width))
+        source = add_result(FLOATS, (128, width))
         model.add_node("FULLY_CONNECTED", operands, source, {})
 
 

@@ -169,7 +169,8 @@ void time_common_floats(const tfe_common_kernels *common, double moved)
         COMMON(float_maximum, side == 2 ? "2 x 2 window" : "3 x 3 window",
                4 * (side * side + 1) * pool.lines * pool.x.output * CHANNELS, &pool);
     }
-    COMMON(add_up_floats, "32 pixels of 32", BYTES + 8 * CHANNELS, output, input, 32, CHANNELS, CHANNELS);
+    COMMON(add_up_floats, "32 pixels of 32", BYTES + 8 * CHANNELS, output, input, 32, CHANNELS,
+           CHANNELS);
     tfe_sample samples[32];
     for (int32_t at = 0; at < 32; at++)
         samples[at] = (tfe_sample){at / 2, at / 2 + 1, 0, at % 2 ? 0.5f : 0};

@@ -15,6 +15,8 @@ from .timing import Timer, duration, medians, model_path, statement
 
 # Each model's label, file and target: the least speed-up over the official binding.
 Models = dict[str, tuple[str, float | None]]
+# For a model with no target of its own.
+LEAST_TARGET = 0.98
 HAS_VNNI = any("VNNI" in feature for feature in cpu.features())
 # With two threads on both sides, a model that takes so many seconds keeps this share of its target.
 LONG_ENOUGH, KEPT_SHARE = 0.005, 0.85
@@ -24,7 +26,7 @@ def _by_cpu(avx2: float, vnni: float) -> float:
     return vnni if HAS_VNNI else avx2
 
 
-ENGINE_MODELS: Models = {
+EIGHT_BIT_MODELS: Models = {
     "YOLOv8n, int8": ("yolov8n_int8", _by_cpu(2.2, 1.4)),
     "YOLO11n, int8": ("yolo11n_int8", _by_cpu(1.8, 1.3)),
     "YOLO11n, int8, channels first": ("yolo11n_nchw_int8", _by_cpu(1.8, 1.3)),
@@ -48,8 +50,19 @@ ENGINE_MODELS: Models = {
     "Keyword spotting, int8": ("kws_ref_model_int8", None),
     "micro_speech, int8": ("micro_speech_quantized", None),
 }
-OTHER_MODELS: Models = {
+FLOAT_MODELS: Models = {
+    "YOLOv8n": ("yolov8n_float", 1.7),
+    "ResNet-8": ("resnet8_cifar10_float", 1.45),
+    "Face detection, short range": ("face_detection_short_range", 1.3),
+    "Palm detection": ("palm_detection_full", 1.3),
+    "Face landmarks": ("face_landmark", 1.25),
+    "Selfie segmentation": ("selfie_segmentation", 1.7),
     "BirdNET 2.4": ("BirdNET_GLOBAL_6K_V2.4_Model_FP32", 2),
+    "MobileNet v1 0.25": ("mobilenet_v1_0.25_224_float", 1.15),
+    "Hand landmarks": ("hand_landmark_full", 1.1),
+    "Pose landmarks": ("pose_landmark_full", None),
+}
+OTHER_MODELS: Models = {
     "basic-pitch": ("nmp", 2),
     "DTLN, stage 1": ("dtln_model_1", 1.3),
     "DTLN, stage 2": ("dtln_model_2", None),
@@ -60,15 +73,15 @@ OTHER_MODELS: Models = {
     "Anomaly detection, int8": ("ad01_int8", None),
     "MNIST LSTM": ("mnist_lstm_float", 2),
     "MNIST LSTM, int8": ("mnist_lstm_int8", 4),
-    "Selfie segmentation": ("selfie_segmentation", 1.5),
-    "YOLOv8n": ("yolov8n_float", None),
-    "MobileNet v1 0.25": ("mobilenet_v1_0.25_224_float", None),
-    "ResNet-8": ("resnet8_cifar10_float", None),
-    "Face detection, short range": ("face_detection_short_range", None),
+    "Keras LSTM, as a WHILE loop": ("lstm_while_loop", 1),
     "Face detection, sparse": ("face_detection_full_range_sparse", None),
 }
-MODELS = ENGINE_MODELS | OTHER_MODELS
-TABLES = {"The engine's models": ENGINE_MODELS, "Other models": OTHER_MODELS}
+MODELS = EIGHT_BIT_MODELS | FLOAT_MODELS | OTHER_MODELS
+TABLES = {
+    "Networks with 8-bit weights": EIGHT_BIT_MODELS,
+    "Networks with float weights": FLOAT_MODELS,
+    "Other models": OTHER_MODELS,
+}
 HEADER = """\
 | Model | Ours | Official | Target | OpenVINO | `optimize=False` | Official, 2 threads | \
 `optimize=False`, 2 threads |
@@ -87,10 +100,12 @@ class Result(NamedTuple):
     unoptimized_on_two: float
 
     def row(self) -> str:
-        target = MODELS[self.label][1]
-        verdict = f"≥ {target:g}x{' **missed**' * (self.official < target)}" if target else ""
-        is_held_on_two = self.label in ENGINE_MODELS and self.seconds * self.official >= LONG_ENOUGH
-        if target and is_held_on_two and self.official_on_two < KEPT_SHARE * target:
+        target = MODELS[self.label][1] or LEAST_TARGET
+        verdict = f"≥ {target:g}x{' **missed**' * (self.official < target)}"
+        is_held_on_two = (
+            self.label not in OTHER_MODELS and self.seconds * self.official >= LONG_ENOUGH
+        )
+        if is_held_on_two and self.official_on_two < KEPT_SHARE * target:
             verdict += ", **missed on 2 threads**"
         official, *others = ("" if ratio is None else f"{ratio:.2f}x" for ratio in self[2:])
         return f"| {' | '.join([self.label, duration(self.seconds), official, verdict, *others])} |"

@@ -33,7 +33,7 @@ def statement(source: str, per: int = 1, **names: Any) -> Timer:
 def model_path(name: str) -> str:
     if name in BUILDERS:
         return built_path(name)
-    for folder in (MODELS, MODELS.with_name("speed"), MODELS.with_name("vision"), PACKAGED_MODELS):
+    for folder in (MODELS, *map(MODELS.with_name, ("speed", "vision", "faults")), PACKAGED_MODELS):
         for path in folder.rglob(f"{name}.tflite"):
             return str(path)
     raise FileNotFoundError(f"{name} is missing: set TFLITE_CY_TEST_DATA, and run `make models`")

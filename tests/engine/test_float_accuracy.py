@@ -6,8 +6,8 @@ Winograd runs where it keeps to that, and is repaired by the direct kernel where
 import numpy as np
 import pytest
 from support.case_maker import SAME, VALID
-from support.engine_kernels import MARKED_ROWS
-from support.engine_networks import FLOATS, Network
+from support.engine_kernels import FLOAT_ROWS
+from support.engine_networks import FLOATS, Network, Value
 from support.engine_runs import (
     assert_agree,
     both,
@@ -16,17 +16,17 @@ from support.engine_runs import (
     needs_engine,
     repairs_of,
     sides_of,
+    taken_by_engine,
     taking_everything,
 )
+from support.kernel_cases import IS_OLD_RUNTIME
 from support.processes import LONG
 
 import tflite_cy as tfl
 
 pytestmark = needs_engine
 both_sides = pytest.mark.parametrize("side", [2, 4])
-both_widths = pytest.mark.parametrize(
-    "row", [r for r in MARKED_ROWS if r.values[0] in ("avx2", "avx512")], indirect=True
-)
+both_widths = pytest.mark.parametrize("row", FLOAT_ROWS, indirect=True)
 RELU, RELU6 = 1, 3
 
 
@@ -193,3 +193,34 @@ def test_a_sound_as_one_line_or_one_column(kernel, threads):
         y = n.conv(n.depthwise(n.conv(x, 24, kernel, strides), 1, kernel, strides), 20, (1, 1))
         n.pool("MAX_POOL_2D", y, kernel, strides)
     check(n, num_threads=threads)
+
+
+@both_widths
+def test_layers_without_winograd_give_the_runtimes_bits(row):
+    n = Network(0, FLOATS)
+    x = n.conv(n.input((1, 37, 41, 3)), 28, (5, 5), (2, 2), activation=RELU6)
+    for kernel, strides in [((3, 3), (1, 1)), ((5, 5), (1, 1)), ((3, 3), (2, 2)), ((5, 5), (2, 2))]:
+        x = n.prelu(n.conv(n.depthwise(x, 1, kernel, strides), 36, (1, 1)))
+    check(n, tolerance=0)
+
+
+def test_a_group_for_each_channel_is_a_depthwise_layer():
+    n = Network(0, FLOATS)
+    x = n.input((1, 9, 11, 20))
+    for size in (3, 7):
+        operands = [x, n.floats(n.values("float32", (20, size, size, 1))), n.floats(np.ones(20))]
+        n.node("CONV_2D", operands, x.shape)
+    # An older XNNPACK makes NaN of an infinity in the larger window.
+    assert 0 in taken_by_engine(check(n, may_leave=["in another way"] * IS_OLD_RUNTIME))
+
+
+@pytest.mark.parametrize("level", [None, False])
+def test_a_widened_constant_that_is_an_output_has_its_values(level):
+    n = Network(0, FLOATS)
+    values, x = np.arange(16, dtype=np.float32), n.input((1, 48, 48, 16))
+    widened = Value(n.floats(values, as_halves=True), "float32", (16,), {})
+    n.expose(widened)
+    n.binary("ADD", n.conv(x, 16), widened)
+    net = tfl.Interpreter(n.build(), optimize=level)
+    np.testing.assert_array_equal(net.run(*n.feed())[0], values)
+    assert engine_has_run(net) == (level is None)

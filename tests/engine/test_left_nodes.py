@@ -70,7 +70,9 @@ LEFT = {
     ),
     "it has int32 values": lambda n, x: layer(n, x, weights(n, element="int32")),
     "it has floats and a depth multiplier": lambda n, x: float_filter(n, np.ones((1, 3, 3, 16))),
-    "the runtime spreads NaN beyond such a window": lambda n, x: float_filter(n, np.ones((1, 1, 1, 8))),
+    "the runtime spreads NaN beyond such a window": lambda n, x: float_filter(
+        n, np.ones((1, 1, 1, 8))
+    ),
     "a weight is not finite": lambda n, x: float_filter(n, np.full((1, 3, 3, 8), np.inf)),
     "the engine has it only for floats, with constant slopes": lambda n, x: n.binary(
         "PRELU", floats(n), floats(n)

@@ -1,4 +1,4 @@
-"""Real models give the integers of `optimize=False`, on photos and on noise."""
+"""Real models give the integers of `optimize=False`, or its floats, on photos and on noise."""
 
 import functools
 
@@ -7,16 +7,19 @@ import pytest
 from PIL import Image
 from support.case_maker import Maker
 from support.comparing import outputs_of
-from support.engine_kernels import MARKED_ROWS, using_kernels
+from support.engine_kernels import FLOAT_ROWS, MARKED_ROWS, using_kernels
 from support.engine_runs import (
     assert_agree,
+    both,
     engine_has_run,
     needs_engine,
+    repairs_of,
+    sides_of,
     sites_of,
     taken_by_engine,
     taking_everything,
 )
-from support.processes import SHARED
+from support.processes import PACKAGED_MODELS, SHARED
 
 import tflite_cy as tfl
 
@@ -34,12 +37,25 @@ DYNAMIC = """
     models/pc_conv vision/mobilenet_v3_dynamic vision/yolov8n_dynamic vision/yolov10n_dynamic
 """
 EXACT, DYNAMIC = EXACT.split(), DYNAMIC.split()
+FLOAT = """
+    models/face_detection_short_range models/mobilenet_v1_0.25_224_float
+    models/resnet8_cifar10_float models/selfie_segmentation vision/yolov8n_float
+"""
+PACKAGED = """
+    BirdNET_GLOBAL_6K_V2.4_Model_FP32 face_landmark face_landmark_with_attention hand_landmark_full
+    iris_landmark nmp palm_detection_full pose_landmark_full
+"""
+FLOAT = FLOAT.split() + [
+    pytest.param(n, marks=pytest.mark.packaged_models) for n in PACKAGED.split()
+]
 # An older runtime cannot read weights that come after the flatbuffer.
 MARKED = [pytest.param(n, marks=[pytest.mark.default_runtime] * ("nchw" in n)) for n in EXACT]
 PHOTOS = ("cats_and_dogs.jpg", "parrot.jpg", "cat.bmp")
 
 
 def path_of(name):
+    if "/" not in name:
+        return next(PACKAGED_MODELS.rglob(f"{name}.tflite"))
     path = SHARED / f"{name}.tflite"
     if not path.exists():
         pytest.skip(f"the test data lacks {name}")
@@ -148,3 +164,48 @@ def test_a_dynamic_model_is_as_near_as_the_builtin_kernels(name):
 def test_each_row_on_every_dynamic_model(name, row):
     with using_kernels(row):
         check_dynamic(name, [1, 2, 3], 1 + len(PHOTOS))
+
+
+def check_floats(name, thread_counts, count):
+    path = path_of(name)
+    plain = tfl.Interpreter(path, optimize=False)
+    nets = [tfl.Interpreter(path, num_threads=threads) for threads in thread_counts]
+    for feed in feeds_for(plain)[:count]:
+        expected = outputs_of(plain.run(*feed))
+        for net in nets:
+            for got, wanted in zip(outputs_of(net.run(*feed)), expected, strict=True):
+                np.testing.assert_allclose(got, wanted, rtol=0, atol=1e-4 * np.abs(wanted).max())
+    assert engine_has_run(nets[0]) and not repairs_of(nets[0])
+    assert sides_of(nets[0]) or not any(word in name for word in ("yolo", "resnet"))
+
+
+@pytest.mark.parametrize("name", FLOAT)
+def test_a_float_model_is_within_its_bound(name):
+    check_floats(name, [1, 2], 2)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("row", FLOAT_ROWS)
+@pytest.mark.parametrize("name", FLOAT)
+def test_each_width_on_every_float_model(name, row):
+    with using_kernels(row):
+        check_floats(name, [1, 3], 1 + len(PHOTOS))
+
+
+@pytest.mark.parametrize("name", FLOAT)
+def test_threads_change_no_bit_of_a_float_model(name):
+    with taking_everything():
+        first, other = [tfl.Interpreter(path_of(name), num_threads=count) for count in (1, 2)]
+    feed = feeds_for(first)[0]
+    assert_agree(other.run(*feed), first.run(*feed), 0)
+    assert engine_has_run(other)
+
+
+@pytest.mark.parametrize("special", [np.nan, np.inf])
+@pytest.mark.parametrize("name", FLOAT[:5])
+def test_nan_and_infinity_reach_the_same_outputs_of_a_float_model(name, special):
+    ours, theirs = both(path_of(name))
+    (image,) = feeds_for(ours)[0]
+    image[0, 5, 9, 1] = special
+    assert_agree(ours.run(image), theirs.run(image), 1e-4)
+    assert engine_has_run(ours)

@@ -32,7 +32,10 @@ def check_resized(n, seed, window):
     batch, height, width, depth = n.inputs[0].shape
     feeds = [n.feed(), n.feed([(batch % 3 + 1, height + 3, width + 1, depth)]), n.feed()]
     # An older XNNPACK misplaces a window that skips pixels, and makes NaN in a large float one.
-    may_leave = [*ODD_FLOATS, *["in another way"] * (IS_OLD_RUNTIME and (has_gaps or n.has_float_weights))]
+    may_leave = [
+        *ODD_FLOATS,
+        *["in another way"] * (IS_OLD_RUNTIME and (has_gaps or n.has_float_weights)),
+    ]
     check(n, feeds, may_leave=may_leave, num_threads=1 + seed % 3)
 
 

@@ -50,7 +50,8 @@ static void twin_depthwise(const tfe_float_filter *job)
 {
     const ptrdiff_t channels = job->channels;
     EACH (output, job->lines * job->x.output) {
-        float *sums = memcpy(job->output + output * job->stride / 4, job->weights, 4 * (size_t)channels);
+        float *sums =
+            memcpy(job->output + output * job->stride / 4, job->weights, 4 * (size_t)channels);
         EACH (turn, job->y.size * job->x.size) {
             const ptrdiff_t tap = turn % job->y.size * job->x.size + turn / job->y.size;
             const float *pixel = pixel_under(job, output, tap);
@@ -222,7 +223,8 @@ static void twin_widen_halves(float *target, const uint8_t *source, ptrdiff_t co
     }
 }
 
-static void twin_add_up_floats(float *sums, const float *pixels, ptrdiff_t count, ptrdiff_t step, ptrdiff_t channels)
+static void twin_add_up_floats(float *sums, const float *pixels, ptrdiff_t count, ptrdiff_t step,
+                               ptrdiff_t channels)
 {
     EACH (at, count * channels)
         sums[at % channels] += pixels[at / channels * step + at % channels];

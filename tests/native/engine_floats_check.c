@@ -231,14 +231,20 @@ static void check_depthwise(void)
             FROM (dilation, 1, 3) {
                 FROM (before, -2, size * dilation + 1)
                     FROM (count, 1, 7) {
-                        const tfe_axis y = any_axis(size, stride, ONE_OF(ptrdiff_t, 1, dilation), before, count);
-                        const tfe_axis x = any_axis(size, stride, dilation, between(-2, size * dilation + 1), between(1, 9));
+                        const tfe_axis y =
+                            any_axis(size, stride, ONE_OF(ptrdiff_t, 1, dilation), before, count);
+                        const tfe_axis x =
+                            any_axis(size, stride, dilation, between(-2, size * dilation + 1),
+                                     between(1, 9));
                         depthwise_case(y, x, LANES + between(0, 1));
                     }
                 const tfe_axis y = any_axis(size, stride, dilation, size / 2, 3);
                 FROM (channels, 1, 5 * LANES + 1)
                     if (is_at_edge(channels))
-                        depthwise_case(y, any_axis(ONE_OF(ptrdiff_t, size, size, 2), stride, dilation, size / 2, 3), channels);
+                        depthwise_case(y,
+                                       any_axis(ONE_OF(ptrdiff_t, size, size, 2), stride, dilation,
+                                                size / 2, 3),
+                                       channels);
                 if (size % 2 && stride * dilation <= 2)
                     depthwise_case(y, any_axis(size, stride, dilation, size / 2, 150), 72);
             }

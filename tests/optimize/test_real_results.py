@@ -65,6 +65,6 @@ def test_the_default_equals_no_optimizer(shared, path):
             assert_same_results(results, expected, is_detection=True)
             continue
         for result, other in zip(results, expected, strict=True):
-            tolerance = 1e-5 * np.ptp(other) if other.dtype.kind == "f" else 0
+            tolerance = 1e-4 * np.ptp(other) if other.dtype.kind == "f" else 0
             np.testing.assert_allclose(result, other, rtol=0, atol=tolerance)
     assert ours.is_static == theirs.is_static

@@ -40,6 +40,8 @@ MARKED_ROWS = [
     pytest.param(name, marks=[pytest.mark.simde] if _NATIVE and name not in _NATIVE else [])
     for name in ROWS
 ]
+# One for each width of the float kernels.
+FLOAT_ROWS = [row for row in MARKED_ROWS if row.values[0] in ("avx2", "avx512")]
 
 
 def runs_natively(name):

@@ -67,7 +67,9 @@ class Network(Maker):
         affine = affine or self.usual_affine(self.element, 2)
         values = self.values(self.element, shape)
         index = (
-            self.floats(values, self.pick(False, True)) if self.has_float_weights else self.graph.constant(values, **affine)
+            self.floats(values, self.pick(False, True))
+            if self.has_float_weights
+            else self.graph.constant(values, **affine)
         )
         return Value(index, self.element, tuple(shape), affine)
 

@@ -53,8 +53,9 @@ typedef struct {
     float *output; /* Its pixels have no gaps, but for a depthwise filter's `stride`. */
 
     /* Depthwise only. For each vector of channels: the biases, and then each tap's weights, line by
-     * line. As in XNNPACK, a sum starts as its bias and takes the taps column by column, each in one
-     * fused multiply-add. The weights are finite. Lines come quickest in pairs, a dilation apart. */
+     * line. As in XNNPACK, a sum starts as its bias and takes the taps column by column, each in
+     * one fused multiply-add. The weights are finite. Lines come quickest in pairs, a dilation
+     * apart. */
     const float *weights;
     const float *zeros; /* As many as a line of the image has floats. */
     ptrdiff_t stride;

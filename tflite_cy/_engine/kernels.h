@@ -148,7 +148,8 @@ typedef struct {
      * the results of the windows that hold one are not defined. */
     bool (*float_maximum)(const tfe_float_filter *);
     /* Add each channel of `count` pixels, which are `step` floats apart, to its sum. */
-    void (*add_up_floats)(float *sums, const float *pixels, ptrdiff_t count, ptrdiff_t step, ptrdiff_t channels);
+    void (*add_up_floats)(float *sums, const float *pixels, ptrdiff_t count, ptrdiff_t step,
+                          ptrdiff_t channels);
     /* Each result is first + (second - first) * share, rounded at each step. */
     void (*mix_float_columns)(float *target, const float *line, ptrdiff_t channels,
                               const tfe_sample *, ptrdiff_t count);

@@ -25,7 +25,9 @@ def convolution(nodes: Nodes, node: Node) -> list[Operator]:
     channels = nodes.info(source).shape[3]
     y, x = windows_of(options, *weights.shape[1:3])
     # The converter writes some depthwise layers of floats as a group for each channel.
-    is_in_groups = weights.dtype.kind == "f" and weights.shape[3] == 1 < channels == weights.shape[0]
+    is_in_groups = (
+        weights.dtype.kind == "f" and weights.shape[3] == 1 < channels == weights.shape[0]
+    )
     if is_in_groups and not is_depthwise:
         is_depthwise, weights = True, np.ascontiguousarray(weights.transpose(3, 1, 2, 0))
     elif is_depthwise:
@@ -33,7 +35,7 @@ def convolution(nodes: Nodes, node: Node) -> list[Operator]:
         require(fits, "its weights do not fit its input")
     else:
         require(weights.shape[3] == channels, "its channels are in groups")
-    layer = _layer(nodes, node, weights, channels, 3 if is_depthwise else 0)
+    layer = _layer(nodes, node, weights, channels, 3 if is_depthwise else 0, options["activation"])
 
     is_pointwise = y[:2] == x[:2] == (1, 1) and channels + layer.outputs > 2
     if layer.scales is None:
@@ -65,7 +67,9 @@ def fully_connected(nodes: Nodes, node: Node) -> list[Operator]:
     options, weights = options_of(node), _weights(nodes, kernel, 2)
     require(not options["format"], "its weights are shuffled")
     depth = weights.shape[1]
-    layer = _layer(nodes, node, weights, depth, 0)._replace(flattens=not options["keeps_dims"])
+    layer = _layer(nodes, node, weights, depth, 0, options["activation"])._replace(
+        flattens=not options["keeps_dims"]
+    )
     given = nodes.values[source]
     # An older XNNPACK chooses such a layer, fails on it, and so leaves it to another kernel.
     is_thin = layer.outputs == 1 or len(given.shape) < 2
@@ -89,7 +93,9 @@ def _kind_of(layer: Layer, is_depthwise: bool) -> Kind:
     return Kind.DEPTHWISE if is_depthwise else Kind.CONVOLUTION
 
 
-def _check_float_window(nodes: Nodes, node: Node, layer: Layer, taps: int, is_depthwise: bool) -> None:
+def _check_float_window(
+    nodes: Nodes, node: Node, layer: Layer, taps: int, is_depthwise: bool
+) -> None:
     # XNNPACK goes by the channels, not by the op.
     if not (layer.outputs == 1 if layer.inputs == 1 else is_depthwise):
         nodes.require_arithmetic(node, None)
@@ -109,9 +115,11 @@ def _weights(nodes: Nodes, index: int, rank: int) -> Array:
     return weights
 
 
-def _layer(nodes: Nodes, node: Node, weights: Array, inputs: int, axis: int) -> Layer:
+def _layer(
+    nodes: Nodes, node: Node, weights: Array, inputs: int, axis: int, activation: int
+) -> Layer:
     source, result = nodes.varying(node.inputs[0]), nodes.affine(node.outputs[0])
-    outputs, activation = weights.shape[axis], options_of(node)["activation"]
+    outputs = weights.shape[axis]
     expected = ("int8", "float32") if source.is_float else (source.element,)
     element = nodes.info(node.inputs[1]).element.name
     require(source.element == result.element and element in expected, "its types are mixed")
@@ -122,10 +130,8 @@ def _layer(nodes: Nodes, node: Node, weights: Array, inputs: int, axis: int) -> 
     biases = nodes.constant(node.inputs[2], bias_type) if has_bias else np.zeros(outputs, bias_type)
     require(biases.shape == (outputs,), "its biases do not fit its weights")
 
-    layer = Layer(inputs, outputs, weights, biases)
-    if source.is_float:
-        low, high = limits_of(activation)
-        layer = layer._replace(low=low, high=high)
+    low, high = limits_of(activation)
+    layer = Layer(inputs, outputs, weights, biases, low=low, high=high)
     if element == "float32":
         return layer
     scales, zero = _weight_quantization(nodes, node.inputs[1], outputs, axis)

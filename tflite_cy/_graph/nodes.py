@@ -61,6 +61,9 @@ class Affine(NamedTuple):
         return round(min(max(stored, -self.flip), 255 - self.flip)) + self.flip
 
 
+FLOATS = Affine("float32", np.float32(1), 0)
+
+
 def limits_of(activation: int) -> tuple[float, float]:
     require(activation in _LIMITS, "its fused activation is no clamp")
     return _LIMITS[activation]
@@ -82,6 +85,8 @@ class Nodes:
     ----------
     values : dict
         Those that the rules have asked about, or added.
+    halves : dict
+        The float16 constant of which DEQUANTIZE makes each of these tensors.
     in_xnnpack : container
         The nodes that XNNPACK would take. Its arithmetic is not that of the builtin kernels.
     matches : callable
@@ -98,8 +103,8 @@ class Nodes:
         self.buffer, self.graph, self.in_xnnpack, self.matches = buffer, graph, in_xnnpack, matches
         self.values: dict[int, Value] = {}
         self._affines: dict[int, Affine] = {}
-        self._halves = half_constants(graph)
-        self._unpacked = unpacked_weights(graph) - self._halves.keys()
+        self.halves = half_constants(graph)
+        self._unpacked = unpacked_weights(graph) - self.halves.keys()
         self._last_value = len(graph.tensors)
 
     def add_value(self, element: str, shape: Shape, constant: Array | None = None) -> int:
@@ -114,6 +119,8 @@ class Nodes:
         return node.inputs
 
     def info(self, index: int) -> TensorInfo:
+        if index in self._affines:
+            return self.graph.tensors[index]
         require(index >= 0, "an operand is omitted")
         info = self.graph.tensors[index]
         require(not info.is_variable, "an operand is a variable")
@@ -142,11 +149,13 @@ class Nodes:
         return affine
 
     def is_constant(self, index: int) -> bool:
-        return self.info(index).is_constant or index in self._halves
+        return self.info(index).is_constant or index in self.halves
 
     def stored(self, index: int, *elements: str) -> Array:
         """Give a constant as the file has it, so a float one may be in half precision."""
-        element, info = self.info(index).element.name, self.info(self._halves.get(index, index))
+        element = (info := self.info(index)).element.name
+        if index in self.halves:
+            info = self.info(self.halves[index])
         if info.data is None:
             raise LeftError("an operand that is usually a constant is computed")
         require(not elements or element in elements, f"it has {element} values")
@@ -155,7 +164,7 @@ class Nodes:
 
     def constant(self, index: int, *elements: str) -> Array:
         stored = self.stored(index, *elements)
-        return stored.astype(np.float32) if index in self._halves else stored
+        return stored.astype(np.float32) if index in self.halves else stored
 
     def integers(self, index: int, *shape: int) -> list[int]:
         """Give the items of a constant, which must have this shape if one is given."""
@@ -186,7 +195,7 @@ def are_normal(scales: Array) -> bool:
 def _affine_of(info: TensorInfo) -> Affine:
     element, given = info.element.name, info.quantization
     if element == "float32":
-        return Affine(element, np.float32(1), 0)
+        return FLOATS
     require(element in ("int8", "uint8"), f"it has {element} values")
     if given is None or (len(given.scale_bytes), len(given.zero_point_bytes)) != (4, 8):
         raise LeftError("an operand lacks a single scale and zero point")

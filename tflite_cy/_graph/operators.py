@@ -199,13 +199,13 @@ class Operator(NamedTuple):
     @property
     def is_pointwise(self) -> bool:
         """Whether each pixel is a whole window."""
-        return all(
-            axis[:2] == (1, 1) and axis.before == axis.after == 0 for axis in (self.y, self.x)
-        )
+        return self.y[:2] == self.x[:2] == (1, 1) and self.y[-2:] == self.x[-2:] == (0, 0)
 
     @property
     def reads(self) -> tuple[int, ...]:
         """Its inputs, and the operands of its stages."""
+        if not self.tail:
+            return self.inputs
         return (*self.inputs, *[stage.operand for stage in self.tail if stage.operand is not None])
 
 

@@ -12,6 +12,8 @@ _INDIFFERENT = (Kind.MAP, Kind.JOIN, Kind.SLICE, Kind.PAD)
 
 
 def cancel_transposes(region: Region) -> None:
+    if not any(op.kind is Kind.TRANSPOSE for op in region.operators):
+        return
     # For each value with its channels first, the one with them last of which it was made.
     origins: dict[int, int] = {}
     # The results of the pairs that have cancelled, and the values that they equal.

@@ -11,9 +11,13 @@ import numpy as np
 from .elementwise import clamp_of
 from .operators import Arithmetic, Array, Function, Kind, Layer, Operator, Region, Stage
 
+_RESIZES = (Kind.NEAREST, Kind.BILINEAR)
+
 
 def mix_before_enlarging(region: Region) -> None:
     """At this point no layer and no resize has a tail."""
+    if not any(op.kind in _RESIZES for op in region.operators):
+        return
     uses = region.count_uses()
     makers = {op.output: op for op in region.operators if uses[op.output] == 1}
     operators = []
@@ -62,7 +66,7 @@ def _moved(
 
 
 def _pays(region: Region, resize: Operator, layer: Layer) -> bool:
-    if resize.kind not in (Kind.NEAREST, Kind.BILINEAR):
+    if resize.kind not in _RESIZES:
         return False
     before, after = (region.values[value].shape for value in (resize.inputs[0], resize.output))
     return 2 * math.prod(before) <= math.prod(after) and layer.outputs <= 4 * before[3]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import weakref
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from typing import TYPE_CHECKING, Any, BinaryIO, NamedTuple
 
@@ -340,9 +340,18 @@ def _engine_first(native: NativeInterpreter, unfit: Nodes) -> Nodes:
     return WITHOUT_ENGINE if unfit and native.plan.run_by(Runner.ENGINE) else unfit
 
 
+def _weights_that_are_outputs(layout: Layout) -> Iterator[tuple[int, int]]:
+    """Give the nodes that unpack them. XNNPACK would do that into its own memory alone."""
+    for graph in layout.subgraphs:
+        if outputs := unpacked_weights(graph).intersection(graph.outputs):
+            for node in graph.operators:
+                if outputs.intersection(node.outputs):
+                    yield graph.index, node.index
+
+
 def _hide(native: NativeInterpreter, unfit: Nodes) -> list[Disguise]:
-    """Keep XNNPACK from these nodes, those that crash it, and variables that may be unassigned."""
-    unfit = unfit.union(nodes_that_crash_xnnpack(native))
+    """Keep XNNPACK from these nodes, and from those that it would crash on or get wrong."""
+    unfit = unfit.union(nodes_that_crash_xnnpack(native), _weights_that_are_outputs(native.layout))
     if native.layout.reads_variables:
         from .unassigned import unsafe_for_xnnpack
 

@@ -48,10 +48,12 @@ INLINE TARGET void add_column(vfloat sums[2][MOST_SIDE], const pass *todo, const
     UNROLLED (int down = 0; down < side; down++) {
         UNROLLED (int line = 0; line < height; line++)
             if (down < stride || line == height - 1)
-                inputs[down + line * stride] = load_once(todo->lines[down + line * stride] + offset);
+                inputs[down + line * stride] =
+                    load_once(todo->lines[down + line * stride] + offset);
         UNROLLED (int age = (side - 1) / stride; age >= 0; age--)
             if (age * stride + phase < side) {
-                const vfloat weights = load_once(taps + LANES * (down * side + age * stride + phase));
+                const vfloat weights =
+                    load_once(taps + LANES * (down * side + age * stride + phase));
                 UNROLLED (int line = 0; line < height; line++)
                     ADD_PRODUCT(sums[line][age], inputs[down + line * stride], weights);
             }
@@ -65,13 +67,14 @@ INLINE TARGET void slide(const tfe_float_filter *job, const pass todo, bool has_
     const int oldest = (side - 1) / stride;
     vfloat sums[2][MOST_SIDE], held[9];
     if (side == 3)
- UNROLLED (int tap = 0; tap < 9; tap++)
-        held[tap] = load_once(todo.weights + LANES * (1 + tap));
+        UNROLLED (int tap = 0; tap < 9; tap++)
+            held[tap] = load_once(todo.weights + LANES * (1 + tap));
     UNROLLED (int line = 0; line < height; line++)
         UNROLLED (int age = 0; age <= oldest; age++)
             sums[line][age] = splat(0);
     ptrdiff_t offset = todo.start;
-    for (ptrdiff_t at = -oldest * todo.output_step; at != todo.count * todo.output_step; at += todo.output_step) {
+    for (ptrdiff_t at = -oldest * todo.output_step; at != todo.count * todo.output_step;
+         at += todo.output_step) {
         UNROLLED (int line = 0; line < height; line++) {
             UNROLLED (int age = oldest; age > 0; age--)
                 sums[line][age] = sums[line][age - 1];
@@ -113,12 +116,14 @@ INLINE TARGET void slide_channels(const tfe_float_filter *job, const pass *first
 }
 
 typedef void slider(const tfe_float_filter *, const pass *);
-#define SLIDER(name, side, stride, height) \
-    static TARGET __attribute__((noinline)) void name(const tfe_float_filter *job, const pass *first) \
-    { \
-        slide_channels(job, first, side, stride, height); \
+#define SLIDER(name, side, stride, height)                                                         \
+    static TARGET __attribute__((noinline)) void name(const tfe_float_filter *job,                 \
+                                                      const pass *first)                           \
+    {                                                                                              \
+        slide_channels(job, first, side, stride, height);                                          \
     }
-#define SLIDERS(name, side, stride) SLIDER(name, side, stride, 1) SLIDER(name##_twice, side, stride, 2)
+#define SLIDERS(name, side, stride)                                                                \
+    SLIDER(name, side, stride, 1) SLIDER(name##_twice, side, stride, 2)
 SLIDERS(three_wide, 3, 1)
 SLIDERS(five_wide, 5, 1)
 SLIDERS(three_wide_by_two, 3, 2)
@@ -131,7 +136,10 @@ static TARGET void slide_lines(const tfe_float_filter *job, slider *once, slider
 {
     const tfe_axis x = job->x, y = job->y;
     const ptrdiff_t pixel = 4 * job->channels, stretch = larger(STRETCH / pixel, 64);
-    pass todo = {.weights = job->weights, .step = x.dilation * pixel, .output_step = x.dilation * job->stride, .end = x.input * pixel};
+    pass todo = {.weights = job->weights,
+                 .step = x.dilation * pixel,
+                 .output_step = x.dilation * job->stride,
+                 .end = x.input * pixel};
     for (ptrdiff_t line = 0; line < job->lines; line++) {
         if (twice && line / y.dilation % 2)
             continue;
@@ -147,7 +155,8 @@ static TARGET void slide_lines(const tfe_float_filter *job, slider *once, slider
                 todo.start = (left * x.stride - x.before) * pixel;
                 todo.count = smaller(divide_up(x.output - left, x.dilation), stretch);
                 todo.outputs[0] = (uint8_t *)job->output + (line * x.output + left) * job->stride;
-                todo.outputs[1] = todo.outputs[0] + has_partner * y.dilation * x.output * job->stride;
+                todo.outputs[1] =
+                    todo.outputs[0] + has_partner * y.dilation * x.output * job->stride;
                 (has_partner ? twice : once)(job, &todo);
             }
     }
@@ -164,7 +173,8 @@ INLINE ptrdiff_t taps_inside(tfe_axis axis, ptrdiff_t start, ptrdiff_t *first)
     return end - *first;
 }
 
-/* The taps of a window that are in the image: the first one's pixel and weights, and their number. */
+/* The taps of a window that are in the image: the first one's pixel and weights, and their number.
+ */
 typedef struct {
     const float *pixel, *weights;
     ptrdiff_t height, width;
@@ -182,10 +192,12 @@ INLINE TARGET void filter_pixel(const tfe_float_filter *job, window taps, float 
         sums[v] = load_vector(job->weights + (next + LANES * v) * size);
     for (ptrdiff_t across = 0; across < taps.width; across++)
         for (ptrdiff_t down = 0; down < taps.height; down++) {
-            const float *pixel = taps.pixel + channel + (down * y.dilation * x.input + across * x.dilation) * channels;
+            const float *pixel = taps.pixel + channel
+                + (down * y.dilation * x.input + across * x.dilation) * channels;
             const float *weights = taps.weights + next * size + LANES * (down * x.size + across);
             UNROLLED (int v = 0; v < vectors; v++)
-                sums[v] = fused(load_floats(pixel + LANES * v, count), load_vector(weights + LANES * v * size), sums[v]);
+                sums[v] = fused(load_floats(pixel + LANES * v, count),
+                                load_vector(weights + LANES * v * size), sums[v]);
         }
     UNROLLED (int v = 0; v < vectors; v++)
         store_floats(output + channel + LANES * v, clamped(sums[v], job->low, job->high), count);
@@ -202,7 +214,8 @@ static TARGET void filter_pixels(const tfe_float_filter *given)
             const ptrdiff_t left = column * x.stride - x.before;
             window taps = {job.image, job.weights, height, taps_inside(x, left, &across)};
             if (taps.height && taps.width) {
-                taps.pixel += ((top + down * y.dilation) * x.input + left + across * x.dilation) * job.channels;
+                taps.pixel += ((top + down * y.dilation) * x.input + left + across * x.dilation)
+                    * job.channels;
                 taps.weights += LANES * (1 + down * x.size + across);
             }
             float *output = job.output + (line * x.output + column) * job.stride / 4;
@@ -218,8 +231,11 @@ static TARGET void filter_pixels(const tfe_float_filter *given)
 static TARGET void depthwise(const tfe_float_filter *job)
 {
     static slider *const sliders[3][MOST_SIDE + 1][2] = {
-        [1] = {[3] = {three_wide, three_wide_twice}, [5] = {five_wide, five_wide_twice}, [7] = {seven_wide, NULL}},
-        [2] = {[3] = {three_wide_by_two, three_wide_by_two_twice}, [5] = {five_wide_by_two, five_wide_by_two_twice}},
+        [1] = {[3] = {three_wide, three_wide_twice},
+               [5] = {five_wide, five_wide_twice},
+               [7] = {seven_wide, NULL}},
+        [2] = {[3] = {three_wide_by_two, three_wide_by_two_twice},
+               [5] = {five_wide_by_two, five_wide_by_two_twice}},
     };
     const tfe_axis x = job->x, y = job->y;
     const bool is_usual = x.size == y.size && x.size <= MOST_SIDE && x.stride == y.stride

@@ -78,7 +78,8 @@ INLINE TARGET vfloat column_sum(const float *source, ptrdiff_t rows, ptrdiff_t s
     return (sums[0] + sums[1]) + (sums[2] + sums[3]);
 }
 
-static TARGET void add_up_floats(float *sums, const float *pixels, ptrdiff_t count, ptrdiff_t step, ptrdiff_t channels)
+static TARGET void add_up_floats(float *sums, const float *pixels, ptrdiff_t count, ptrdiff_t step,
+                                 ptrdiff_t channels)
 {
     EACH_VECTOR(
         channels,
@@ -91,9 +92,8 @@ static TARGET void add_up_floats(float *sums, const float *pixels, ptrdiff_t cou
 INLINE TARGET void mix(float *target, const float *first, const float *second, float weight,
                        ptrdiff_t count)
 {
-    EACH_VECTOR(count, const vfloat a = load_floats(first + at, left);
-                store_floats(target + at,
-                             (load_floats(second + at, left) - a) * splat(weight) + a, left));
+    EACH_VECTOR(count, const vfloat a = load_floats(first + at, left); store_floats(
+                    target + at, (load_floats(second + at, left) - a) * splat(weight) + a, left));
 }
 
 static TARGET void mix_float_columns(float *target, const float *line, ptrdiff_t channels,

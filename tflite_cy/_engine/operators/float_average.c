@@ -8,7 +8,8 @@ enum { MEAN_RUN = 64, POOL_RUN = 9 };
 static void divide(const tfe_step *step, float *restrict sums, ptrdiff_t count)
 {
     /* XNNPACK's lower limit takes the place of a NaN. */
-    const float for_nan = step->op->settings.keeps_nan ? NAN : -INFINITY, share = 1.0f / (float)count;
+    const float for_nan = step->op->settings.keeps_nan ? NAN : -INFINITY,
+                share = 1.0f / (float)count;
     for (ptrdiff_t at = 0, channels = step->output->channels; at < channels; at++)
         sums[at] = sums[at] == sums[at] ? sums[at] * share : for_nan;
 }
@@ -19,7 +20,8 @@ static void add_window(const tfe_step *step, const float *corner, ptrdiff_t heig
                        float *sums, float *spare)
 {
     const ptrdiff_t channels = step->output->channels, line = step->x.input * channels;
-    void (*const add)(float *, const float *, ptrdiff_t, ptrdiff_t, ptrdiff_t) = step->common->add_up_floats;
+    void (*const add)(float *, const float *, ptrdiff_t, ptrdiff_t, ptrdiff_t) =
+        step->common->add_up_floats;
     if (height < POOL_RUN) {
         for (ptrdiff_t down = 0; down < height; down++)
             add(sums, corner + down * line, width, channels, channels);
@@ -84,7 +86,8 @@ static void run_mean(const tfe_step *step, tfe_tile tile, tfe_scratch scratch)
     block = tfe_open_block(step, block, 1, scratch);
     float *sums = memset(block.data, 0, 4 * (size_t)channels);
     for (ptrdiff_t at = 0; at < count; at += MEAN_RUN)
-        step->common->add_up_floats(sums, image + at * channels, smaller(MEAN_RUN, count - at), channels, channels);
+        step->common->add_up_floats(sums, image + at * channels, smaller(MEAN_RUN, count - at),
+                                    channels, channels);
     divide(step, sums, count);
     tfe_close_block(step, block, block.data, scratch);
 }

@@ -91,7 +91,8 @@ static const char *list_rows(tfe_step *step, ptrdiff_t rows)
         return TFE_NO_MEMORY;
     int32_t *offsets = step->table;
     for (const tfe_piece *piece = source.pieces; piece < source.pieces + source.count; piece++) {
-        const ptrdiff_t stride = step->feeder ? fed_stride(step) : 4 * step->tensors[piece->value].channels;
+        const ptrdiff_t stride =
+            step->feeder ? fed_stride(step) : 4 * step->tensors[piece->value].channels;
         for (ptrdiff_t row = 0; row < rows; row++)
             *offsets++ = (int32_t)(row * stride);
     }

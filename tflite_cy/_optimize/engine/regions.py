@@ -29,6 +29,8 @@ if TYPE_CHECKING:
 
 # The nodes of a partition, in the runtime's order.
 Members = tuple[int, ...]
+# XNNPACK takes a layer with float16 weights only if it sees their DEQUANTIZE too.
+_SURVEYED = {*RULES, "DEQUANTIZE"}
 
 
 class Choice(NamedTuple):
@@ -90,19 +92,18 @@ class _Chooser:
         graph, program = self.graph, self.native.program
         if not _is_in_order(graph):
             return Choice({}, dict.fromkeys(free, "the graph's nodes are out of order"))
-        halves = half_constants(graph)
+        known = {number for number in free if graph.operators[number].name in _SURVEYED}
+        in_xnnpack = self.runtime.nodes_for_xnnpack(program, graph.index, known)
+        nodes = Nodes(program.buffer, graph, in_xnnpack, partial(rounding.matches, self.runtime))
         self.widenings = {
             number: node.outputs[0]
             for number in free
-            if (node := graph.operators[number]).outputs and node.outputs[0] in halves
+            if (node := graph.operators[number]).outputs and node.outputs[0] in nodes.halves
         }
-        known = {number for number in free if graph.operators[number].name in RULES}
-        in_xnnpack = self.runtime.nodes_for_xnnpack(program, graph.index, {*known, *self.widenings})
-        nodes = Nodes(program.buffer, graph, in_xnnpack, partial(rounding.matches, self.runtime))
         self.lowered, self.reasons = lower(nodes, [at for at in free if at not in self.widenings])
         if has_doubtful_square(nodes, self.lowered, self.runtime):
             self._leave([*self.lowered], "a square in this graph may round in two ways")
-        self._leave(self._with_repeated_weights(), "many nodes share its weights")
+        self._leave(self._with_repeated_weights(nodes), "many nodes share its weights")
         self._weigh(nodes)
         partitions = self._paying_partitions()
         if failed := fill_tables(nodes, self.lowered, self.runtime):
@@ -120,17 +121,15 @@ class _Chooser:
             del self.lowered[number]
             self.reasons[number] = reason
 
-    def _with_repeated_weights(self) -> list[int]:
+    def _with_repeated_weights(self, nodes: Nodes) -> list[int]:
         """They may be those of an unrolled loop, or of several signatures."""
-        extents = {
-            (graph.index, node.index): graph.tensors[
-                halves.get(node.inputs[1], node.inputs[1])
-            ].data
-            for graph in self.native.layout.subgraphs
-            for halves in [half_constants(graph)]
-            for node in graph.operators
-            if node.name in LAYERS and len(node.inputs) > 1
-        }
+        extents = {}
+        for graph in self.native.layout.subgraphs:
+            halves = nodes.halves if graph is self.graph else half_constants(graph)
+            for node in graph.operators:
+                if node.name in LAYERS and len(node.inputs) > 1:
+                    weights = halves.get(node.inputs[1], node.inputs[1])
+                    extents[graph.index, node.index] = graph.tensors[weights].data
         uses = Counter(extents.values())
         return [
             number

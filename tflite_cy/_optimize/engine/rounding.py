@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from tflite_cy._graph.lowering import lower
-from tflite_cy._graph.nodes import Affine, Nodes
+from tflite_cy._graph.nodes import FLOATS, Affine, Nodes
 from tflite_cy._graph.operators import Array, Region, Shape
 from tflite_cy._graph.passes import improve
 
@@ -28,7 +28,6 @@ if TYPE_CHECKING:
 
 _IMAGE = (1, 5, 6, 16)
 _STRIDES = {"stride_x": 1, "stride_y": 1}
-_FLOATS = Affine("float32", np.float32(1), 0)
 # By the reference's key and the kind.
 _verdicts: dict[tuple[Hashable, str], bool] = {}
 
@@ -89,7 +88,7 @@ def _near_halves(values: Array) -> Array:
 
 
 def _affine(element: str, scale: float, zero: int) -> Affine:
-    return _FLOATS if element == "float32" else Affine(element, np.float32(scale), zero)
+    return FLOATS if element == "float32" else Affine(element, np.float32(scale), zero)
 
 
 def _add_node(model: SmallModel, op: str, element: str, *words: str) -> None:
