@@ -56,3 +56,9 @@ def real_model(shared):
 @pytest.fixture(scope="session")
 def second_library():
     return os.environ["TFLITE_CY_SECOND_LIBRARY"]
+
+
+@pytest.fixture
+def without_engine(monkeypatch):
+    """As on a CPU for which it has no kernels, where single nodes get those of the optimizer."""
+    monkeypatch.setattr("tflite_cy._optimize.pipeline.may_pay", lambda graph: False)

@@ -175,7 +175,7 @@ def test_a_plugin_comes_first(case, tmp_path, mode):
     )
     for batch in (case.x[:1], case.x):
         check_pair(ours, theirs, batch)
-    assert sorted(ours.execution_plan)[-2].runner == "libtest.so"
+    assert [s.op for s in ours.execution_plan if s.runner == "libtest.so"][-1:] == ["ADD"]
 
 
 def test_a_python_delegate_keeps_what_it_takes(case):
@@ -218,7 +218,7 @@ def test_a_change_of_threads(case, expected):
 def test_a_bad_shape_is_a_clear_error_and_the_old_one_still_runs(case, expected, shape):
     net = tfl.Interpreter(case.trunk)
     net.run(case.x[:2])
-    with pytest.raises(tfl.ShapeError, match=r"CONV_2D|too large|2\^31|at most"):
+    with pytest.raises(tfl.ShapeError, match=r"CONV_2D|too large|2\^31|at most|bytes of memory"):
         net.resize_input(0, shape)
     net.invoke()
     assert_agree(net.outputs[0].read(), expected[:2])

@@ -172,15 +172,17 @@ def check_floats(name, thread_counts, count):
     nets = [tfl.Interpreter(path, num_threads=threads) for threads in thread_counts]
     for feed in feeds_for(plain)[:count]:
         expected = outputs_of(plain.run(*feed))
-        for net in nets:
-            for got, wanted in zip(outputs_of(net.run(*feed)), expected, strict=True):
-                np.testing.assert_allclose(got, wanted, rtol=0, atol=1e-4 * np.abs(wanted).max())
+        first, *others = [outputs_of(net.run(*feed)) for net in nets]
+        for got, wanted in zip(first, expected, strict=True):
+            np.testing.assert_allclose(got, wanted, rtol=0, atol=1e-4 * np.abs(wanted).max())
+        for results in others:
+            assert_agree(results, first, 0)
     assert engine_has_run(nets[0]) and not repairs_of(nets[0])
     assert sides_of(nets[0]) or not any(word in name for word in ("yolo", "resnet"))
 
 
 @pytest.mark.parametrize("name", FLOAT)
-def test_a_float_model_is_within_its_bound(name):
+def test_a_float_model_is_within_its_bound_whatever_the_threads(name):
     check_floats(name, [1, 2], 2)
 
 
@@ -190,15 +192,6 @@ def test_a_float_model_is_within_its_bound(name):
 def test_each_width_on_every_float_model(name, row):
     with using_kernels(row):
         check_floats(name, [1, 3], 1 + len(PHOTOS))
-
-
-@pytest.mark.parametrize("name", FLOAT)
-def test_threads_change_no_bit_of_a_float_model(name):
-    with taking_everything():
-        first, other = [tfl.Interpreter(path_of(name), num_threads=count) for count in (1, 2)]
-    feed = feeds_for(first)[0]
-    assert_agree(other.run(*feed), first.run(*feed), 0)
-    assert engine_has_run(other)
 
 
 @pytest.mark.parametrize("special", [np.nan, np.inf])

@@ -22,6 +22,7 @@ import tflite_cy as tfl
 from tflite_cy import compat
 from tflite_cy._optimize import pipeline
 
+pytestmark = pytest.mark.usefixtures("without_engine")
 MODEL = optimizable.spectra()
 X = Maker(1).values("float32", [5, *optimizable.SHAPE[1:]])
 ALL = (
@@ -274,19 +275,24 @@ def test_a_pass_that_fails_is_logged_and_left_out(monkeypatch, caplog, expected)
     same(net.run(X), expected)
 
 
-def test_the_command_line(tmp_path):
+def test_the_command_line(tmp_path, monkeypatch):
     def command(*words):
         done = python("-m", "tflite_cy", words[0], path, *words[1:])
         assert done.returncode == 0, done.stderr
         return json.loads(done.stdout) if "--json" in words else done.stdout
 
     (path := tmp_path / "model.tflite").write_bytes(MODEL)
+    # In another process, the engine may take the first nodes.
+    monkeypatch.undo()
+    found = tfl.Interpreter(MODEL).optimizations
     report = command("inspect", "--json")
-    assert report["optimizations"] == {name: list(nodes) for name, nodes in ALL}
-    assert report["runners"]["tflite_cy"] == {"CONV_2D": 1, "RFFT2D": 1, "COMPLEX_ABS": 1}
-    assert "thin_convolution" in command("inspect")
+    assert report["optimizations"] == {name: list(nodes) for name, nodes in found}
+    assert {"CONV_2D": 1, "RFFT2D": 1, "COMPLEX_ABS": 1}.items() <= report["runners"][
+        "tflite_cy"
+    ].items()
+    assert "magnitude" in command("inspect")
     assert command("inspect", "--json", "--optimize", "off")["optimizations"] == {}
-    for level, names in (("fast", {None, *dict(ALL)}), ("off", {None})):
+    for level, names in (("fast", {None, *dict(found)}), ("off", {None})):
         report = command("bench", "--json", "--profile", "--seconds", "0.02", "--optimize", level)
         assert {row["optimization"] for row in report["profile"]} == names
 

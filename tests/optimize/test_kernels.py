@@ -10,6 +10,7 @@ from support.processes import LONG
 
 import tflite_cy as tfl
 
+pytestmark = pytest.mark.usefixtures("without_engine")
 SEEDS = 1000 if LONG else 40
 each_set = pytest.mark.parametrize("instruction_set", LOOPS, indirect=True)
 

@@ -21,7 +21,7 @@ def choices(model=MODEL, **options):
     return {node: (step.runner, step.reason, step.name) for step in steps for node in step.nodes}
 
 
-def test_each_node_has_a_runner_and_a_reason():
+def test_each_node_has_a_runner_and_a_reason(without_engine):
     found = choices()
     assert sorted(found) == list(range(len(tfl.Model(MODEL)._layout.subgraphs[0].operators)))
     assert found[0] == (Runner.OPTIMIZER, reasons.BEATS_XNNPACK, "thin_convolution")

@@ -36,7 +36,7 @@ def taking_everything(winograd_side=None):
 
     with (
         mock.patch.object(candidates, "LEAST_WORK", 0),
-        mock.patch.object(costs, "edge_cost", lambda threads: -math.inf),
+        mock.patch.object(costs, "edge_cost", lambda *_: -math.inf),
         mock.patch.object(costs, "with_algorithm", with_algorithm),
     ):
         yield

@@ -14,9 +14,12 @@ _SPARE_BYTES, _SPARE_SHARE = 24e6, 0.6
 MOST_REPEATED_BYTES = 1 << 19
 
 
-def edge_cost(threads: int) -> float:
-    """The nanoseconds that one more region costs. With threads, one pool must wake the other's."""
-    return 1500 if threads == 1 else 20_000
+def edge_cost(threads: int, has_floats: bool) -> float:
+    """The nanoseconds that one more region costs. With threads, one pool must wake the other's.
+
+    Floats round by who computes them, so for those the cost must not depend on the threads.
+    """
+    return 5000 if has_floats else 1500 if threads == 1 else 20_000
 
 
 def with_algorithm(op: Operator, values: dict[int, Value], rates: Rates) -> Operator:

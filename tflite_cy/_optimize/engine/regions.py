@@ -48,7 +48,9 @@ def choice_for(
     runtime: Reference,
 ) -> Choice:
     """Choose among the `free` nodes. The interpreters of one program share the answer."""
-    rates, edge = rates_for(cpu.features()), costs.edge_cost(threads)
+    layers = [node for node in graph.operators if node.name in LAYERS and node.outputs]
+    has_floats = any(graph.tensors[node.outputs[0]].element.name == "float32" for node in layers)
+    rates, edge = rates_for(cpu.features()), costs.edge_cost(threads, has_floats)
     kind = "engine", graph.index, kernels_name(), rates, runtime.key
     shared, key = native.program.packed, (*kind, edge, *free)
     if key not in shared:

@@ -96,7 +96,7 @@ def _add_node(model: SmallModel, op: str, element: str, *words: str) -> None:
     element = "float32" if element == "dynamic" else element
     given = _affine(element, 1, 121)
     if op == "FULLY_CONNECTED" and has_float_weights:
-        weights = model.constant(_noise((2, 16), element, 7))
+        weights = model.constant(_noise((2, _IMAGE[3]), element, 7))
         operands = [model.input(given, _IMAGE), weights, -1]
         model.add_node(op, operands, model.output(given, (30, 2)), {})
     elif op == "DEPTHWISE_CONV_2D" and has_float_weights:
