@@ -71,14 +71,18 @@ typedef struct {
  * tile has (side + 2)^2 elements. There is at least a vector of channels. */
 typedef struct {
     ptrdiff_t side, tiles, channels;
-    uint8_t *image, *transformed;
-    ptrdiff_t pixel_stride, line_stride; /* In the image. */
-    ptrdiff_t tile_stride, element_stride;
+    uint8_t *transformed;
+    ptrdiff_t pixel_stride, tile_stride, element_stride;
 
-    const float *gains; /* The input transform only. One for each channel. */
+    /* The input transform only. The first pixel is at the offset `start` in each line. One that is
+     * before 0, or is not before `end`, counts as zeros. */
+    const uint8_t *lines[6];
+    ptrdiff_t start, end;
+    const float *gains; /* One for each channel. */
 
     /* The output transform only. It leaves out what is past this size. */
-    ptrdiff_t height, width;
+    uint8_t *image;
+    ptrdiff_t line_stride, height, width;
     const float *biases;
     float low, high;
 } tfe_float_tiles;

@@ -40,18 +40,20 @@ INLINE TARGET void collect_outputs(vfloat out[4], const vfloat in[6], const int 
 }
 
 /* Transform one vector of a tile's channels, and give the sums of their squares. */
-INLINE TARGET vfloat transform_input(const tfe_float_tiles *job, const uint8_t *source,
-                                     uint8_t *target, const int side)
+INLINE TARGET vfloat transform_input(const tfe_float_tiles *job, ptrdiff_t offset, uint8_t *target,
+                                     const int side)
 {
     vfloat columns[6][6], squares[2] = {splat(0), splat(0)};
-    UNROLLED (int x = 0; x < side + 2; x++) {
+    UNROLLED (int x = 0; x < side + 2; x++, offset += job->pixel_stride) {
         vfloat inputs[6];
-        const uint8_t *pixel = source + x * job->pixel_stride;
-        UNROLLED (int y = 0; y < side + 2; y++) {
-            OPAQUE(pixel);
-            inputs[y] = load_vector(pixel + y * job->line_stride);
+        OPAQUE(offset);
+        UNROLLED (int y = 0; y < side + 2; y++)
+            inputs[y] = splat(0);
+        if (__builtin_expect((size_t)offset < (size_t)job->end, 1))
+            UNROLLED (int y = 0; y < side + 2; y++)
+                inputs[y] = load_vector(job->lines[y] + offset);
+        UNROLLED (int y = 0; y < side + 2; y++)
             squares[y % 2] = fused(inputs[y], inputs[y], squares[y % 2]);
-        }
         spread_inputs(columns[x], inputs, side);
     }
     UNROLLED (int y = 0; y < side + 2; y++) {
@@ -75,7 +77,7 @@ INLINE TARGET void transform_inputs(const tfe_float_tiles job, tfe_extremes *met
         for (ptrdiff_t next = 0; next < job.channels; next += LANES) {
             const ptrdiff_t at = tfe_vector_start(next, job.channels, LANES);
             const vfloat squares =
-                transform_input(&job, job.image + tile * side * job.pixel_stride + 4 * at,
+                transform_input(&job, job.start + tile * side * job.pixel_stride + 4 * at,
                                 job.transformed + tile * job.tile_stride + 4 * at, side);
             energies = fused(squares, load_vector(job.gains + at), energies);
         }

@@ -16,7 +16,9 @@ static const float TOLERANCE = 1e-5f;
 static const float MOST_GAIN = 1e12f, LEAST_REACH = 1e-8f;
 /* Each weight is shared among a batch of tiles, which is a strip unless a line has too many. */
 enum { FEW_TILES = 24, USUAL_TILES = 60, MOST_TILES = 96 };
-enum { BAND, INPUTS, SUMS };
+/* The scratch starts with the transformed inputs, and has the sums at this place. A repair has its
+ * band and a panel of weights there instead. */
+enum { SUMS };
 
 #define NEAR ((double)TFE_NEAR_POINT)
 #define FAR ((double)TFE_FAR_POINT)
@@ -123,29 +125,30 @@ bool tfe_pack_float_winograd(tfe_operator *op, const tfe_kernels *kernels)
 /* Where a batch's transformed tiles are. The inputs have a matrix for each element of a tile. */
 typedef struct {
     const tfe_float_kernels *floats;
-    ptrdiff_t side, across, tiles, input_stride, matrix_stride, sums_width, sums_stride;
+    ptrdiff_t side, elements, across, tiles, input_stride, matrix_stride, sums_width, sums_stride;
 } layout;
 
 static layout layout_of(const tfe_step *step)
 {
     const tfe_layer *layer = &step->op->layer;
-    const tfe_float_kernels *floats = floats_for(layer, step->kernels);
-    const ptrdiff_t side = layer->winograd_side, across = divide_up(step->x.output, side);
-    const ptrdiff_t stride = spread(4 * round_up(layer->inputs, floats->lanes));
-    const ptrdiff_t tiles = smaller(step->strip / side * across, MOST_TILES);
-    const ptrdiff_t rest = round_up(layer->outputs, floats->lanes) % floats->panel;
-    const ptrdiff_t width = 4 * (floats->panel + (rest == floats->lanes ? rest : 0));
-    /* An odd number of cache lines apart, the matrices do not compete for places in the cache. */
-    return (layout){floats, side,
-                    across, tiles,
-                    stride, round_up(tiles * stride, 128) + 64,
-                    width,  round_up(elements_of(layer) * width, 128) + 64};
+    layout at = {.floats = floats_for(layer, step->kernels), .side = layer->winograd_side};
+    const ptrdiff_t lanes = at.floats->lanes, panel = at.floats->panel;
+    at.elements = elements_of(layer), at.across = divide_up(step->x.output, at.side);
+    at.tiles = smaller(step->strip / at.side * at.across, MOST_TILES);
+    at.input_stride = spread(4 * round_up(layer->inputs, lanes));
+    at.sums_width = 4 * (panel + (round_up(layer->outputs, lanes) % panel == lanes ? lanes : 0));
+    /* An odd number of cache lines apart, they do not compete for places in the cache. */
+    at.matrix_stride = round_up(at.tiles * at.input_stride, 128) + 64;
+    at.sums_stride = round_up(at.elements * at.sums_width, 128) + 64;
+    return at;
 }
 
-/* The table has what each tile of the step has met, and then the windows for a repair. */
-static ptrdiff_t head_bytes(const tfe_step *step)
+/* The table has a line of zeros, then what each tile of the step has met, and then the windows for
+ * a repair. */
+static tfe_extremes *extremes_of(const tfe_step *step, ptrdiff_t image)
 {
-    return step->groups * step->strips * step->parts * (ptrdiff_t)sizeof(tfe_extremes);
+    return (tfe_extremes *)((float *)step->table + step->x.input * whole_input(step, 0)->channels)
+        + image * step->strips * step->parts;
 }
 
 static const char *reshape(tfe_step *step)
@@ -163,29 +166,25 @@ static const char *reshape(tfe_step *step)
     tfe_choose_strips(step, step->input.dims[0], step->y.output,
                       larger(USUAL_TILES / across, 1) * side, side, work);
     const layout at = layout_of(step);
-    const double panel =
-        4.0 * 9 * (double)layer->inputs * (double)(at.floats->panel + 2 * at.floats->lanes);
-    step->band = (tfe_band){.phases = 1, .pixel_bytes = spread(4 * layer->inputs)};
-    step->places[BAND] = tfe_need_band(step, across * side + 2, step->strip + 2);
-    step->places[INPUTS] =
-        tfe_need_scratch(step, fmax((double)elements_of(layer) * (double)at.matrix_stride, panel));
-    step->places[SUMS] = tfe_need_scratch(step, (double)at.tiles * (double)at.sums_stride);
+    step->band = (tfe_band){.phases = 1, .pixel_bytes = 4 * layer->inputs};
+    tfe_need_band(step, span_of(step->x, step->x.output), span_of(step->y, step->strip));
+    tfe_need_scratch(step,
+                     fmax((double)at.elements * (double)at.matrix_stride - step->own_bytes, 0));
+    const ptrdiff_t most_channels = at.floats->panel + 2 * at.floats->lanes;
+    step->places[SUMS] = tfe_need_scratch(
+        step, (double)larger(at.tiles * at.sums_stride, 4 * 9 * layer->inputs * most_channels));
     tfe_need_blocks(step, step->strip * step->x.output);
-    return tfe_list_windows(step, head_bytes(step)) ? NULL : TFE_NO_MEMORY;
+    const ptrdiff_t head = 4 * step->x.input * whole_input(step, 0)->channels
+        + step->groups * step->strips * step->parts * (ptrdiff_t)sizeof(tfe_extremes);
+    return tfe_list_windows(step, head) ? NULL : TFE_NO_MEMORY;
 }
 
-static tfe_block begin_tile(const tfe_step *step, tfe_tile tile, tfe_scratch scratch)
+static tfe_block open_strip(const tfe_step *step, tfe_tile tile, tfe_scratch scratch)
 {
-    const ptrdiff_t pixels = step->x.output;
-    tfe_fill_band(step, tile.group, tile.first,
-                  round_up(tile.count, step->op->layer.winograd_side) + 2, 0,
-                  scratch.own + step->places[BAND]);
-    const tfe_block block = {(tile.group * step->length + tile.first) * pixels,
-                             tile.count * pixels,
-                             tile.channel,
-                             tile.channels,
-                             NULL,
-                             0};
+    const tfe_block block = {.row = (tile.group * step->length + tile.first) * step->x.output,
+                             .rows = tile.count * step->x.output,
+                             .channel = tile.channel,
+                             .channels = tile.channels};
     return tfe_open_block(step, block, 1, scratch);
 }
 
@@ -194,22 +193,30 @@ typedef struct {
     ptrdiff_t first, end;
 } batch;
 
-static void transform_inputs(const tfe_step *step, const layout *at, batch tiles, uint8_t *scratch,
-                             tfe_extremes *met)
+/* The input is one piece of a value, and is read where it lies. */
+static void transform_inputs(const tfe_step *step, const layout *at, tfe_tile strip, batch tiles,
+                             uint8_t *scratch, tfe_extremes *met)
 {
+    const tfe_axis y = step->y, x = step->x;
+    const tfe_tensor *input = whole_input(step, 0);
     tfe_float_tiles job = {.side = at->side,
                            .channels = step->op->layer.inputs,
-                           .pixel_stride = step->band.pixel_bytes,
-                           .line_stride = step->band.line_bytes,
+                           .pixel_stride = 4 * input->channels,
                            .tile_stride = at->input_stride,
                            .element_stride = at->matrix_stride,
+                           .end = 4 * input->channels * x.input,
                            .gains = step->op->packed};
+    const uint8_t *image =
+        input->data + strip.group * y.input * job.end + 4 * step->op->inputs->pieces->first;
     for (ptrdiff_t next = tiles.first; next < tiles.end; next += job.tiles) {
-        const ptrdiff_t line = next / at->across, column = next % at->across;
+        const ptrdiff_t top = strip.first + next / at->across * at->side - y.before,
+                        column = next % at->across;
+        for (ptrdiff_t line = top; line < top + at->side + 2; line++)
+            job.lines[line - top] =
+                line < 0 || line >= y.input ? step->table : image + line * job.end;
         job.tiles = smaller(at->across - column, tiles.end - next);
-        job.image = scratch + step->places[BAND]
-            + at->side * (line * job.line_stride + column * job.pixel_stride);
-        job.transformed = scratch + step->places[INPUTS] + (next - tiles.first) * job.tile_stride;
+        job.start = (column * at->side - x.before) * job.pixel_stride;
+        job.transformed = scratch + (next - tiles.first) * job.tile_stride;
         at->floats->winograd_input(&job, met);
     }
 }
@@ -224,7 +231,7 @@ static void multiply(const tfe_step *step, const layout *at, ptrdiff_t tiles, pt
         offsets[tile] = (int32_t)(tile * at->input_stride);
     const tfe_layer *layer = &step->op->layer;
     const ptrdiff_t size = round_up(channels, at->floats->lanes) * layer->inputs;
-    tfe_span span = {scratch + step->places[INPUTS], offsets, layer->inputs};
+    tfe_span span = {scratch, offsets, layer->inputs};
     tfe_float_product job = {.spans = &span,
                              .span_count = 1,
                              .rows = tiles,
@@ -236,7 +243,7 @@ static void multiply(const tfe_step *step, const layout *at, ptrdiff_t tiles, pt
                              .high = INFINITY,
                              .output = scratch + step->places[SUMS],
                              .stride = at->sums_stride};
-    for (ptrdiff_t element = elements_of(layer); element--;) {
+    for (ptrdiff_t element = at->elements; element--;) {
         at->floats->product(&job);
         span.start += at->matrix_stride, job.weights += size, job.output += at->sums_width;
     }
@@ -267,21 +274,16 @@ static void transform_outputs(const tfe_step *step, const layout *at, batch tile
     }
 }
 
-static tfe_extremes *extremes_of(const tfe_step *step, ptrdiff_t image)
-{
-    return (tfe_extremes *)step->table + image * step->strips * step->parts;
-}
-
 static void run(const tfe_step *step, tfe_tile tile, tfe_scratch scratch)
 {
     const layout at = layout_of(step);
-    const tfe_block block = begin_tile(step, tile, scratch);
+    const tfe_block block = open_strip(step, tile, scratch);
     const ptrdiff_t count = divide_up(tile.count, at.side) * at.across;
     const ptrdiff_t size = round_up(divide_up(count, divide_up(count, MOST_TILES)), 6);
     tfe_extremes met = {0, 0, INFINITY, -INFINITY};
     for (ptrdiff_t first = 0; first < count; first += size) {
         const batch tiles = {first, smaller(first + size, count)};
-        transform_inputs(step, &at, tiles, scratch.own, &met);
+        transform_inputs(step, &at, tile, tiles, scratch.own, &met);
         for (tfe_block panel = block; panel.channel < block.channel + block.channels;
              panel.channel += panel.channels, panel.data += 4 * panel.channels) {
             panel.channels = next_group(at.floats, at.floats->panel,
@@ -332,19 +334,19 @@ static void repair(const tfe_step *step, tfe_tile tile, tfe_scratch scratch)
         return;
     const tfe_layer *layer = &step->op->layer;
     const tfe_float_kernels *floats = floats_for(layer, step->kernels);
-    const tfe_block block = begin_tile(step, tile, scratch);
-    float *spare = (float *)(scratch.own + step->places[INPUTS]);
+    const tfe_block block = open_strip(step, tile, scratch);
+    tfe_fill_band(step, tile.group, tile.first, tile.count + 2, 0, scratch.own);
+    float *spare = (float *)(scratch.own + step->places[SUMS]);
     float *weights = spare + 9 * layer->inputs * floats->lanes;
-    const int32_t *offsets = (const int32_t *)((const uint8_t *)step->table + head_bytes(step));
+    const int32_t *offsets = (const int32_t *)extremes_of(step, step->groups);
     tfe_span spans[9];
-    tfe_float_product job = {
-        .spans = spans,
-        .span_count = tfe_list_spans(step, scratch.own + step->places[BAND], offsets, spans),
-        .rows = block.rows,
-        .weights = weights,
-        .low = layer->low,
-        .high = layer->high,
-        .stride = block.stride};
+    tfe_float_product job = {.spans = spans,
+                             .span_count = tfe_list_spans(step, scratch.own, offsets, spans),
+                             .rows = block.rows,
+                             .weights = weights,
+                             .low = layer->low,
+                             .high = layer->high,
+                             .stride = block.stride};
     for (ptrdiff_t at = 0; at < block.channels; at += job.channels) {
         job.channels = next_group(floats, floats->panel, block.channels - at);
         job.biases = (const float *)layer->biases + block.channel + at;
