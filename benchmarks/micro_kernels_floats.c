@@ -86,7 +86,7 @@ static void time_winograd(subject timed, ptrdiff_t side)
         .side = side,
         .tiles = TILES,
         .channels = CHANNELS,
-        .image = (uint8_t *)input,
+        .end = PIXEL * (TILES * side + 2),
         .transformed = (uint8_t *)output,
         .pixel_stride = PIXEL,
         .line_stride = PIXEL * (TILES * side + 2),
@@ -98,6 +98,8 @@ static void time_winograd(subject timed, ptrdiff_t side)
         .biases = weights,
         .high = 6,
     };
+    for (ptrdiff_t line = 0; line < span; line++)
+        job.lines[line] = (const uint8_t *)input + line * job.end;
     tfe_extremes met = {0, 0, INFINITY, -INFINITY};
     ARITHMETIC(winograd_input, size, TILES * CHANNELS * 2 * span * inward, &job, &met);
     job.image = (uint8_t *)output, job.transformed = (uint8_t *)input;

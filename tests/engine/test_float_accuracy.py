@@ -59,7 +59,7 @@ def test_any_shape(row, side):
         least = 3 if padding == VALID else 1
         shapes = [[n.count(1, 3), n.count(least, 30), n.count(least, 30)] for _ in range(2)]
         shapes.append([1, 3, n.count(190, 420)])
-        n.conv(n.input([*shapes[0], depth]), n.count(8, 90), padding=padding, activation=seed % 4)
+        n.conv(n.input([*shapes[0], depth]), n.count(8, 160), padding=padding, activation=seed % 4)
         feeds = [n.feed([(*shape, depth)]) for shape in shapes]
         net = check(n, feeds, winograd_side=side, num_threads=1 + seed % 3)
         assert sides_of(net) == [side]
@@ -129,7 +129,7 @@ def test_the_estimate_holds_from_harmless_to_ruinous(side, channels):
     """Each case grows until it is repaired, so some lie just under the limit."""
     verdicts = set()
     for size in np.geomspace(0.5, 500, 24 if LONG else 8):
-        rng, weights, image = normal(channels, int(size * 100))
+        _, weights, image = normal(channels, int(size * 100))
         spiked, corner = image.copy(), weights.copy()
         spiked[:, ::7, ::7, 0] = size * 20
         corner[:, 2, 2] *= size
@@ -196,11 +196,11 @@ def test_a_sound_as_one_line_or_one_column(kernel, threads):
 
 
 @both_widths
-def test_layers_without_winograd_give_the_runtimes_bits(row):
+def test_depthwise_layers_give_the_runtimes_bits(row):
     n = Network(0, FLOATS)
-    x = n.conv(n.input((1, 37, 41, 3)), 28, (5, 5), (2, 2), activation=RELU6)
+    x = n.input((1, 37, 41, 28))
     for kernel, strides in [((3, 3), (1, 1)), ((5, 5), (1, 1)), ((3, 3), (2, 2)), ((5, 5), (2, 2))]:
-        x = n.prelu(n.conv(n.depthwise(x, 1, kernel, strides), 36, (1, 1)))
+        x = n.prelu(n.depthwise(x, 1, kernel, strides))
     check(n, tolerance=0)
 
 

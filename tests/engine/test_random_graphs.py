@@ -40,7 +40,7 @@ def seeds_of(group, row=ROWS[0]):
 
 
 def tolerance_for(n):
-    """Before a dynamic layer, a float that differs by rounding may be quantized to the next step."""
+    """A dynamic layer may quantize a float that differs by rounding to the next step."""
     return 1e-4 if n.has_float_weights else 0.1
 
 

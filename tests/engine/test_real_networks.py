@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from PIL import Image
 from support.case_maker import Maker
-from support.comparing import outputs_of
+from support.comparing import assert_within_model_bound, outputs_of
 from support.engine_kernels import FLOAT_ROWS, MARKED_ROWS, using_kernels
 from support.engine_runs import (
     assert_agree,
@@ -171,10 +171,8 @@ def check_floats(name, thread_counts, count):
     plain = tfl.Interpreter(path, optimize=False)
     nets = [tfl.Interpreter(path, num_threads=threads) for threads in thread_counts]
     for feed in feeds_for(plain)[:count]:
-        expected = outputs_of(plain.run(*feed))
-        first, *others = [outputs_of(net.run(*feed)) for net in nets]
-        for got, wanted in zip(first, expected, strict=True):
-            np.testing.assert_allclose(got, wanted, rtol=0, atol=1e-4 * np.abs(wanted).max())
+        first, *others = [net.run(*feed) for net in nets]
+        assert_within_model_bound(first, plain.run(*feed), path, feed)
         for results in others:
             assert_agree(results, first, 0)
     assert engine_has_run(nets[0]) and not repairs_of(nets[0])

@@ -134,14 +134,15 @@ static void twin_winograd_input(const tfe_float_tiles *job, ptrdiff_t lanes, tfe
     EACH (tile, job->tiles) {
         double energy = 0;
         EACH (channel, channels) {
-            const uint8_t *source = job->image + tile * job->side * job->pixel_stride + 4 * channel;
             const uint8_t *target = job->transformed + tile * job->tile_stride + 4 * channel;
             square pixels = {0};
             double squares = 0;
             EACH (y, span)
                 EACH (x, span) {
-                    pixels.at[y][x] =
-                        *float_at(source, y * job->line_stride + x * job->pixel_stride);
+                    const ptrdiff_t offset =
+                        job->start + (tile * job->side + x) * job->pixel_stride;
+                    if (offset >= 0 && offset < job->end)
+                        pixels.at[y][x] = *float_at(job->lines[y], offset + 4 * channel);
                     squares += SQUARE(pixels.at[y][x]);
                 }
             const bool is_shared = channels % lanes && channel >= channels - lanes

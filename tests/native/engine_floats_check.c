@@ -325,7 +325,12 @@ static void winograd_input_case(ptrdiff_t side, ptrdiff_t tiles, ptrdiff_t chann
     begin_case("side %td, %td tiles, %td channels, odd %d", side, tiles, channels, is_odd);
     ptrdiff_t count;
     tfe_float_tiles job = any_tiles(side, tiles, tiles * side + 2, channels, &count);
-    job.image = (uint8_t *)reals(floats_in_image(&job, side + 2, tiles * side + 2), is_odd);
+    /* The tiles may pass either end of the lines. */
+    const ptrdiff_t left = between(-3, 1), width = between(1, tiles * side + 4);
+    const uint8_t *image = (uint8_t *)reals(floats_in_image(&job, side + 2, width), is_odd);
+    EACH (line, side + 2)
+        job.lines[line] = image + line * job.line_stride;
+    job.start = left * job.pixel_stride, job.end = width * job.pixel_stride;
     job.transformed = (uint8_t *)reals(count, false);
     float *gains = reals(channels, false);
     EACH (at, channels)

@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 from PIL import Image
 from support.case_maker import Maker
-from support.comparing import assert_same_results, outputs_of
+from support.comparing import assert_same_results, assert_within_model_bound, outputs_of
+from support.engine_runs import sites_of
 from support.processes import PACKAGED_MODELS, SHARED, marks_of
 
 import tflite_cy as tfl
@@ -64,7 +65,10 @@ def test_the_default_equals_no_optimizer(shared, path):
         if "TFLite_Detection_PostProcess" in ours.model.operators:
             assert_same_results(results, expected, is_detection=True)
             continue
+        if any(site.has_run for site in sites_of(ours)) and ours.inputs[0].dtype.kind == "f":
+            assert_within_model_bound(results, expected, path, feed)
+            continue
         for result, other in zip(results, expected, strict=True):
-            tolerance = 1e-4 * np.ptp(other) if other.dtype.kind == "f" else 0
+            tolerance = 1e-5 * np.ptp(other) if other.dtype.kind == "f" else 0
             np.testing.assert_allclose(result, other, rtol=0, atol=tolerance)
     assert ours.is_static == theirs.is_static

@@ -1,7 +1,5 @@
 """Small models that the engine takes with no help, whatever the CPU and the threads."""
 
-import numpy as np
-
 from .engine_networks import Network
 
 SHAPE = (1, 48, 48, 16)

@@ -25,7 +25,7 @@ typedef struct {
 /* Rows of inputs times some panels of weights.
  *
  * Each sum starts as its bias, and takes the spans' products in order, each in one fused
- * multiply-add. That is XNNPACK's order, so the sums are its sums. Then come the residual, the
+ * multiply-add. That is the order of most of XNNPACK's kernels. Then come the residual, the
  * limits and the slopes. There is at least one span. Some rows and channels may be done twice, so
  * the output must overlap neither the inputs nor the residual. */
 typedef struct {

@@ -14,7 +14,7 @@ def make_views(region: Region) -> None:
     for op in region.operators:
         if not _is_view(region, op):
             stored.update(op.inputs[1:] if op.kind in READS_VIEWS else op.inputs)
-    # Layers of floats read their input where it lies. Zeros lie nowhere, and Winograd takes one piece.
+    # Float layers read their input where it lies. Zeros lie nowhere, and Winograd takes one piece.
     layers = [op for op in region.operators if op.kind is Kind.FLOAT_CONVOLUTION]
     in_place = {op.inputs[0] for op in layers}
     in_one_piece = {op.inputs[0] for op in layers if op.layer and op.layer.winograd_side}
@@ -23,7 +23,9 @@ def make_views(region: Region) -> None:
         result = region.values[op.output]
         if (pieces := _pieces_of(region, op)) is not None:
             has_zeros = any(piece.first < 0 for piece in pieces)
-            if (has_zeros and op.output in in_place) or (len(pieces) > 1 and op.output in in_one_piece):
+            if (has_zeros and op.output in in_place) or (
+                len(pieces) > 1 and op.output in in_one_piece
+            ):
                 stored.add(op.output)
             view = region.add_value(*result[:2]) if op.output in stored else op.output
             region.views[view] = pieces

@@ -1,5 +1,5 @@
 /* A template for the Winograd transforms of floats. Each runs down a tile's columns, and then along
- * its lines. operators/float_winograd.c has the filter's transform. */
+ * its lines. operators/float_winograd_weights.c has the filter's transform. */
 
 #define NEAR TFE_NEAR_POINT
 #define FAR TFE_FAR_POINT

@@ -122,10 +122,12 @@ INLINE TARGET void transpose_items(const tfe_move move, const int item)
 {
     const ptrdiff_t side = 16 / item, last_row = move.rows - side, last = move.columns - side;
     if (last_row >= 0 && last >= 0) {
-        for (ptrdiff_t column = 0; column < move.columns; column += side)
-            for (ptrdiff_t row = 0; row < move.rows; row += side)
-                transpose_square(&move, row < last_row ? row : last_row,
-                                 column < last ? column : last, item);
+        /* So many rows stay in the cache while each of their columns is read. */
+        for (ptrdiff_t top = 0; top < move.rows; top += 128)
+            for (ptrdiff_t column = 0; column < move.columns; column += side)
+                for (ptrdiff_t row = top; row < smaller(top + 128, move.rows); row += side)
+                    transpose_square(&move, row < last_row ? row : last_row,
+                                     column < last ? column : last, item);
         return;
     }
     for (ptrdiff_t row = 0; row < move.rows; row++)

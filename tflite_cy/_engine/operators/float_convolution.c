@@ -144,10 +144,11 @@ static const char *reshape(tfe_step *step)
         return cut_fed_rows(step, work);
     if (!is_pointwise(op))
         tfe_stand_line_up(step);
+    const tfe_float_kernels *floats = floats_for(op, step->kernels);
     /* The weights may be more to read than the input, or the lines too few to share. */
     const bool has_few_lines = !is_pointwise(op) && rows / step->x.output < step->threads;
     if ((layer->outputs >= 3 * rows || has_few_lines) && !layer->is_thin)
-        tfe_choose_float_parts(step, floats_for(op, step->kernels), work);
+        tfe_choose_float_parts(step, floats, floats->panel, work);
     if (!is_pointwise(op))
         return cut_lines(step, work);
     tfe_choose_strips(step, 1, rows, batch_rows(op), rows > LEAST_ROWS ? ROW_UNIT : 6, work);

@@ -32,11 +32,12 @@ void tfe_pack_panel(const tfe_operator *op, const tfe_kernels *kernels,
     }
 }
 
-void tfe_choose_float_parts(tfe_step *step, const tfe_float_kernels *floats, double work)
+void tfe_choose_float_parts(tfe_step *step, const tfe_float_kernels *floats, ptrdiff_t unit,
+                            double work)
 {
     const ptrdiff_t outputs = step->op->layer.outputs;
     if (tfe_is_worth_sharing(step, work) && outputs > floats->lanes) {
-        step->part = round_up(divide_up(outputs - floats->lanes, step->threads), floats->panel);
+        step->part = round_up(divide_up(outputs - floats->lanes, step->threads), unit);
         step->parts = divide_up(outputs - floats->lanes, step->part);
     }
 }

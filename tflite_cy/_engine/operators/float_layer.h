@@ -32,8 +32,8 @@ void tfe_read_floats(const tfe_operator *, const tfe_kernels *, ptrdiff_t first,
  * for the weights of one vector of channels. */
 void tfe_pack_panel(const tfe_operator *, const tfe_kernels *, const tfe_float_kernels *,
                     ptrdiff_t first, ptrdiff_t channels, float *spare, float *target);
-/* Have the threads share the panels, if there is enough work. */
-void tfe_choose_float_parts(tfe_step *, const tfe_float_kernels *, double work);
+/* Have the threads share the channels, in whole units, if there is enough work. */
+void tfe_choose_float_parts(tfe_step *, const tfe_float_kernels *, ptrdiff_t unit, double work);
 /* Give the table the offset of each window in a strip's band. It gives false if there is no memory.
  * The table starts with `head` bytes of the operator's own. */
 bool tfe_list_windows(tfe_step *, ptrdiff_t head);
@@ -52,7 +52,7 @@ tfe_block tfe_filter_block(const tfe_step *filter, tfe_tile);
 /* Run a depthwise layer on a tile, up to its tail. */
 void tfe_run_depthwise(const tfe_step *, tfe_tile, tfe_block);
 
-/* float_winograd.c */
+/* float_winograd_weights.c */
 
 /* Pack a convolution for Winograd, and change its kind. It gives false if there is no memory. */
 bool tfe_pack_float_winograd(tfe_operator *, const tfe_kernels *);

@@ -7,37 +7,17 @@
  * So each run estimates its error, from the largest energy of a tile. If that is too much for the
  * size of an image's results, the image is done again by the direct kernel. Both measures are
  * maxima over the image, so the verdict does not depend on how threads share it. */
-#include "float_layer.h"
+#include "float_winograd.h"
 
 /* The most that a result may be off, as a share of the largest. */
 static const float TOLERANCE = 1e-5f;
-/* A square under 1e-38 counts as 0. With no gain over the first of these, what is missed in that
- * way cannot matter to results that reach the second. */
-static const float MOST_GAIN = 1e12f, LEAST_REACH = 1e-8f;
+/* Smaller results are always repaired. float_winograd_weights.c says why. */
+static const float LEAST_REACH = 1e-8f;
 /* Each weight is shared among a batch of tiles, which is a strip unless a line has too many. */
-enum { FEW_TILES = 24, USUAL_TILES = 60, MOST_TILES = 96 };
+enum { FEW_TILES = 24, USUAL_TILES = 48, MOST_TILES = 96 };
 /* The scratch starts with the transformed inputs, and has the sums at this place. A repair has its
  * band and a panel of weights there instead. */
 enum { SUMS };
-
-#define NEAR ((double)TFE_NEAR_POINT)
-#define FAR ((double)TFE_FAR_POINT)
-/* The powers of a point, over the product of its distances from the other finite points. */
-#define POWERS(point, other)                                                                       \
-    {                                                                                              \
-        (float)(1 / (2 * point * point * (point * point - other * other))),                        \
-            (float)(1 / (2 * point * (point * point - other * other))),                            \
-            (float)(1 / (2 * (point * point - other * other))),                                    \
-    }
-static const float FILTER_TRANSFORMS[2][6][3] = {
-    {{1, 0, 0}, {0.5f, 0.5f, 0.5f}, {0.5f, -0.5f, 0.5f}, {0, 0, 1}},
-    {{(float)(1 / (NEAR * NEAR * FAR * FAR)), 0, 0},
-     POWERS(NEAR, FAR),
-     POWERS(-NEAR, FAR),
-     POWERS(FAR, NEAR),
-     POWERS(-FAR, NEAR),
-     {0, 0, 1}},
-};
 
 /* The largest error to expect. It grows as the root of the number of terms in a sum. The sums
  * themselves tell their terms' size, unless those cancel, which the inputs' energy then shows. The
@@ -47,79 +27,6 @@ static float error_of(const tfe_layer *layer, tfe_extremes met)
     const float terms = (float)layer->inputs + 16;
     const float by_sums = (layer->winograd_side == 4 ? 4e-8f : 12e-8f) * sqrtf(met.sums_energy);
     return sqrtf(terms) * fmaxf(by_sums, 12e-8f * sqrtf(met.input_energy));
-}
-
-static const tfe_float_kernels *floats_for(const tfe_layer *layer, const tfe_kernels *kernels)
-{
-    return floats_within(kernels, smaller(layer->inputs, layer->outputs));
-}
-
-static ptrdiff_t elements_of(const tfe_layer *layer)
-{
-    return (layer->winograd_side + 2) * (layer->winograd_side + 2);
-}
-
-/* The packed block has a gain for each input channel, and then each panel's matrices. */
-static float *weights_of(const tfe_operator *op, ptrdiff_t channel)
-{
-    const tfe_layer *layer = &op->layer;
-    return (float *)op->packed + round_up(layer->inputs, 16)
-        + channel * elements_of(layer) * layer->inputs;
-}
-
-static void combine(float *restrict target, const float *restrict source, ptrdiff_t step,
-                    const float factors[3], ptrdiff_t count)
-{
-    const float a = factors[0], b = factors[1], c = factors[2];
-    for (ptrdiff_t at = 0; at < count; at++)
-        target[at] = a * source[at] + b * source[step + at] + c * source[2 * step + at];
-}
-
-/* An input channel's gain is the largest mean square of the taps that it has for any output. */
-static void note_gains(const float *restrict taps, ptrdiff_t inputs, ptrdiff_t width,
-                       float *restrict squares, float *gains)
-{
-    const ptrdiff_t size = inputs * width;
-    memset(squares, 0, 4 * (size_t)size);
-    for (int tap = 0; tap < 9; tap++, taps += size)
-        for (ptrdiff_t at = 0; at < size; at++)
-            squares[at] += taps[at] * taps[at];
-    for (ptrdiff_t input = 0; input < inputs; input++)
-        for (ptrdiff_t at = 0; at < width; at++) {
-            const float gain = squares[input * width + at] * (1.0f / 9);
-            if (!(gain <= gains[input]))
-                gains[input] = gain <= MOST_GAIN ? gain : INFINITY;
-        }
-}
-
-bool tfe_pack_float_winograd(tfe_operator *op, const tfe_kernels *kernels)
-{
-    const tfe_layer *layer = &op->layer;
-    const tfe_float_kernels *floats = floats_for(layer, kernels);
-    const ptrdiff_t inputs = layer->inputs, span = layer->winograd_side + 2;
-    const ptrdiff_t most = (floats->panel + floats->lanes) * inputs;
-    const double count = (double)(span * span * inputs) * (double)(layer->outputs + floats->lanes);
-    float *gains = tfe_begin_float_packing(op, count + (double)inputs + 16);
-    float *taps = gains ? tfcy_allocate(4 * 2 * 9 * (size_t)most) : NULL;
-    if (!taps)
-        return false;
-    float *spare = taps + 9 * most;
-    const float(*transform)[3] = FILTER_TRANSFORMS[layer->winograd_side == 4];
-    for (ptrdiff_t first = 0, channels; first < layer->outputs; first += channels) {
-        channels = next_group(floats, floats->panel, layer->outputs - first);
-        const ptrdiff_t width = round_up(channels, floats->lanes), size = width * inputs;
-        tfe_pack_panel(op, kernels, floats, first, channels, spare, taps);
-        note_gains(taps, inputs, width, spare, gains);
-        float *target = weights_of(op, first);
-        for (ptrdiff_t y = 0; y < span; y++) {
-            combine(spare, taps, 3 * size, transform[y], 3 * size);
-            for (ptrdiff_t x = 0; x < span; x++, target += size)
-                combine(target, spare, size, transform[x], size);
-        }
-    }
-    tfcy_release(taps);
-    op->kind = TFE_FLOAT_WINOGRAD;
-    return true;
 }
 
 /* Where a batch's transformed tiles are. The inputs have a matrix for each element of a tile. */
@@ -132,11 +39,11 @@ static layout layout_of(const tfe_step *step)
 {
     const tfe_layer *layer = &step->op->layer;
     layout at = {.floats = floats_for(layer, step->kernels), .side = layer->winograd_side};
-    const ptrdiff_t lanes = at.floats->lanes, panel = at.floats->panel;
+    const ptrdiff_t lanes = at.floats->lanes;
     at.elements = elements_of(layer), at.across = divide_up(step->x.output, at.side);
     at.tiles = smaller(step->strip / at.side * at.across, MOST_TILES);
     at.input_stride = spread(4 * round_up(layer->inputs, lanes));
-    at.sums_width = 4 * (panel + (round_up(layer->outputs, lanes) % panel == lanes ? lanes : 0));
+    at.sums_width = 4 * smaller(round_up(layer->outputs, lanes), GROUP + 16);
     /* An odd number of cache lines apart, they do not compete for places in the cache. */
     at.matrix_stride = round_up(at.tiles * at.input_stride, 128) + 64;
     at.sums_stride = round_up(at.elements * at.sums_width, 128) + 64;
@@ -162,7 +69,7 @@ static const char *reshape(tfe_step *step)
     const ptrdiff_t all_tiles = step->input.dims[0] * across * divide_up(step->y.output, side);
     /* A part repeats the input transform, so parts come only where strips would be too short. */
     if (all_tiles < FEW_TILES * step->threads && layer->outputs >= 3 * all_tiles)
-        tfe_choose_float_parts(step, floats_for(layer, step->kernels), work);
+        tfe_choose_float_parts(step, floats_for(layer, step->kernels), GROUP, work);
     tfe_choose_strips(step, step->input.dims[0], step->y.output,
                       larger(USUAL_TILES / across, 1) * side, side, work);
     const layout at = layout_of(step);
@@ -249,27 +156,27 @@ static void multiply(const tfe_step *step, const layout *at, ptrdiff_t tiles, pt
     }
 }
 
-/* `panel` has the channels whose sums are ready. */
-static void transform_outputs(const tfe_step *step, const layout *at, batch tiles, tfe_block panel,
+/* `group` has the channels whose sums are ready. */
+static void transform_outputs(const tfe_step *step, const layout *at, batch tiles, tfe_block group,
                               uint8_t *scratch, tfe_extremes *met)
 {
     const tfe_layer *layer = &step->op->layer;
     const ptrdiff_t pixels = step->x.output;
     tfe_float_tiles job = {.side = at->side,
-                           .channels = panel.channels,
-                           .pixel_stride = panel.stride,
-                           .line_stride = pixels * panel.stride,
+                           .channels = group.channels,
+                           .pixel_stride = group.stride,
+                           .line_stride = pixels * group.stride,
                            .tile_stride = at->sums_stride,
                            .element_stride = at->sums_width,
-                           .biases = (const float *)layer->biases + panel.channel,
+                           .biases = (const float *)layer->biases + group.channel,
                            .low = layer->low,
                            .high = layer->high};
     for (ptrdiff_t next = tiles.first; next < tiles.end; next += job.tiles) {
         const ptrdiff_t line = next / at->across, column = next % at->across;
         job.tiles = smaller(at->across - column, tiles.end - next);
-        job.image = panel.data + at->side * (line * job.line_stride + column * job.pixel_stride);
+        job.image = group.data + at->side * (line * job.line_stride + column * job.pixel_stride);
         job.transformed = scratch + step->places[SUMS] + (next - tiles.first) * job.tile_stride;
-        job.height = panel.rows / pixels - line * at->side, job.width = pixels - column * at->side;
+        job.height = group.rows / pixels - line * at->side, job.width = pixels - column * at->side;
         at->floats->winograd_output(&job, met);
     }
 }
@@ -284,12 +191,12 @@ static void run(const tfe_step *step, tfe_tile tile, tfe_scratch scratch)
     for (ptrdiff_t first = 0; first < count; first += size) {
         const batch tiles = {first, smaller(first + size, count)};
         transform_inputs(step, &at, tile, tiles, scratch.own, &met);
-        for (tfe_block panel = block; panel.channel < block.channel + block.channels;
-             panel.channel += panel.channels, panel.data += 4 * panel.channels) {
-            panel.channels = next_group(at.floats, at.floats->panel,
-                                        block.channel + block.channels - panel.channel);
-            multiply(step, &at, tiles.end - first, panel.channel, panel.channels, scratch.own);
-            transform_outputs(step, &at, tiles, panel, scratch.own, &met);
+        for (tfe_block group = block; group.channel < block.channel + block.channels;
+             group.channel += group.channels, group.data += 4 * group.channels) {
+            group.channels =
+                next_group(at.floats, GROUP, block.channel + block.channels - group.channel);
+            multiply(step, &at, tiles.end - first, group.channel, group.channels, scratch.own);
+            transform_outputs(step, &at, tiles, group, scratch.own, &met);
         }
     }
     const ptrdiff_t number = tile.first / step->strip * step->parts + tile.channel / step->part;
