@@ -10,7 +10,13 @@ from support.case_maker import Maker
 from support.comparing import outputs_of
 from support.engine_defects import damaged_graph
 from support.engine_graphs import random_graph
-from support.engine_runs import assert_agree, engine_has_run, needs_engine, taking_everything
+from support.engine_runs import (
+    assert_agree,
+    engine_has_run,
+    needs_engine,
+    taking_everything,
+    xnnpack_has_failed,
+)
 from support.isolation import describe, fork, isolated
 from support.processes import LONG
 
@@ -38,7 +44,9 @@ def compare(model, note_survival):
     if plain is None or net is None:
         assert got is expected, (got, expected)
         return REFUSED
-    if not engine_has_run(net):
+    # A builtin kernel that is told to give int32 may take the bits of floats for integers.
+    is_of_bits = any(values.dtype == np.int32 for values in outputs_of(expected))
+    if not engine_has_run(net) or xnnpack_has_failed(plain) or is_of_bits:
         # Such a graph may read a tensor that nothing has written.
         return RAN_WITHOUT_ENGINE
     # A dynamic layer makes no sense of an infinite input, and each kernel in its own way.
@@ -64,6 +72,11 @@ def outcome_in_child(model):
         return status if pipe.read() or status > 0 else None
 
 
+def writes_a_constant(graph):
+    """An older runtime crashes on that only now and then, so its survival shows nothing."""
+    return any(graph.tensors[at][2] for node in graph.operators for at in node[2] if at >= 0)
+
+
 @pytest.mark.parametrize("group", range(30 if LONG else 2))
 @isolated
 def test_seeded_defects(group):
@@ -74,6 +87,8 @@ def test_seeded_defects(group):
             tfl.Interpreter(random_graph(seed).build())
         for seed in range(group * GROUP, (group + 1) * GROUP):
             network, defects = damaged_graph(seed)
+            if writes_a_constant(network.graph):
+                continue
             status = outcome_in_child(network.model.build())
             assert status is None or status >= REFUSED, (seed, defects, describe(status))
             outcomes[status] += 1

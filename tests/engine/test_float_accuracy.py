@@ -224,3 +224,14 @@ def test_a_widened_constant_that_is_an_output_has_its_values(level):
     net = tfl.Interpreter(n.build(), optimize=level)
     np.testing.assert_array_equal(net.run(*n.feed())[0], values)
     assert engine_has_run(net) == (level is None)
+
+
+@pytest.mark.parametrize("side", [128, 250])
+def test_a_large_average_has_the_runtimes_error(side):
+    """Equal terms all round the same way, which takes the runtime over 1e-5 from the truth."""
+    n = Network(0, FLOATS)
+    x = n.input((1, side, side, 12))
+    n.mean(x), n.pool("AVERAGE_POOL_2D", x, (side, side), (side, side), VALID)
+    flat = np.broadcast_to(n.rng.uniform(1, 2, 12), x.shape).astype(np.float32)
+    means, _ = check(n, [[flat], [flat + n.feed()[0] / 10]]).run(flat)
+    assert np.abs(means - flat[0, 0, 0]).max() > 2e-5

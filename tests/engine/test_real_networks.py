@@ -19,6 +19,8 @@ from support.engine_runs import (
     taken_by_engine,
     taking_everything,
 )
+from support.instruction_sets import skip_for_lack_of
+from support.kernel_cases import IS_OLD_RUNTIME
 from support.processes import PACKAGED_MODELS, SHARED
 
 import tflite_cy as tfl
@@ -195,6 +197,9 @@ def test_each_width_on_every_float_model(name, row):
 @pytest.mark.parametrize("special", [np.nan, np.inf])
 @pytest.mark.parametrize("name", FLOAT[:5])
 def test_nan_and_infinity_reach_the_same_outputs_of_a_float_model(name, special):
+    # An older XNNPACK's transposed convolution, which is not the engine's, loses NaN.
+    if IS_OLD_RUNTIME and "selfie" in name:
+        skip_for_lack_of("a runtime that keeps NaN in a transposed convolution")
     ours, theirs = both(path_of(name))
     (image,) = feeds_for(ours)[0]
     image[0, 5, 9, 1] = special

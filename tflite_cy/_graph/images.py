@@ -41,18 +41,25 @@ def pool(nodes: Nodes, node: Node) -> list[Operator]:
 
 
 def _float_pool(nodes: Nodes, node: Node, op: Operator) -> Operator:
-    """XNNPACK's pools turn NaN into an infinity, and its versions differ in how."""
+    """XNNPACK's pools turn NaN into an infinity, and its versions differ in how, and in order."""
     require(op.y.size * op.x.size > 1, "its window is one pixel")
-    kind = f"{node.name} float32"
     if node.name == "MAX_POOL_2D":
-        raises_nan = not nodes.matches(f"{kind} newer")
-        op = op._replace(
-            kind=Kind.FLOAT_MAX_POOL, settings=op.settings._replace(raises_nan=raises_nan)
-        )
-        kind += " newer" * (not raises_nan)
-    nodes.require_arithmetic(node, kind)
+        op = op._replace(kind=Kind.FLOAT_MAX_POOL)
+        is_older = _require_either_version(nodes, node)
+    else:
+        nodes.require_arithmetic(node, f"{node.name} float32")
+        # An older one has a kernel for averaging a whole image, which its MEAN uses too.
+        is_older = not nodes.matches("MEAN float32 newer")
+    op = op._replace(settings=op.settings._replace(is_older=is_older))
     low, high = limits_of(options_of(node)["activation"])
     return op if low == -math.inf else op._replace(tail=(clamp_of(low, high),))
+
+
+def _require_either_version(nodes: Nodes, node: Node) -> bool:
+    """Say whether XNNPACK treats NaN in this op of floats as its older versions do."""
+    is_older = not nodes.matches(f"{node.name} float32 newer")
+    nodes.require_arithmetic(node, f"{node.name} float32" + " newer" * (not is_older))
+    return is_older
 
 
 def mean(nodes: Nodes, node: Node) -> list[Operator]:
@@ -61,9 +68,9 @@ def mean(nodes: Nodes, node: Node) -> list[Operator]:
     require(given.element == result.element, "its types are mixed")
     is_spatial = nodes.rank(source) == 4 and nodes.integers(axes) in ([1, 2], [2, 1], [-3, -2])
     require(is_spatial, "it is not over the height and width of an image")
-    # An older XNNPACK turns a NaN among floats into an infinity, as its pools do.
-    keeps_nan = given.is_float and nodes.matches("MEAN float32 newer")
-    nodes.require_arithmetic(node, f"MEAN {given.element}" + " newer" * keeps_nan)
+    is_older = given.is_float and _require_either_version(nodes, node)
+    if not given.is_float:
+        nodes.require_arithmetic(node, f"MEAN {given.element}")
     scale = float(given.scale / result.scale)
     require(2.0**-8 <= scale < 256, "its scales are too far apart")
     settings = Settings(
@@ -72,7 +79,7 @@ def mean(nodes: Nodes, node: Node) -> list[Operator]:
         output_zero=result.zero,
         is_signed=bool(given.flip),
         keeps_dims=bool(options_of(node)["keeps_dims"]),
-        keeps_nan=keeps_nan,
+        is_older=is_older,
     )
     kind = Kind.FLOAT_MEAN if given.is_float else Kind.MEAN
     return [Operator(kind, node.index, (source,), node.outputs[0], settings)]

@@ -35,9 +35,9 @@ class Kind(IntEnum):
     PAD = 14  # `starts` before and `counts` after, filled with `input_zero`
     FLOAT_CONVOLUTION = 15  # as CONVOLUTION
     FLOAT_DEPTHWISE = 16  # with `feeds_next`, the next operator runs it, and nothing is stored
-    FLOAT_MAX_POOL = 17  # `channels`, `raises_nan`
-    FLOAT_AVERAGE_POOL = 18  # `channels`, `keeps_nan`
-    FLOAT_MEAN = 19  # `keeps_dims`, `keeps_nan`
+    FLOAT_MAX_POOL = 17  # `channels`, and `is_older` to do as an older XNNPACK does
+    FLOAT_AVERAGE_POOL = 18  # likewise
+    FLOAT_MEAN = 19  # `keeps_dims`, `is_older`
 
 
 # These read their input in blocks, so it can be a view. And these can have a tail.
@@ -178,8 +178,7 @@ class Settings(NamedTuple):
     is_per_row: bool = False
     rounds_away: bool = False
     inverts_twice: bool = False
-    keeps_nan: bool = False
-    raises_nan: bool = False
+    is_older: bool = False
     feeds_next: bool = False
 
 

@@ -81,6 +81,13 @@ INLINE TARGET vfloat column_sum(const float *source, ptrdiff_t rows, ptrdiff_t s
 static TARGET void add_up_floats(float *sums, const float *pixels, ptrdiff_t count, ptrdiff_t step,
                                  ptrdiff_t channels)
 {
+    if (count == 1) {
+        EACH_VECTOR(channels,
+                    store_floats(sums + at,
+                                 load_floats(sums + at, left) + load_floats(pixels + at, left),
+                                 left));
+        return;
+    }
     EACH_VECTOR(
         channels,
         store_floats(sums + at,

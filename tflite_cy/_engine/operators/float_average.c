@@ -1,27 +1,47 @@
-/* AVERAGE_POOL_2D of floats, and their MEAN over an image. */
+/* AVERAGE_POOL_2D of floats, and their MEAN over an image.
+ *
+ * Over a large window, XNNPACK's rounding error reaches 1e-5. Nearly all of it comes from adding
+ * runs of pixels to the total, so the same runs are taken here. */
 #include "operator.h"
 
-/* So many pixels are summed by themselves, and then added to the total: in a MEAN to keep the
- * rounding error small, and in a pool because XNNPACK does. */
-enum { MEAN_RUN = 64, POOL_RUN = 9 };
+/* A run is summed by itself, and then added to the total. */
+enum { POOL_RUN = 9, OLDER_PASS = 7 };
 
+/* But for a newer MEAN, XNNPACK's lower limit takes the place of a NaN. */
 static void divide(const tfe_step *step, float *restrict sums, ptrdiff_t count)
 {
-    /* XNNPACK's lower limit takes the place of a NaN. */
-    const float for_nan = step->op->settings.keeps_nan ? NAN : -INFINITY,
-                share = 1.0f / (float)count;
+    const bool keeps_nan = step->op->kind == TFE_FLOAT_MEAN && !step->op->settings.is_older;
+    const float for_nan = keeps_nan ? NAN : -INFINITY, share = 1.0f / (float)count;
     for (ptrdiff_t at = 0, channels = step->output->channels; at < channels; at++)
         sums[at] = sums[at] == sums[at] ? sums[at] * share : for_nan;
 }
 
-/* XNNPACK's runs go down the columns, and on into the next. Over a large window its error can
- * reach 1e-5, so the same runs are taken here. `spare` sums one that spans two columns. */
+/* A newer XNNPACK adds one pixel at a time. An older one cuts each seven into three runs. */
+static void add_image(const tfe_step *step, const float *image, float *sums)
+{
+    const ptrdiff_t count = product_of(&step->input, 1, 3), channels = step->output->channels;
+    const tfe_common_kernels *common = step->common;
+    ptrdiff_t at = 0;
+    for (; step->op->settings.is_older && at + OLDER_PASS <= count; at += OLDER_PASS) {
+        common->add_up_floats(sums, image + (at + 6) * channels, 1, channels, channels);
+        common->add_up_floats(sums, image + (at + 4) * channels, 2, channels, channels);
+        common->add_up_floats(sums, image + at * channels, 4, channels, channels);
+    }
+    for (; at < count; at++)
+        common->add_up_floats(sums, image + at * channels, 1, channels, channels);
+}
+
+/* A pool's runs go down the columns, and on into the next. `spare` sums one that spans two. */
 static void add_window(const tfe_step *step, const float *corner, ptrdiff_t height, ptrdiff_t width,
                        float *sums, float *spare)
 {
     const ptrdiff_t channels = step->output->channels, line = step->x.input * channels;
     void (*const add)(float *, const float *, ptrdiff_t, ptrdiff_t, ptrdiff_t) =
         step->common->add_up_floats;
+    if (step->op->settings.is_older && height == step->y.input && width == step->x.input) {
+        add_image(step, corner, sums);
+        return;
+    }
     if (height < POOL_RUN) {
         for (ptrdiff_t down = 0; down < height; down++)
             add(sums, corner + down * line, width, channels, channels);
@@ -85,9 +105,7 @@ static void run_mean(const tfe_step *step, tfe_tile tile, tfe_scratch scratch)
     tfe_block block = {.row = tile.group, .rows = 1, .channels = tile.channels};
     block = tfe_open_block(step, block, 1, scratch);
     float *sums = memset(block.data, 0, 4 * (size_t)channels);
-    for (ptrdiff_t at = 0; at < count; at += MEAN_RUN)
-        step->common->add_up_floats(sums, image + at * channels, smaller(MEAN_RUN, count - at),
-                                    channels, channels);
+    add_image(step, image, sums);
     divide(step, sums, count);
     tfe_close_block(step, block, block.data, scratch);
 }

@@ -129,22 +129,22 @@ static float tap_at(const tfe_float_filter *job, const float *channel, ptrdiff_t
 
 /* What a NaN does to a window depends on the order in which XNNPACK compares, so that is repeated
  * here. It takes the taps in passes, and a pass that comes out as NaN gives an infinity. An older
- * XNNPACK, which `raises_nan`, has eight new taps in each pass after the first, not nine. */
+ * XNNPACK has eight new taps in each pass after the first, not nine. */
 static float maximum_with_nan(const tfe_float_filter *job, const float *channel, ptrdiff_t line,
-                              ptrdiff_t column, bool raises_nan)
+                              ptrdiff_t column, bool is_older)
 {
     const ptrdiff_t taps = job->y.size * job->x.size;
     float result = 0, in[9];
     for (ptrdiff_t first = 0, count; first < taps; first += count) {
-        count = first && raises_nan ? 8 : 9;
+        count = first && is_older ? 8 : 9;
         in[8] = result;
         for (ptrdiff_t at = 0; at < count; at++)
             in[at] = tap_at(job, channel, line, column, first + (first + at < taps ? at : 0));
         float pass = greater(greater(greater(in[2], in[3]), greater(in[4], in[5])),
                              greater(greater(greater(in[0], in[1]), in[8]), greater(in[6], in[7])));
-        if (first && !raises_nan)
+        if (first && !is_older)
             pass = greater(result, pass);
-        result = pass == pass ? pass : first || raises_nan ? INFINITY : -INFINITY;
+        result = pass == pass ? pass : first || is_older ? INFINITY : -INFINITY;
     }
     return result;
 }
@@ -158,7 +158,7 @@ static void run_maximum(const tfe_step *step, tfe_tile tile, tfe_scratch scratch
             for (ptrdiff_t at = 0; at < job.channels; at++)
                 job.output[row * job.channels + at] =
                     maximum_with_nan(&job, job.image + at, job.first + row / job.x.output,
-                                     row % job.x.output, step->op->settings.raises_nan);
+                                     row % job.x.output, step->op->settings.is_older);
     tfe_close_block(step, block, block.data, scratch);
 }
 
