@@ -115,6 +115,16 @@ def test_what_winograd_would_lose_is_repaired(side, channels, spoil):
     assert repairs_for(*spoil(*normal(channels)), side) == 1
 
 
+@pytest.mark.parametrize(
+    ("channels", "activation", "side"), [(64, RELU, 4), (64, RELU6, 2), (520, RELU, 2)]
+)
+def test_a_layer_with_little_room_for_error_gets_small_tiles(channels, activation, side):
+    n = Network(0, FLOATS)
+    n.conv(n.input((1, 24, 24, channels)), 32, activation=activation)
+    net = check(n, [[5 * n.feed()[0]]])
+    assert (sides_of(net), repairs_of(net)) == ([side], 0)
+
+
 @both_sides
 def test_an_activation_that_hides_large_results_is_repaired(side):
     _, weights, image = normal(16)

@@ -29,9 +29,10 @@ def with_algorithm(op: Operator, values: dict[int, Value], rates: Rates) -> Oper
         return op
     options = [layer]
     if may_use_winograd(op) and (rates.has_words or layer.scales is None):
-        # With longer sums, large tiles of floats would be so near their limit of error that they
-        # often needed repair.
-        sides = (2,) if layer.scales is None and layer.inputs > 512 else (2, 4)
+        # Large tiles of floats would often need repair if the sums were long, or if an upper limit
+        # such as ReLU6's kept the results small beside their error.
+        is_delicate = layer.scales is None and (layer.inputs > 512 or layer.high < math.inf)
+        sides = (2,) if is_delicate else (2, 4)
         options += [layer._replace(winograd_side=side) for side in sides]
     # A thin layer sums in another order. That would show in a filter of a sound's raw samples,
     # whose quiet results are what is left of loud terms.
