@@ -131,10 +131,7 @@ tfe_filter tfe_begin_filter(const tfe_step *step, tfe_tile tile, int zero, tfe_s
     const tfe_axis x = step->x, y = step->y;
     tfe_fill_band(step, tile.group, tile.first * y.stride, span_of(y, tile.count), zero,
                   scratch.own);
-    *block = (tfe_block){.row = (tile.group * y.output + tile.first) * x.output,
-                         .rows = tile.count * x.output,
-                         .channels = tile.channels};
-    *block = tfe_open_block(step, *block, 1, scratch);
+    *block = tfe_open_block(step, lines_of(step, tile), 1, scratch);
     /* In a sound, as an image one pixel wide, the lines are short. But they make one long line. */
     const ptrdiff_t length = x.output * tile.channels;
     const ptrdiff_t rows = y.stride * step->band.line_bytes == length ? 1 : tile.count;

@@ -186,9 +186,7 @@ static const char *reshape(tfe_step *step)
     const tfe_layer *layer = &op->layer;
     const tfe_kernels *kernels = step->kernels;
     const runs cut = runs_of(op, kernels);
-    if (last_of(&step->input) != layer->inputs)
-        return TFE_WRONG_CHANNELS;
-    TFE_TRY(is_pointwise(op) ? tfe_fit_pointwise(step) : tfe_fit_windows(step, layer->outputs));
+    TFE_TRY(tfe_fit_convolution(step));
 
     const ptrdiff_t rows = step->output->rows, item = kernels->has_words ? 2 : 1;
     const double work = (double)rows * (double)layer->outputs * (double)(cut.depth + 8);
@@ -233,8 +231,9 @@ static tfe_block find_windows(const tfe_step *step, tfe_tile tile, uint8_t *band
                               const uint8_t **windows)
 {
     const tfe_source source = step->op->inputs[0];
-    const ptrdiff_t size = step->band.pixel_bytes, first = tile.group * step->length + tile.first;
+    const ptrdiff_t size = step->band.pixel_bytes;
     if (is_pointwise(step->op)) {
+        const ptrdiff_t first = tile.group * step->length + tile.first;
         const tfe_block rows = {first, tile.count, 0, step->op->layer.inputs, band, size};
         const uint8_t *start = band;
         if (step->band.has_words)
@@ -254,8 +253,7 @@ static tfe_block find_windows(const tfe_step *step, tfe_tile tile, uint8_t *band
         for (ptrdiff_t column = 0; column < x.output; column++, start += across)
             *windows++ = start;
     }
-    return (tfe_block){
-        first * x.output, tile.count * x.output, tile.channel, tile.channels, NULL, 0};
+    return lines_of(step, tile);
 }
 
 static void run(const tfe_step *step, tfe_tile tile, tfe_scratch scratch)

@@ -78,10 +78,7 @@ static const char *reshape_pool(tfe_step *step)
 /* The padding does not count. */
 static void run_pool(const tfe_step *step, tfe_tile tile, tfe_scratch scratch)
 {
-    tfe_block block = {.row = (tile.group * step->y.output + tile.first) * step->x.output,
-                       .rows = step->x.output,
-                       .channels = tile.channels};
-    block = tfe_open_block(step, block, 1, scratch);
+    const tfe_block block = tfe_open_block(step, lines_of(step, tile), 1, scratch);
     memset(block.data, 0, (size_t)(block.rows * block.stride));
     const float *images = (const float *)whole_input(step, 0)->data;
     ptrdiff_t top, left;

@@ -7,14 +7,9 @@
 /* A batch of rows stays in the second cache for its tail, and so does a group of panels, which all
  * of the batch meets before the next. */
 enum { BATCH_BYTES = 128 << 10, LEAST_ROWS = 96, GROUP_BYTES = 128 << 10 };
-/* Every tall tile of the kernels has a whole number of itself in so many rows, but for one. */
+/* Batches are multiples of this, so that the kernels' tiles of 4, 6 or 8 rows leave none over. */
 enum { ROW_UNIT = 24 };
 enum { INPUT, SPANS };
-
-static ptrdiff_t depth_of(const tfe_operator *op)
-{
-    return op->y.size * op->x.size * op->layer.inputs;
-}
 
 /* A vector that is half empty is no quicker than a narrower one. */
 static const tfe_float_kernels *floats_for(const tfe_operator *op, const tfe_kernels *kernels)
@@ -27,7 +22,7 @@ static bool pack(tfe_operator *op, const tfe_kernels *kernels)
     if (op->layer.winograd_side)
         return tfe_pack_float_winograd(op, kernels);
     const tfe_float_kernels *floats = floats_for(op, kernels);
-    const ptrdiff_t outputs = op->layer.outputs, depth = depth_of(op);
+    const ptrdiff_t outputs = op->layer.outputs, depth = weights_per_channel(op);
     const ptrdiff_t width = op->layer.is_thin ? outputs : round_up(outputs, floats->lanes);
     float *packed = tfe_begin_float_packing(op, (double)width * (double)depth);
     if (packed && op->layer.is_thin) {
@@ -130,16 +125,14 @@ static const char *reshape(tfe_step *step)
 {
     const tfe_operator *op = step->op;
     const tfe_layer *layer = &op->layer;
-    if (last_of(&step->input) != layer->inputs)
-        return TFE_WRONG_CHANNELS;
-    TFE_TRY(is_pointwise(op) ? tfe_fit_pointwise(step) : tfe_fit_windows(step, layer->outputs));
+    TFE_TRY(tfe_fit_convolution(step));
     TFE_TRY(tfe_fit_tail(step));
     step->first_stage = count_own_stages(step);
     const ptrdiff_t rows = step->output->rows;
     const ptrdiff_t spans = larger(op->y.size * op->x.size, op->inputs->count);
     step->places[SPANS] = tfe_need_scratch(step, (double)spans * sizeof(tfe_span));
     const double work = 1.5 * (double)larger(rows, 4) * (double)round_up(layer->outputs, 4)
-        * (double)(depth_of(op) + 8);
+        * (double)(weights_per_channel(op) + 8);
     if (step->feeder)
         return cut_fed_rows(step, work);
     if (!is_pointwise(op))
@@ -194,11 +187,10 @@ static tfe_block find_rows(const tfe_step *step, tfe_tile tile, tfe_scratch scra
     tfe_fill_band(step, tile.group, tile.first * step->y.stride, span_of(step->y, tile.count), 0,
                   input);
     job->span_count = tfe_list_spans(step, input, offsets, spans);
-    return (tfe_block){.row = (tile.group * step->length + tile.first) * step->x.output,
-                       .rows = tile.count * step->x.output};
+    return lines_of(step, tile);
 }
 
-/* Give the job the stages that `count_own_stages` found, for a panel that starts here. */
+/* Give the job the stages that `count_own_stages` found, for a block that starts here. */
 static void add_own_stages(const tfe_step *step, ptrdiff_t row, ptrdiff_t channel,
                            tfe_float_product *job)
 {
@@ -221,13 +213,13 @@ static void multiply(const tfe_step *step, tfe_float_product *job, tfe_block blo
 {
     const tfe_operator *op = step->op;
     const tfe_float_kernels *floats = floats_for(op, step->kernels);
-    const ptrdiff_t group = round_up(GROUP_BYTES / 4 / depth_of(op) + 1, floats->panel);
+    const ptrdiff_t group = round_up(GROUP_BYTES / 4 / weights_per_channel(op) + 1, floats->panel);
     job->rows = block.rows, job->stride = block.stride;
     for (ptrdiff_t at = 0; at < block.channels; at += job->channels) {
         const ptrdiff_t channel = block.channel + at;
         job->channels =
             op->layer.is_thin ? block.channels : next_group(floats, group, block.channels - at);
-        job->weights = (const float *)op->packed + channel * depth_of(op);
+        job->weights = (const float *)op->packed + channel * weights_per_channel(op);
         job->biases = (const float *)op->layer.biases + channel;
         job->output = block.data + 4 * at;
         add_own_stages(step, block.row, channel, job);

@@ -22,7 +22,7 @@ void tfe_pack_panel(const tfe_operator *op, const tfe_kernels *kernels,
                     const tfe_float_kernels *floats, ptrdiff_t first, ptrdiff_t channels,
                     float *spare, float *target)
 {
-    const ptrdiff_t depth = op->y.size * op->x.size * op->layer.inputs, lanes = floats->lanes;
+    const ptrdiff_t depth = weights_per_channel(op), lanes = floats->lanes;
     const ptrdiff_t width = round_up(channels, lanes), rows = smaller(channels, lanes);
     for (ptrdiff_t at = 0; at < channels; at += lanes) {
         const ptrdiff_t channel = first + tfe_vector_start(at, channels, lanes);

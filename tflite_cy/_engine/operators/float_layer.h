@@ -4,6 +4,11 @@
 
 #include "layer.h"
 
+static inline ptrdiff_t weights_per_channel(const tfe_operator *op)
+{
+    return op->y.size * op->x.size * op->layer.inputs;
+}
+
 /* The widest kernels whose vectors have no more lanes than this, or else the narrowest. */
 static inline const tfe_float_kernels *floats_within(const tfe_kernels *kernels, ptrdiff_t lanes)
 {

@@ -61,9 +61,7 @@ static tfe_extremes *extremes_of(const tfe_step *step, ptrdiff_t image)
 static const char *reshape(tfe_step *step)
 {
     const tfe_layer *layer = &step->op->layer;
-    if (last_of(&step->input) != layer->inputs)
-        return TFE_WRONG_CHANNELS;
-    TFE_TRY(tfe_fit_windows(step, layer->outputs));
+    TFE_TRY(tfe_fit_convolution(step));
     const ptrdiff_t side = layer->winograd_side, across = divide_up(step->x.output, side);
     const double work = 5.0 * (double)step->output->rows * (double)(layer->inputs * layer->outputs);
     const ptrdiff_t all_tiles = step->input.dims[0] * across * divide_up(step->y.output, side);
@@ -84,15 +82,6 @@ static const char *reshape(tfe_step *step)
     const ptrdiff_t head = 4 * step->x.input * whole_input(step, 0)->channels
         + step->groups * step->strips * step->parts * (ptrdiff_t)sizeof(tfe_extremes);
     return tfe_list_windows(step, head) ? NULL : TFE_NO_MEMORY;
-}
-
-static tfe_block open_strip(const tfe_step *step, tfe_tile tile, tfe_scratch scratch)
-{
-    const tfe_block block = {.row = (tile.group * step->length + tile.first) * step->x.output,
-                             .rows = tile.count * step->x.output,
-                             .channel = tile.channel,
-                             .channels = tile.channels};
-    return tfe_open_block(step, block, 1, scratch);
 }
 
 /* Some of a strip's tiles, counted along its lines. */
@@ -184,7 +173,7 @@ static void transform_outputs(const tfe_step *step, const layout *at, batch tile
 static void run(const tfe_step *step, tfe_tile tile, tfe_scratch scratch)
 {
     const layout at = layout_of(step);
-    const tfe_block block = open_strip(step, tile, scratch);
+    const tfe_block block = tfe_open_block(step, lines_of(step, tile), 1, scratch);
     const ptrdiff_t count = divide_up(tile.count, at.side) * at.across;
     const ptrdiff_t size = round_up(divide_up(count, divide_up(count, MOST_TILES)), 6);
     tfe_extremes met = {0, 0, INFINITY, -INFINITY};
@@ -241,7 +230,7 @@ static void repair(const tfe_step *step, tfe_tile tile, tfe_scratch scratch)
         return;
     const tfe_layer *layer = &step->op->layer;
     const tfe_float_kernels *floats = floats_for(layer, step->kernels);
-    const tfe_block block = open_strip(step, tile, scratch);
+    const tfe_block block = tfe_open_block(step, lines_of(step, tile), 1, scratch);
     tfe_fill_band(step, tile.group, tile.first, tile.count + 2, 0, scratch.own);
     float *spare = (float *)(scratch.own + step->places[SUMS]);
     float *weights = spare + 9 * layer->inputs * floats->lanes;

@@ -146,8 +146,8 @@ const char *tfe_source_shape(const tfe_tensor *, tfe_source, tfe_shape *);
 const char *tfe_fit_tail(tfe_step *);
 /* Fit the windows to an image, and give the output so many channels. */
 const char *tfe_fit_windows(tfe_step *, ptrdiff_t channels);
-/* Give the output the input's shape, as a layer with no window does. */
-const char *tfe_fit_pointwise(tfe_step *);
+/* Check a convolution's input, and shape its output. A pointwise layer may have any rank. */
+const char *tfe_fit_convolution(tfe_step *);
 /* `reshape` for a MEAN over height and width, with room in `own` for the sums. */
 const char *tfe_fit_mean(tfe_step *);
 /* Cut the work into strips of about `wanted`, or more of them for the threads. A strip is a whole
@@ -171,6 +171,15 @@ typedef struct {
     uint8_t *data;
     ptrdiff_t stride;
 } tfe_block;
+
+/* The output's block for a tile whose strip is whole lines of an image. */
+static inline tfe_block lines_of(const tfe_step *step, tfe_tile tile)
+{
+    return (tfe_block){.row = (tile.group * step->length + tile.first) * step->x.output,
+                       .rows = tile.count * step->x.output,
+                       .channel = tile.channel,
+                       .channels = tile.channels};
+}
 
 /* Copy a block of a source, as unsigned bytes, words or floats. Its rows are `row_step` apart. */
 void tfe_gather(const tfe_step *, tfe_source, tfe_block, ptrdiff_t row_step, bool gives_words);

@@ -45,10 +45,7 @@ static void run_average(const tfe_step *step, tfe_tile tile, tfe_scratch scratch
     const int32_t zero = step->op->settings.is_signed ? 128 : 0;
     ptrdiff_t top, left;
     const ptrdiff_t height = tfe_inside(y, tile.first, &top);
-    tfe_block block = {.row = (tile.group * y.output + tile.first) * x.output,
-                       .rows = x.output,
-                       .channels = tile.channels};
-    block = tfe_open_block(step, block, 1, scratch);
+    const tfe_block block = tfe_open_block(step, lines_of(step, tile), 1, scratch);
     int32_t *sums = (int32_t *)scratch.own;
     for (ptrdiff_t column = 0; column < x.output; column++) {
         const ptrdiff_t width = tfe_inside(x, column, &left);

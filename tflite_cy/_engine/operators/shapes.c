@@ -96,8 +96,12 @@ const char *tfe_fit_windows(tfe_step *step, ptrdiff_t channels)
                          (tfe_shape){4, {dims[0], step->y.output, step->x.output, channels}});
 }
 
-const char *tfe_fit_pointwise(tfe_step *step)
+const char *tfe_fit_convolution(tfe_step *step)
 {
+    if (last_of(&step->input) != step->op->layer.inputs)
+        return TFE_WRONG_CHANNELS;
+    if (!is_pointwise(step->op))
+        return tfe_fit_windows(step, step->op->layer.outputs);
     tfe_shape shape = step->input;
     if (step->op->layer.flattens)
         shape = (tfe_shape){2, {product_of(&shape, 0, shape.rank - 1)}};

@@ -124,9 +124,7 @@ static layout layout_of(const tfe_step *step)
 static const char *reshape(tfe_step *step)
 {
     const tfe_layer *layer = &step->op->layer;
-    if (last_of(&step->input) != layer->inputs)
-        return TFE_WRONG_CHANNELS;
-    TFE_TRY(tfe_fit_windows(step, layer->outputs));
+    TFE_TRY(tfe_fit_convolution(step));
     const ptrdiff_t side = layer->winograd_side, across = divide_up(step->x.output, side);
     const double work = 3.0 * (double)step->output->rows * (double)(layer->inputs * layer->outputs);
     const ptrdiff_t all_tiles = step->input.dims[0] * across * divide_up(step->y.output, side);
@@ -202,13 +200,7 @@ static void run(const tfe_step *step, tfe_tile tile, tfe_scratch scratch)
     const layout at = layout_of(step);
     const ptrdiff_t down = divide_up(tile.count, at.side), pixels = step->x.output;
     transform_inputs(step, tile, at, scratch.own);
-    tfe_block block = {(tile.group * step->length + tile.first) * pixels,
-                       tile.count * pixels,
-                       tile.channel,
-                       tile.channels,
-                       NULL,
-                       0};
-    block = tfe_open_block(step, block, TFE_CHANNEL_UNIT, scratch);
+    const tfe_block block = tfe_open_block(step, lines_of(step, tile), TFE_CHANNEL_UNIT, scratch);
     for (ptrdiff_t first = 0; first < tile.channels; first += PANEL) {
         const ptrdiff_t channel = tile.channel + first;
         const ptrdiff_t width = panel_channels(PANEL, first, tile.channels);
