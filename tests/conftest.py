@@ -13,6 +13,7 @@ REQUIREMENTS = {
     "dask": lambda: find_spec("distributed") and find_spec("joblib"),
     "fastapi": lambda: find_spec("fastapi"),
     "interop": lambda: find_spec("cv2") and find_spec("pandas"),
+    "video": lambda: find_spec("av"),
     "second_runtime": lambda: os.environ.get("TFLITE_CY_SECOND_LIBRARY"),
     "arm_runtime": lambda: os.environ.get("TFLITE_CY_ARM_LIBRARY"),
     "simde": has_simde,

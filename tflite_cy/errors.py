@@ -15,6 +15,14 @@ class ModelError(TFLiteError, ValueError):
     """The data is not a model that the runtime can load."""
 
 
+class LabelError(ModelError):
+    """The labels cannot be read, or are not one for each of the model's classes."""
+
+
+class MediaError(TFLiteError, OSError, ValueError):
+    """A picture's file is damaged, or of a kind that is not read."""
+
+
 class DelegateError(TFLiteError, ValueError):
     """A delegate or an acceleration option cannot be loaded or applied."""
 
