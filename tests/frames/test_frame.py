@@ -13,6 +13,7 @@ from support.frame_cases import levels, photo
 from support.waiting import ever
 
 import tflite_cy as tfl
+from tflite_cy._frames.scaling import Scaling
 
 SHAPE = (1, 8, 8, 3)
 MEAN, STD = (123.7, 116.3, 103.5), (58.4, 57.1, 57.4)
@@ -86,7 +87,7 @@ def test_it_stores_what_quantize_would_for_the_resized_pixels(
 )
 def test_the_scaling_rule(dtype, options, metadata, given, expected):
     net = described(dtype, metadata, **options)
-    frame = tfl.Frame(np.full((5, 5), 200, np.uint8), **given)
+    frame = tfl.Frame(np.full((5, 5, 1), 200, np.uint8), **given)
     assert (net.run([0.0], frame)[1] == expected).all()
     net.inputs[1].write(np.zeros(SHAPE, dtype))
     net.inputs[1].quantize(frame)
@@ -110,6 +111,30 @@ def test_the_scaling_rule(dtype, options, metadata, given, expected):
 def test_an_input_whose_scaling_is_unknown_is_refused(net, given, error, words):
     with pytest.raises(error, match=words):
         net().predict([0.0], tfl.Frame(photo(), **given))
+
+
+@pytest.mark.parametrize("where", ["metadata", "json"])
+@pytest.mark.parametrize(
+    ("dtype", "options"),
+    [
+        ("int8", {"scale": 0.01866, "zero_point": -14}),
+        ("int8", {"scale": 1 / 255, "zero_point": -128}),
+        ("uint8", {"scale": 1 / 128, "zero_point": 128}),
+        ("int16", {"scale": 1e-4}),
+        ("float32", {}),
+        ("float16", {}),
+    ],
+)
+def test_a_model_from_ultralytics_takes_0_to_1(dtype, options, where):
+    model = mb.ModelBuilder()
+    model.main.outputs.append(model.main.input("images", dtype, (1, 2, 2, 3), **options))
+    if where == "metadata":
+        model.metadata("TFLITE_METADATA", mb.support_metadata(author="Ultralytics"))
+    files = {"metadata.json": b'{"author": "Ultralytics"}'} if where == "json" else None
+    net = tfl.Interpreter(model.build(files=files))
+    pixels = np.array([[[0], [255]]] * 2, np.uint8)
+    assert net.predict(tfl.Frame(pixels))[0, 0, :, 0] == pytest.approx([0, 1], abs=0.01)
+    assert net.predict(tfl.Frame(pixels, std=510)).max() == pytest.approx(0.5, abs=0.01)
 
 
 def test_mean_and_std_go_to_the_frame_or_to_the_call():
@@ -184,27 +209,43 @@ def test_grey_inputs_of_every_rank(shape):
     assert (result.squeeze() == grey).all()
 
 
+def test_two_axes_need_an_order_to_fill_three_channels():
+    grey = photo(8, 8)[..., 0]
+    untold = tfl.Frame(grey)
+    for frame in (untold, untold._detached(), pickle.loads(pickle.dumps(untold))):
+        with pytest.raises(tfl.ShapeError, match=r"grey or YUV.*'grey'.*'nv12'"):
+            levels(frame)
+        assert (tfl.Interpreter(toy.identity("uint8", (8, 8, 1))).run(frame)[..., 0] == grey).all()
+    for frame in (tfl.Frame(grey, order="grey"), tfl.Frame(grey[..., None])):
+        assert (levels(pickle.loads(pickle.dumps(frame))) == grey[..., None]).all()
+
+
+@pytest.mark.parametrize("told", [{}, {"fit": "stretch"}, {"fill": 0}, {"std": 2}])
+def test_only_what_it_was_not_told_follows_a_custom(told):
+    net = tfl.Interpreter(toy.identity("float32", SHAPE))
+    expected = net.predict(tfl.Frame(photo(), **{"fit": "letterbox", "fill": 9, "std": 4} | told))
+    made = tfl.Frame(photo(), **told)
+    for frame in (made, made._detached(), pickle.loads(pickle.dumps(made))):
+        assert (net.predict(frame._following("letterbox", 9, Scaling(std=(4,)))) == expected).all()
+    assert "stretch" in repr(made)
+
+
+def test_a_result_can_draw_its_frame_and_tell_that_it_has_changed():
+    pixels = photo()
+    frame = tfl.Frame(pixels, order="bgr", roi=(1, 1, 5, 5))
+    image, fingerprint = frame._image(), frame._fingerprint()
+    assert frame._size == (37, 53) and frame.notes == ()
+    assert pickle.loads(pickle.dumps(frame))._fingerprint() == fingerprint
+    pixels[20:] //= 2
+    assert frame._fingerprint() != fingerprint
+    assert (np.asarray(image) == photo()[..., ::-1]).all()
+
+
 def test_buffers_and_other_libraries_arrays():
     expected = levels(tfl.Frame(photo()))
     raw = memoryview(photo().tobytes()).cast("B", photo().shape)
     for pixels in (raw, tfl.Tensor(photo()), np.ma.array(photo())):
         assert (levels(tfl.Frame(pixels)) == expected).all()
-
-
-@pytest.mark.parametrize("mode", ["RGB", "RGBA", "L", "1", "P", "LA", "CMYK", "YCbCr", "HSV"])
-def test_a_pillow_image_gives_its_colours(mode):
-    from PIL import Image
-
-    image = Image.fromarray(photo(8, 8)).convert(mode)
-    assert (levels(tfl.Frame(image)) == np.asarray(image.convert("RGB"))).all()
-
-
-@pytest.mark.parametrize("mode", ["I;16", "F", "LAB"])
-def test_a_pillow_image_of_other_values_is_refused(mode):
-    from PIL import Image
-
-    with pytest.raises(tfl.DTypeError, match=mode):
-        tfl.Frame(Image.new(mode, (8, 8)))
 
 
 def test_it_views_the_pixels_and_keeps_their_shape():
@@ -267,6 +308,30 @@ def test_a_free_height_and_width_take_the_frames():
     net.resize_input(0, SHAPE)
     net.inputs[0].write(tfl.Frame(photo()))
     assert (net.inputs[0].read() == levels(tfl.Frame(photo()))).all()
+
+
+@pytest.mark.parametrize(
+    ("declared", "size"),
+    [
+        ((1, 3, -1, -1), (5, 3)),
+        ((1, 3, -1, -1), (5, 1)),
+        ((-1, 1, -1, -1), (5, 3)),
+        ((3, -1, -1), (5, 3)),
+        ((-1, -1, 3), (3, 5)),
+        ((1, 3, 8, 8), (5, 3)),
+    ],
+)
+def test_a_resized_side_is_not_taken_for_the_channels(declared, size):
+    net = tfl.Interpreter(toy.identity("uint8", declared))
+    is_planar = declared[-1] != 3
+    pixels = photo(*size, declared[-3] if is_planar else 3)
+    expected = pixels.transpose(2, 0, 1) if is_planar else pixels
+    net.resize_input(0, (1, *expected.shape)[-len(declared) :])
+    doubled = tfl.Frame(pixels.repeat(2, axis=0))
+    net.inputs[0].quantize(doubled)
+    assert (net.inputs[0].read() == expected).all()
+    assert repr(doubled.placement(net.inputs[0])).endswith(f"a {size[1]}x{size[0]} input>")
+    assert (net.run(tfl.Frame(pixels)) == expected).all()
 
 
 def test_a_fixed_input_that_was_resized_takes_its_new_size():

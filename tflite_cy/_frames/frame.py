@@ -2,31 +2,33 @@
 
 from __future__ import annotations
 
-import math
 import operator
-from functools import lru_cache
-from typing import TYPE_CHECKING, Any, NoReturn
+import zlib
+from typing import TYPE_CHECKING, Any, ClassVar, NoReturn
 
 import numpy as np
 
-from tflite_cy._arrays.coerce import as_array, as_numbers
+from tflite_cy._arrays.coerce import as_array
 from tflite_cy._arrays.dtypes import type_name
 from tflite_cy._pickling import checked_state, versioned
 from tflite_cy._quantize import refusal
 from tflite_cy._runtime.tensor_memory import FrameBase
 from tflite_cy.errors import DTypeError, ShapeError
 
-from .layout import ImageLayout, image_layout
+from .layout import LONGEST_SIDE, ImageLayout, input_layout
+from .pictures import SUFFIXES, Picture, picture_of, read_picture
 from .placement import FittedAxis, Placement, Region, fitted_axes
 from .resampler import Resampler
-from .scaling import Numbers, Scaling, level_table
+from .scaling import NO_SCALING, Scaling, level_table, scaling_of, stated_scaling
 
 if TYPE_CHECKING:
+    import os
     from collections.abc import Collection, Sequence
+    from typing import IO
 
     from numpy.typing import ArrayLike, NDArray
+    from PIL.Image import Image
 
-    from tflite_cy._arrays.shapes import Shape
     from tflite_cy._model.model import Model
     from tflite_cy._runtime.tensor_memory import TensorMemory
 
@@ -40,12 +42,22 @@ _ORDERS = {
 }
 _USUAL_ORDERS = {1: "grey", 3: "rgb", 4: "rgba"}
 _FITS, _FILTERS = ("stretch", "letterbox", "crop"), ("bilinear", "area")
-# The bytes of Pillow's other modes are palette indices or other colours, or are no bytes.
-_DIRECT_MODES = ("L", "RGB", "RGBA", "RGBX")
-_CONVERTED_MODES = ("1", "P", "PA", "LA", "CMYK", "YCbCr", "HSV")
-# Up to here, the sums of resample.c cannot overflow.
-_LONGEST_SIDE = 1 << 23
-_UINT8, _NO_SCALING = np.dtype(np.uint8), Scaling()
+_UINT8 = np.dtype(np.uint8)
+# The rows, and the columns, that a fingerprint samples.
+_SAMPLES = 16
+
+
+class _DefaultWord(str):
+    """Equal to the word, and yet told apart from a caller's by `is`."""
+
+    __slots__ = ()
+
+
+class _DefaultLevel(int):
+    """Equal to the level, and yet told apart from a caller's by `is`."""
+
+
+_UNTOLD_FIT, _UNTOLD_FILL = _DefaultWord("stretch"), _DefaultLevel(0)
 
 
 class Frame(FrameBase):
@@ -57,10 +69,11 @@ class Frame(FrameBase):
     Parameters
     ----------
     pixels : array, buffer or Pillow image
-        uint8 ``[height, width]`` or ``[height, width, channels]``, with any strides. Pillow
-        copies an image's pixels to hand them over.
+        uint8 ``[height, width]`` or ``[height, width, channels]``, with any strides. A Pillow
+        image is copied, upright by its EXIF tag, and over white if it is transparent.
     order : {"rgb", "bgr", "rgba", "bgra", "grey"}, optional
         By default, RGB order for the number of channels. OpenCV's is "bgr". Alpha is dropped.
+        ``[height, width]`` needs an order to fill three channels.
     fit : {"stretch", "letterbox", "crop"}
         The last two keep the proportions, and are centred.
     filter : {"bilinear", "area"}
@@ -75,21 +88,43 @@ class Frame(FrameBase):
     """
 
     __module__ = "tflite_cy"
-    __slots__ = ("_fill", "_filter", "_fit", "_order", "_pixels", "_region", "_scaling")
+    __slots__ = (
+        "_fill",
+        "_filter",
+        "_fit",
+        "_may_be_yuv",
+        "_notes",
+        "_order",
+        "_pixels",
+        "_region",
+        "_scaling",
+    )
+
+    SUFFIXES: ClassVar[tuple[str, ...]] = SUFFIXES
+    """The suffixes of the formats that `open` reads."""
 
     def __init__(
         self,
         pixels: Any,
         *,
         order: str | None = None,
-        fit: str = "stretch",
+        fit: str = _UNTOLD_FIT,
         filter: str = "bilinear",
         roi: Sequence[float] | NDArray[Any] | None = None,
-        fill: int = 0,
+        fill: int = _UNTOLD_FILL,
         mean: ArrayLike | None = None,
         std: ArrayLike | None = None,
     ) -> None:
+        self._notes: tuple[str, ...] = ()
+        if type(pixels) is not np.ndarray:
+            if hasattr(pixels, "getbands"):
+                pixels = picture_of(pixels)
+            if isinstance(pixels, Picture):
+                order = _order_of_picture(pixels, order)
+                pixels, self._notes = pixels
+            pixels = _as_array(pixels)
         self._pixels = _checked_pixels(pixels)
+        self._may_be_yuv = order is None and pixels.ndim == 2
         height, width, channels = self._pixels.shape
         self._order = _USUAL_ORDERS[channels] if order is None else _choice("order", order, _ORDERS)
         if _ORDERS[self._order][0] != channels:
@@ -98,10 +133,56 @@ class Frame(FrameBase):
                 f"order={order!r} does not fit a frame of shape {self._pixels.shape}. "
                 f"Use {' or '.join(map(repr, fitting))}."
             )
-        self._fit, self._filter = _choice("fit", fit, _FITS), _choice("filter", filter, _FILTERS)
+        self._fit = fit if fit is _UNTOLD_FIT else _choice("fit", fit, _FITS)
+        self._filter = _choice("filter", filter, _FILTERS)
         self._region = (0, 0, width, height) if roi is None else _checked_region(roi)
-        self._fill = _checked_fill(fill)
-        self._scaling = _scaling_of(mean, std)
+        self._fill = fill if fill is _UNTOLD_FILL else _checked_fill(fill)
+        self._scaling = scaling_of(mean, std)
+
+    @classmethod
+    def open(cls, source: str | os.PathLike[str] | IO[bytes], **keywords: Any) -> Frame:
+        """Read a picture from a path or a binary file, as a viewer shows it.
+
+        It takes `Frame`'s keywords, and `filter` defaults to "area". A file that is damaged, or
+        of a format outside `SUFFIXES`, raises `MediaError`.
+        """
+        return cls(read_picture(source), **{"filter": "area", **keywords})
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """What is doubtful about a picture with wide pixels, such as a range that was assumed."""
+        return self._notes
+
+    @property
+    def _size(self) -> tuple[int, int]:
+        """The height and the width of the upright picture."""
+        height, width, _ = self._pixels.shape
+        return height, width
+
+    def _following(self, fit: str, fill: int, scaling: Scaling) -> Frame:
+        """Give a frame of the same pixels, with these settings where this one was told none."""
+        frame = Frame.__new__(Frame)
+        for name in Frame.__slots__:
+            setattr(frame, name, getattr(self, name))
+        if self._fit is _UNTOLD_FIT:
+            frame._fit = fit
+        if self._fill is _UNTOLD_FILL:
+            frame._fill = fill
+        if self._scaling.is_raw:
+            frame._scaling = scaling
+        return frame
+
+    def _image(self) -> Image:
+        """Give a new RGB image of the whole frame, whatever its `roi`."""
+        from PIL import Image
+
+        return Image.fromarray(self._pixels[..., list(_ORDERS[self._order][1])])
+
+    def _fingerprint(self) -> int:
+        """Give a checksum of a grid of the pixels, which tells if a camera has reused them."""
+        height, width, _ = self._pixels.shape
+        grid = self._pixels[:: 1 + height // _SAMPLES, :: 1 + width // _SAMPLES]
+        return zlib.crc32(grid.tobytes())
 
     def placement(self, tensor: Any) -> Placement:
         """Give the way back from an input to this frame's pixels.
@@ -116,7 +197,7 @@ class Frame(FrameBase):
                 f"placement() takes an input, such as net.inputs[0], got {type(tensor).__name__}"
             ) from None
         # A model's own inputs cannot be resized, and have no `quantize`.
-        layout = _layout_of(shape, declared, hasattr(tensor, "quantize"), "the tensor")
+        layout = input_layout(shape, declared, hasattr(tensor, "quantize"), "the tensor")
         height, width, _ = self._pixels.shape
         return Placement._of(height, width, *self._axes(layout))
 
@@ -140,15 +221,20 @@ class Frame(FrameBase):
         if mean is not None or std is not None:
             if not given.is_raw:
                 raise ValueError(f"{what}: give mean and std to the Frame or to the call, not both")
-            given = _scaling_of(mean, std)
-        layout = _layout_of(shape, memory.shape_signature, keeps_size, what)
+            given = scaling_of(mean, std)
+        layout = input_layout(shape, memory.shape_signature, keeps_size, what)
+        if self._may_be_yuv and layout.channels == 3:
+            raise ShapeError(
+                f"{what} takes colour, and pixels of shape {self._size} may be grey or YUV. Give "
+                "the Frame order='grey', or order='i420', 'nv12' or 'nv21'."
+            )
         element, quantization = memory.element, memory.quantization
         channel_axis = len(shape) - (3 if layout.channels_first else 1)
         if quantization is not None and quantization.axis not in (None, channel_axis):
             raise ShapeError(f"{what} is quantized along an axis that is not its channels")
-        stated = _NO_SCALING
+        stated = NO_SCALING
         if model is not None and given.is_raw and memory.offers_reals:
-            stated = _stated_scaling(model, memory.index)
+            stated = stated_scaling(model, memory.index)
         table = level_table(element, quantization, layout.channels, given, stated, what)
         if predicts and table.doubtful_reals is not None:
             self._check_range(memory, table.doubtful_reals, channel_axis)
@@ -184,7 +270,7 @@ class Frame(FrameBase):
         height, width, _ = self._pixels.shape
         x, y = min(max(left, 0), width - 1), min(max(top, 0), height - 1)
         state["options"]["roi"] = left - x, top - y, right - x, bottom - y
-        pixels = self._pixels[y : max(bottom, y + 1), x : max(right, x + 1)]
+        pixels = state["pixels"][y : max(bottom, y + 1), x : max(right, x + 1)]
         return Frame(pixels.copy("K"), **state["options"])
 
     def __array__(self, dtype: object = None, copy: object = None) -> NoReturn:
@@ -194,13 +280,21 @@ class Frame(FrameBase):
         )
 
     def __getstate__(self) -> dict[str, Any]:
-        options = {"order": self._order, "fit": self._fit, "filter": self._filter}
-        mean, std, _ = self._scaling
-        rest = {"roi": self._region, "fill": self._fill, "mean": mean, "std": std}
-        return versioned(pixels=self._pixels, options=options | rest)
+        """What the frame was not told is left out, so that it stays untold."""
+        options: dict[str, Any] = {"filter": self._filter, "roi": self._region}
+        options |= {"mean": self._scaling.mean, "std": self._scaling.std}
+        if self._fit is not _UNTOLD_FIT:
+            options["fit"] = self._fit
+        if self._fill is not _UNTOLD_FILL:
+            options["fill"] = self._fill
+        if not self._may_be_yuv:
+            options["order"] = self._order
+        pixels = self._pixels[..., 0] if self._may_be_yuv else self._pixels
+        return versioned(pixels=pixels, options=options, notes=self._notes)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         Frame.__init__(self, checked_state(state, "Frame")["pixels"], **state["options"])
+        self._notes = state.get("notes", ())
 
     def __repr__(self) -> str:
         height, width, _ = self._pixels.shape
@@ -210,8 +304,6 @@ class Frame(FrameBase):
 
 def _checked_pixels(pixels: Any) -> NDArray[np.uint8]:
     """Give a view of our own with three axes, since the caller could reshape theirs."""
-    if type(pixels) is not np.ndarray:
-        pixels = _as_array(pixels)
     if pixels.dtype is not _UINT8 and type_name(pixels.dtype) != "uint8":
         raise DTypeError(
             f"a frame's pixels must be uint8, from 0 to 255, got {type_name(pixels.dtype)}"
@@ -226,8 +318,8 @@ def _checked_pixels(pixels: Any) -> NDArray[np.uint8]:
         )
     if not view.size:
         raise ShapeError(f"the frame is empty: its shape is {pixels.shape}")
-    if max(view.shape) > _LONGEST_SIDE:
-        raise ShapeError(f"a frame's sides are at most {_LONGEST_SIDE:,}, got {pixels.shape}")
+    if max(view.shape) > LONGEST_SIDE:
+        raise ShapeError(f"a frame's sides are at most {LONGEST_SIDE:,}, got {pixels.shape}")
     return view
 
 
@@ -235,12 +327,15 @@ def _as_array(pixels: Any) -> NDArray[Any]:
     if pixels is None:
         raise DTypeError("the frame is None. OpenCV gives that when it cannot read one.")
     if isinstance(pixels, str) or hasattr(pixels, "__fspath__"):
-        raise DTypeError("a Frame takes pixels, not a path. Read the file first, as with Pillow.")
-    if hasattr(pixels, "getbands") and pixels.mode not in _DIRECT_MODES:
-        if pixels.mode not in _CONVERTED_MODES:
-            raise DTypeError(f"a frame's pixels must be uint8, got Pillow's mode {pixels.mode!r}")
-        pixels = pixels.convert("RGBA")
+        raise DTypeError("a Frame takes pixels, not a path. Use Frame.open().")
     return as_array(memoryview(pixels) if isinstance(pixels, bytes) else pixels, "the frame")
+
+
+def _order_of_picture(picture: Picture, order: str | None) -> str | None:
+    """An order of colours suits any picture, though it has lost its alpha or is grey."""
+    if order is None or (order := _choice("order", order, _ORDERS)) == "grey":
+        return order
+    return "grey" if picture.levels.shape[2] == 1 else order.removesuffix("a")
 
 
 def _choice(name: str, value: Any, choices: Collection[str]) -> str:
@@ -259,8 +354,8 @@ def _checked_region(roi: Any) -> Region:
         ) from None
     if right <= left or bottom <= top:
         raise ShapeError(f"roi is empty: it is (left, top, right, bottom) in pixels, got {roi!r}")
-    if max(abs(left), abs(top), right - left, bottom - top) > _LONGEST_SIDE:
-        raise ShapeError(f"roi's corner and sides are at most {_LONGEST_SIDE:,}, got {roi!r}")
+    if max(abs(left), abs(top), right - left, bottom - top) > LONGEST_SIDE:
+        raise ShapeError(f"roi's corner and sides are at most {LONGEST_SIDE:,}, got {roi!r}")
     return left, top, right, bottom
 
 
@@ -271,51 +366,3 @@ def _checked_fill(fill: Any) -> int:
     except TypeError:
         pass
     raise ValueError(f"fill must be one pixel value, an int from 0 to 255, got {fill!r}")
-
-
-def _scaling_of(mean: Any, std: Any) -> Scaling:
-    if mean is None and std is None:
-        return _NO_SCALING
-    scaling = Scaling(_numbers("mean", mean), _numbers("std", std))
-    if scaling.std and 0 in scaling.std:
-        raise ValueError(f"std must not be 0, got {std!r}")
-    return scaling
-
-
-def _numbers(name: str, value: Any) -> Numbers:
-    if value is None:
-        return None
-    if type(value) is float or type(value) is int:
-        numbers = (float(value),)
-    elif (array := as_numbers(value, name)).dtype.kind in "iuf":
-        numbers = tuple(array.ravel().tolist())
-    else:
-        raise DTypeError(f"{name} must be numbers, got {value!r}")
-    if len(numbers) not in (1, 3) or not all(map(math.isfinite, numbers)):
-        raise ValueError(f"{name} must be one finite number, or three, got {value!r}")
-    return numbers
-
-
-def _stated_scaling(model: Model, tensor: int) -> Scaling:
-    for index, about in zip(model._layout.subgraphs[0].inputs, model.metadata.inputs, strict=False):
-        if index == tensor:
-            return Scaling(about.mean, about.std)
-    return _NO_SCALING
-
-
-@lru_cache(maxsize=16)
-def _layout_of(shape: Shape, declared: Shape, keeps_size: bool, what: str) -> ImageLayout:
-    """With `keeps_size`, a free side that has a length keeps it. A file gives it 1 to stand in."""
-    if len(declared) != len(shape):
-        declared = shape
-    wanted = tuple(
-        -1 if free == -1 and (now == 1 or axis == 0 or not keeps_size) else now
-        for axis, (now, free) in enumerate(zip(shape, declared, strict=True))
-    )
-    layout = image_layout(wanted, channels=(1, 3), may_be_thin=len(wanted) == 4)
-    if layout is None or 0 in wanted or max(wanted) > _LONGEST_SIDE:
-        raise ShapeError(
-            f"{what} has shape {wanted}, and a Frame fills one image of 1 or 3 channels, such as "
-            "(1, height, width, 3) or (1, 3, height, width)"
-        )
-    return layout

@@ -2,21 +2,25 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from tflite_cy._arrays.coerce import as_numbers
 from tflite_cy._arrays.staging import stage_real
 from tflite_cy._quantize.refusal import far_values
-from tflite_cy.errors import DTypeError, ShapeError
+from tflite_cy.errors import DTypeError, ModelError, ShapeError
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
     from tflite_cy._arrays.dtypes import ElementType
     from tflite_cy._arrays.quantization import Quantization
+    from tflite_cy._model.model import Model
+    from tflite_cy._schema.metadata import Metadata
 
 Numbers = tuple[float, ...] | None
 
@@ -28,15 +32,22 @@ class Scaling(NamedTuple):
     ----------
     doubt : str
         Why the levels go in as they are, if the model does not ask for that.
+    is_sure : bool
+        Whether it holds even where the input's quantization suggests another.
     """
 
     mean: Numbers = None
     std: Numbers = None
     doubt: str = ""
+    is_sure: bool = False
 
     @property
     def is_raw(self) -> bool:
         return not (self.mean or self.std)
+
+
+NO_SCALING = Scaling()
+_ZERO_TO_ONE = Scaling((0.0,), (255.0,), is_sure=True)
 
 
 class LevelTable(NamedTuple):
@@ -57,19 +68,65 @@ class LevelTable(NamedTuple):
     doubtful_reals: NDArray[np.float32] | None = None
 
 
+def scaling_of(mean: Any, std: Any) -> Scaling:
+    """Check a user's `mean` and `std`."""
+    if mean is None and std is None:
+        return NO_SCALING
+    scaling = Scaling(_numbers("mean", mean), _numbers("std", std))
+    if scaling.std and 0 in scaling.std:
+        raise ValueError(f"std must not be 0, got {std!r}")
+    return scaling
+
+
+def _numbers(name: str, value: Any) -> Numbers:
+    if value is None:
+        return None
+    if type(value) is float or type(value) is int:
+        numbers = (float(value),)
+    elif (array := as_numbers(value, name)).dtype.kind in "iuf":
+        numbers = tuple(array.ravel().tolist())
+    else:
+        raise DTypeError(f"{name} must be numbers, got {value!r}")
+    if len(numbers) not in (1, 3) or not all(map(math.isfinite, numbers)):
+        raise ValueError(f"{name} must be one finite number, or three, got {value!r}")
+    return numbers
+
+
+def stated_scaling(model: Model, tensor_index: int) -> Scaling:
+    """Give what a model says about one of its main graph's inputs, for `usual_scaling`."""
+    inputs, metadata = model._layout.subgraphs[0].inputs, model.metadata
+    if tensor_index in inputs and is_from_ultralytics(metadata):
+        return _ZERO_TO_ONE
+    for index, about in zip(inputs, metadata.inputs, strict=False):
+        if index == tensor_index:
+            return Scaling(about.mean, about.std)
+    return NO_SCALING
+
+
+# Cached, since each camera frame asks, and `json` parses its text anew.
+@lru_cache(maxsize=16)
+def is_from_ultralytics(metadata: Metadata) -> bool:
+    """Whether Ultralytics is the author, in the Support metadata or in the exporter's JSON."""
+    try:
+        settings = metadata.json or {}
+    except ModelError:
+        settings = {}
+    return "Ultralytics" in (metadata.author, settings.get("author"))
+
+
 def usual_scaling(
     element: ElementType, quantization: Quantization | None, stated: Scaling
 ) -> Scaling | None:
     """Give the scaling for a user who names none, or None if one is needed.
 
-    `stated` is the metadata's. An 8-bit model's often only restates that it takes the levels.
+    `stated` is from `stated_scaling`. An 8-bit model's often only says that it takes the levels.
     """
     if not element.takes_reals(quantization):
         return Scaling()
     is_8bit = quantization is not None and element.bits == 8
     if stated.is_raw:
         return Scaling(doubt="the model does not say how to scale pixels") if is_8bit else None
-    if quantization is None or not is_8bit:
+    if quantization is None or not is_8bit or stated.is_sure:
         return stated
     mean, std = np.array(stated.mean or 0, np.float32), np.array(stated.std or 1, np.float32)
     with np.errstate(all="ignore"):
