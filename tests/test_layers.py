@@ -101,10 +101,17 @@ def test_no_modules_import_each_other():
         pytest.fail(" -> ".join(error.args[1]))
 
 
-def test_the_command_line_has_one_private_import():
+def test_the_command_line_uses_only_public_names():
     graph = import_graph()
-    used = {target for module in graph if layer_of(module) == "cli" for target in graph[module]}
-    assert {layer_of(name) for name in used if layer_of(name)[0] == "_"} == {"_describe"}
+    private = {
+        (module.removeprefix("tflite_cy.cli."), target)
+        for module in graph
+        for target in graph[module]
+        if layer_of(module) == "cli" and layer_of(target) != "cli" and "._" in target
+    }
+    assert private == {
+        (name, "tflite_cy._describe") for name in ("_labels", "_ranking", "_segments")
+    }
     for path in (PACKAGE / "cli").glob("*.py"):
         attributes = re.findall(r"(?<!self)(?<=[\w)\]])\._[a-z]\w*", path.read_text())
         assert set(attributes) <= {"._describe"}, path.name

@@ -109,7 +109,7 @@ _HOMES = {
     "pool": "Pool PoolFull",
     "tuning": "tune",
 }
-_SUBMODULES = ("api", "compat", "eager", "pool", "samples", "tuning")
+_SUBMODULES = ("api", "compat", "eager", "inspection", "pool", "samples", "tables", "tuning")
 
 _pickling.register_removed_modules()
 

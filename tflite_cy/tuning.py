@@ -319,7 +319,7 @@ def _inputs(net: Interpreter, sample: Any) -> Arrays:
     """Give the sample as one array for each input, in the input's own type and full shape."""
     if sample is None:
         noise = np.random.default_rng(0)
-        values = tuple(_made_up(net.tensor(memory.index), noise) for memory in net._arguments)
+        values = tuple(made_up_values(net.tensor(memory.index), noise) for memory in net._arguments)
     else:
         is_one = len(net._arguments) == 1 or not isinstance(sample, (tuple, list))
         values = (sample,) if is_one else tuple(sample)
@@ -330,7 +330,7 @@ def _inputs(net: Interpreter, sample: Any) -> Arrays:
     return [net.tensor(memory.index).read() for memory in net._arguments]
 
 
-def _made_up(tensor: Tensor, noise: np.random.Generator) -> NDArray[Any]:
+def made_up_values(tensor: Tensor, noise: np.random.Generator) -> NDArray[Any]:
     shape, dtype = tensor.shape, tensor.dtype
     if dtype.kind == "O":
         return np.full(shape, b"", object)

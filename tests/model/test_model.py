@@ -246,7 +246,7 @@ def test_the_runtime_verifies_what_the_reader_skips(monkeypatch):
     assert Model(data).operators == {}
 
 
-def test_load_verifies_with_the_given_library(path, monkeypatch):
+def test_a_given_library_verifies_in_place_of_the_default(path, monkeypatch):
     class Judge:
         reason = None
 
@@ -254,12 +254,14 @@ def test_load_verifies_with_the_given_library(path, monkeypatch):
             assert buffer == DATA
             return self.reason
 
-    without_runtime(monkeypatch)
+    with pytest.raises(TypeError, match="must be a Library, not str"):
+        Model(path, library="libtensorflowlite_c.so")
+    monkeypatch.setattr("tflite_cy._library.library.Library", Judge)
     judge = Judge()
-    assert Model._load(path, judge)._program.buffer == DATA
+    assert Model(path, library=judge)._program.buffer == DATA
     judge.reason = "too old"
     with pytest.raises(ModelError, match=r"dense\.tflite.*too old"):
-        Model._load(path, judge)
+        Model(path, library=judge)
 
 
 def test_a_model_is_immutable():

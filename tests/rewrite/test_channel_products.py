@@ -8,7 +8,7 @@ from support.model_builder import ModelBuilder
 
 import tflite_cy as tfl
 from tflite_cy import compat
-from tflite_cy._describe import repairs_of
+from tflite_cy._rewrite.repairs import repaired
 
 OPTIONS = [{}, {"optimize": False}, {"xnnpack": False}, {"keep": True}]
 TYPES = [("int16", "int8"), ("int16", "int16"), ("int8", "int8")]
@@ -96,6 +96,10 @@ def test_compat_is_repaired_too():
     net.set_tensor(net.get_input_details()[0]["index"], x)
     net.invoke()
     assert_rounded(net.get_tensor(net.get_output_details()[0]["index"]), expected)
+
+
+def repairs_of(net):
+    return repaired(net.model._program, net._session.builder.library)[1]
 
 
 def test_only_a_node_with_several_scales_is_repaired():

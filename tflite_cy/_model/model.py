@@ -110,6 +110,8 @@ class Model(Immutable):
     member : str, optional
         The model to open, if the source is a MediaPipe ``.task`` bundle or another zip. Name one
         in a nested bundle as ``"a.task/b.tflite"``. A bundle of one model needs no `member`.
+    library : Library, optional
+        The runtime that verifies it, in place of the default one, which then stays unopened.
 
     Raises
     ------
@@ -127,26 +129,25 @@ class Model(Immutable):
     _name: str
 
     def __init__(
-        self, source: ModelSource, *, mmap: bool = False, member: str | None = None
+        self,
+        source: ModelSource,
+        *,
+        mmap: bool = False,
+        member: str | None = None,
+        library: Library | None = None,
     ) -> None:
-        if not isinstance(member, str | None):
-            raise TypeError(f"member is a name in the bundle, not {type(member).__name__}")
-        self._fill(source, mmap=mmap, member=member)
         from tflite_cy._library.library import Library
 
+        if not isinstance(member, str | None):
+            raise TypeError(f"member is a name in the bundle, not {type(member).__name__}")
+        if not isinstance(library, Library | None):
+            raise TypeError(f"library must be a Library, not {type(library).__name__}")
+        self._fill(source, mmap=mmap, member=member)
         try:
-            library = Library.default()
+            library = library or Library.default()
         except LibraryError:
             return  # A model can be inspected without a runtime; an interpreter verifies it again.
         self._verify(library)
-
-    @classmethod
-    def _load(cls, source: ModelSource, library: Library, member: str | None = None) -> Self:
-        """As the constructor, but verified by `library`."""
-        model = cls.__new__(cls)
-        model._fill(source, member=member)
-        model._verify(library)
-        return model
 
     @classmethod
     def _load_while_opening(
@@ -155,7 +156,7 @@ class Model(Immutable):
         open_library: Callable[[], Library],
         then: Callable[[Layout], None],
     ) -> Self:
-        """As `_load`, but a file is read on another thread while the library opens.
+        """As the constructor, but a file is read on another thread while the library opens.
 
         That thread also calls `then`, for more work that is better done meanwhile.
         """

@@ -74,7 +74,7 @@ class InterpreterBuilder(NamedTuple):
         if not (chosen or has_default() or isinstance(source, Model)):
             source = Model._load_while_opening(source, Library.default, _import_meanwhile)
         library = chosen or Library.default()
-        model = source if isinstance(source, Model) else Model._load(source, library)
+        model = source if isinstance(source, Model) else Model(source, library=library)
         _check_declared_sizes(model)
         _check_blockwise(model, library)
         options = given.checked(model._layout, chosen)

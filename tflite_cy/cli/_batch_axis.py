@@ -10,13 +10,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tflite_cy import Interpreter
-from tflite_cy._describe import EntryPoint, Port
 from tflite_cy.errors import TFLiteError
+from tflite_cy.inspection import EntryPoint, Port
 
 from ._failures import CommandError
 from ._feed import Feed, scaling_of
-from ._free_axes import has_free_size, try_to_prepare
-from ._loading import Runner, runner_for
+from ._loading import Runner, runner_for, try_to_prepare
 from ._predicting import predict_sample
 from ._samples import Sample
 from ._scaling import Scaled
@@ -33,7 +32,7 @@ class BatchAxis:
         runner = runner_for(interpreter, key)
         self._is_declared = all(map(_starts_free, entry.outputs))
         # In a dynamic graph the data may set an output's first axis, as it does for WHERE.
-        is_plain = has_free_size(entry) if try_to_prepare(runner, entry) else runner.is_static
+        is_plain = runner.is_static if try_to_prepare(runner, entry) else entry.has_free_size
         self._is_certain = self._is_declared and is_plain
         # What trials have shown, by which inputs were joined in them.
         self._verdicts: dict[tuple[bool, ...], bool] = {}
@@ -59,7 +58,7 @@ class BatchAxis:
     def _may_split(self, port: Port, feed: Feed) -> bool:
         if feed.is_stack or feed.windows or not _starts_free(port) or _has_one_row(feed):
             return False
-        if not _is_vector(port) or port.element.name == "string":
+        if not _is_vector(port) or port.type_name == "string":
             return True
         # A few of a signal's values cannot show that a filter mixes them.
         return all(len(output.shape_signature) > 1 for output in self._entry.outputs)

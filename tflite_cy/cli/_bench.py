@@ -3,9 +3,6 @@
 import re
 import sys
 from argparse import Namespace
-from array import array
-from collections import Counter
-from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -16,55 +13,51 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tflite_cy import Interpreter, Model, tune
-from tflite_cy._describe import (
-    TIMED_WITH_BODY,
-    EntryPoint,
-    describe_entry_point,
-    made_up_values,
-    open_model,
-)
-from tflite_cy.errors import InvokeError
+from tflite_cy.errors import AllocationError, InvokeError, ShapeError
+from tflite_cy.inspection import EntryPoint, entry_point, made_up_inputs, profile_ops, time_calls
 
 from ._batch_axis import BatchAxis
 from ._failures import CommandError, UsageError, explain
 from ._feeding import Feeder
 from ._files import find_jobs
-from ._free_axes import prepare_at_any_size, try_to_prepare
 from ._loading import (
     Runner,
     choose_signature,
     interpreter_options,
+    note_corrupt_metadata,
     open_library,
+    open_model,
     runner_for,
-    tensor_metadata,
+    try_to_prepare,
 )
 from ._terminal import Bar, Terminal, counted, size_text
 
 Report = dict[str, Any]
 Inputs = list[NDArray[Any]]
 _PERCENTILES = (50, 90, 99)
-# More would only add the timings' own storage to the peak memory.
-_MOST_CALLS = 100_000
 
 
 def execute(arguments: Namespace, terminal: Terminal) -> bool:
     library = open_library(arguments)
     # An untimed first read keeps imports, TensorFlow's above all, out of the load time.
-    options = interpreter_options(
-        open_model(arguments.model, arguments.member, library), library, arguments
-    )
+    model = open_model(arguments, library)
+    options = interpreter_options(model, library, arguments)
+    key = choose_signature(model, arguments.signature, terminal)
+    entry = entry_point(model, key)
+    if arguments.tune and entry.subgraph:
+        raise UsageError("--tune works only on the model's first graph")
+    del model  # Or the timed one would share its bytes.
 
     began = perf_counter()
-    model = open_model(arguments.model, arguments.member, library)
+    model = open_model(arguments, library)
     with Interpreter(model, num_threads=arguments.threads, **options) as interpreter:
-        key = choose_signature(model, arguments.signature, terminal)
         runner = runner_for(interpreter, key)
-        entry = describe_entry_point(model, key)
         try_to_prepare(runner, entry)
         load = perf_counter() - began
-        if arguments.tune and not entry.is_main_graph:
-            raise UsageError("--tune works only on the model's first graph")
-        inputs = _inputs(interpreter, key, entry, arguments, terminal)
+        if arguments.inputs:
+            inputs = _first_sample(interpreter, key, entry, arguments, terminal)
+        else:
+            inputs = _made_up(interpreter, key, entry, terminal)
         first_call, times = _time(runner, inputs, arguments, terminal)
     peak_memory = _peak_memory()
 
@@ -77,7 +70,7 @@ def execute(arguments: Namespace, terminal: Terminal) -> bool:
         "first_call_seconds": first_call,
         "calls": len(times),
         **{f"p{rank}_seconds": float(np.percentile(times, rank)) for rank in _PERCENTILES},
-        "calls_per_second": len(times) / max(sum(times), 1e-9),
+        "calls_per_second": len(times) / max(float(times.sum()), 1e-9),
         "peak_memory_bytes": peak_memory,
         "profile": None,
         "tuning": None,
@@ -86,7 +79,11 @@ def execute(arguments: Namespace, terminal: Terminal) -> bool:
     if not arguments.json:
         _show(report, terminal)
     if arguments.profile:
-        report["profile"] = _profile(model, key, options, inputs, arguments, terminal)
+        with terminal.progress("Profiling") as progress:
+            settings = options | {"num_threads": arguments.threads, "seconds": arguments.seconds}
+            report["profile"] = profile_ops(
+                model, inputs, signature=key, progress=progress, **settings
+            )
         if not arguments.json:
             _show_profile(report["profile"], terminal)
     if arguments.tune:
@@ -98,7 +95,25 @@ def execute(arguments: Namespace, terminal: Terminal) -> bool:
     return True
 
 
-def _inputs(
+def _made_up(
+    interpreter: Interpreter, key: str | None, entry: EntryPoint, terminal: Terminal
+) -> Inputs:
+    try:
+        inputs = made_up_inputs(interpreter, key)
+    except (AllocationError, ShapeError) as error:
+        if not any(-1 in port.shape_signature for port in entry.arguments):
+            raise
+        raise CommandError(
+            f"{explain(error)} An input's shape is free, so give an INPUT."
+        ) from None
+    pairs = zip(entry.arguments, inputs, strict=True)
+    if any(made.shape != port.shape or -1 in port.shape_signature[1:] for port, made in pairs):
+        timed = ", ".join(str(list(made.shape)) for made in inputs)
+        terminal.note(f"an input's shape is free. Give an INPUT to time a real size, not {timed}")
+    return inputs
+
+
+def _first_sample(
     interpreter: Interpreter,
     key: str | None,
     entry: EntryPoint,
@@ -107,23 +122,11 @@ def _inputs(
 ) -> Inputs:
     """One sample in the model's own types, so that no conversion is timed."""
     runner = runner_for(interpreter, key)
-    ports, positions = entry.arguments, range(len(entry.arguments))
-    if not arguments.inputs:
-        if error := prepare_at_any_size(runner, entry):
-            raise CommandError(f"{explain(error)} An input's shape is free, so give an INPUT.")
-        shapes = [runner.inputs[position].shape for position in positions]
-        is_made_up = shapes != [port.shape for port in ports]
-        if is_made_up or any(-1 in port.shape_signature[1:] for port in ports):
-            timed = ", ".join(str(list(shape)) for shape in shapes)
-            terminal.note(
-                f"an input's shape is free. Give an INPUT to time a real size, not {timed}"
-            )
-        noise = np.random.default_rng(0)
-        return [made_up_values(runner.inputs[position], noise) for position in positions]
-
-    job, *others = find_jobs(arguments.inputs, entry.argument_names, terminal)
-    metadata = tensor_metadata(interpreter.model, entry, terminal)
-    feeder = Feeder(entry, BatchAxis(interpreter, key, entry), metadata, arguments, terminal)
+    ports = entry.arguments
+    positions = [entry.inputs.index(port) for port in ports]
+    job, *others = find_jobs(arguments.inputs, ports, terminal)
+    note_corrupt_metadata(interpreter.model, terminal)
+    feeder = Feeder(entry, BatchAxis(interpreter, key, entry), arguments, terminal)
     try:
         feeds = feeder.load(job)
     except CommandError as error:
@@ -131,18 +134,19 @@ def _inputs(
     if others or any(feed.is_stack for feed in feeds):
         terminal.note(f"timing only the first sample of {job.name}")
     sample = [next(feed.samples()) for feed in feeds]
-    runner.resize_inputs({position: sample[position].shape for position in positions})
-    for port, tensor, feed, values in zip(ports, runner.inputs, feeds, sample, strict=True):
+    runner.resize_inputs({at: values.shape for at, values in zip(positions, sample, strict=True)})
+    tensors = [runner.inputs[position] for position in positions]
+    for port, tensor, feed, values in zip(ports, tensors, feeds, sample, strict=True):
         if port.takes_reals:
             tensor.quantize(values, feed.scaled.mean, feed.scaled.std)
         else:
             tensor.write(values)
-    return [tensor.read() for tensor in runner.inputs]
+    return [tensor.read() for tensor in tensors]
 
 
 def _time(
     runner: Runner, inputs: Inputs, arguments: Namespace, terminal: Terminal
-) -> tuple[float, "array[float]"]:
+) -> tuple[float, NDArray[np.float64]]:
     """Give the seconds of the first call, and of each later one."""
     call = partial(runner.run, *inputs)
     began = perf_counter()
@@ -153,22 +157,7 @@ def _time(
         raise CommandError(explain(error) + advice) from None
     first_call = perf_counter() - began
     with terminal.progress("Timing") as progress:
-        return first_call, _repeat(call, arguments.seconds, progress)
-
-
-def _repeat(
-    call: Callable[[], object], seconds: float, progress: Callable[[float], None]
-) -> "array[float]":
-    times = array("d")
-    start = perf_counter()
-    while True:
-        began = perf_counter()
-        call()
-        ended = perf_counter()
-        times.append(ended - began)
-        if ended - start >= seconds or len(times) == _MOST_CALLS:
-            return times
-        progress((ended - start) / seconds)
+        return first_call, time_calls(call, arguments.seconds, progress)
 
 
 def _peak_memory() -> int | None:
@@ -182,45 +171,6 @@ def _peak_memory() -> int | None:
 
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     return peak if sys.platform == "darwin" else peak * 1024
-
-
-def _profile(
-    model: Model,
-    key: str | None,
-    options: dict[str, Any],
-    inputs: Inputs,
-    arguments: Namespace,
-    terminal: Terminal,
-) -> list[Report]:
-    """Time each kind of op, on an interpreter of its own since profiling slows it."""
-    with Interpreter(model, num_threads=arguments.threads, profile=True, **options) as interpreter:
-        call = partial(runner_for(interpreter, key).run, *inputs)
-        call()
-        warm_up = interpreter.profile()
-        with terminal.progress("Profiling") as progress:
-            calls = len(_repeat(call, arguments.seconds, progress))
-        totals = interpreter.profile()
-
-    runs: Counter[str] = Counter()
-    seconds = dict.fromkeys((timing.op for timing in totals), 0.0)
-    for sign, timings in ((1, totals), (-1, warm_up)):
-        for timing in timings:
-            runs[timing.op] += sign * timing.calls
-            seconds[timing.op] += sign * timing.seconds
-    ops = sorted(+runs, key=lambda op: -seconds[op])
-    ops = [op for op in ops if op not in TIMED_WITH_BODY]
-    total = sum(seconds[op] for op in ops)
-    optimized = {timing.op: timing.optimization for timing in totals if timing.optimization}
-    return [
-        {
-            "op": op,
-            "count": runs[op] / calls,
-            "seconds": seconds[op] / calls,
-            "share": seconds[op] / total if total else 0.0,
-            "optimization": optimized.get(op),
-        }
-        for op in ops
-    ]
 
 
 def _tune(model: Model, options: dict[str, Any], inputs: Inputs, seconds: float) -> list[Report]:

@@ -2,21 +2,13 @@
 
 import signal
 import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from tflite_cy._describe import advice_on, refused_nodes
-from tflite_cy.errors import RangeError, TFLiteError, UnresolvedOpError
+from tflite_cy.errors import RangeError
+from tflite_cy.inspection import explain_error
 
-# The runtime can list every tensor of a model in one message.
-_LONGEST_MESSAGE = 500
-_ADVICE = {
-    "Flex": "Flex ops run through TensorFlow, which pip install 'tflite_cy[flex]' adds.",
-    "Edge TPU": "The model is compiled for an Edge TPU: use its uncompiled version here.",
-    "MediaPipe": "MediaPipe has its own code for {ops}: run the model with the mediapipe package.",
-    "custom": "A custom op needs code: in Python, pass custom_ops= to tflite_cy.Interpreter.",
-}
 # What a `RangeError` tells a programmer, and what to say in its place.
 _RANGE_ADVICE = {
     "Pass a mean and std": "Give a --mean and --std",
@@ -38,30 +30,19 @@ class SetupError(CommandError):
     """Every other file would fail in the same way, so there is no point in going on."""
 
 
-def explain_missing(ops: Iterable[str], refused: Iterable[str]) -> str:
-    names = sorted(set(ops))
-    advice = advice_on(names, _ADVICE)
-    return f"nothing supplies {', '.join(names)}. {' '.join([*refused, *advice])}"
-
-
 def explain(error: Exception, subject: str | None = None) -> str:
     """`subject` is a file that the caller names itself."""
-    if isinstance(error, UnresolvedOpError) and error.ops:
-        return explain_missing(error.ops, refused_nodes(error))
     if isinstance(error, CommandError):
         return str(error)
     if isinstance(error, OSError) and error.strerror:
         names_file = error.filename and str(error.filename) != subject
         return f"{error.filename}: {error.strerror}" if names_file else error.strerror
-    if isinstance(error, MemoryError):
-        return f"out of memory. {error}".strip()
-    text = " ".join(str(error).split())
     if isinstance(error, RangeError):
+        text = str(error)
         for in_python, here in _RANGE_ADVICE.items():
             text = text.replace(in_python, here)
-    if not isinstance(error, TFLiteError):
-        text = f"{type(error).__name__}: {text}"
-    return text if len(text) <= _LONGEST_MESSAGE else f"{text[:_LONGEST_MESSAGE]}..."
+        error = RangeError(text)
+    return explain_error(error)
 
 
 @contextmanager

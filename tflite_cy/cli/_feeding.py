@@ -9,10 +9,10 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from tflite_cy._describe import EntryPoint, Port, TensorMetadata, image_layout
+from tflite_cy.inspection import EntryPoint, Port
+from tflite_cy.tables import TableError, read_csv
 
 from ._batch_axis import BatchAxis
-from ._csv_input import read_csv
 from ._failures import CommandError, SetupError
 from ._feed import Feed
 from ._files import Job, kind_of, read_npy, read_npz
@@ -25,22 +25,17 @@ from ._wav import read_wav
 
 class Feeder:
     def __init__(
-        self,
-        entry: EntryPoint,
-        batch_axis: BatchAxis,
-        metadata: dict[int, TensorMetadata],
-        arguments: Namespace,
-        terminal: Terminal,
+        self, entry: EntryPoint, batch_axis: BatchAxis, arguments: Namespace, terminal: Terminal
     ) -> None:
-        self._entry, self._metadata, self._terminal = entry, metadata, terminal
+        self._ports, self._terminal = entry.arguments, terminal
         self._hop, self._by_time = arguments.hop, arguments.timeline
-        self._scaler = Scaler(arguments, metadata, len(entry.arguments) == 1, terminal)
+        self._scaler = Scaler(arguments, len(entry.arguments) == 1, terminal)
         self._batch_axis = batch_axis
 
     def load(self, job: Job) -> list[Feed]:
-        ports = self._entry.arguments
+        ports = self._ports
         if len(job.paths) == 1 and kind_of(job.paths[0]) == "npz":
-            arrays = read_npz(job.paths[0], self._entry.argument_names)
+            arrays = read_npz(job.paths[0], ports, range(len(ports)))
             feeds = [self._from_array(*pair) for pair in zip(ports, arrays, strict=True)]
         elif len(job.paths) == len(ports):
             feeds = [self._from_file(*pair) for pair in zip(ports, job.paths, strict=True)]
@@ -52,16 +47,14 @@ class Feeder:
     def _from_file(self, port: Port, path: Path) -> Feed:
         kind = kind_of(path)
         if kind == "npz":
-            position = [each is port for each in self._entry.arguments].index(True)
-            names = self._entry.argument_names.subset([position])
-            return self._from_array(port, read_npz(path, names)[0])
+            return self._from_array(port, *read_npz(path, self._ports, [self._ports.index(port)]))
         if kind == "npy":
             return self._from_array(port, read_npy(path))
         if kind == "csv":
             return self._from_table(port, path)
         if kind == "wav":
             return self._from_sound(port, read_wav(path, self._terminal.note))
-        layout = image_layout(port.shape_signature)
+        layout = port.image_layout
         if layout is None:
             raise CommandError(f"{_described(port)}, which is not the shape of an image")
         pixels = read_image(path, layout, len(port.shape_signature), self._terminal.note)
@@ -73,8 +66,13 @@ class Feeder:
         if len(shape) > 1 and shape[0] == -1:
             shape = (1, *shape[1:])
         size = None if -1 in shape else math.prod(shape)
-        takes_integers = not port.takes_reals and port.element.dtype.kind in "biu"
-        table = read_csv(path, size == 1, takes_integers, self._terminal.note)
+        integers = not port.takes_reals and port.dtype.kind in "biu"
+        try:
+            table = read_csv(
+                path, integers=integers, one_column=size == 1, note=self._terminal.note
+            )
+        except TableError as error:
+            raise CommandError(str(error)) from None
         rows, columns = table.shape
         if columns == size:
             return Feed(self._scaler.array(port, table.reshape(rows, *shape)), rows, is_stack=True)
@@ -101,7 +99,7 @@ class Feeder:
         return Feed(self._scaler.array(port, samples), len(samples), is_stack)
 
     def _from_sound(self, port: Port, sound: Sound) -> Feed:
-        metadata = self._metadata.get(port.tensor)
+        metadata = port.metadata
         channels = (metadata and metadata.channels) or 1
         rate = metadata and metadata.sample_rate
         shape, channels_first = _sound_layout(port, channels)
@@ -168,4 +166,4 @@ def _sound_layout(port: Port, channels: int) -> tuple[tuple[int, ...], bool]:
 
 
 def _described(port: Port) -> str:
-    return f"{port.label} is {port.element.name} {list(port.shape_signature)}"
+    return f"{port.label} is {port.type_name} {list(port.shape_signature)}"

@@ -11,15 +11,16 @@ import numpy as np
 from numpy.lib.format import read_array_header_1_0, read_array_header_2_0, read_magic
 from numpy.typing import NDArray
 
-from tflite_cy._describe import Names
+from tflite_cy.inspection import Ports
 
-from . import _csv_input, _images
+from . import _images
 from ._failures import CommandError, UsageError
 from ._terminal import Terminal, counted
 
 Kind = Literal["npy", "npz", "wav", "csv", "image"]
 # What a folder gives. A CSV in it is more likely labels or an earlier result.
 _SUFFIXES = (".npy", ".npz", ".wav", *_images.SUFFIXES)
+_TABLE_SUFFIXES = (".csv", ".tsv", ".txt")
 _IMAGE_MARKS = (b"\xff\xd8", b"\x89PNG", b"GIF8", b"II*\0", b"MM\0*")
 
 
@@ -33,8 +34,8 @@ class Job(NamedTuple):
         return " + ".join(map(str, self.paths))
 
 
-def find_jobs(words: Sequence[str], names: Names, terminal: Terminal) -> list[Job]:
-    count, listed = len(names.names), ", ".join(names.names)
+def find_jobs(words: Sequence[str], ports: Ports, terminal: Terminal) -> list[Job]:
+    count, listed = len(ports), ", ".join(ports.names)
     if not count:
         if words:
             raise UsageError("the model takes no inputs")
@@ -42,7 +43,7 @@ def find_jobs(words: Sequence[str], names: Names, terminal: Terminal) -> list[Jo
     if not words:
         raise UsageError(f"give an INPUT: a file or folder for {listed}")
 
-    named = [_named_file(word, names) for word in words]
+    named = [_named_file(word, ports) for word in words]
     if any(named):
         files = dict(pair for pair in named if pair)
         if len(files) != count or len(words) != count:
@@ -60,14 +61,14 @@ def find_jobs(words: Sequence[str], names: Names, terminal: Terminal) -> list[Jo
     return [Job(tuple(paths))]
 
 
-def _named_file(word: str, names: Names) -> tuple[int, Path] | None:
+def _named_file(word: str, ports: Ports) -> tuple[int, Path] | None:
     name, equals, file = word.partition("=")
     if not equals or os.path.exists(word):
         return None
-    if name in names.positions:
-        return names.positions[name], Path(file)
+    if name in ports:
+        return ports.index(name), Path(file)
     if os.path.exists(file):
-        raise UsageError(f"no input is named {name!r}; the model has {', '.join(names.names)}")
+        raise UsageError(f"no input is named {name!r}; the model has {', '.join(ports.names)}")
     return None
 
 
@@ -124,7 +125,7 @@ def kind_of(path: Path) -> Kind:
         raise CommandError("the file is empty")
     if head.startswith(b"\x93NUMPY"):
         return "npy"
-    is_table = path.suffix.lower() in _csv_input.SUFFIXES
+    is_table = path.suffix.lower() in _TABLE_SUFFIXES
     if head.startswith(b"PK\3\4" if is_table else b"PK"):
         return "npz"
     if head[:4] in (b"RIFF", b"RF64") and head[8:] == b"WAVE":
@@ -142,27 +143,27 @@ def read_npy(path: Path) -> NDArray[Any]:
         return np.asarray(np.load(path, mmap_mode="r", allow_pickle=False))
 
 
-def read_npz(path: Path, names: Names) -> list[NDArray[Any]]:
-    """Give an array for each input: by its name, by NumPy's arr_0, arr_1..., or the only one."""
+def read_npz(path: Path, ports: Ports, wanted: Sequence[int]) -> list[NDArray[Any]]:
+    """Give an array for each wanted input: by name, by NumPy's arr_0, arr_1..., or the only one."""
     with _reading_arrays(), path.open("rb") as file, np.load(file, allow_pickle=False) as archive:
-        keys = _keys_for(archive.files, names)
+        keys = _keys_for(archive.files, ports, wanted)
         for member in {f"{key}.npy" for key in keys}.intersection(archive.zip.namelist()):
             with archive.zip.open(member) as stored:
                 _refuse_objects(stored)
         return [np.asarray(archive[key]) for key in keys]
 
 
-def _keys_for(keys: list[str], names: Names) -> list[str]:
-    positions = range(len(names.names))
-    by_name = {names.positions[key]: key for key in keys if key in names.positions}
-    if len(by_name) == len(positions):
-        return [by_name[position] for position in positions]
-    unnamed = [f"arr_{position}" for position in positions]
+def _keys_for(keys: list[str], ports: Ports, wanted: Sequence[int]) -> list[str]:
+    by_name = {ports.index(key): key for key in keys if key in ports}
+    if by_name.keys() >= set(wanted):
+        return [by_name[position] for position in wanted]
+    unnamed = [f"arr_{number}" for number in range(len(wanted))]
     if set(keys) == set(unnamed):
         return unnamed
-    if len(keys) == len(positions) == 1:
+    if len(keys) == len(wanted) == 1:
         return keys
-    raise CommandError(f"it holds {keys}, and the model's inputs are {list(names.names)}")
+    names = [ports.names[position] for position in wanted]
+    raise CommandError(f"it holds {keys}, and the model's inputs are {names}")
 
 
 def _refuse_objects(file: IO[bytes]) -> None:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import NDArray
 
-from tflite_cy._describe import ImageLayout
+from tflite_cy.inspection import ImageLayout
 
 from ._failures import CommandError, SetupError
 

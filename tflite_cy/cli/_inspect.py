@@ -1,173 +1,35 @@
-"""`tflite-cy inspect`. All but the plan comes from the file, so any model can be inspected."""
+"""`tflite-cy inspect`."""
 
-import os
 from argparse import Namespace
 from collections import Counter
 from typing import Any
 
-import numpy as np
+from tflite_cy.inspection import inspect_model
 
-from tflite_cy import Interpreter, Library, Model, Quantization
-from tflite_cy._describe import (
-    bundle_members,
-    describe_entry_point,
-    file_size,
-    left_by_engine,
-    missing_ops,
-    open_model,
-    refused_nodes,
-    repairs_of,
-    supplier,
-    variable_problem,
-)
-from tflite_cy.errors import ModelError, TFLiteError, UnresolvedOpError
-
-from ._failures import explain, explain_missing
-from ._free_axes import has_free_size, prepare_at_any_size
 from ._loading import has_tensorflow
-from ._summary import number
 from ._terminal import Terminal, counted, size_text
 
 Report = dict[str, Any]
 _TEXTS = ("name", "description", "version", "author", "license")
-_TENSOR_FACTS = ("description", "mean", "std", "sample_rate", "channels")
 _LABELS_SHOWN = 5
 
 
 def execute(arguments: Namespace, terminal: Terminal) -> bool:
-    library = None if arguments.library is None else Library(arguments.library)
-    report: Report = {"file": arguments.model, **_bundle(arguments, terminal)}
-    if report["member"] is None and sum(each["is_model"] for each in report["members"] or ()) > 1:
-        report |= {"bytes": os.path.getsize(arguments.model), "notes": terminal.notes}
-        if arguments.json:
-            terminal.json(report)
-        else:
-            _show_members(report, terminal)
-        return True
-
-    model = open_model(arguments.model, arguments.member, library)
-    report |= {
-        "bytes": file_size(model),
-        **_ports(model, None),
-        "signatures": {key: _ports(model, key) for key in model.signatures},
-        "operators": dict(Counter(model.operators).most_common()),
-        "stateful": model.is_stateful,
-        **_metadata(model, terminal),
-        "notes": terminal.notes,
-    }
-    _add_plan(report, model, terminal, library=library, optimize=arguments.optimize)
+    report = inspect_model(
+        arguments.model,
+        member=arguments.member,
+        library=arguments.library,
+        optimize=arguments.optimize,
+    )
+    for note in report["notes"]:
+        terminal.note(note)
     if arguments.json:
         terminal.json(report)
     else:
         _show_members(report, terminal)
-        _show(report, terminal)
+        if "inputs" in report:  # A bundle of several models is only listed.
+            _show(report, terminal)
     return True
-
-
-def _bundle(arguments: Namespace, terminal: Terminal) -> Report:
-    member = arguments.member
-    try:
-        members = bundle_members(arguments.model)
-    except ModelError as error:
-        if member is None:
-            raise
-        terminal.note(str(error))
-        members = None
-    models = [each.name for each in members or () if each.is_model]
-    return {
-        "member": models[0] if member is None and len(models) == 1 else member,
-        "members": members
-        and [
-            {"name": name, "bytes": size, "is_model": is_model} for name, size, is_model in members
-        ],
-    }
-
-
-def _ports(model: Model, key: str | None) -> Report:
-    entry = describe_entry_point(model, key)
-    return {
-        side: [
-            {
-                "name": port.name,
-                "dtype": port.element.name,
-                "shape": list(port.shape_signature),
-                "quantization": port.quantization and _quantization(port.quantization),
-            }
-            for port in ports
-        ]
-        for side, ports in {"inputs": entry.inputs, "outputs": entry.outputs}.items()
-    }
-
-
-def _quantization(quantization: Quantization) -> Report:
-    scale, zero_point, axis = quantization
-    scales = list(map(number, np.array(scale, np.float32, ndmin=1)))
-    return {
-        "scale": scales[0] if axis is None else scales,
-        "zero_point": np.asarray(zero_point).tolist(),
-        "axis": axis,
-    }
-
-
-def _metadata(model: Model, terminal: Terminal) -> Report:
-    try:
-        metadata = model.metadata
-        described: Report = {key: getattr(metadata, key) for key in _TEXTS}
-        for side, tensors in {"inputs": metadata.inputs, "outputs": metadata.outputs}.items():
-            described[side] = [
-                {key: getattr(tensor, key) for key in ("name", *_TENSOR_FACTS)}
-                for tensor in tensors
-            ]
-        described["files"] = list(model.files)
-    except ModelError as error:
-        terminal.note(f"ignoring the metadata: {error}")
-        return {"metadata": None, "labels": []}
-    try:
-        return {"metadata": described, "labels": model.labels}
-    except ModelError as error:
-        terminal.note(f"ignoring the labels: {error}")
-        return {"metadata": described, "labels": []}
-
-
-def _add_plan(report: Report, model: Model, terminal: Terminal, **options: Any) -> None:
-    """Ask the runtime who would run each node, and whether it can prepare the graph."""
-    report.update(runners={}, optimizations={}, left_by_engine=[], repairs=[])
-    report.update(static=None, missing_ops=[], problem=None)
-    refused: tuple[str, ...] = ()
-    try:
-        with Interpreter(model, **options) as interpreter:
-            for step in interpreter.execution_plan:
-                ops = report["runners"].setdefault(step.runner, Counter())
-                ops[step.op] += 1
-            report["optimizations"] = dict(interpreter.optimizations)
-            report["left_by_engine"] = [
-                {"node": node, "op": op, "reason": reason}
-                for node, op, reason in left_by_engine(interpreter)
-            ]
-            report["repairs"] = [
-                {"subgraph": subgraph, "node": node, "op": op, "remedy": remedy}
-                for subgraph, node, op, remedy in repairs_of(interpreter)
-            ]
-            report["missing_ops"] = sorted(set(missing_ops(interpreter)))
-            entry = describe_entry_point(model, None)
-            if refusal := prepare_at_any_size(interpreter, entry):
-                if not has_free_size(entry):
-                    raise refusal
-                terminal.note(f"it may need an input size that was not tried: {explain(refusal)}")
-            report["static"] = None if refusal else interpreter.is_static
-            for output, tensor in zip(report["outputs"], interpreter.outputs, strict=True):
-                # Old converters left out the shapes that a custom op works out.
-                if report["static"] and not output["shape"]:
-                    output["shape"] = list(tensor.shape)
-    except UnresolvedOpError as error:
-        report["missing_ops"] = sorted({*report["missing_ops"], *error.ops})
-        refused = refused_nodes(error)
-    except (TFLiteError, MemoryError) as error:
-        report["problem"] = explain(error)
-    if report["missing_ops"]:
-        report["problem"] = explain_missing(report["missing_ops"], refused)
-    elif not report["problem"] and (unassigned := variable_problem(model)):
-        report["problem"] = explain(unassigned)
 
 
 def _show_members(report: Report, terminal: Terminal) -> None:
@@ -222,13 +84,12 @@ def _show(report: Report, terminal: Terminal) -> None:
     if rows := _metadata_rows(report["metadata"], report["labels"]):
         terminal.heading("Metadata")
         terminal.table(rows)
-    if set(map(supplier, report["missing_ops"])) == {"Flex"} and has_tensorflow():
+    missing = report["missing_ops"]
+    if missing and all(op.startswith("Flex") for op in missing) and has_tensorflow():
         terminal.heading("Needs TensorFlow")
-        terminal.lines(
-            [f"It is installed, and run uses it for {', '.join(report['missing_ops'])}."]
-        )
+        terminal.lines([f"It is installed, and run uses it for {', '.join(missing)}."])
     elif report["problem"]:
-        terminal.heading("Missing" if report["missing_ops"] else "Cannot run")
+        terminal.heading("Missing" if missing else "Cannot run")
         terminal.table([[report["problem"]]])
 
 

@@ -6,12 +6,8 @@ from importlib.util import find_spec
 from typing import Any
 
 from tflite_cy import Interpreter, Library, Model, Signature
-from tflite_cy._describe import (
-    EntryPoint,
-    TensorMetadata,
-    describe_entry_point,
-)
-from tflite_cy.errors import ModelError
+from tflite_cy.errors import AllocationError, ModelError, ShapeError, UnresolvedOpError
+from tflite_cy.inspection import EntryPoint
 
 from ._failures import CommandError
 from ._terminal import Terminal
@@ -21,6 +17,10 @@ Runner = Interpreter | Signature
 
 def open_library(arguments: Namespace) -> Library:
     return Library.default() if arguments.library is None else Library(arguments.library)
+
+
+def open_model(arguments: Namespace, library: Library) -> Model:
+    return Model(arguments.model, member=arguments.member, library=library)
 
 
 def has_tensorflow() -> bool:
@@ -54,17 +54,20 @@ def runner_for(interpreter: Interpreter, key: str | None) -> Runner:
     return interpreter if key is None else interpreter.signature(key)
 
 
-def tensor_metadata(
-    model: Model, entry: EntryPoint, terminal: Terminal
-) -> dict[int, TensorMetadata]:
-    """What the model says about the entry point's inputs and outputs, by tensor index."""
+def try_to_prepare(runner: Runner, entry: EntryPoint) -> bool:
+    """Prepare the graph at its declared shapes. Give False if it may need other lengths."""
     try:
-        metadata = model.metadata
+        runner.allocate_tensors()
+    except (AllocationError, ShapeError) as error:
+        is_fixed = not any(-1 in port.shape_signature for port in entry.arguments)
+        if is_fixed or isinstance(error, UnresolvedOpError):
+            raise
+        return False
+    return True
+
+
+def note_corrupt_metadata(model: Model, terminal: Terminal) -> None:
+    try:
+        _ = model.metadata
     except ModelError as error:
         terminal.note(f"ignoring the metadata: {error}")
-        return {}
-    if not entry.is_main_graph:
-        return {}
-    main = describe_entry_point(model, None)
-    sides = (main.outputs, metadata.outputs), (main.inputs, metadata.inputs)
-    return {port.tensor: said for side in sides for port, said in zip(*side, strict=False)}

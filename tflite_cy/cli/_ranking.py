@@ -11,8 +11,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tflite_cy import Model
-from tflite_cy._describe import EntryPoint, Labels, TensorMetadata
+from tflite_cy._describe import Labels, are_softmax, detector_of, endings
 from tflite_cy.errors import ModelError
+from tflite_cy.inspection import EntryPoint
 
 from ._labels import OutputLabels
 from ._samples import Samples, Stack
@@ -76,30 +77,30 @@ class Ranker:
         self,
         model: Model,
         entry: EntryPoint,
-        metadata: dict[int, TensorMetadata],
         arguments: Namespace,
         terminal: Terminal,
     ) -> None:
-        ports = entry.outputs
+        ports, softmaxes = entry.outputs, are_softmax(model, entry)
+        detector = detector_of(model, entry)
         self._count = arguments.top or _DEFAULT_COUNT
         # Only --json shows more than the best class of a stack's sample unasked.
         self._count_in_stack = self._count if arguments.json else arguments.top or 1
-        self._is_scores = [bool(arguments.top) or port.is_softmax for port in ports]
-        self._detector = entry.detector.positions if entry.detector else []
+        self._is_scores = [bool(arguments.top) or is_softmax for is_softmax in softmaxes]
+        self._detector = detector.positions if detector else []
         self.is_detector = bool(self._detector)
-        described = [metadata.get(port.tensor) for port in ports]
+        described = [port.metadata for port in ports]
         self._labels = OutputLabels(model, described, arguments.labels, self.is_detector, terminal)
         # Metadata is no proof: that of MediaPipe's hand model puts its labels on the landmarks.
-        self._are_classes = [len(ports) == 1 or port.is_softmax for port in ports]
-        self.class_maps = find_class_maps(entry, _says_it_segments(model))
+        self._are_classes = [len(ports) == 1 or is_softmax for is_softmax in softmaxes]
+        self.class_maps = find_class_maps(entry, endings(model, entry), _says_it_segments(model))
         self.finds_regions = self.is_detector or any(self.class_maps)
         for position, class_map in enumerate(self.class_maps):
             if class_map:
                 self._are_classes[position] = class_map.is_certain
                 if class_map.is_foreground:
                     self._labels.allow_unnamed_background(position)
-        if entry.detector:
-            sizes = [entry.detector.class_count] * len(ports)
+        if detector:
+            sizes = [detector.class_count] * len(ports)
             labels = self._labels.fitted(sizes, [True] * len(ports))
             self._detector_labels = labels[self._detector[1]] or max(labels)
 

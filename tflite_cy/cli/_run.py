@@ -7,7 +7,7 @@ from argparse import Namespace
 from collections.abc import Callable, Iterator
 
 from tflite_cy import Interpreter
-from tflite_cy._describe import describe_entry_point, open_model
+from tflite_cy.inspection import entry_point
 
 from ._array_output import ArrayWriter
 from ._batch_axis import BatchAxis
@@ -19,9 +19,10 @@ from ._files import Job, find_jobs
 from ._loading import (
     choose_signature,
     interpreter_options,
+    note_corrupt_metadata,
     open_library,
+    open_model,
     runner_for,
-    tensor_metadata,
 )
 from ._predicting import Predictor
 from ._ranking import Ranker, Rankings
@@ -36,7 +37,7 @@ from ._totals import Totals
 
 def execute(arguments: Namespace, terminal: Terminal) -> bool:
     library = open_library(arguments)
-    model = open_model(arguments.model, arguments.member, library)
+    model = open_model(arguments, library)
     options = interpreter_options(model, library, arguments)
     with Interpreter(model, num_threads=arguments.threads, **options) as interpreter:
         return _Run(interpreter, arguments, terminal).execute()
@@ -47,19 +48,19 @@ class _Run:
         self.interpreter, self.arguments, self.terminal = interpreter, arguments, terminal
         key = choose_signature(interpreter.model, arguments.signature, terminal)
         self.runner = runner_for(interpreter, key)
-        self.entry = entry = describe_entry_point(interpreter.model, key)
-        metadata = tensor_metadata(interpreter.model, entry, terminal)
+        self.entry = entry = entry_point(interpreter.model, key)
+        note_corrupt_metadata(interpreter.model, terminal)
         self.batch_axis = BatchAxis(interpreter, key, entry)
-        self.feeder = Feeder(entry, self.batch_axis, metadata, arguments, terminal)
+        self.feeder = Feeder(entry, self.batch_axis, arguments, terminal)
         self.names = self.runner.outputs.names
-        ranker = Ranker(interpreter.model, entry, metadata, arguments, terminal)
+        ranker = Ranker(interpreter.model, entry, arguments, terminal)
         self.results = Results(self.names, ranker)
         # Whether -o saves a row for each of several files.
         self.joins_files = False
 
     def execute(self) -> bool:
         arguments, terminal = self.arguments, self.terminal
-        jobs = find_jobs(arguments.inputs, self.entry.argument_names, terminal)
+        jobs = find_jobs(arguments.inputs, self.entry.arguments, terminal)
         target = writer = None
         if arguments.output is not None:
             sources = [arguments.model, arguments.labels or arguments.model]

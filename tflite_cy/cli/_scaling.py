@@ -7,14 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from tflite_cy._describe import (
-    Port,
-    Scaling,
-    TensorMetadata,
-    image_layout,
-    raw_levels,
-    usual_scaling,
-)
+from tflite_cy.inspection import Port
 
 from ._failures import CommandError, SetupError
 from ._terminal import Terminal
@@ -31,16 +24,10 @@ class Scaled(NamedTuple):
 
 
 class Scaler:
-    def __init__(
-        self,
-        arguments: Namespace,
-        metadata: dict[int, TensorMetadata],
-        has_one_input: bool,
-        terminal: Terminal,
-    ) -> None:
+    def __init__(self, arguments: Namespace, has_one_input: bool, terminal: Terminal) -> None:
         self._mean, self._std = arguments.mean, arguments.std
         self._has_flags = bool(arguments.mean or arguments.std)
-        self._metadata, self._has_one_input, self._terminal = metadata, has_one_input, terminal
+        self._has_one_input, self._terminal = has_one_input, terminal
 
     def check_flags_used(self, inputs: Sequence[Scaled]) -> None:
         if self._has_flags and all(scaled.mean is None for scaled in inputs):
@@ -52,54 +39,53 @@ class Scaler:
     def pixels(self, port: Port, pixels: NDArray[Any]) -> Scaled:
         if port.takes_reals and self._has_flags:
             return _normalized(port, pixels, self._mean, self._std)
-        metadata = self._metadata.get(port.tensor) if port.takes_reals else None
-        stated = Scaling(metadata.mean, metadata.std) if metadata else Scaling()
-        # This also refuses metadata that has the wrong number of values.
-        as_stated = _normalized(port, pixels, stated.mean, stated.std)
-        chosen = usual_scaling(port.element, port.quantization, stated)
+        if port.takes_reals and port.metadata:
+            # This refuses metadata that has the wrong number of values.
+            _normalized(port, pixels, port.metadata.mean, port.metadata.std)
+        chosen = port.pixel_scaling()
         if chosen is None:
             raise SetupError(
                 "the model does not say how to scale pixels. Give --mean 127.5 --std 127.5 "
                 "for -1 to 1, --mean 0 --std 255 for 0 to 1, or --mean 0 --std 1 for 0 to 255."
             )
-        if not chosen.is_raw:
-            return as_stated
+        if chosen.mean or chosen.std:
+            return _normalized(port, pixels, chosen.mean, chosen.std)
         if chosen.doubt:
-            form = "minus 128" if port.element.name == "int8" else "as they are"
+            form = "minus 128" if port.type_name == "int8" else "as they are"
             self._terminal.note(
                 f"{chosen.doubt}, so they go in {form}. --mean and --std change that"
             )
-        return Scaled(_exactly(port, raw_levels(pixels, port.element)))
+        return Scaled(_exactly(port, port.raw_pixels(pixels)))
 
     def sound(self, port: Port, windows: NDArray[Any]) -> Scaled:
         if port.takes_reals:
             return self._reals(port, windows)
-        if port.element.name != "int16":
-            raise CommandError(f"{port.label} is {port.element.name}, which cannot hold a sound")
+        if port.type_name != "int16":
+            raise CommandError(f"{port.label} is {port.type_name}, which cannot hold a sound")
         return Scaled(np.clip(np.rint(windows * 32768), -32768, 32767).astype(np.int16))
 
     def array(self, port: Port, values: NDArray[Any]) -> Scaled:
-        if values.dtype == np.uint8 and image_layout(port.shape_signature):
+        if values.dtype == np.uint8 and port.image_layout:
             return self.pixels(port, values)
         if not port.takes_reals or values.dtype.kind not in "biuf":
             return Scaled(_exactly(port, values))
         if values.dtype.kind == "f" or (self._has_flags and self._has_one_input):
             return self._reals(port, values)
-        if port.quantization is not None and values.dtype.name == port.element.dtype.name:
+        if port.quantization is not None and values.dtype.name == port.dtype.name:
             return Scaled(values)
         as_they_are = ", or give --mean 0 --std 1 to take them as they are" * self._has_one_input
         raise CommandError(
-            f"{port.label} is {port.element.name}, and the scale of {values.dtype.name} values "
+            f"{port.label} is {port.type_name}, and the scale of {values.dtype.name} values "
             f"is unknown. Save them as floats{as_they_are}."
         )
 
     def _reals(self, port: Port, values: NDArray[Any]) -> Scaled:
         if self._has_flags and self._has_one_input:
             return _normalized(port, values, self._mean, self._std)
-        metadata = self._metadata.get(port.tensor)
+        metadata = port.metadata
         if metadata and metadata.mean and metadata.std and set(metadata.std) != {1}:
             flags = f"--mean {_listed(metadata.mean)} --std {_listed(metadata.std)}"
-            if image_layout(port.shape_signature) and _are_raw(values, metadata.mean, metadata.std):
+            if port.image_layout and _are_raw(values, metadata.mean, metadata.std):
                 raise CommandError(
                     f"most of its values are far outside the normalized pixels that {port.label} "
                     f"takes. For pixels from 0 to 255 give {flags}, as the metadata says, or give "
@@ -109,9 +95,8 @@ class Scaler:
                 f"taking floats as already normalized. For raw values give {flags}, as the "
                 "metadata says"
             )
-        elif port.quantization is not None and port.quantization.axis is None and values.size:
-            scale, zero_point, _ = port.quantization
-            low, high = ((limit - int(zero_point)) * float(scale) for limit in port.element.limits)
+        elif port.real_range and values.size:
+            low, high = port.real_range
             slack = (high - low) / 10
             if values.min() < low - slack or values.max() > high + slack:
                 self._terminal.note(
@@ -139,7 +124,7 @@ def _normalized(
     mean: Sequence[float] | None,
     std: Sequence[float] | None,
 ) -> Scaled:
-    layout = image_layout(port.shape_signature)
+    layout = port.image_layout
     channels = layout.channels if layout else values.shape[-1] if values.ndim > 1 else 1
     shape = (-1, 1, 1) if layout and layout.channels_first else (-1,)
 
@@ -156,15 +141,15 @@ def _normalized(
 
 def _exactly(port: Port, values: NDArray[Any]) -> NDArray[Any]:
     """Cast only where nothing changes, as from NumPy's default int64 to int32."""
-    given, wanted = values.dtype.kind, port.element.dtype.kind
-    if values.dtype == port.element.dtype or (port.element.name == "string" and given in "SU"):
+    given, wanted = values.dtype.kind, port.dtype.kind
+    if values.dtype == port.dtype or (port.type_name == "string" and given in "SU"):
         return values
     if wanted == "c" and given in "biufc":
-        return values.astype(port.element.dtype)
+        return values.astype(port.dtype)
     if wanted in "biu" and given in "biuf":
-        cast = values.astype(port.element.dtype)
+        cast = values.astype(port.dtype)
         if (cast == values).all():
             return cast
     raise CommandError(
-        f"{port.label} is {port.element.name}, which cannot hold these {values.dtype.name} values"
+        f"{port.label} is {port.type_name}, which cannot hold these {values.dtype.name} values"
     )

@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from tflite_cy._describe import EntryPoint, ImageLayout, Port, image_layout
+from tflite_cy._describe import Ending
+from tflite_cy.inspection import EntryPoint, ImageLayout, Port
 
 # Heat maps of keypoints are mostly coarser than this.
 _COARSEST = 4
@@ -58,20 +59,25 @@ class ClassMap(NamedTuple):
         return bool(gap > 2 and np.median(abs(first + second)) < gap / 3)
 
 
-def find_class_maps(entry: EntryPoint, says_it_segments: bool) -> list[ClassMap | None]:
+def find_class_maps(
+    entry: EntryPoint, endings: list[Ending], says_it_segments: bool
+) -> list[ClassMap | None]:
     """Give one for each output."""
     ports = entry.arguments
-    image = image_layout(ports[0].shape_signature) if len(ports) == 1 else None
+    image = ports[0].image_layout if len(ports) == 1 else None
     if image is None or len(ports[0].shape_signature) != 4:
         return [None] * len(entry.outputs)
     is_alone = len(entry.outputs) == 1
-    return [_class_map(port, image, is_alone, says_it_segments) for port in entry.outputs]
+    return [
+        _class_map(port, ending, image, is_alone, says_it_segments)
+        for port, ending in zip(entry.outputs, endings, strict=True)
+    ]
 
 
 def _class_map(
-    port: Port, image: ImageLayout, is_alone: bool, says_it_segments: bool
+    port: Port, ending: Ending, image: ImageLayout, is_alone: bool, says_it_segments: bool
 ) -> ClassMap | None:
-    shape, (kind, choices) = port.shape_signature, port.ending
+    shape, (kind, choices) = port.shape_signature, ending
     if len(shape) not in (3, 4) or shape[0] not in (1, -1):
         return None
     first, middle, last = (*shape[1:], 1)[:3]

@@ -384,7 +384,7 @@ def _load(path: str | bytes | os.PathLike[str] | None, content: Buffer | None) -
     source = os.fsdecode(path) if path else memoryview(content)  # type: ignore[arg-type]
     library = Library.default()
     try:
-        return Model._load(source, library)
+        return Model(source, library=library)
     except OSError as error:
         raise ValueError(f"Could not open '{source}'. {error.strerror}.") from error
     except ModelError as error:

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ._csv_numbers import LARGEST
+from ._numbers import LARGEST
 
 # Past this, a float64 rounds whole numbers.
 _LARGEST_WHOLE = 2**53 - 1

@@ -11,16 +11,18 @@ from typing import Any, NoReturn
 import numpy as np
 from numpy.typing import NDArray
 
-from tflite_cy._describe import Row
-
-from ._failures import CommandError
-from ._terminal import counted
+from tflite_cy._schema.delimited import Row
+from tflite_cy.errors import TFLiteError
 
 _NUMBER = re.compile(r"[-+]?(?:[0-9]+(?:[.,][0-9]*)?|[.,][0-9]+)(?:[eE][-+]?[0-9]+)?")
 _MAYBE_THOUSANDS = re.compile(r"[-+]?[1-9][0-9]{0,2}[.,][0-9]{3}")
 _MISSING = re.compile(r"#.*[!?]|#?n/?a|nan|null|none|[-+]?inf(inity)?|[-?.]+", re.IGNORECASE)
 _TRUTHS = {"true": "1", "false": "0"}
 LARGEST = float(np.finfo(np.float32).max)
+
+
+class TableError(TFLiteError, ValueError):
+    """The file is not a table of numbers, or can be read in more than one way."""
 
 
 def is_number(cell: str) -> bool:
@@ -36,7 +38,7 @@ def convert(rows: list[Row], model: Row, start: int, takes_integers: bool) -> ND
     if {len(row.cells) for row in rows} == {len(model.cells)}:
         # As one long row they are far quicker. After an error, the loop below finds its line.
         cells = [cell for row in rows for cell in row.cells[start:]]
-        with suppress(CommandError):
+        with suppress(TableError):
             return _converted(_numbers(Row(0, cells), 0), takes_integers).reshape(len(rows), -1)
     table = []
     for row in rows:
@@ -47,8 +49,9 @@ def convert(rows: list[Row], model: Row, start: int, takes_integers: bool) -> ND
 
 def _check_width(row: Row, model: Row) -> None:
     if len(row.cells) != len(model.cells):
-        raise CommandError(
-            f"line {row.line} has {counted(len(row.cells), 'value')}, ending in "
+        count = len(row.cells)
+        raise TableError(
+            f"line {row.line} has {count:,} value{'s' * (count != 1)}, ending in "
             f"{row.cells[-1][:40]!r}, and line {model.line} has {len(model.cells):,}. "
             "Each row needs one in every column"
         )
@@ -63,7 +66,7 @@ def _numbers(row: Row, start: int) -> Row:
             cause = "is not a number. Remove columns of text, units and thousands separators"
             if not cell or is_missing(cell):
                 cause = "is a missing value, or not finite. Fill it in, or remove the row"
-            raise CommandError(f"line {row.line}, column {column}: {cell[:40]!r} {cause}")
+            raise TableError(f"line {row.line}, column {column}: {cell[:40]!r} {cause}")
     return Row(row.line, [_TRUTHS.get(cell.lower(), cell) for cell in cells])
 
 
@@ -84,7 +87,7 @@ def _converted(row: Row, takes_integers: bool) -> NDArray[Any]:
 
 
 def refuse(line: int, cell: str, cause: str) -> NoReturn:
-    raise CommandError(f"line {line}: {cell[:40]!r} {cause}")
+    raise TableError(f"line {line}: {cell[:40]!r} {cause}")
 
 
 class DecimalMarks:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import csv
 import io
+import os
 import re
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -14,13 +15,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tflite_cy._describe import Row, decode_text, find_delimiter, split_rows
+from tflite_cy._schema.delimited import Row, find_delimiter, split_rows
+from tflite_cy._schema.text import decode_text
+from tflite_cy.errors import ModelError
 
-from ._csv_numbers import DecimalMarks, convert, is_missing, is_number, refuse
-from ._csv_plain import read_plain
-from ._failures import CommandError
+from ._numbers import DecimalMarks, TableError, convert, is_missing, is_number, refuse
+from ._plain import read_plain
 
-SUFFIXES = (".csv", ".tsv", ".txt")
 # Of those that find as many numbers, the first wins.
 _DELIMITERS = "\t;|, "
 _ROWS_TRIED = 50
@@ -30,25 +31,43 @@ _CELLS_AT_ONCE = 512
 
 
 def read_csv(
-    path: Path, takes_one_value: bool, takes_integers: bool, note: Callable[[str], None]
+    path: str | os.PathLike[str],
+    *,
+    integers: bool = False,
+    one_column: bool = False,
+    note: Callable[[str], None] | None = None,
 ) -> NDArray[Any]:
-    """Give [row, column]."""
+    """Give a file's numbers as float64 [row, column], or raise a `TableError` that names the line.
+
+    Parameters
+    ----------
+    integers : bool
+        Give int64, exactly, and refuse any other number.
+    one_column : bool
+        Expect one, so that under a single name ``1,5`` is one and a half.
+    note : callable, optional
+        Gets a sentence for each assumption, such as that a line is a title.
+    """
 
     def tell(message: str) -> None:
-        note(f"{path}: {message}")
+        if note:
+            note(f"{path}: {message}")
 
-    data = decode_text(path.read_bytes(), "the file").encode().rstrip()
+    try:
+        data = decode_text(Path(path).read_bytes(), "the file").encode().rstrip()
+    except ModelError as error:
+        raise TableError(str(error)) from None
     for old, new in (("\N{MINUS SIGN}", b"-"), ("\r\n", b"\n"), ("\r", b"\n")):
         data = data.replace(old.encode(), new)
     head = list(islice(_lines(data), _LINES_TRIED))
     delimiter = find_delimiter(head, _DELIMITERS, _count_numbers) or _DELIMITERS[0]
-    if takes_one_value and delimiter == "," and _names_one_column(head):
+    if one_column and delimiter == "," and _names_one_column(head):
         tell("taking commas as decimal commas, since the header names one column")
         delimiter = ";"
     above, rows = _split_header(_tidied(split_rows(_lines(data), delimiter)))
     first = next(rows, None)
     if first is None:
-        raise CommandError("it has no row of numbers. A CSV gives a model numbers only")
+        raise TableError("it has no row of numbers. A CSV gives a model numbers only")
 
     # Spaces split names too, so such a header does not count the columns.
     header = above[-1] if above and len(above[-1].cells) > 1 and delimiter != " " else None
@@ -66,12 +85,12 @@ def read_csv(
     blocks = _blocks(chain([first], rows), max(1, _CELLS_AT_ONCE // len(first.cells)))
     parts: list[NDArray[Any]] = []
     for block in blocks:
-        parts.append(convert(block, model, start, takes_integers))
+        parts.append(convert(block, model, start, integers))
         marks.see(block, start)
         last_line = block[-1].line
         # The first block shows the decimal mark, and then NumPy may be able to read them all.
         if len(parts) == 1:
-            plain = read_plain(data, first.line, delimiter, marks.certain, takes_integers)
+            plain = read_plain(data, first.line, delimiter, marks.certain, integers)
             if plain is not None and plain.shape[1] == len(model.cells):
                 parts, last_line = [plain[:, start:]], 1 + data.count(b"\n")
                 break
@@ -96,7 +115,7 @@ def _blocks(rows: Iterator[Row], size: int) -> Iterator[list[Row]]:
         block = [first]
         try:
             block.extend(islice(rows, size - 1))
-        except CommandError:
+        except TableError:
             yield block
             raise
         yield block
@@ -142,12 +161,12 @@ def _tidied(rows: Iterator[Row]) -> Iterator[Row]:
             if cells and not (line == 1 and cells[0].startswith("sep=")):
                 yield Row(line, cells)
     except csv.Error as error:
-        raise CommandError(str(error)) from None
+        raise TableError(str(error)) from None
 
 
 def _count_numbers(rows: Iterator[Row], delimiter: str) -> int:
     count = 0
-    with suppress(CommandError):
+    with suppress(TableError):
         for row in islice(_tidied(rows), _ROWS_TRIED):
             # Spaces also split a title into words, some of which may be numbers.
             if delimiter != " " or all(map(is_number, row.cells)):
