@@ -18,15 +18,21 @@ if TYPE_CHECKING:
 _T = TypeVar("_T")
 # Gives each position's name in the model's metadata, or None where it has no usable one.
 _MetadataReader = Callable[[], Iterable[str | None]]
+# What TFLite_Detection_PostProcess computes, in the order of its outputs.
+DETECTOR_ROLES = ("boxes", "classes", "scores", "count")
 
 
 class Names:
     """The names of a graph's inputs or outputs. Each has one name, and may have an alias.
 
     An output may have a third in the metadata, which is read only once the others have failed.
+    Last come `roles`, which give the position of each of a detector's `DETECTOR_ROLES`.
     """
 
-    __slots__ = ("_metadata_names", "_read_metadata", "aliases", "kind", "names", "positions")
+    __slots__ = (
+        *("_metadata_names", "_read_metadata"),
+        *("aliases", "kind", "names", "positions", "roles"),
+    )
 
     def __init__(
         self,
@@ -34,8 +40,9 @@ class Names:
         names: Iterable[str],
         aliases: Iterable[str],
         read_metadata: _MetadataReader | None = None,
+        roles: dict[str, int] | None = None,
     ) -> None:
-        self.kind = kind
+        self.kind, self.roles = kind, roles or {}
         self.names = tuple(names)
         self.aliases = tuple(aliases)
         self.positions: dict[str, int] = {}
@@ -57,21 +64,26 @@ class Names:
             [self.names[at] for at in positions],
             [self.aliases[at] for at in positions],
             self._read_metadata and (lambda: [self.metadata_names[at] for at in positions]),
+            {role: positions.index(at) for role, at in self.roles.items() if at in positions},
         )
 
     def find(self, name: str) -> int | None:
         if name in self.positions:
             return self.positions[name]
-        return self.metadata_names.index(name) if name in self.metadata_names else None
+        if name in self.metadata_names:
+            return self.metadata_names.index(name)
+        return self.roles.get(name)
 
     def completions(self) -> list[str]:
         """Every name that is a key."""
-        return list(dict.fromkeys(filter(None, (*self.positions, *self.metadata_names))))
+        keys = *self.positions, *self.metadata_names, *self.roles
+        return list(dict.fromkeys(filter(None, keys)))
 
     def metadata_note(self) -> str:
         """The end of a message that lists the names."""
         names = list(filter(None, self.metadata_names))
-        return f", and in the metadata {names}" if names else ""
+        note = f", and in the metadata {names}" if names else ""
+        return f"{note}, and by role {list(self.roles)}" if self.roles else note
 
     def listing(self, forms: Sequence[str]) -> str:
         """For a repr, each name with its tensor's type and shape, for as many as have `forms`."""
@@ -262,13 +274,15 @@ class Outputs(_ByName[Any], tuple[Any, ...]):
 
     def __getstate__(self) -> dict[str, Any]:
         names = self._names
-        return versioned(names=names.names, aliases=names.aliases, metadata=names.metadata_names)
+        others = {"aliases": names.aliases, "metadata": names.metadata_names, "roles": names.roles}
+        return versioned(names=names.names, **others)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         state = checked_state(state, "Outputs")
         # The first release had no metadata names.
         read_metadata = (lambda: state["metadata"]) if "metadata" in state else None
-        self._names = Names("output", state["names"], state["aliases"], read_metadata)
+        roles = state.get("roles")
+        self._names = Names("output", state["names"], state["aliases"], read_metadata, roles)
 
 
 class Ports(NamedTuple):
@@ -325,6 +339,13 @@ def detector_nodes(graph: Subgraph) -> list[Operator]:
     return [node for node in nodes if node.name == DETECTION_POSTPROCESS and len(node.outputs) == 4]
 
 
+def _roles(layout: Layout, graph: Subgraph, indices: Sequence[int]) -> dict[str, int]:
+    """Find the results of a graph's detector among some of its tensors."""
+    nodes = detector_nodes(graph) if layout.custom_op_versions else []
+    results = zip(DETECTOR_ROLES, nodes[0].outputs, strict=True) if len(nodes) == 1 else ()
+    return {role: indices.index(index) for role, index in results if index in indices}
+
+
 def main_ports(layout: Layout) -> tuple[Ports, Ports]:
     """The main graph's inputs and outputs, named by its first signature where it has one."""
     graph, signature = layout.subgraphs[0], layout.main_signature
@@ -337,7 +358,8 @@ def main_ports(layout: Layout) -> tuple[Ports, Ports]:
             names[position] = name
         positions = tuple(range(len(indices)))
         reader = _metadata_reader(layout, positions) if kind == "output" else None
-        return Ports(indices, Names(kind, names, aliases, reader), positions)
+        roles = _roles(layout, graph, indices)
+        return Ports(indices, Names(kind, names, aliases, reader, roles), positions)
 
     return (
         ports("input", graph.inputs, signature.inputs),
@@ -353,7 +375,9 @@ def signature_ports(layout: Layout, signature: SignatureDef) -> tuple[Ports, Por
         positions = tuple(map(_graph_positions(named, listed).get, named))
         is_described = kind == "output" and signature.subgraph == 0
         reader = _metadata_reader(layout, positions) if is_described else None
-        return Ports(tuple(named.values()), Names(kind, named, aliases, reader), positions)
+        indices = tuple(named.values())
+        roles = _roles(layout, graph, indices)
+        return Ports(indices, Names(kind, named, aliases, reader, roles), positions)
 
     return (
         ports("input", graph.inputs, signature.inputs),
@@ -370,8 +394,10 @@ def tensor_names(layout: Layout) -> Names:
         by_index = {at: name for at, name in pairs if name not in (None, *layout.tensor_indices)}
         return map(by_index.get, range(len(own)))
 
-    own = [info.name for info in layout.subgraphs[0].tensors]
-    names = Names("tensor", own, own, read_metadata)
+    graph = layout.subgraphs[0]
+    own = [info.name for info in graph.tensors]
+    roles = {role: graph.outputs[at] for role, at in _roles(layout, graph, graph.outputs).items()}
+    names = Names("tensor", own, own, read_metadata, roles)
     names.positions |= layout.tensor_indices
     return names
 

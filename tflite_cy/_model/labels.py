@@ -7,6 +7,8 @@ from typing import NamedTuple
 
 from tflite_cy._schema.delimited import Row, find_delimiter, split_rows
 
+from .label_maps import numbered_names
+
 Labels = tuple[str, ...]
 
 _INDEXED_LINE = r"([0-9]{1,9})( *[:,]\s*|\s+|$)(.*)"
@@ -41,8 +43,10 @@ def parse_labels(text: str, *, keeps_order: bool = False) -> Labels:
     So is a clear index column (``0 cat``, ``0: cat``, ``0,cat``), which then decides each label's
     position; an index that is left out gets ``""``. Such a table may be CSV, with quotes, and with
     a header that names its column of labels. With `keeps_order`, only a column that counts
-    0, 1, 2... is an index.
+    0, 1, 2... is an index. A JSON, YAML or .pbtxt file is read by its own numbers.
     """
+    if (names := numbered_names(text)) is not None:
+        return labels_by_index(names)
     lines = _lines(text)
     numbering = _numbering(lines)
     if numbering and numbering.is_clear and (numbering.counts_from(0) or not keeps_order):
@@ -52,6 +56,8 @@ def parse_labels(text: str, *, keeps_order: bool = False) -> Labels:
 
 def possible_labels(text: str) -> list[Labels]:
     """Every fair reading of a file, the likeliest first, for a model's class count to choose."""
+    if (names := numbered_names(text)) is not None:
+        return from_zero_or_one(labels_by_index(names))
     lines = _lines(text)
     numbering = _numbering(lines)
     by_line = [lines, tuple(filter(None, lines))]

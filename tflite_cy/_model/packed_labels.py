@@ -1,21 +1,20 @@
 """Finds a model's class names among its packed files."""
 
-import re
 from collections.abc import Iterable
+from itertools import zip_longest
 
 from tflite_cy._schema.archive import PackedFiles, packed_name
-from tflite_cy._schema.exporter_settings import parse_dict
-from tflite_cy._schema.metadata import Metadata, TensorMetadata
+from tflite_cy._schema.metadata import AssociatedFile, Metadata, TensorMetadata
 from tflite_cy._schema.text import decode_text
 from tflite_cy.errors import ModelError
 
+from .label_maps import names_in_settings, numbered_names
 from .labels import labels_by_index, parse_labels
 
 # A tuple of short strings takes many times the memory of its text.
 _MAX_LABEL_FILE_SIZE = 8 << 20
 _LABEL_KINDS = ("axis_labels", "value_labels")
-_LABEL_SUFFIXES = ("", "txt", "csv", "json", "labels", "names")
-_JSON_KEYS = ("names", "labels", "classes")
+_LABEL_SUFFIXES = ("", "txt", "csv", "json", "pbtxt", "labels", "names")
 
 
 def find_labels(metadata: Metadata, files: PackedFiles) -> tuple[str, ...]:
@@ -23,18 +22,33 @@ def find_labels(metadata: Metadata, files: PackedFiles) -> tuple[str, ...]:
     if labels is None:
         name = next(filter(_is_label_file, files), None)
         labels = () if name is None else _read_file(files, name, is_declared=False)
-    return labels or _json_names(metadata.json)
+    return labels or labels_by_index(names_in_settings(metadata.json))
 
 
 def declared_labels(
     outputs: Iterable[TensorMetadata], files: PackedFiles
 ) -> tuple[str, ...] | None:
-    """Read the first label file that one of these outputs declares, if there is one."""
+    """Read the labels of the first of these outputs that declares any."""
     for output in outputs:
-        for file in output.files:
-            if file.kind in _LABEL_KINDS and file.name in files:
-                return _read_file(files, file.name, is_declared=True)
+        declared = [
+            each for each in output.files if each.kind in _LABEL_KINDS and each.name in files
+        ]
+        if not declared:
+            continue
+        best = min(declared, key=_preference)
+        names = _read_file(files, best.name, is_declared=True)
+        if best is declared[0] or (all(names) and names):
+            return names
+        # A translation may leave some classes out.
+        ids = _read_file(files, declared[0].name, is_declared=True)
+        return tuple(name or first for name, first in zip_longest(names, ids, fillvalue=""))
     return None
+
+
+def _preference(file: AssociatedFile) -> tuple[bool, bool]:
+    """A file with a locale holds names for people. One without may hold ids, such as /m/09x0r."""
+    language = (file.locale or "").lower().replace("_", "-").partition("-")[0]
+    return not language, language != "en"
 
 
 def _is_label_file(path: str) -> bool:
@@ -52,26 +66,6 @@ def _read_file(files: PackedFiles, name: str, is_declared: bool) -> tuple[str, .
         )
     text = decode_text(files[name], packed_name(name))
     if name.lower().endswith(".json"):
-        # Wrapped, so that a bare list of names parses too.
-        wrapped = parse_dict('{"names": ' + text + "}") or {}
-        return _json_names(wrapped) or _json_names(wrapped.get("names"))
-    # Ultralytics declares its dict of settings as the output's label file.
-    settings = parse_dict(text)
-    if settings is not None:
-        return _json_names(settings)
+        return labels_by_index(numbered_names(text) or {})
     # The metadata's schema says that line i names class i.
     return parse_labels(text, keeps_order=is_declared)
-
-
-def _json_names(settings: object) -> tuple[str, ...]:
-    if not isinstance(settings, dict):
-        return ()
-    names = next((settings[key] for key in _JSON_KEYS if key in settings), None)
-    if isinstance(names, list | tuple):
-        names = dict(enumerate(names))
-    if not isinstance(names, dict) or not all(
-        re.fullmatch("[0-9]{1,9}", str(index)) and isinstance(name, str | int)
-        for index, name in names.items()
-    ):
-        return ()
-    return labels_by_index({int(index): str(name) for index, name in names.items()})
