@@ -18,6 +18,7 @@ GUARD = PACKAGE / "_guard/sites.pyx"
 # This one is linked with the engine's too.
 DELEGATE = PACKAGE / "_optimize/engine/native.pyx"
 ENGINE = PACKAGE / "_engine"
+BOXES = PACKAGE / "tasks/_boxes.pyx"
 # Only plugins need it, so the build goes on without a C++ compiler.
 CATCHING = PACKAGE / "_runtime/catching.pyx"
 C_OWNERS = {
@@ -27,6 +28,7 @@ C_OWNERS = {
     PACKAGE / "_frames/resampler.pyx",
     KERNELS,
     GUARD,
+    BOXES,
     DELEGATE,
     CATCHING,
 }
@@ -80,13 +82,13 @@ def extension(source: Path) -> Extension:
     if source == DELEGATE:
         c_files += ENGINE.rglob("*.c")
     # The headers in these folders matter only to their owners.
-    owners = {KERNELS.parent: KERNELS, GUARD.parent: GUARD, ENGINE: DELEGATE}
+    owners = {KERNELS.parent: KERNELS, GUARD.parent: GUARD, BOXES.parent: BOXES, ENGINE: DELEGATE}
     headers = [
         path
         for path in PACKAGE.rglob("*.h")
         if all(owners.get(folder, source) == source for folder in path.parents)
     ]
-    own_flags = {KERNELS: KERNEL_FLAGS, DELEGATE: KERNEL_FLAGS + ENGINE_FLAGS}
+    own_flags = {KERNELS: KERNEL_FLAGS, BOXES: KERNEL_FLAGS, DELEGATE: KERNEL_FLAGS + ENGINE_FLAGS}
     return Extension(
         ".".join(source.with_suffix("").parts),
         [source.as_posix(), *sorted(path.as_posix() for path in c_files)],

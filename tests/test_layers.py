@@ -109,12 +109,10 @@ def test_the_command_line_uses_only_public_names():
         for target in graph[module]
         if layer_of(module) == "cli" and layer_of(target) != "cli" and "._" in target
     }
-    assert private == {
-        (name, "tflite_cy._describe") for name in ("_labels", "_ranking", "_segments")
-    }
+    assert private == set()
     for path in (PACKAGE / "cli").glob("*.py"):
         attributes = re.findall(r"(?<!self)(?<=[\w)\]])\._[a-z]\w*", path.read_text())
-        assert set(attributes) <= {"._describe"}, path.name
+        assert set(attributes) <= {"._replace"}, path.name
 
 
 def test_only_the_session_writes_its_state_flags():

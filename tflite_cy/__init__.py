@@ -40,17 +40,22 @@ if TYPE_CHECKING:
     from ._quantize.functions import dequantize, quantize
     from ._tensor.tensor import Tensor
     from .pool import Pool, PoolFull
+    from .tasks import Classes, Classifier, Detections, Detector, Segmenter, Segments
     from .tuning import tune
 
 __version__ = "0.1.0"
 
 __all__ = [
     "AllocationError",
+    "Classes",
+    "Classifier",
     "ClosedError",
     "CustomOp",
     "DTypeError",
     "Delegate",
     "DelegateError",
+    "Detections",
+    "Detector",
     "Frame",
     "Interpreter",
     "InvokeCancelled",
@@ -74,6 +79,8 @@ __all__ = [
     "Quantization",
     "RangeError",
     "ResizeError",
+    "Segmenter",
+    "Segments",
     "ShapeError",
     "Signature",
     "StaleTensorError",
@@ -107,9 +114,13 @@ _HOMES = {
     "_quantize.functions": "dequantize quantize",
     "_tensor.tensor": "Tensor",
     "pool": "Pool PoolFull",
+    "tasks": "Classes Classifier Detections Detector Segmenter Segments",
     "tuning": "tune",
 }
-_SUBMODULES = ("api", "compat", "eager", "inspection", "pool", "samples", "tables", "tuning")
+_SUBMODULES = (
+    *("api", "compat", "eager", "inspection", "pool"),
+    *("samples", "tables", "tasks", "tuning"),
+)
 
 _pickling.register_removed_modules()
 

@@ -47,7 +47,7 @@ def font(request, monkeypatch):
     if request.param != "this font":
         small = getattr(ImageFont, "load_default_imagefont", ImageFont.load_default)()
         monkeypatch.setattr(ImageFont, "load_default", lambda: small)
-        monkeypatch.setattr("tflite_cy.cli._drawing._FONTS", ())
+        monkeypatch.setattr("tflite_cy.tasks._drawing._FONTS", ())
 
 
 @pytest.mark.parametrize("size", [(120, 90), (3000, 2000)])

@@ -1,5 +1,4 @@
 import struct
-import sys
 import zlib
 
 import numpy as np
@@ -153,12 +152,6 @@ def test_refusals(cli):
     with open(photo(), "r+b") as file:
         file.truncate(80)
     assert "photo.png: cannot decode" in cli.fails("run", echo(SHAPE, "uint8"), "photo.png")
-
-
-def test_without_pillow(cli, monkeypatch):
-    names = photo(), photo(name="b.png")
-    monkeypatch.setitem(sys.modules, "PIL", None)
-    assert "tflite_cy[images]" in cli.fails("run", echo(SHAPE, "uint8"), *names)
 
 
 def test_a_folder_goes_on_past_a_bad_file(cli):

@@ -110,7 +110,13 @@ def detector():
 
 
 @pytest.mark.parametrize(
-    "lines", [("cat", "dog", "cow"), ("1 cat", "2 dog", "3 cow"), ("2: dog", "3: cow")]
+    "lines",
+    [
+        ("cat", "dog", "cow"),
+        ("???", "cat", "dog", "cow"),
+        ("1 cat", "2 dog", "3 cow"),
+        ("2: dog", "3: cow"),
+    ],
 )
 def test_a_detector_s_labels(cli, lines):
     name = write("detector.tflite", detector().build())
@@ -118,7 +124,7 @@ def test_a_detector_s_labels(cli, lines):
 
 
 @pytest.mark.parametrize(
-    ("lines", "advice"), [(("???", "cat", "dog", "cow"), "remove it"), (("dog", "cow"), "???")]
+    ("lines", "advice"), [(("Animals", "cat", "dog", "cow"), "remove it"), (("dog", "cow"), "???")]
 )
 def test_a_detector_s_labels_are_counted(cli, lines, advice):
     name = write("detector.tflite", detector().build())

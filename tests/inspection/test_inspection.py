@@ -67,7 +67,7 @@ def test_a_constant_input_is_no_argument():
 def test_how_an_input_takes_pixels():
     port = only_input("float32", [1, 3, 8, 6], {"mean": [127.5], "std": [127.5]})
     assert port.image_layout == (8, 6, 3, True) and port.real_range is None
-    assert port.pixel_scaling() == ((127.5,), (127.5,), "") and port.metadata.mean == (127.5,)
+    assert port.pixel_scaling()[:3] == ((127.5,), (127.5,), "") and port.metadata.mean == (127.5,)
     assert only_input("float32", [1, 8, 8, 3]).pixel_scaling() is None
     port = only_input("int8", [1, 8, 8, 3], scale=0.5, zero_point=-128)
     assert port.real_range == (0, 127.5) and "does not say" in port.pixel_scaling().doubt

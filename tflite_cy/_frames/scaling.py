@@ -47,7 +47,7 @@ class Scaling(NamedTuple):
 
 
 NO_SCALING = Scaling()
-_ZERO_TO_ONE = Scaling((0.0,), (255.0,), is_sure=True)
+ZERO_TO_ONE = Scaling((0.0,), (255.0,), is_sure=True)
 
 
 class LevelTable(NamedTuple):
@@ -96,7 +96,7 @@ def stated_scaling(model: Model, tensor_index: int) -> Scaling:
     """Give what a model says about one of its main graph's inputs, for `usual_scaling`."""
     inputs, metadata = model._layout.subgraphs[0].inputs, model.metadata
     if tensor_index in inputs and is_from_ultralytics(metadata):
-        return _ZERO_TO_ONE
+        return ZERO_TO_ONE
     for index, about in zip(inputs, metadata.inputs, strict=False):
         if index == tensor_index:
             return Scaling(about.mean, about.std)

@@ -30,6 +30,20 @@ class Detector(NamedTuple):
         """The background is not among them."""
         return int(_options(self.node).get("num_classes", 0))
 
+    @property
+    def rows_per_box(self) -> int:
+        """The op's count is of boxes, each with a row for each of its best classes.
+
+        With `use_regular_nms`, a row is a box.
+        """
+        options = _options(self.node)
+        is_regular = options.get("use_regular_nms")
+        return 1 if is_regular else max(1, int(options.get("max_classes_per_detection", 1)))
+
+    @property
+    def lowest_score(self) -> float:
+        return float(_options(self.node).get("nms_score_threshold", 0))
+
 
 def find_detector(graph: Subgraph, outputs: Sequence[int]) -> Detector | None:
     for node in detector_nodes(graph):

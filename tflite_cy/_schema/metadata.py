@@ -30,6 +30,7 @@ _TENSOR_CONTENT, _TENSOR_PROCESS_UNITS, _TENSOR_FILES = 3, 4, 6
 _FILE_KIND, _FILE_LOCALE = 2, 3
 _AUDIO_TAG, _SAMPLE_RATE, _CHANNELS = 4, 0, 1
 _NORMALIZATION_TAG, _MEAN, _STD = 1, 0, 1
+_CALIBRATION_TAG, _TRANSFORMATION, _DEFAULT_SCORE = 2, 0, 1
 _FILE_KINDS = {
     1: "descriptions",
     2: "axis_labels",
@@ -146,6 +147,19 @@ def read_output_names(support_metadata: bytes) -> tuple[str | None, ...]:
     support = _support_root(support_metadata)
     graphs = support.tables(_MODEL_SUBGRAPHS) if support else []
     return tuple(table.text(_NAME) for table in graphs[0].tables(_GRAPH_OUTPUTS)) if graphs else ()
+
+
+def read_calibration_options(support_metadata: bytes, output: int) -> tuple[int, float] | None:
+    """Give an output's ScoreTransformationType and default score, if it has them."""
+    support = _support_root(support_metadata)
+    graphs = support.tables(_MODEL_SUBGRAPHS) if support else []
+    for unit in graphs[0].tables(_GRAPH_OUTPUTS)[output].tables(_TENSOR_PROCESS_UNITS):
+        if options := unit.union(0, _CALIBRATION_TAG):
+            default = 0.0
+            if options.has(_DEFAULT_SCORE):
+                (default,) = options.reader.numbers("f", options.field_position(_DEFAULT_SCORE), 1)
+            return options.int8(_TRANSFORMATION), default
+    return None
 
 
 def _read_entries(model: Table) -> dict[str, bytes]:

@@ -363,6 +363,11 @@ def ends_in_softmax(graph: Subgraph, tensor: int) -> bool:
     return node is not None and node.name in SOFTMAX_OPS
 
 
+def ends_in_sigmoid(graph: Subgraph, tensor: int) -> bool:
+    node = last_node(graph, tensor, _KEEPS_RANKING)
+    return node is not None and node.name == "LOGISTIC"
+
+
 # State that resetting the variable tensors does not clear
 
 _STATEFUL_BUILTINS = frozenset(

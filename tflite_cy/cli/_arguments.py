@@ -10,8 +10,8 @@ from tflite_cy import __version__
 from ._failures import UsageError
 
 _INPUT_HELP = (
-    "an image, WAV, .npy or .npz file, a folder of them, or a CSV of rows. For a model with "
-    "several inputs: one file for each, in order or as NAME=FILE, or a .npz that holds them all"
+    "an image, video, WAV, .npy or .npz file, a folder of them, or a CSV of rows. For a model "
+    "with several inputs: one file for each, in order or as NAME=FILE, or a .npz of them all"
 )
 
 
@@ -83,7 +83,7 @@ def _build_parser() -> argparse.ArgumentParser:
         return child
 
     command("inspect", "show what a model takes, gives and needs")
-    _add_run_flags(command("run", "run a model on images, audio or arrays"))
+    _add_run_flags(command("run", "run a model on images, videos, audio or arrays"))
     _add_bench_flags(command("bench", "time a model"))
     command("doctor", "show which TFLite library is in use, and what it can do")
     return parser
@@ -121,12 +121,20 @@ def _add_run_flags(parser: argparse.ArgumentParser) -> None:
         metavar="FILE",
         help="save the outputs as .npy or .npz, the results as .csv, or boxes or a mask as .png",
     )
-    parser.add_argument("--labels", metavar="FILE", help="class names, one a line")
+    parser.add_argument(
+        "--labels", metavar="FILE", help="class names: one a line, or CSV, JSON, YAML or .pbtxt"
+    )
     parser.add_argument(
         "--top",
         metavar="K",
         type=_number(int, "a count of at least 1", lambda count: count >= 1),
         help="classes to show (default: 5). Also ranks a model that has no labels",
+    )
+    parser.add_argument(
+        "--threshold",
+        metavar="SCORE",
+        type=_number(float, "a score from 0 to 1", lambda score: 0 <= score <= 1),
+        help="the lowest score of a detection or a class (default for YOLO and FOMO: 0.25)",
     )
     _add_feeding_flags(parser)
     parser.add_argument(

@@ -12,20 +12,27 @@ from ._failures import CommandError
 from ._ranking import Rankings
 from ._results import Outcome
 from ._samples import Sample, Stack, joined
+from ._saving import Writer
 from ._terminal import plain
 
 FILES_KEY = "_files"
 _NAMES_AT_ONCE = 4096
 
 
-class ArrayWriter:
+class ArrayWriter(Writer):
     def __init__(self, names: Sequence[str], is_archive: bool, is_single: bool) -> None:
         """`is_single` keeps the model's own shapes, for one file that was named by itself."""
         self._names, self._is_archive, self._is_single = names, is_archive, is_single
         self._kept: list[Outcome] = []
 
+    def begin_file(self) -> None:
+        self._mark = len(self._kept)
+
+    def undo_file(self) -> None:
+        del self._kept[self._mark :]
+
     def add(self, outcome: Outcome, rankings: Rankings) -> None:
-        self._kept.append(outcome)
+        self._kept.append(outcome._replace(frame=None))
         first = self._kept[0].samples[0]
         samples = outcome.samples
         for sample in [samples[0]] if isinstance(samples, Stack) else samples:

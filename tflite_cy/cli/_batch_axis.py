@@ -91,7 +91,16 @@ class BatchAxis:
             # The run itself reports a bad row.
             with suppress(TFLiteError):
                 alone.append(predict_sample(runner, sample, scaling))
-                samples.append(sample)
+                # Frames cannot be joined, but what they left in the inputs can.
+                taken = zip(self._entry.arguments, feeds, sample, strict=True)
+                samples.append(
+                    [
+                        runner.inputs[self._entry.inputs.index(port)].read()
+                        if feed.frame
+                        else value
+                        for port, feed, value in taken
+                    ]
+                )
         if not alone:
             return None
         if any(values.shape[:1] != (1,) for outputs in alone for values in outputs):
@@ -134,7 +143,7 @@ def _is_vector(port: Port) -> bool:
 
 
 def _has_one_row(feed: Feed) -> bool:
-    return feed.scaled.values.shape[1:2] == (1,)
+    return bool(feed.frame) or feed.scaled.values.shape[1:2] == (1,)
 
 
 def _rows(feed: Feed) -> Feed:
@@ -143,7 +152,7 @@ def _rows(feed: Feed) -> Feed:
     return Feed(Scaled(whole.swapaxes(0, 1), mean, std), whole.shape[1], is_stack=True)
 
 
-def _row_at(feed: Feed, place: float) -> NDArray[Any]:
+def _row_at(feed: Feed, place: float) -> Any:
     """`place` runs from 0 for the first sample to 1 for the last that has been read."""
     values = feed.scaled.values
-    return values[round(place * (len(values) - 1)), ...]
+    return feed.frame or values[round(place * (len(values) - 1)), ...]

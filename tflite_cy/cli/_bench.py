@@ -12,9 +12,17 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tflite_cy import Interpreter, Model, tune
+from tflite_cy import Frame, Interpreter, Model, tune
 from tflite_cy.errors import AllocationError, InvokeError, ShapeError
-from tflite_cy.inspection import EntryPoint, entry_point, made_up_inputs, profile_ops, time_calls
+from tflite_cy.inspection import (
+    EntryPoint,
+    Port,
+    entry_point,
+    made_up_inputs,
+    profile_ops,
+    time_calls,
+)
+from tflite_cy.tasks import Analyzer
 
 from ._batch_axis import BatchAxis
 from ._failures import CommandError, UsageError, explain
@@ -126,7 +134,9 @@ def _first_sample(
     positions = [entry.inputs.index(port) for port in ports]
     job, *others = find_jobs(arguments.inputs, ports, terminal)
     note_corrupt_metadata(interpreter.model, terminal)
-    feeder = Feeder(entry, BatchAxis(interpreter, key, entry), arguments, terminal)
+    feeder = Feeder(
+        entry, BatchAxis(interpreter, key, entry), Analyzer(runner), arguments, terminal
+    )
     try:
         feeds = feeder.load(job)
     except CommandError as error:
@@ -134,14 +144,24 @@ def _first_sample(
     if others or any(feed.is_stack for feed in feeds):
         terminal.note(f"timing only the first sample of {job.name}")
     sample = [next(feed.samples()) for feed in feeds]
-    runner.resize_inputs({at: values.shape for at, values in zip(positions, sample, strict=True)})
+    runner.resize_inputs(dict(zip(positions, map(_shape_of, ports, sample), strict=True)))
     tensors = [runner.inputs[position] for position in positions]
     for port, tensor, feed, values in zip(ports, tensors, feeds, sample, strict=True):
-        if port.takes_reals:
+        if port.takes_reals and not feed.frame:
             tensor.quantize(values, feed.scaled.mean, feed.scaled.std)
         else:
             tensor.write(values)
     return [tensor.read() for tensor in tensors]
+
+
+def _shape_of(port: Port, value: Any) -> tuple[int, ...]:
+    """A picture gives its size to the sides that are free."""
+    layout = port.image_layout
+    if not isinstance(value, Frame) or layout is None:
+        return tuple(value.shape)
+    sides = zip(layout[:2], reversed(value.size), strict=True)
+    height, width = (own if side == -1 else side for side, own in sides)
+    return layout.shape(height, width, len(port.shape))
 
 
 def _time(

@@ -5,21 +5,26 @@ from __future__ import annotations
 import codecs
 import csv
 import io
+import pickle
+import tempfile
 from collections.abc import Iterable, Iterator
 from itertools import repeat
 from typing import Any, BinaryIO, NamedTuple
 
+from tflite_cy import Classes, Detections, Segments
+
 from ._failures import CommandError
-from ._ranking import BestClasses, Ranking, Rankings, are_shares
+from ._ranking import Rankings, Result, columns, entries
 from ._results import Outcome, Results
 from ._samples import Sample, Stack
+from ._saving import Writer
 from ._summary import number, numbers
 from ._terminal import counted
 
 Row = dict[str, Any]
 # A spreadsheet has 16,384 columns.
 _MOST_VALUES = 16_000
-_PLACE = ("file", "sample", "start", "end")
+_PLACE = ("file", "sample", "frame", "time", "start", "end")
 _EDGES = ("top", "left", "bottom", "right")
 _FORMULA_STARTS = ("=", "+", "-", "@")
 
@@ -31,85 +36,130 @@ class _Block(NamedTuple):
     columns: dict[str, Iterable[Any]]
 
 
-class CsvWriter:
+class CsvWriter(Writer):
+    """The columns are known only at the end, so the rows wait in a temporary file."""
+
     def __init__(self, results: Results, top: int | None, by_time: bool) -> None:
         self._results, self._top, self._by_time = results, top, by_time
-        self._blocks: list[_Block] = []
+        # The names that an output's column must keep clear of.
+        self._places = {*_PLACE, ""} - {"frame", "time"}
+        # Each pickle in it is a row, or the position of a stack's rows in `_stacks`.
+        self._spool = tempfile.TemporaryFile()  # noqa: SIM115
+        self._stacks: list[_Block] = []
+        self._used: Row = {}
+
+    def begin_file(self) -> None:
+        self._mark, self._is_blank = (self._spool.tell(), dict(self._used)), False
+
+    def undo_file(self) -> None:
+        start, used = self._mark
+        self._spool.truncate(self._spool.seek(start))
+        self._used = dict(used)
 
     def add(self, outcome: Outcome, rankings: Rankings) -> None:
-        if isinstance(outcome.samples, Stack) and not self._results.ranker.finds_regions:
-            self._blocks.append(self._stack_block(outcome.name, outcome.samples, rankings))
+        ranker, samples = self._results.ranker, outcome.samples
+        self._places |= outcome.moment.keys()
+        if isinstance(samples, Stack) and all(map(_is_by_column, rankings)):
+            self._stacks.append(block := self._stack_block(outcome.name, samples, rankings))
+            self._keep(len(self._stacks) - 1, block.columns)
             return
         for place, sample, ranked in self._parts(outcome, rankings):
-            for cells in self._cells(sample, ranked):
+            rows = self._cells(sample, ranked)
+            if outcome.moment and ranker.is_detector:
+                # A video has a blank row only until it has a detection.
+                if any(ranked) and self._is_blank:
+                    self.undo_file()
+                    self._is_blank = False
+                elif not any(ranked):
+                    if outcome.moment["frame"]:
+                        return
+                    place, self._is_blank = dict.fromkeys(place), True
+            for cells in rows:
                 row = {"file": outcome.name, **place, **cells}
-                self._blocks.append(_Block(1, {key: (_cell(row[key]),) for key in row}))
+                self._keep({key: _cell(value) for key, value in row.items()}, row)
+
+    def _keep(self, item: Row | int, keys: Iterable[str]) -> None:
+        self._used |= dict.fromkeys(keys)
+        pickle.dump(item, self._spool)
+
+    def _blocks(self) -> Iterator[_Block]:
+        with self._spool as spool:
+            end = spool.tell()
+            spool.seek(0)
+            while spool.tell() < end:
+                item = pickle.load(spool)
+                is_stack = isinstance(item, int)
+                yield self._stacks[item] if is_stack else _Block(1, {k: [item[k]] for k in item})
 
     def write(self, file: BinaryIO) -> str:
-        used = dict.fromkeys(key for block in self._blocks for key in block.columns)
-        columns = list(dict.fromkeys(key for key in (*_PLACE, *used) if key in used))
+        keys = list(dict.fromkeys(key for key in (*_PLACE, *self._used) if key in self._used))
         # Without the mark, Excel takes UTF-8 for the local code page.
         file.write(codecs.BOM_UTF8)
         text = io.TextIOWrapper(file, "utf-8", "backslashreplace", newline="")
         # In quotes, text stays one cell where the spreadsheet splits at semicolons too.
         table = csv.writer(text, quoting=csv.QUOTE_NONNUMERIC)
-        table.writerow(map(_cell, columns))
-        for length, cells in self._blocks:
-            filled = [cells.get(key, repeat(None, length)) for key in columns]
-            table.writerows(zip(*filled, strict=True))
+        table.writerow(map(_cell, keys))
+        count = 0
+        for length, cells in self._blocks():
+            table.writerows(
+                zip(*[cells.get(key, repeat(None, length)) for key in keys], strict=True)
+            )
+            count += length
         text.detach()
-        return counted(sum(block.length for block in self._blocks), "row")
+        return counted(count, "row")
 
     def _stack_block(self, file: str, stack: Stack, rankings: Rankings) -> _Block:
         """As `_cells` for each sample, but by column, so that no row is held in memory."""
         length = len(stack)
-        columns: Row = {}
+        cells: Row = {}
         for position, (rows, best) in enumerate(zip(stack.outputs, rankings, strict=True)):
-            if isinstance(best, BestClasses):
+            if isinstance(best, Classes):
                 for rank in range(len(best[0]))[: self._top or 1]:
-                    entries = best.columns(rank)
-                    entries["label"] = map(_cell, entries["label"])
-                    columns |= _entry(entries, self._prefix(position), rank)
+                    ranked = columns(best, rank)
+                    ranked["label"] = map(_cell, ranked["label"])
+                    cells |= _entry(ranked, self._prefix(position), rank)
                 continue
-            keys = self._value_keys(position, rows.size // length, len(columns))
+            keys = self._value_keys(position, rows.size // length, len(cells))
             for key, values in zip(keys, rows.reshape(length, len(keys)).T, strict=True):
                 is_plain = values.dtype.kind in "biuf"
-                columns[key] = numbers(values) if is_plain else map(_cell, numbers(values))
+                cells[key] = numbers(values) if is_plain else map(_cell, numbers(values))
         place = {"file": repeat(_cell(file), length), "sample": range(length)}
-        return _Block(length, place | columns)
+        return _Block(length, place | cells)
 
     def _parts(
         self, outcome: Outcome, rankings: Rankings
-    ) -> Iterator[tuple[Row, Sample | None, list[Ranking | None]]]:
+    ) -> Iterator[tuple[Row, Sample | None, list[Result]]]:
         """Give each sample or window. A sound as a whole has classes, but no values."""
         results, windows = self._results, outcome.windows
         overall = [each[0] for each in rankings]
         if not windows:
             for row, sample in enumerate(outcome.samples):
                 ranked = [each[row] for each in rankings]
-                yield {"sample": row} if outcome.has_rows else {}, sample, ranked
-        elif any(overall) and not (self._by_time or results.ranker.is_detector):
+                yield {"sample": row} if outcome.has_rows else outcome.moment, sample, ranked
+        elif overall.count(None) < len(overall) and not (
+            self._by_time or results.ranker.is_detector
+        ):
             yield {}, None, overall
         else:
             for row, sample in enumerate(outcome.samples):
                 start, end = windows.seconds(row)
                 yield {"start": start, "end": end}, sample, results.window_rankings(sample)
 
-    def _cells(self, sample: Sample | None, rankings: list[Ranking | None]) -> list[Row]:
+    def _cells(self, sample: Sample | None, results: list[Result]) -> list[Row]:
         """Give a row for each detection, or each class of a mask, or else a single one."""
-        ranker = self._results.ranker
-        if ranker.is_detector and sample:
-            found = ranker.detections(sample)[: self._top]
-            rows = [_entry(each) | dict(zip(_EDGES, each["box"], strict=True)) for each in found]
-            return rows or [dict.fromkeys(("label", "index", "score", *_EDGES))]
+        for found in results:
+            if isinstance(found, Detections):
+                blank = dict.fromkeys(("label", "index", "score", *_EDGES))
+                return list(map(_detection, entries(found))) or [blank]
         row: Row = {}
         shares: list[Row] = []
-        for position, ranking in enumerate(rankings):
+        for position, result in enumerate(results):
             prefix = self._prefix(position)
-            if ranking and are_shares(ranking):
-                shares += (_entry(each, prefix) for each in ranking[: self._top])
-            elif ranking:
-                for rank, each in enumerate(ranking[: self._top or 1]):
+            if isinstance(result, Segments):
+                shares += (_entry(each, prefix) for each in entries(result[: self._top]))
+            elif result is not None:
+                best = entries(result[: self._top or 1]) or [dict.fromkeys(columns(result))]
+                for rank, each in enumerate(best):
                     row |= _entry(each, prefix, rank)
             elif sample:
                 keys = self._value_keys(position, sample[position].size, len(row))
@@ -119,7 +169,7 @@ class CsvWriter:
     def _name(self, position: int) -> str:
         names = self._results.names
         name = names[position]
-        return f"{name}_{position}" if names.count(name) > 1 or name in (*_PLACE, "") else name
+        return f"{name}_{position}" if names.count(name) > 1 or name in self._places else name
 
     def _prefix(self, position: int) -> str:
         return f"{self._name(position)} " if len(self._results.names) > 1 else ""
@@ -133,6 +183,17 @@ class CsvWriter:
                 f"row holds {_MOST_VALUES:,} in all. Save a .npz."
             )
         return [name] if size == 1 else [f"{name}[{at}]" for at in range(size)]
+
+
+def _is_by_column(ranked: Classes | list[Result]) -> bool:
+    return isinstance(ranked, Classes) or ranked.count(None) == len(ranked)
+
+
+def _detection(entry: Row) -> Row:
+    row = _entry(entry) | dict(zip(_EDGES, entry["box"], strict=True))
+    for at, point in enumerate(entry.get("keypoints", ())):
+        row |= zip((f"x[{at}]", f"y[{at}]", f"visibility[{at}]"), point, strict=True)
+    return row
 
 
 def _entry(entry: Row, prefix: str = "", rank: int = 0) -> Row:

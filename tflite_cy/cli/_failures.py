@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from tflite_cy.errors import RangeError
+from tflite_cy.errors import MediaError, RangeError
 from tflite_cy.inspection import explain_error
 
 # What a `RangeError` tells a programmer, and what to say in its place.
@@ -34,6 +34,8 @@ def explain(error: Exception, subject: str | None = None) -> str:
     """`subject` is a file that the caller names itself."""
     if isinstance(error, CommandError):
         return str(error)
+    if isinstance(error, MediaError):
+        return explain_error(error).removeprefix(f"{subject}: ")
     if isinstance(error, OSError) and error.strerror:
         names_file = error.filename and str(error.filename) != subject
         return f"{error.filename}: {error.strerror}" if names_file else error.strerror

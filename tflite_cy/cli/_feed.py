@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, repeat
 from typing import Any, NamedTuple
 
-from numpy.typing import NDArray
+from tflite_cy import Frame
 
 from ._failures import CommandError
 from ._scaling import Scaled
@@ -28,6 +28,8 @@ class Feed(NamedTuple):
         Where the samples lie in a sound.
     rest : iterable of Scaled
         The samples that are yet to be read from the file.
+    frame : Frame or None
+        A picture, which is the one sample and has its own scaling. `scaled` then has no values.
     """
 
     scaled: Scaled
@@ -35,11 +37,12 @@ class Feed(NamedTuple):
     is_stack: bool = False
     windows: Windows | None = None
     rest: Iterable[Scaled] = ()
+    frame: Frame | None = None
 
-    def samples(self) -> Iterator[NDArray[Any]]:
+    def samples(self) -> Iterator[Any]:
         """Call it once. A single sample repeats, to go with every row of another input's stack."""
         if self.length == 1:
-            return repeat(self.scaled.values[0, ...])
+            return repeat(self.frame or self.scaled.values[0, ...])
         stacks = (scaled.values for scaled in chain([self.scaled], self.rest))
         return (stack[row, ...] for stack in stacks for row in range(len(stack)))
 
@@ -53,9 +56,10 @@ def sample_count(feeds: Sequence[Feed]) -> int:
 
 def scaling_of(feeds: Sequence[Feed]) -> dict[str, Any]:
     """Give the keywords for `predict`."""
-    if all(feed.scaled.mean is None for feed in feeds):
+    scaled = {at: feed.scaled for at, feed in enumerate(feeds) if not feed.frame}
+    if all(each.mean is None for each in scaled.values()):
         return {}
     return {
-        "mean": {at: feed.scaled.mean for at, feed in enumerate(feeds)},
-        "std": {at: feed.scaled.std for at, feed in enumerate(feeds)},
+        "mean": {at: each.mean for at, each in scaled.items()},
+        "std": {at: each.std for at, each in scaled.items()},
     }

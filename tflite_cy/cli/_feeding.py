@@ -4,19 +4,21 @@ from __future__ import annotations
 
 import math
 from argparse import Namespace
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 from numpy.typing import NDArray
 
+from tflite_cy import Frame
 from tflite_cy.inspection import EntryPoint, Port
 from tflite_cy.tables import TableError, read_csv
+from tflite_cy.tasks import Analyzer
 
 from ._batch_axis import BatchAxis
 from ._failures import CommandError, SetupError
 from ._feed import Feed
 from ._files import Job, kind_of, read_npy, read_npz
-from ._images import read_image
 from ._scaling import Scaler
 from ._sound import Sound, Windows, cut, mixed, resampled
 from ._terminal import Terminal, counted
@@ -25,8 +27,14 @@ from ._wav import read_wav
 
 class Feeder:
     def __init__(
-        self, entry: EntryPoint, batch_axis: BatchAxis, arguments: Namespace, terminal: Terminal
+        self,
+        entry: EntryPoint,
+        batch_axis: BatchAxis,
+        analyzer: Analyzer,
+        arguments: Namespace,
+        terminal: Terminal,
     ) -> None:
+        self._analyzer = analyzer
         self._ports, self._terminal = entry.arguments, terminal
         self._hop, self._by_time = arguments.hop, arguments.timeline
         self._scaler = Scaler(arguments, len(entry.arguments) == 1, terminal)
@@ -44,6 +52,12 @@ class Feeder:
         self._scaler.check_flags_used([feed.scaled for feed in feeds])
         return self._batch_axis.split(feeds)
 
+    def load_frame(self, pixels: Any) -> list[Feed]:
+        """As `load`, for one frame of a video."""
+        feed = self._from_picture(self._ports[0], Frame, pixels)
+        self._scaler.check_flags_used([feed.scaled])
+        return [feed]
+
     def _from_file(self, port: Port, path: Path) -> Feed:
         kind = kind_of(path)
         if kind == "npz":
@@ -54,11 +68,22 @@ class Feeder:
             return self._from_table(port, path)
         if kind == "wav":
             return self._from_sound(port, read_wav(path, self._terminal.note))
-        layout = port.image_layout
-        if layout is None:
-            raise CommandError(f"{_described(port)}, which is not the shape of an image")
-        pixels = read_image(path, layout, len(port.shape_signature), self._terminal.note)
-        return Feed(self._scaler.pixels(port, pixels[None]))
+        if kind == "video":
+            raise CommandError("a video is only for `run`, with a model that takes one image")
+        return self._from_picture(port, Frame.open, path)
+
+    def _from_picture(self, port: Port, make: Callable[..., Frame], source: Any) -> Feed:
+        if port.image_layout is None or port.image_layout.channels == 4:
+            raise CommandError(
+                f"{_described(port)}, which is not the shape of an image in grey or RGB"
+            )
+        # These heads have a scaling of their own, which the model's file need not state.
+        has_custom = (self._analyzer.head or "").startswith(("YOLO", "FOMO"))
+        scaled = self._scaler.frame(port, has_custom)
+        frame = make(source, **self._scaler.frame_options(port))
+        for note in frame.notes:
+            self._terminal.note(note)
+        return Feed(scaled, frame=self._analyzer.frame(frame))
 
     def _from_table(self, port: Port, path: Path) -> Feed:
         """Each row is a sample, unless only the whole table has the input's shape."""

@@ -3,7 +3,8 @@
 import os
 import stat
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from importlib.util import find_spec
 from pathlib import Path
 from typing import IO, Any, Literal, NamedTuple
 
@@ -11,15 +12,16 @@ import numpy as np
 from numpy.lib.format import read_array_header_1_0, read_array_header_2_0, read_magic
 from numpy.typing import NDArray
 
+from tflite_cy import Frame
 from tflite_cy.inspection import Ports
 
-from . import _images
+from . import _video
 from ._failures import CommandError, UsageError
 from ._terminal import Terminal, counted
 
-Kind = Literal["npy", "npz", "wav", "csv", "image"]
+Kind = Literal["npy", "npz", "wav", "csv", "image", "video"]
 # What a folder gives. A CSV in it is more likely labels or an earlier result.
-_SUFFIXES = (".npy", ".npz", ".wav", *_images.SUFFIXES)
+_SUFFIXES = (".npy", ".npz", ".wav", *Frame.SUFFIXES)
 _TABLE_SUFFIXES = (".csv", ".tsv", ".txt")
 _IMAGE_MARKS = (b"\xff\xd8", b"\x89PNG", b"GIF8", b"II*\0", b"MM\0*")
 
@@ -32,6 +34,12 @@ class Job(NamedTuple):
     @property
     def name(self) -> str:
         return " + ".join(map(str, self.paths))
+
+    @property
+    def is_video(self) -> bool:
+        with suppress(CommandError, OSError):  # Running it reports that.
+            return len(self.paths) == 1 and kind_of(self.paths[0]) == "video"
+        return False
 
 
 def find_jobs(words: Sequence[str], ports: Ports, terminal: Terminal) -> list[Job]:
@@ -76,11 +84,14 @@ def _files_at(path: Path, terminal: Terminal) -> list[Path]:
     if not os.path.isdir(path):
         return [path]
     files = sorted(_walk(path))
-    readable = [file for file in files if file.suffix.lower() in _SUFFIXES]
+    suffixes = (*_SUFFIXES, *(_video.SUFFIXES if find_spec("av") else ()))
+    readable = [file for file in files if file.suffix.lower() in suffixes]
+    others = [file for file in files if file.suffix.lower() not in suffixes]
+    if any(file.suffix.lower() in _video.SUFFIXES for file in others):
+        terminal.note(_video.NEEDS_PYAV)
     if not readable:
         # It stays in the list, to be reported like any other unreadable input.
         return [path]
-    others = [file for file in files if file.suffix.lower() not in _SUFFIXES]
     if others:
         terminal.note(
             f"{path}: skipped {counted(len(others), 'file')} of another kind, such as "
@@ -116,7 +127,9 @@ def kind_of(path: Path) -> Kind:
     """Tell a file's kind by its first bytes, or for the rarer images by its name."""
     mode = path.stat().st_mode
     if stat.S_ISDIR(mode):
-        raise CommandError("the folder holds no image, WAV, .npy or .npz file. Name a CSV itself")
+        raise CommandError(
+            "the folder holds no image, video, WAV, .npy or .npz file. Name a CSV itself"
+        )
     if not stat.S_ISREG(mode):
         raise CommandError("not a regular file. Save the data first.")
     with path.open("rb") as file:
@@ -130,11 +143,15 @@ def kind_of(path: Path) -> Kind:
         return "npz"
     if head[:4] in (b"RIFF", b"RF64") and head[8:] == b"WAVE":
         return "wav"
-    if head.startswith(_IMAGE_MARKS) or path.suffix.lower() in _images.SUFFIXES:
+    if head.startswith(_IMAGE_MARKS) or path.suffix.lower() in Frame.SUFFIXES:
         return "image"
     if is_table:
         return "csv"
-    raise CommandError("its content is not an image, WAV, .npy or .npz, nor is it named .csv")
+    if _video.is_video(head, path):
+        return "video"
+    raise CommandError(
+        "its content is not an image, video, WAV, .npy or .npz, nor is it named .csv"
+    )
 
 
 def read_npy(path: Path) -> NDArray[Any]:

@@ -45,6 +45,9 @@ class Predictor:
         """For feeds that are read already. In a stack, an error starts with its row's number."""
         if self._count == 1:
             return list(self.one_by_one())
+        if any(feed.frame for feed in self._feeds):
+            with self._naming_the_row():
+                return list(self.one_by_one())
         try:
             return self._as_a_batch()
         except ShapeError:

@@ -5,7 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
-from ._ranking import Ranker, Ranking, Rankings, are_shares
+from tflite_cy import Classes, Frame
+
+from ._ranking import Ranker, Ranking, Rankings, Result, batch_entries
 from ._samples import Sample, Samples, joined
 from ._sound import Windows
 from ._summary import summarize
@@ -27,6 +29,10 @@ class Outcome(NamedTuple):
         With --timeline and --json: a record for each window.
     drops_unit_axis : list of bool
         For each output, whether a leading axis of 1 is left out of a stack's rows.
+    frame : Frame or None
+        The picture in the first input.
+    moment : dict
+        For one frame of a video: its `frame` and `time`.
     """
 
     name: str
@@ -37,6 +43,8 @@ class Outcome(NamedTuple):
     totals: list[Totals]
     timeline: list[Record]
     drops_unit_axis: list[bool]
+    frame: Frame | None
+    moment: Record
 
     @property
     def has_rows(self) -> bool:
@@ -61,29 +69,45 @@ class Results:
         """One for each sample, but one for all the windows of a sound."""
         if outcome.windows:
             return self.ranker.rank_all([[totals.scores() for totals in outcome.totals]])
-        return self.ranker.rank_all(outcome.samples)
+        return self.ranker.rank_all(outcome.samples, outcome.frame)
+
+    def listed(self, ranked: Classes | list[Result]) -> Iterator[Ranking | None]:
+        """Give the entries to print for each sample of one output."""
+        return (
+            batch_entries(ranked)
+            if isinstance(ranked, Classes)
+            else map(self.ranker.listed, ranked)
+        )
 
     def records(self, outcome: Outcome, rankings: Rankings) -> Iterator[Record]:
         has_rows = outcome.has_rows
         rows = map(self._summarized, outcome.samples) if has_rows else [self.overall(outcome)]
-        for row, (summaries, *ranked) in enumerate(zip(rows, *rankings, strict=True)):
+        listed = map(self.listed, rankings)
+        for row, (summaries, *ranked) in enumerate(zip(rows, *listed, strict=True)):
             yield {
                 "file": outcome.name,
                 "sample": row if has_rows else None,
+                **outcome.moment,
                 "outputs": _outputs(summaries, ranked),
                 "timeline": outcome.timeline or None,
             }
 
-    def window_rankings(self, sample: Sample) -> list[Ranking | None]:
+    def window_rankings(self, sample: Sample) -> list[Result]:
         return self.ranker.rank(list(map(mean_scores, sample)))
 
     def window_record(self, windows: Windows, index: int, sample: Sample) -> Record:
         start, end = windows.seconds(index)
-        outputs = _outputs(self._summarized(sample), self.window_rankings(sample))
+        outputs = _outputs(
+            self._summarized(sample), list(self.listed(self.window_rankings(sample)))
+        )
         return {"start": start, "end": end, "outputs": outputs}
 
     def _summarized(self, sample: Sample) -> list[Record]:
         return [summarize(name, values) for name, values in zip(self.names, sample, strict=True)]
+
+
+def are_shares(ranking: Ranking | None) -> bool:
+    return bool(ranking and "share" in ranking[0])
 
 
 def _outputs(summaries: list[Record], rankings: list[Ranking | None]) -> list[Record]:

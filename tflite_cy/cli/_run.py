@@ -24,15 +24,17 @@ from ._loading import (
     open_model,
     runner_for,
 )
-from ._predicting import Predictor
+from ._png_output import PngWriter
+from ._predicting import Predictor, predict_sample
 from ._ranking import Ranker, Rankings
 from ._results import Outcome, Record, Results
 from ._samples import Sample, Samples
 from ._saving import Target, Writer
-from ._showing import length_text, show_outcome, window_line
+from ._showing import frame_line, length_text, show_outcome, window_line
 from ._sound import Windows
 from ._terminal import Terminal, counted
 from ._totals import Totals
+from ._video import read_video
 
 
 def execute(arguments: Namespace, terminal: Terminal) -> bool:
@@ -51,9 +53,9 @@ class _Run:
         self.entry = entry = entry_point(interpreter.model, key)
         note_corrupt_metadata(interpreter.model, terminal)
         self.batch_axis = BatchAxis(interpreter, key, entry)
-        self.feeder = Feeder(entry, self.batch_axis, arguments, terminal)
+        ranker = Ranker(self.runner, arguments, terminal)
+        self.feeder = Feeder(entry, self.batch_axis, ranker.analyzer, arguments, terminal)
         self.names = self.runner.outputs.names
-        ranker = Ranker(interpreter.model, entry, arguments, terminal)
         self.results = Results(self.names, ranker)
         # Whether -o saves a row for each of several files.
         self.joins_files = False
@@ -71,15 +73,19 @@ class _Run:
 
         results: list[Record] = []
         errors: list[dict[str, str]] = []
-        for outcome in self.outcomes(jobs, errors):
+        for outcome in self.outcomes(jobs, writer, errors):
             # Labels that do not fit end the command here, before anything is shown.
             rankings = self.results.rankings(outcome)
             if writer:
                 writer.add(outcome, rankings)
             if arguments.json:
                 results += self.results.records(outcome, rankings)
-            else:
+            elif not outcome.moment:
                 self.show(outcome, rankings)
+            else:
+                self.show_frame(outcome, rankings)
+        failed = {error["file"] for error in errors}
+        results = [record for record in results if record["file"] not in failed]
 
         consequence = ""
         if target and writer and len(errors) < len(jobs):
@@ -108,33 +114,54 @@ class _Run:
         if target.format == "csv":
             return CsvWriter(self.results, arguments.top, arguments.timeline)
         if target.format == "png":
-            from ._png_output import PngWriter
-
-            return PngWriter(jobs, self.runner, self.results.ranker, arguments.top, self.terminal)
+            ports, ranker = self.entry.arguments, self.results.ranker
+            return PngWriter(jobs, ports, ranker, arguments.top, self.terminal)
         if target.format == "npy" and count != 1:
             raise UsageError(
                 f"-o {arguments.output}: the model has {count} outputs, so save a .npz"
             )
-        self.joins_files = len(jobs) > 1 or any(map(os.path.isdir, arguments.inputs))
+        self.joins_files = (
+            len(jobs) > 1 or jobs[0].is_video or any(map(os.path.isdir, arguments.inputs))
+        )
         return ArrayWriter(self.names, target.format == "npz", not self.joins_files)
 
-    def outcomes(self, jobs: list[Job], errors: list[dict[str, str]]) -> Iterator[Outcome]:
+    def outcomes(
+        self, jobs: list[Job], writer: Writer | None, errors: list[dict[str, str]]
+    ) -> Iterator[Outcome]:
+        """Give one for each job that runs, or for each frame of a video."""
         with self.terminal.progress("Running") as progress:
             for done, job in enumerate(jobs):
+
+                def report(part: float, done: int = done) -> None:
+                    progress((done + part) / len(jobs))
+
+                if writer:
+                    writer.begin_file()
                 try:
-                    outcome = self.run(
-                        job, lambda part, done=done: progress((done + part) / len(jobs))
-                    )
+                    is_video = len(self.entry.arguments) == 1 and job.is_video
+                    yield from self.run_video(job, report) if is_video else [self.run(job, report)]
                 except (SetupError, BrokenPipeError):
                     raise
                 except Exception as error:
                     message = explain(error, subject=job.name)
                     errors.append({"file": job.name, "message": message})
                     self.terminal.error(f"{job.name}: {message}")
-                else:
-                    yield outcome
+                    if writer:
+                        writer.undo_file()
 
-    def run(self, job: Job, progress: Callable[..., None]) -> Outcome:
+    def run_video(self, job: Job, progress: Callable[[float], None]) -> Iterator[Outcome]:
+        self.windows([], 1)
+        for number, seconds, done, pixels in read_video(job.paths[0]):
+            (feed,) = feeds = self.feeder.load_frame(pixels)
+            if self.interpreter.model.is_stateful and (number == 0 or self.arguments.independent):
+                self.interpreter.reset()
+            samples = [predict_sample(self.runner, [next(feed.samples())], {})]
+            drops = self.unit_axes_to_drop(feeds, self.joins_files)
+            moment = {"frame": number, "time": round(seconds, 6)}
+            yield Outcome(job.name, 1, False, samples, None, [], [], drops, feed.frame, moment)
+            progress(done)
+
+    def run(self, job: Job, progress: Callable[[float], None]) -> Outcome:
         feeds = self.feeder.load(job)
         count = sample_count(feeds)
         windows = self.windows(feeds, count)
@@ -155,7 +182,10 @@ class _Run:
         else:
             samples = predictor.all_rows()
         drops = self.unit_axes_to_drop(feeds, is_stack or self.joins_files)
-        return Outcome(job.name, count, is_stack, samples, windows, totals, timeline, drops)
+        frame = feeds[0].frame if feeds else None
+        return Outcome(
+            job.name, count, is_stack, samples, windows, totals, timeline, drops, frame, {}
+        )
 
     def run_windows(
         self, job: Job, windows: Windows, predictor: Predictor
@@ -206,6 +236,14 @@ class _Run:
         if index == 0:
             self.terminal.heading(job.name, counted(windows.total, "window"))
         self.terminal.lines([window_line(record, windows, self.arguments.top)])
+
+    def show_frame(self, outcome: Outcome, rankings: Rankings) -> None:
+        """With -o, the file has the frames, and the progress bar has the screen."""
+        if outcome.moment["frame"] == 0:
+            self.terminal.heading(outcome.name)
+        if self.arguments.output is None:
+            records = self.results.records(outcome, rankings)
+            self.terminal.lines(frame_line(record, self.arguments.top) for record in records)
 
     def show(self, outcome: Outcome, rankings: Rankings) -> None:
         detail = "overall" if self.arguments.timeline else length_text(outcome)

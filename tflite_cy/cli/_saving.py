@@ -7,20 +7,28 @@ import signal
 import tempfile
 from collections.abc import Iterable
 from pathlib import Path
-from typing import BinaryIO, Protocol
+from typing import BinaryIO
 
 from ._failures import CommandError, UsageError, on_interrupt
 from ._ranking import Rankings
 from ._results import Outcome
 
 
-class Writer(Protocol):
+class Writer:
     """A format of -o."""
 
-    def add(self, outcome: Outcome, rankings: Rankings) -> None: ...
+    def begin_file(self) -> None:
+        """Called before the outcomes of each job."""
+
+    def add(self, outcome: Outcome, rankings: Rankings) -> None:
+        raise NotImplementedError
+
+    def undo_file(self) -> None:
+        """Forget what came since `begin_file`: a video can turn out to be damaged halfway."""
 
     def write(self, file: BinaryIO) -> str:
         """Give a few words on what was written."""
+        raise NotImplementedError
 
 
 class Target:

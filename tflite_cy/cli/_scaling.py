@@ -36,6 +36,15 @@ class Scaler:
                 "and, among several inputs, act only on pixels"
             )
 
+    def frame_options(self, port: Port) -> dict[str, Any]:
+        """The keywords that give a `Frame` the flags' scaling."""
+        return {"mean": self._mean, "std": self._std} if port.takes_reals else {}
+
+    def frame(self, port: Port, has_custom: bool) -> Scaled:
+        """Tell how a `Frame` will be scaled, as for an array of no pixels."""
+        nothing = np.empty(0, np.uint8)
+        return Scaled(nothing) if has_custom and not self._has_flags else self.pixels(port, nothing)
+
     def pixels(self, port: Port, pixels: NDArray[Any]) -> Scaled:
         if port.takes_reals and self._has_flags:
             return _normalized(port, pixels, self._mean, self._std)

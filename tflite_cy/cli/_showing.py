@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from ._ranking import BestClasses, Ranking, Rankings, are_shares, label_of, share_text
-from ._results import Outcome, Record, Results
+from ._ranking import Ranking, Rankings
+from ._results import Outcome, Record, Results, are_shares
 from ._sound import Windows
 from ._summary import summary_row
 from ._terminal import Bar, Terminal, counted
 
-_CLASSES_IN_A_WINDOW = 3
+_CLASSES_IN_A_LINE = 3
 
 
 def show_outcome(
@@ -20,34 +20,46 @@ def show_outcome(
     top: int | None,
     terminal: Terminal,
 ) -> None:
-    is_detector = results.ranker.is_detector
     summaries = []
-    for position, summary in enumerate(results.overall(outcome)):
-        tops = rankings[position]
-        if isinstance(tops, list) and None in tops:
+    are_ranked = [not (isinstance(each, list) and None in each) for each in rankings]
+    is_detector = results.ranker.is_detector and any(are_ranked)
+    for ranked, is_ranked, summary in zip(
+        rankings, are_ranked, results.overall(outcome), strict=True
+    ):
+        if not is_ranked:
             summaries.append(summary_row(summary))
             continue
         if len(results.names) > 1 and not is_detector:
             terminal.lines([f"{summary['name']}:"])
-        if len(tops) == 1:
-            terminal.table(_ranking_rows((tops[0] or [])[:top], not top), right=[1])
+        tops = results.listed(ranked)
+        if len(ranked) == 1:
+            terminal.table(_ranking_rows((next(tops) or [])[:top], not top), right=[1])
         else:
-            terminal.lines(_sample_lines(tops, top))
+            terminal.lines(_sample_lines(tops, len(ranked), top))
     if summaries and not is_detector:
         terminal.table(summaries)
 
 
+def frame_line(record: Record, top: int | None) -> str:
+    """Give what one frame of a video holds."""
+    return f"{_clock(record['time'])}  frame {record['frame']}  {_brief(record['outputs'], top)}"
+
+
 def window_line(record: Record, windows: Windows, top: int | None) -> str:
-    """Give a window's classes or, if it has none, its values."""
-    outputs = record["outputs"]
-    parts = [
-        _in_a_line(output["top"] if top else _without_zeros(output["top"])[:_CLASSES_IN_A_WINDOW])
-        for output in outputs
-        if output["top"]
-    ] or [" ".join(summary_row(output)[::2]) for output in outputs]
     width = len(_clock(windows.length / windows.rate))
     start, end = (_clock(record[key]).rjust(width) for key in ("start", "end"))
-    return f"{start} to {end}  {'  ||  '.join(parts)}"
+    return f"{start} to {end}  {_brief(record['outputs'], top)}"
+
+
+def _brief(outputs: list[Record], top: int | None) -> str:
+    """Give the best of each output in one line or, if none is ranked, their values."""
+    parts = []
+    for output in outputs:
+        if (ranking := output["shares"] or output["top"]) is not None:
+            is_cut = not top and not any("box" in entry for entry in ranking)
+            best = _without_zeros(ranking)[:_CLASSES_IN_A_LINE] if is_cut else ranking[:top]
+            parts.append(_in_a_line(best))
+    return "  ||  ".join(parts or [" ".join(summary_row(output)[::2]) for output in outputs])
 
 
 def length_text(outcome: Outcome) -> str:
@@ -66,16 +78,16 @@ def _without_zeros(top: Ranking) -> Ranking:
 
 
 def _are_fractions(top: Ranking) -> bool:
-    return all(0 <= entry["score"] <= 1 for entry in top)
+    return all(0 <= entry.get("score", -1) <= 1 for entry in top)
 
 
 def _ranking_rows(top: Ranking, drops_zeros: bool) -> list[list[str | Bar]]:
     if are_shares(top):
-        return [[label_of(entry), _amount(entry), Bar(entry["share"])] for entry in top]
+        return [[_label(entry), _amount(entry), Bar(entry["share"])] for entry in top]
     are_fractions = _are_fractions(top)
     return [
         [
-            label_of(entry),
+            _label(entry),
             _amount(entry),
             Bar(entry["score"]) if are_fractions else "",
             "box " + " ".join(f"{edge:.2f}" for edge in entry["box"]) if "box" in entry else "",
@@ -84,16 +96,22 @@ def _ranking_rows(top: Ranking, drops_zeros: bool) -> list[list[str | Bar]]:
     ]
 
 
-def _sample_lines(tops: BestClasses | list[Ranking | None], count: int | None) -> Iterator[str]:
-    width = len(str(len(tops) - 1))
+def _sample_lines(tops: Iterator[Ranking | None], length: int, count: int | None) -> Iterator[str]:
+    width = len(str(length - 1))
     for row, top in enumerate(tops):
         shown = (top or [])[: count if are_shares(top) else count or 1]
         yield f"{row:>{width}}  {_in_a_line(shown)}"
 
 
 def _in_a_line(top: Ranking) -> str:
-    return "  |  ".join(f"{label_of(entry)}  {_amount(entry)}" for entry in top)
+    return "  |  ".join(f"{_label(entry)}  {_amount(entry)}" for entry in top) or "none"
+
+
+def _label(entry: Record) -> str:
+    return str(entry["label"] or f"class {entry['index']}")
 
 
 def _amount(entry: Record) -> str:
-    return share_text(entry["share"]) if "share" in entry else f"{entry['score']:.3f}"
+    if "share" not in entry:
+        return f"{entry['score']:.3f}"
+    return f"{entry['share']:.1%}" if entry["share"] >= 0.0005 else "<0.1%"

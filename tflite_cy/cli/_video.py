@@ -8,7 +8,7 @@ from fractions import Fraction
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
-from ._failures import CommandError, SetupError
+from ._failures import CommandError
 from ._video_containers import ASF, MATROSKA, check_container
 
 if TYPE_CHECKING:
@@ -19,6 +19,7 @@ SUFFIXES = (
     *(".mp4", ".m4v", ".mov", ".3gp", ".mkv", ".webm", ".avi", ".flv", ".wmv", ".ogv"),
     *(".mts", ".m2ts", ".ts", ".mpg", ".mpeg", ".h264", ".264", ".h265", ".265", ".hevc"),
 )
+NEEDS_PYAV = "videos need PyAV: pip install 'tflite_cy[video]'"
 _MARKS = (MATROSKA, ASF, b"FLV\1", b"\0\0\1\xba")
 # Pictures and sounds that come in MP4's container.
 _OTHER_BRANDS = (b"avi", b"hei", b"hev", b"mif", b"msf", b"crx", b"M4A", b"M4B")
@@ -53,7 +54,7 @@ def read_video(path: Path) -> Iterator[TimedFrame]:
     try:
         import av
     except ImportError:
-        raise SetupError("videos need PyAV: pip install 'tflite_cy[video]'") from None
+        raise CommandError(NEEDS_PYAV) from None
 
     check_container(path)
     try:

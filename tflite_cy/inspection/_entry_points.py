@@ -14,7 +14,7 @@ from tflite_cy._arrays.dtypes import ElementType
 from tflite_cy._arrays.quantization import Quantization
 from tflite_cy._arrays.shapes import Shape, fitted_shape
 from tflite_cy._frames.layout import ImageLayout, image_layout
-from tflite_cy._frames.scaling import Scaling, raw_levels, usual_scaling
+from tflite_cy._frames.scaling import NO_SCALING, Scaling, raw_levels, stated_scaling, usual_scaling
 from tflite_cy._model.declared import declared_quantization
 from tflite_cy._model.io_names import NamedSequence, Names, main_ports, signature_ports
 from tflite_cy._model.model import Model
@@ -135,13 +135,21 @@ def entry_point(model: Model, signature: str | None = None) -> EntryPoint:
     takes, gives = signature_ports(layout, chosen) if chosen else main_ports(layout)
 
     metadata: dict[int, TensorMetadata] = {}
+    scalings: dict[int, Scaling] = {}
     if graph.index == 0:
         with suppress(ModelError):
             metadata.update(zip(graph.outputs, model.metadata.outputs, strict=False))
             metadata.update(zip(graph.inputs, model.metadata.inputs, strict=False))
+            scalings = {index: stated_scaling(model, index) for index in graph.inputs}
     inputs, outputs = (
         [
-            _port(name, side.names.kind, graph.tensors[index], metadata.get(index))
+            _port(
+                name,
+                side.names.kind,
+                graph.tensors[index],
+                metadata.get(index),
+                scalings.get(index, NO_SCALING),
+            )
             for name, index in zip(side.names.names, side.indices, strict=True)
         ]
         for side in (takes, gives)
@@ -153,7 +161,9 @@ def entry_point(model: Model, signature: str | None = None) -> EntryPoint:
     )
 
 
-def _port(name: str, kind: str, info: TensorInfo, metadata: TensorMetadata | None) -> Port:
+def _port(
+    name: str, kind: str, info: TensorInfo, metadata: TensorMetadata | None, stated: Scaling
+) -> Port:
     return Port(
         name=name,
         label=info.label(kind),
@@ -165,5 +175,5 @@ def _port(name: str, kind: str, info: TensorInfo, metadata: TensorMetadata | Non
         quantization=declared_quantization(info),
         metadata=metadata,
         _element=info.element,
-        _stated=Scaling(metadata.mean, metadata.std) if metadata else Scaling(),
+        _stated=stated,
     )

@@ -1,11 +1,11 @@
-"""Draws boxes, masks and their labels on a photo. It needs Pillow."""
+"""Draws boxes, masks and their labels on a photo. Importing it imports Pillow."""
 
 from __future__ import annotations
 
 import colorsys
 from collections.abc import Sequence
 from contextlib import suppress
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,6 +16,20 @@ Colour = tuple[int, int, int]
 Rectangle = tuple[int, int, int, int]
 _SMALLEST_TEXT = 11
 _TINT = 140
+# A dark rim shows a light line on a light photo.
+_RIM = (80, 80, 80)
+_LONGEST_LABEL = 40
+# A mask's classes are drawn through a palette of 256, whose last entry is for all the others.
+_MOST_CLASSES = 255
+_LOWEST_VISIBILITY = 0.5
+# Which of COCO's 17 keypoints a limb joins: the face, the arms, the trunk and the legs.
+_COCO_KEYPOINTS = 17
+_COCO_LIMBS = (
+    *((0, 1), (0, 2), (1, 3), (2, 4)),
+    *((5, 7), (7, 9), (6, 8), (8, 10)),
+    *((5, 6), (5, 11), (6, 12), (11, 12)),
+    *((11, 13), (13, 15), (12, 14), (14, 16)),
+)
 # They have more scripts than Pillow's own font.
 _FONTS = ("DejaVuSans.ttf", "Arial.ttf", "arial.ttf")
 
@@ -29,19 +43,52 @@ class Caption(NamedTuple):
     colour: Colour | None
 
 
-def colour(position: int) -> Colour:
+def captions_for(
+    classes: list[int], labels: list[str], amounts: list[str], background: int | None = None
+) -> list[Caption]:
+    """Each class gets a colour of its own, in order of appearance. The background gets none."""
+    coloured = dict.fromkeys(index for index in classes if index != background)
+    colours = {index: _colour(position) for position, index in enumerate(coloured)}
+    return [
+        Caption(_printable(label[:_LONGEST_LABEL]), f"class {index}", amount, colours.get(index))
+        for index, label, amount in zip(classes, labels, amounts, strict=True)
+    ]
+
+
+def _printable(text: str) -> str:
+    return "".join(character if character.isprintable() else " " for character in text)
+
+
+def _colour(position: int) -> Colour:
     """Light enough for black text, and each far in hue from those before it."""
     red, green, blue = colorsys.hsv_to_rgb((0.14 + position * 0.382) % 1, 0.68, 1)
     return round(255 * red), round(255 * green), round(255 * blue)
 
 
-def draw_boxes(photo: Image.Image, boxes: Sequence[Rectangle], captions: Sequence[Caption]) -> None:
+def draw_keypoints(photo: Image.Image, keypoints: NDArray[Any], colour: Colour | None) -> None:
+    """Draw the visible ones among one detection's x, y and visibility."""
+    draw, width = ImageDraw.Draw(photo), max(1, _Pen.size_for(photo) // 8)
+    shown = {
+        index: (x, y)
+        for index, (x, y, visibility) in enumerate(keypoints.tolist())
+        if visibility >= _LOWEST_VISIBILITY and 0 <= x <= photo.width and 0 <= y <= photo.height
+    }
+    for start, end in _COCO_LIMBS if len(keypoints) == _COCO_KEYPOINTS else ():
+        if start in shown and end in shown:
+            draw.line([shown[start], shown[end]], colour, width)
+    radius = 1.5 * width + 1
+    for x, y in shown.values():
+        draw.ellipse((x - radius, y - radius, x + radius, y + radius), colour, _RIM)
+
+
+def draw_boxes(photo: Image.Image, edges: NDArray[Any], captions: Sequence[Caption]) -> None:
     """The first are the most important: they lie on top, and choose their caption's place first."""
+    last_pixel = (photo.width - 1, photo.height - 1) * 2
+    boxes: list[Rectangle] = edges.round().clip(0, last_pixel).astype(int).tolist()
     pen, draw = _Pen(photo), ImageDraw.Draw(photo)
     width = max(1, pen.size // 6)
     for box, caption in reversed(list(zip(boxes, captions, strict=True))):
-        # The dark rim shows a light line on a light photo.
-        draw.rectangle(box, outline=(80, 80, 80), width=width + max(1, width // 4))
+        draw.rectangle(box, outline=_RIM, width=width + max(1, width // 4))
         draw.rectangle(box, outline=caption.colour, width=width)
     placed: list[tuple[Rectangle, Image.Image, Caption]] = []
     for (left, top, right, bottom), caption in zip(boxes, captions, strict=True):
@@ -58,9 +105,14 @@ def draw_boxes(photo: Image.Image, boxes: Sequence[Rectangle], captions: Sequenc
         photo.paste("black", place, text)
 
 
-def draw_mask(photo: Image.Image, mask: NDArray[np.uint8], captions: Sequence[Caption]) -> None:
-    """`mask` holds each pixel's position in `captions`. One with no colour is left as it is."""
-    layer = Image.fromarray(mask)
+def draw_mask(
+    photo: Image.Image, mask: NDArray[Any], classes: NDArray[Any], captions: Sequence[Caption]
+) -> None:
+    """Tint the pixels of each of `classes` whose caption has a colour, and add a legend."""
+    classes, captions = classes[:_MOST_CLASSES], captions[:_MOST_CLASSES]
+    positions = np.full(int(mask.max()) + 1, _MOST_CLASSES, np.uint8)
+    positions[classes] = range(len(classes))
+    layer = Image.fromarray(positions[mask])
     opacity = [_TINT if caption.colour else 0 for caption in captions]
     tint = layer.point(opacity + [0] * (256 - len(opacity)))
     layer.putpalette([level for caption in captions for level in caption.colour or (0, 0, 0)])
@@ -73,6 +125,10 @@ def draw_mask(photo: Image.Image, mask: NDArray[np.uint8], captions: Sequence[Ca
     photo.paste(
         legend, min(corners, key=lambda corner: np.count_nonzero(np.asarray(tint.crop(corner))))
     )
+
+
+def draw_legend(photo: Image.Image, captions: Sequence[Caption]) -> None:
+    photo.paste(_legend(photo, captions))
 
 
 def _legend(photo: Image.Image, captions: Sequence[Caption]) -> Image.Image:
@@ -109,9 +165,13 @@ class _Pen:
     """Writes at a size that is readable when the whole photo is on a screen."""
 
     def __init__(self, photo: Image.Image) -> None:
-        self.size = max(_SMALLEST_TEXT, min(max(photo.size) // 40, min(photo.size) // 12))
+        self.size = self.size_for(photo)
         self.height = round(1.4 * self.size)
         self._font = _font(self.size)
+
+    @staticmethod
+    def size_for(photo: Image.Image) -> int:
+        return max(_SMALLEST_TEXT, min(max(photo.size) // 40, min(photo.size) // 12))
 
     def write(self, caption: Caption, width: int) -> Image.Image:
         """Give the text as a mask. The label is cut short to fit in `width`."""
