@@ -6,8 +6,9 @@ from importlib import import_module
 from typing import NamedTuple
 
 import tflite_cy as tfl
+from tflite_cy._system import cpu
 
-from . import frames, ours, peers
+from . import detectors, frames, ours, peers
 from .timing import Timer, model_path, statement
 
 FLOAT, KWS, MOBILENET = "hello_world_float", "kws_ref_model_int8", "mobilenet_v2_1.0_224_quant"
@@ -314,12 +315,33 @@ PYTHON_NODES = [
     ),
 ]
 
+DETECTORS = [
+    *(
+        Row(
+            f"`Detector`, decoding and suppressing `[1, 84, 8400]`, {dtype}",
+            partial(detectors.our_decoding, name),
+            "NumPy + OpenCV",
+            partial(detectors.numpy_decoding, name),
+            5,
+        )
+        for name, dtype in (("yolov8n_int8", "int8"), ("yolov8n_float", "float32"))
+    ),
+    Row(
+        "`Detector`, 720p to boxes, yolov8n_int8",
+        partial(detectors.our_loop, "yolov8n_int8"),
+        "official + OpenCV + NumPy",
+        partial(detectors.official_loop, "yolov8n_int8"),
+        1.5 if any("VNNI" in name for name in cpu.features()) else 2,
+    ),
+]
+
 SECTIONS = {
     "Single calls": CALLS,
     "Start-up": START_UP,
     "Throughput": THROUGHPUT,
     "State and streams": STREAMS,
     "Camera frames": FRAMES,
+    "Detectors": DETECTORS,
     "The drop-in": COMPAT,
     "For information": INFORMATION,
     "Python nodes": PYTHON_NODES,
