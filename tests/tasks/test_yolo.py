@@ -146,6 +146,22 @@ def test_v10_with_no_metadata_is_known_by_its_graph():
     assert_finds_pets(tfl.Detector(picking(v10_head(), (64, 64))), "YOLOv10")
 
 
+@pytest.mark.parametrize("names", [["cat"], ["cat", "dog"]])
+@pytest.mark.parametrize("size", [(320, 192), (160, 128)])
+def test_300_detections_are_not_taken_for_as_many_anchors(names, size):
+    """With strides of 16 and 32, these inputs have 300 cells and 100."""
+    head = v10_head([CAT], rows=300)
+    for model in (
+        yolo(head, settings=ultralytics(names, end2end=True), size=size),
+        yolo(head, settings=ultralytics(names, args={"nms": True}), size=size),
+        picking(head, size, ultralytics(names)),
+        picking(head, size),
+    ):
+        detector = tfl.Detector(model)
+        assert detector.head == "YOLOv10"
+        np.testing.assert_allclose(detector.decode(head).boxes, CORNERS[:1], atol=1e-6)
+
+
 @every_head
 def test_no_detections(kind):
     found = detector_of(kind, ()).detect(blank())

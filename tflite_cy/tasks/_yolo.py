@@ -151,8 +151,11 @@ def _described_form(entry: Entry, output: Output, image: ImageLayout) -> _Form |
     _, first, last = output.shape
     cells = _cell_counts(image)
     # With one class or two, rows of anchors have as many channels as rows of detections.
-    has_anchors = first in cells or first in [_V5_ANCHORS_PER_CELL * each for each in cells]
-    is_suppressed = last == 6 + extra and not has_anchors
+    per_cell = {1: _V5_ANCHORS_PER_CELL, 2: 1}.get(count, 0)
+    may_have_anchors = first in [per_cell * each for each in cells]
+    is_suppressed = last == 6 + extra and (
+        not may_have_anchors or _says_suppressed(settings) or _picks_anchors(entry.graph, cells)
+    )
     if first == 4 + count + extra and (last in cells or not is_suppressed):
         return _Form("YOLOv8", True, count, keypoints)
     if is_suppressed:
@@ -161,10 +164,15 @@ def _described_form(entry: Entry, output: Output, image: ImageLayout) -> _Form |
         return _Form("YOLOv5", False, count, keypoints)
     if last == 4 + count + extra and first in cells:
         return _Form("YOLOv8", False, count, keypoints)
-    if last == 6 + extra:
-        return _Form("YOLOv10", False, count, keypoints)
     reason = f"no YOLO head of its shape has the {count:,} classes that its metadata names."
     raise entry.refusal("detector", reason)
+
+
+def _says_suppressed(settings: dict[Any, Any]) -> bool:
+    match settings:
+        case {"end2end": True} | {"args": {"nms": True}}:
+            return True
+    return False
 
 
 def _keypoint_shape(entry: Entry) -> tuple[int, int]:
@@ -190,10 +198,12 @@ def _form_by_shape(
                 "metadata that says what. Export it with Ultralytics' metadata.",
             )
         return _Form("YOLOv8", True, first - 4 - extra)
-    if first in [_V5_ANCHORS_PER_CELL * each for each in cells] and last > 5 + extra:
-        return _Form("YOLOv5", False, last - 5 - extra)
-    if last == 6 + extra and (is_yolo or _picks_anchors(entry.graph, cells)):
+    may_be_v5 = first in [_V5_ANCHORS_PER_CELL * each for each in cells] and last > 5 + extra
+    is_said = is_yolo and (not may_be_v5 or _says_suppressed(entry.settings))
+    if last == 6 + extra and (is_said or _picks_anchors(entry.graph, cells)):
         return _Form("YOLOv10", False, None)
+    if may_be_v5:
+        return _Form("YOLOv5", False, last - 5 - extra)
     return None
 
 
