@@ -309,3 +309,18 @@ def test_logits_are_refused(kind):
 def test_a_sixth_column_that_is_no_class_is_refused(column):
     with pytest.raises(tfl.ModelError, match="sixth column"):
         detector_of("YOLOv10", [(*CAT[:4], column, 0.9)]).detect(blank())
+
+
+@every_head
+@pytest.mark.parametrize("side", [96, 224])
+def test_8_bits_in_pixels_are_refused_for_a_small_input_too(kind, side):
+    head, storage = head_of(kind, size=(side, side)), (side / 255, -128)
+    model = yolo(head, settings=ultralytics(), size=(side, side), dtype="int8", storage=storage)
+    with pytest.raises(tfl.ModelError, match="nothing of the scores"):
+        tfl.Detector(model)
+
+
+def test_8_bits_may_hold_the_numbers_of_80_classes():
+    head, settings = v10_head([(*CAT[:4], 79, 0.9)]), ultralytics(map(str, range(80)))
+    model = yolo(head, settings=settings, dtype="int8", storage=(79 / 255, -128))
+    assert tfl.Detector(model).detect(blank()).labels == ["79"]

@@ -35,6 +35,9 @@ _V5_ANCHORS_PER_CELL = 3
 _PADDING_LEVEL = 114
 # A quantized score of 1 can come out a little higher.
 _HIGHEST_SCORE = 1.3
+# Eight bits that hold the pixels of even a 32 by 32 input have coarser steps.
+_COARSEST_STEP = 0.1
+_USUAL_CLASSES = 80
 
 
 class _Form(NamedTuple):
@@ -125,7 +128,10 @@ def yolo_head(entry: Entry, labels: OutputLabels) -> BoxHead | None:
         form = _form_by_shape(entry, output, entry.photo)
     if form is None or not output.gives_reals:
         return None
-    if output.quantization is not None and (step := np.max(output.quantization.scale)) > 1:
+    # A suppressed head's range must also hold the numbers of its classes.
+    for_classes = (form.class_count or _USUAL_CLASSES) / 200 if form.kind == "YOLOv10" else 0
+    step = np.max(output.quantization.scale) if output.quantization else 0
+    if step > min(max(_COARSEST_STEP, for_classes), 1):
         raise entry.refusal(
             "detector",
             f"its output is quantized in steps of {step:.3g}, which leaves nothing of the scores. "
