@@ -324,3 +324,13 @@ def test_8_bits_may_hold_the_numbers_of_80_classes():
     head, settings = v10_head([(*CAT[:4], 79, 0.9)]), ultralytics(map(str, range(80)))
     model = yolo(head, settings=settings, dtype="int8", storage=(79 / 255, -128))
     assert tfl.Detector(model).detect(blank()).labels == ["79"]
+
+
+@pytest.mark.parametrize("kind", ["YOLOv8", "YOLOv5"])
+@pytest.mark.parametrize(("dtype", "storage"), [("float32", None), ("int8", (1 / 16, 20))])
+def test_logits_are_refused_when_none_is_high(kind, dtype, storage):
+    head = head_of(kind)
+    head[head == 0] = -8
+    model = yolo(head, settings=ultralytics(), dtype=dtype, storage=storage)
+    with pytest.raises(tfl.ModelError, match="has a score of -8"):
+        tfl.Detector(model).detect(blank())

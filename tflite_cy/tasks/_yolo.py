@@ -76,6 +76,7 @@ class _YoloHead(BoxHead):
         if form.kind == "YOLOv10":
             found = self._suppressed(values[0], size).selected(selection)
         else:
+            self._refuse_logits(values)
             boxes, scores, classes, places = decode_anchors(
                 *(values, output.quantization, form.channels_first, form.class_count or 0),
                 *(form.kind == "YOLOv5", *size, selection),
@@ -88,6 +89,14 @@ class _YoloHead(BoxHead):
         if len(found.scores) and found.scores[0] > _HIGHEST_SCORE:
             raise self._misfit(f"it has a score of {found.scores[0]:.3g}")
         return found
+
+    def _refuse_logits(self, values: NDArray[Any]) -> None:
+        """Nearly every logit is far below 0, so one of the last anchor's tells."""
+        score = values.item((0, 4, -1) if self._form.channels_first else (0, -1, 4))
+        if isinstance(score, int) and (quantization := self.output.quantization):
+            score = (score - quantization.zero_point) * quantization.scale
+        if -np.inf < score < 1 - _HIGHEST_SCORE:
+            raise self._misfit(f"it has a score of {score:.3g}")
 
     def _suppressed(self, rows: NDArray[np.float32], size: tuple[int, int]) -> Found:
         # An export with `nms=True` fills up with rows that score 0.
