@@ -191,6 +191,13 @@ def test_pose(kind, values, units):
 
 
 @every_head
+def test_an_infinite_keypoint_moves_no_other(kind):
+    head = head_of(kind, [(*CAT, np.inf, 0.5, 0.25, 0.75)], 1, extra=4)
+    model = yolo(head, settings=ultralytics(["person"], "pose", kpt_shape=[2, 2]))
+    assert tfl.Detector(model).detect(blank()).keypoints[0, 1].tolist() == [16, 48, 1]
+
+
+@every_head
 def test_a_quantized_pose(kind):
     head = head_of(kind, [(*CAT, *POINTS.flat)], 1, extra=6)
     model = yolo(head, settings=ultralytics(["person"], "pose", kpt_shape=[2, 3]), dtype="int8")

@@ -116,8 +116,9 @@ class _YoloHead(BoxHead):
         count, values = self._form.keypoints
         keypoints = np.ones((len(rows), count, 3))
         keypoints[..., :values] = rows[:, -count * values :].reshape(-1, count, values)
-        if (keypoints[..., :2] > LARGEST_FRACTION).any():
-            keypoints[..., :2] /= size
+        points = keypoints[..., :2]
+        if ((points > LARGEST_FRACTION) & (points < np.inf)).any():
+            points /= size
         return keypoints
 
     def _misfit(self, reason: str) -> ModelError:
