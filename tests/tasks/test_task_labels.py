@@ -32,6 +32,8 @@ FILES = {
     "pbtxt": PBTXT,
     "YAML by number": "path: ../pets\nnames:\n  0: cat  # tabby\n  2: 'bird'\n  1: dog\nnc: 3\n",
     "YAML in a line": "nc: 3\nnames: ['cat', dog,\n  \"bird\"]\n",
+    "YOLOv5's YAML": "nc: 3  # number of classes\nnames: [cat, dog, bird]  # class names\n",
+    "the same, quoted": "names: ['cat', 'dog',  # pets\n        'bird']   # class names\n",
     "YAML list": "names:\n- cat\n- dog\n- bird\nroboflow:\n  version: 1\n",
     "JSON list": '[\n  "cat",\n  "dog",\n  "bird"\n]\n',
     "JSON by number": '{"1": "dog", "0": "cat", "2": "bird"}',
@@ -90,8 +92,11 @@ def test_only_a_detector_drops_a_line_for_the_background(detecting, classifying,
             ranked_labels(classifying, io.StringIO(text))
 
 
-def test_a_gap_in_a_label_map_moves_no_class(detecting):
-    text = "item { id: 1 name: 'cat' }\nitem { id: 3 name: 'bird' }"
+@pytest.mark.parametrize(
+    "text",
+    ["item { id: 1 name: 'cat' }\nitem { id: 3 name: 'bird' }", "names:\n 0: cat\n 1:\n 2: bird"],
+)
+def test_a_gap_moves_no_class(detecting, text):
     assert detected_names(detecting, io.StringIO(text)) == ("cat", "", "bird")
 
 

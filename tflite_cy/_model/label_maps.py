@@ -10,7 +10,7 @@ _PBTXT_START = re.compile(r"^\s*item\s*:?\s*[{<]", re.MULTILINE)
 _PBTXT_TOKEN = re.compile(rf"#[^\n]*|(?P<key>\w+)\s*:\s*(?P<value>{_QUOTED}|-?\w+)|\w+|[{{}}<>]")
 # The key, what follows it on its line, and the lines below that are indented, items or comments.
 _YAML_NAMES = re.compile(r"^names:(.*)((?:\n(?:[ \t#-].*)?$)*)", re.MULTILINE)
-_YAML_ITEM = re.compile(rf"(?:([0-9]{{1,9}})\s*:\s+)?({_QUOTED}|.*?)(?:\s+#.*)?")
+_YAML_ITEM = re.compile(rf"(?:([0-9]{{1,9}})\s*:(?:\s+|$))?({_QUOTED}|.*?)(?:\s+#.*)?")
 
 
 def numbered_names(text: str) -> dict[int, str] | None:
@@ -68,7 +68,7 @@ def _yaml_names(same_line: str, below: str) -> dict[int, str]:
     lines = [line.strip() for line in f"{same_line}{below}".split("\n")]
     items = [line.removeprefix("- ").strip() for line in lines if line and line[0] != "#"]
     if items and items[0].startswith(("[", "{")):
-        listing = re.sub(rf"({_QUOTED})|\s#.*", r"\1", "\n".join(items))[1:-1]
+        listing = re.sub(rf"({_QUOTED})|\s#.*", r"\1", "\n".join(items)).rstrip()[1:-1]
         items = re.findall(rf"(?:[0-9]+\s*:\s+)?(?:{_QUOTED})|[^,\s][^,]*", listing)
     names = {}
     for position, item in enumerate(items):
