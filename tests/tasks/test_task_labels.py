@@ -83,6 +83,19 @@ def test_labels_that_are_no_path(detecting, classifying):
         assert detected_names(detecting, make()) == ranked_labels(classifying, make()) == PETS
 
 
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ('{"1": 0, "2": 1, "3": 2}', ("1", "2", "3")),
+        ('{"10": 0, "20": 1, "5": 2}', ("10", "20", "5")),
+        ('{"0": 5, "1": 10, "2": 20}', ("5", "10", "20")),
+        ("{1: 0, 2: 1, 0: 2}", ("2", "0", "1")),
+    ],
+)
+def test_names_that_are_numbers(classifying, text, expected):
+    assert ranked_labels(classifying, io.StringIO(text)) == expected
+
+
 @pytest.mark.parametrize("first", ["???", "background", "__background__", "BG", ""])
 def test_only_a_detector_drops_a_line_for_the_background(detecting, classifying, first):
     text = f"{first}\ncat\ndog\nbird\n"

@@ -35,9 +35,7 @@ def names_in_settings(settings: object) -> dict[int, str]:
         names = dict(enumerate(names))
     if not isinstance(names, dict):
         return {}
-    is_by_number = all(str(key).isdigit() for key in names)
-    if not is_by_number and all(type(index) is int for index in names.values()):
-        # Keras' `class_indices` go from each name to its number.
+    if _is_by_name(names):
         names = {index: name for name, index in names.items()}
     if not all(
         re.fullmatch("[0-9]{1,9}", str(index)) and isinstance(name, str | int)
@@ -45,6 +43,16 @@ def names_in_settings(settings: object) -> dict[int, str]:
     ):
         return {}
     return {int(index): str(name) for index, name in names.items()}
+
+
+def _is_by_name(names: dict[object, object]) -> bool:
+    """Keras' `class_indices` go from each folder's name, which may be digits, to 0, 1, 2..."""
+    if not all(type(index) is int for index in names.values()):
+        return False
+    is_count = set(names.values()) == set(range(len(names)))
+    if is_count and all(isinstance(key, str) for key in names):
+        return True
+    return not all(str(key).isdigit() for key in names)
 
 
 def _pbtxt_names(text: str) -> dict[int, str]:
