@@ -122,6 +122,8 @@ def test_a_gap_moves_no_class(detecting, text):
         (b"cat,dog,bird\n", "1 label,"),
         ("chat\nchien\ncanari doré\n".encode("cp1252"), "line 3"),
         (b"item { name: 'cat' }", "no labels"),
+        # Id 1 is class 0, even if the model was trained with a class too many.
+        (b"item { id: 1 name: 'cat' }\nitem { id: 2 name: 'dog' }", "2 labels, and the model"),
     ],
 )
 def test_a_file_that_does_not_fit_is_named(detecting, tmp_path, content, message):

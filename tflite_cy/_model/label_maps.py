@@ -20,10 +20,14 @@ def numbered_names(text: str) -> dict[int, str] | None:
     wrapped = parse_dict('{"names": ' + text.rstrip("\0") + "}") or {}
     if isinstance(wrapped.get("names"), list | dict):
         return names_in_settings(wrapped) or names_in_settings(wrapped["names"])
-    if _PBTXT_START.search(text):
+    if is_pbtxt(text):
         return _pbtxt_names(text)
     block = _YAML_NAMES.search(text)
     return (block and _yaml_names(*block.groups())) or None
+
+
+def is_pbtxt(text: str) -> bool:
+    return bool(_PBTXT_START.search(text))
 
 
 def names_in_settings(settings: object) -> dict[int, str]:

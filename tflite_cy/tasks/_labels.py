@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterable, Mapping, Sequence, Set
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from tflite_cy._model.label_maps import names_in_settings
+from tflite_cy._model.label_maps import is_pbtxt, names_in_settings
 from tflite_cy._model.labels import Labels, from_zero_or_one, labels_by_index, possible_labels
 from tflite_cy._model.packed_labels import declared_labels
 from tflite_cy._schema.text import decode_text
@@ -28,6 +28,7 @@ class GivenLabels(NamedTuple):
 
     readings: Readings
     name: str
+    is_pbtxt: bool = False
 
 
 def given_labels(labels: Any) -> GivenLabels | None:
@@ -58,13 +59,14 @@ def _read(file: Any, name: str) -> GivenLabels:
         text = content if isinstance(content, str) else decode_text(content, name)
     except ModelError as error:
         raise LabelError(str(error)) from None
-    readings = possible_labels(text.removeprefix("\ufeff"))
+    text = text.removeprefix("\ufeff")
+    readings = possible_labels(text)
     if not readings[0]:
         raise LabelError(f"{name} holds no labels")
     for index, label in enumerate(readings[0]):
         if "\0" in label:
             raise LabelError(f"{name} is not UTF-8 text: see label {index}. Save it as UTF-8.")
-    return GivenLabels(readings, name)
+    return GivenLabels(readings, name, is_pbtxt(text))
 
 
 class OutputLabels:
@@ -99,7 +101,11 @@ class OutputLabels:
         # The metadata may list the detection op's outputs in another order than the graph's.
         own = self._readings[output.position]
         readings: Readings = next((each for each in (own, *self._readings) if each[0]), own)
-        readings = [*readings, *(each[1:] for each in readings if _starts_blank(each))]
+        if self._given and self._given.is_pbtxt and _starts_blank(readings[0]):
+            # Its id 0 is always the background, so one item too few must not pass for a fit.
+            readings = [readings[0][1:]]
+        else:
+            readings = [*readings, *(each[1:] for each in readings if _starts_blank(each))]
         if count is None:
             return readings[-1] if _starts_blank(readings[0]) else readings[0]
         labels = _of_length(readings, count)
