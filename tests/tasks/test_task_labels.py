@@ -73,6 +73,7 @@ def test_labels_that_are_no_path(detecting, classifying):
     for make in (
         lambda: list(PETS),
         lambda: np.array(PETS),
+        lambda: np.array(PETS, "S"),
         lambda: iter(PETS),
         lambda: {2: "bird", 0: "cat", 1: "dog"},
         lambda: dict(enumerate(PETS, 1)),

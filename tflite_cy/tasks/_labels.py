@@ -43,7 +43,9 @@ def given_labels(labels: Any) -> GivenLabels | None:
     if isinstance(labels, Mapping):
         readings = from_zero_or_one(labels_by_index(names_in_settings({"names": dict(labels)})))
     elif isinstance(labels, Iterable) and not isinstance(labels, bytes | bytearray | Set):
-        readings = [tuple(map(str, labels))]
+        readings = [
+            tuple(each.decode() if isinstance(each, bytes) else str(each) for each in labels)
+        ]
     else:
         raise TypeError(f"labels is a file or a sequence of names, got {type(labels).__name__}")
     if not readings[0]:
