@@ -121,6 +121,11 @@ def test_more_classes_than_a_byte_holds():
     assert np.asarray(found.draw())[-1, -1].any()
 
 
+def test_outputs_with_their_classes_on_another_axis_are_refused():
+    with pytest.raises(tfl.ShapeError, match=r"got \(1, 3, 16, 16\)"):
+        tfl.Segmenter(colour_segmenter("SOFTMAX")).decode(np.zeros((1, 3, 16, 16), "float32"))
+
+
 def test_nan_is_an_error():
     segmenter = tfl.Segmenter(colour_segmenter("SOFTMAX"))
     outputs = np.zeros((1, 16, 16, 3), "float32")

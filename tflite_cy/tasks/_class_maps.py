@@ -76,7 +76,9 @@ class ClassMap(NamedTuple):
         """Give the real values, with no axis for the batch or for a single channel."""
         output = self.output
         values = output.reals(outputs[output.position])
-        if values.ndim != output.rank or len(values) != 1 or not values.size:
+        is_sample = values.ndim == output.rank and len(values) == 1 and values.size
+        axis = self.class_axis
+        if not is_sample or (axis is not None and values.shape[1 + axis] != self.class_count):
             raise ShapeError(
                 f"expected one sample of output {output.name!r}, {output.shape}, got {values.shape}"
             )
