@@ -83,6 +83,13 @@ def test_a_batch_has_a_row_for_each_sample():
     assert ranked.labels == best.labels
 
 
+def test_both_axes_of_a_batch_can_be_indexed():
+    best = tfl.Classifier(fixed_scores([0, 0]), labels=["a", "b"]).decode(np.eye(2))
+    assert (best[:, 0].labels, best[1, 0].labels) == (["a", "b"], ["b"])
+    assert str(best[1, 0]) == "Classes: 1\n  b  1.000"
+    assert str(best[:, :0]) == "Classes: none"
+
+
 def test_one_sample_and_a_batch_rank_ties_and_nan_alike():
     classifier = tfl.Classifier(fixed_scores([0.0] * 5))
     scores = np.array([[np.nan, 0.5, -np.inf, np.inf, 0.5]] * 2, "float32")

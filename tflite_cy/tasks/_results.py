@@ -131,7 +131,10 @@ class Classes(_Result):
         self.classes, self.scores, self.names, self._picture = classes, scores, names, picture
 
     def __getitem__(self, key: Any) -> Self:
-        return self._part(key) if self.classes.ndim > 1 else super().__getitem__(key)
+        if self.classes.ndim == 1:
+            return super().__getitem__(key)
+        part = self._part(key)
+        return part if part.classes.ndim else part._part(np.newaxis)
 
     def _amounts(self) -> list[str]:
         return [f"{score:.3f}" for score in self.scores.tolist()]
@@ -144,6 +147,8 @@ class Classes(_Result):
     def __repr__(self) -> str:
         if self.classes.ndim == 1:
             return super().__repr__()
+        if not self.classes.size:
+            return "Classes: none"
         best = super(Classes, self._part((slice(None), 0))).__repr__().partition("\n")[2]
         return f"Classes: the best of each of {len(self):,} samples\n{best}"
 
