@@ -126,8 +126,10 @@ def test_one_class(kind):
     np.testing.assert_allclose(found.boxes, CORNERS[:1] * 100, atol=0.01)
 
 
-def test_one_class_of_v5_with_no_metadata():
-    assert tfl.Detector(yolo(v5_head([CAT], classes=1))).head == "YOLOv5"
+@pytest.mark.parametrize("classes", [1, 80])
+def test_v5_with_the_columns_of_another_head(classes):
+    """Six are also a detection's, and 85 are also as many cells as a 64 by 64 input can have."""
+    assert tfl.Detector(yolo(v5_head([CAT], classes))).head == "YOLOv5"
 
 
 def picking(head, size, settings=None):

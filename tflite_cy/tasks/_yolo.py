@@ -204,7 +204,8 @@ def _form_by_shape(
     """Without metadata, the number of anchors must fit the input's size and the usual strides."""
     _, first, last = output.shape
     cells, extra = _cell_counts(image), _mask_channels(entry, output, image)
-    if last in cells and first > 4 + extra:
+    may_be_v5 = first in [_V5_ANCHORS_PER_CELL * each for each in cells] and last > 5 + extra
+    if last in cells and first > 4 + extra and not (may_be_v5 and first > last):
         parts = _channel_groups(entry.graph, output.info.index)
         starts = np.cumsum(parts).tolist()
         if len(starts) > 1 and 4 in starts and starts[starts.index(4) + 1] < first - extra:
@@ -214,7 +215,6 @@ def _form_by_shape(
                 "metadata that says what. Export it with Ultralytics' metadata.",
             )
         return _Form("YOLOv8", True, first - 4 - extra)
-    may_be_v5 = first in [_V5_ANCHORS_PER_CELL * each for each in cells] and last > 5 + extra
     is_said = is_yolo and (not may_be_v5 or _says_suppressed(entry.settings))
     if last == 6 + extra and (is_said or _picks_anchors(entry.graph, cells)):
         return _Form("YOLOv10", False, None)
