@@ -13,11 +13,13 @@ from support.detectors import (
     colour_classifier,
     colour_segmenter,
     described,
+    fixed_output,
     fixed_scores,
     ssd,
     ultralytics,
 )
 from support.frame_cases import photo
+from support.model_builder import ModelBuilder
 
 import tflite_cy as tfl
 from tflite_cy.tasks import Analyzer
@@ -68,6 +70,19 @@ def test_arrays_get_each_channel_s_mean(planar):
     classifier = tfl.Classifier(model, labels=COLOURS, mean=[1, 2, 3], std=1)
     assert_teal(classifier.classify(values))
     assert_teal(classifier.classify(values[None]))
+
+
+def test_a_signature_of_another_graph_with_two_inputs():
+    model = ModelBuilder()
+    fixed_output(model.main, "other", [[9.0, 0.0]])
+    g = model.subgraph()
+    operands = [g.input(name, shape=[1, 3]) for name in "ab"]
+    g.op("SUB", operands, [g.output("scores", shape=[1, 3])])
+    model.signature("subtract", g)
+    signature = tfl.Interpreter(model.build()).signature("subtract")
+    classifier = tfl.Classifier(signature, labels=COLOURS)
+    assert_teal(classifier.classify([11.0, 202.0, 93.0], [1.0, 2.0, 3.0]))
+    assert_teal(classifier.classify({"b": [1.0, 2.0, 3.0], "a": [11.0, 202.0, 93.0]}))
 
 
 def test_a_batch_has_a_row_for_each_sample():

@@ -91,6 +91,15 @@ def test_boxes_come_back_through_each_fit(kind, is_in_pixels, size, planar):
             assert found.size == frame_size
 
 
+def test_a_resized_interpreter_s_new_size_counts():
+    net = tfl.Interpreter(yolo(v8_head(in_pixels((CAT, DOG), 128, 32)), settings=ultralytics()))
+    detector = tfl.Detector(net)
+    detector.detect(blank())
+    net.resize_input(0, (1, 32, 128, 3), strict=False)
+    expected = reference.boxes_in_frame(CORNERS, (128, 32), (200, 100), "letterbox")
+    np.testing.assert_allclose(detector.detect(blank(200, 100)).boxes, expected, atol=0.01)
+
+
 def test_free_sides_take_each_frame_s_own_size():
     head = v8_head(in_pixels((CAT, DOG), 100, 100))
     net = tfl.Interpreter(yolo(head, settings=ultralytics(), size=(-1, -1)))
