@@ -77,6 +77,19 @@ def test_pickles(method, tmp_path):
         pickle.dumps(kind(pool, **options))
 
 
+def test_an_unpickled_task_closes_its_own_interpreter():
+    with pickle.loads(pickle.dumps(tfl.Detector(ssd()))) as detector:
+        pass
+    with pytest.raises(tfl.ClosedError):
+        detector.detect(blank())
+
+
+@pytest.mark.parametrize("name", ["treshold", "labels"])
+def test_an_attribute_that_would_change_nothing_cannot_be_set(name):
+    with pytest.raises(AttributeError, match=name):
+        setattr(tfl.Detector(ssd()), name, 0.9)
+
+
 def test_a_pickle_has_the_settings_of_the_moment():
     detector = tfl.Detector(ssd())
     detector.threshold, detector.iou, detector.classes, detector.max_detections = 0.1, 0.2, 2, 4
