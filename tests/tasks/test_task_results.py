@@ -76,6 +76,15 @@ def test_indexing(look):
             result[key]
 
 
+def test_comparing_the_list_of_labels_is_no_mask(look):
+    result = look(photo())
+    with pytest.raises(TypeError, match="mask"):
+        result[result.labels == "bird"]
+    with pytest.raises(TypeError, match=r"\.labels"):
+        assert "bird" in result
+    assert result[np.array(result.labels) == "bird"].labels == ["bird"]
+
+
 def test_pickles(look):
     result = look(photo())
     for original in (result, result[1:]):

@@ -49,7 +49,16 @@ class _Result:
         return len(self.classes)
 
     def __getitem__(self, key: Any) -> Self:
-        return self._part(key if isinstance(key, slice) or np.ndim(key) else [operator.index(key)])
+        if isinstance(key, bool | np.bool_):
+            raise TypeError(
+                f"a mask needs a value for each item, got {key}. To choose by label, compare "
+                "np.array(result.labels), since labels is a list."
+            )
+        is_several = self.classes.ndim > 1 or isinstance(key, slice) or np.ndim(key)
+        return self._part(key if is_several else [operator.index(key)])
+
+    def __contains__(self, item: object) -> bool:
+        raise TypeError(f"look for {item!r} in the result's .labels or .classes")
 
     def __iter__(self) -> Iterator[Self]:
         return map(self.__getitem__, range(len(self)))
@@ -131,9 +140,7 @@ class Classes(_Result):
         self.classes, self.scores, self.names, self._picture = classes, scores, names, picture
 
     def __getitem__(self, key: Any) -> Self:
-        if self.classes.ndim == 1:
-            return super().__getitem__(key)
-        part = self._part(key)
+        part = super().__getitem__(key)
         return part if part.classes.ndim else part._part(np.newaxis)
 
     def _amounts(self) -> list[str]:
