@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from support import model_builder as mb
 from support import toy_models as toy
-from support.frame_cases import levels, photo
+from support.frame_cases import YUV_ORDERS, exact_rgb, levels, photo
 from support.waiting import ever
 
 import tflite_cy as tfl
@@ -165,6 +165,18 @@ def test_mean_and_std_go_to_the_frame_or_to_the_call():
         (np.broadcast_to(np.uint8(0), (1, 2**23 + 1)), {}, tfl.ShapeError, "at most"),
         (photo(channels=4), {"order": "bgr"}, tfl.ShapeError, "Use 'rgba' or 'bgra'"),
         (photo(), {"order": "yuv"}, ValueError, "order must be one of"),
+        (photo(channels=2), {}, tfl.ShapeError, "pass order='yuyv'"),
+        (photo(4, 5, 2), {"order": "yuyv"}, tfl.ShapeError, r"even width, got \(4, 5, 2\)"),
+        (photo(4, 6), {"order": "yuyv"}, tfl.ShapeError, r"\[height, width, 2\]"),
+        (photo(6, 4), {"order": "nv12"}, tfl.ShapeError, r"\[height \* 3 / 2, width\]"),
+        (photo(6, 5, 1), {"order": "nv21"}, tfl.ShapeError, "even height and width"),
+        (photo(8, 4, 1), {"order": "i420"}, tfl.ShapeError, "even height and width"),
+        (photo(0, 4, 1), {"order": "i420"}, tfl.ShapeError, "empty"),
+        (bytes(36), {"order": "i420"}, tfl.ShapeError, r"got \(36,\)"),
+        (photo(), {"angle": 30, "filter": "area"}, ValueError, "filter='bilinear' only"),
+        (photo(), {"angle": np.nan}, ValueError, "finite number of degrees"),
+        (photo(), {"angle": "30"}, ValueError, "finite number of degrees"),
+        (photo(), {"mirror": "no"}, ValueError, "True or False"),
         (photo(), {"fit": None}, ValueError, "fit must be one of"),
         (photo(), {"filter": "cubic"}, ValueError, "filter must be one of"),
         (photo(), {"roi": (5, 5, 5, 9)}, tfl.ShapeError, "roi is empty"),
@@ -256,12 +268,50 @@ def test_it_views_the_pixels_and_keeps_their_shape():
     assert (levels(frame) == photo(8, 8)).all()
 
 
-def test_a_half_made_frame_reads_nothing():
-    frame = tfl.Frame(photo())
-    with pytest.raises(tfl.ShapeError):
-        frame.__init__(photo(channels=1), order="bgr")
-    with pytest.raises(ValueError, match="does not fit"):
-        levels(frame)
+@pytest.mark.parametrize("order", YUV_ORDERS)
+def test_yuv_is_viewed_and_can_be_drawn(order):
+    shape = (6, 8, 2) if order == "yuyv" else (9, 8, 1)
+    padded = np.zeros((shape[0], 11, shape[2]), np.uint8)
+    frame = tfl.Frame(padded[:, :8], order=order)
+    fingerprint, padded[:, :8] = frame._fingerprint(), photo(*shape)
+    assert frame._size == (6, 8) and frame._fingerprint() != fingerprint
+    assert abs(levels(frame, 6, 8) - exact_rgb(photo(*shape).squeeze(), order)).max() < 0.6
+    assert (np.asarray(frame._image()) == levels(frame, 6, 8)).all()
+
+
+def test_an_angle_turns_the_roi_clockwise():
+    pixels = photo(8, 8)
+    # The roi's top edge comes to lie along the frame's right edge.
+    assert (levels(tfl.Frame(pixels, angle=90))[0] == pixels[:, -1]).all()
+    assert (levels(tfl.Frame(pixels, angle=90, mirror=True))[0] == pixels[::-1, -1]).all()
+    assert (levels(tfl.Frame(pixels, angle=-720, filter="area")) == pixels).all()
+
+
+@pytest.mark.parametrize("angle", [0, 30])
+@pytest.mark.parametrize("order", ["grey", "i420", "nv12"])
+def test_a_mean_and_std_are_judged_by_the_pixels_that_are_read(order, angle):
+    net = tfl.Interpreter(toy.identity("int8", SHAPE, scale=1 / 128))
+    pixels = np.full((600, 400), 128, np.uint8)
+    pixels[:400, :200] = 0
+    net.predict(tfl.Frame(pixels, order=order, roi=(41, 41, 141, 141), angle=angle, std=1))
+    with pytest.raises(tfl.RangeError):
+        net.predict(tfl.Frame(pixels, order=order, roi=(241, 41, 341, 141), angle=angle, std=1))
+
+
+@pytest.mark.parametrize("options", [{"order": "i420"}, {"order": "nv12", "angle": 45}])
+def test_a_pool_copies_only_what_is_read(options):
+    frame = tfl.Frame(photo(600, 400, 1), roi=(101, 101, 121, 121), **options)
+    assert len(pickle.dumps(frame._detached())) < 2500
+    with tfl.Pool(toy.identity("uint8", SHAPE), workers=1) as pool:
+        assert (pool.submit(frame).result() == levels(frame)).all()
+
+
+def test_yuv_may_view_the_input_that_it_fills():
+    tensor = tfl.Tensor(photo(12, 12))
+    view = np.asarray(tensor).reshape(36, 12)[::-1]
+    expected = levels(tfl.Frame(view.copy(), order="i420"), 12, 12)
+    tensor.write(tfl.Frame(view, order="i420"))
+    assert (tensor.read() == expected).all()
 
 
 def test_the_gil_is_free_while_a_frame_is_read():
@@ -417,5 +467,20 @@ def test_it_pickles_with_a_version():
     data = pickle.dumps(frame)
     assert b"_frames" not in data and (levels(pickle.loads(data)) == levels(frame)).all()
     assert repr(pickle.loads(data)) == "<Frame 53x37 bgr, crop, area, roi=(-4, 0, 30, 9)>"
-    with pytest.raises(pickle.UnpicklingError, match="format 2"):
-        frame.__setstate__(frame.__getstate__() | {"format": 2})
+    with pytest.raises(pickle.UnpicklingError, match="format 3"):
+        frame.__setstate__(frame.__getstate__() | {"format": 3})
+
+
+@pytest.mark.parametrize(
+    ("options", "format", "words"),
+    [
+        ({}, 1, "4x6 grey, stretch, bilinear"),
+        ({"order": "i420"}, 2, "4x4 i420, stretch, bilinear"),
+        ({"angle": 30}, 2, "4x6 grey, stretch, bilinear, angle=30"),
+        ({"mirror": True}, 2, "4x6 grey, stretch, bilinear, mirrored"),
+    ],
+)
+def test_only_what_format_1_cannot_hold_has_format_2(options, format, words):
+    frame = tfl.Frame(photo(6, 4, 1), **options)
+    assert frame.__getstate__()["format"] == format and b"_frames" not in pickle.dumps(frame)
+    assert repr(pickle.loads(pickle.dumps(frame))) == f"<Frame {words}>"

@@ -6,21 +6,9 @@ import pickle
 import numpy as np
 import pytest
 from PIL import Image
-from support.frame_cases import levels, photo
+from support.frame_cases import STORED, levels, photo
 
 import tflite_cy as tfl
-
-# How a camera stores an upright picture, for each EXIF orientation.
-STORED = {
-    1: lambda upright: upright,
-    2: np.fliplr,
-    3: lambda upright: upright[::-1, ::-1],
-    4: np.flipud,
-    5: lambda upright: upright.swapaxes(0, 1),
-    6: np.rot90,
-    7: lambda upright: upright[::-1, ::-1].swapaxes(0, 1),
-    8: lambda upright: np.rot90(upright, -1),
-}
 
 
 def saved(image, format="PNG", **options):
@@ -148,5 +136,8 @@ def test_open_takes_a_frames_keywords(tmp_path):
     for given in ({}, {"filter": "bilinear", "order": "bgr", "roi": (1, 2, 30, 20)}):
         expected = levels(tfl.Frame(photo(), **{"filter": "area"} | given))
         assert (levels(tfl.Frame.open(str(path), **given)) == expected).all()
+    assert (levels(tfl.Frame.open(path, angle=30)) == levels(tfl.Frame(photo(), angle=30))).all()
+    with pytest.raises(ValueError, match="filter='bilinear' only"):
+        tfl.Frame.open(path, angle=30, filter="area")
     Image.new("L", (4, 4), 7).save(path)
     assert (levels(tfl.Frame.open(path, order="bgr")) == 7).all()

@@ -46,6 +46,33 @@ def test_a_marked_point_comes_back_to_within_one_input_pixel(fit, filter):
         assert (abs(np.argwhere(mask)[:, ::-1].mean(0) + 0.5 - mark) <= steps + 0.5).all()
 
 
+@pytest.mark.parametrize("fit", FITS)
+@pytest.mark.parametrize("mirror", [False, True])
+@pytest.mark.parametrize("angle", [0, 30, 90, -135, 180, 271.5])
+def test_a_marked_pixel_comes_back_through_an_angle_and_a_mirror(fit, angle, mirror):
+    pixels = np.zeros((60, 80, 1), np.uint8)
+    pixels[22, 47] = 255
+    frame = tfl.Frame(pixels, fit=fit, roi=(15, 10, 66, 46), angle=angle, mirror=mirror)
+    tensor = tfl.Tensor.zeros((201, 170), "uint8")
+    tensor.write(frame)
+    seen, back = tensor.read(), frame.placement(tensor)
+    x, y = np.average(np.argwhere(seen)[:, ::-1] + 0.5, 0, seen[seen > 0]) / (170, 201)
+    assert back.points([x, y]) == pytest.approx([47.5, 22.5], abs=0.02)
+    assert np.argwhere(back.mask(seen > 128)).tolist() == [[22, 47]]
+    left, top, right, bottom = x - 0.1, y - 0.05, x + 0.7, y + 0.2
+    corners = back.points(list(product((left, right), (top, bottom))))[:, ::-1].clip(0, (60, 80))
+    around = [*corners.min(0), *corners.max(0)]
+    assert back.boxes([top, left, bottom, right]) == pytest.approx(around)
+    assert back.boxes([[top, left, bottom, right]] * 2)[1] == pytest.approx(around)
+
+
+def test_a_turned_mask_covers_only_the_turned_roi():
+    mask = placement(4, 6, roi=(1, 1, 5, 3), angle=90).mask([[1, 2], [3, 4]])
+    assert mask.tolist() == [[0, 0, 3, 1, 0, 0]] * 2 + [[0, 0, 4, 2, 0, 0]] * 2
+    assert placement(roi=(70, 20, 130, 80), angle=30).mask([[1]]).sum() == pytest.approx(3600, 0.01)
+    assert not placement(roi=(-90, 20, -60, 80), angle=30).mask([[1]]).any()
+
+
 @pytest.mark.parametrize(
     ("options", "corners"),
     [
@@ -120,5 +147,10 @@ def test_it_pickles_with_a_version_and_without_the_pixels():
     assert len(data) < 200 and b"_frames" not in data
     assert pickle.loads(data).points([1, 1]).tolist() == [200, 152]
     assert repr(pickle.loads(data)) == "<Placement of a 200x100 frame in a 50x50 input>"
-    with pytest.raises(pickle.UnpicklingError, match="format 2"):
-        back.__setstate__(back.__getstate__() | {"format": 2})
+    with pytest.raises(pickle.UnpicklingError, match="format 3"):
+        back.__setstate__(back.__getstate__() | {"format": 3})
+    assert back.__getstate__()["format"] == 1
+    for later in (placement(angle=30), placement(mirror=True)):
+        data = pickle.dumps(later)
+        assert later.__getstate__()["format"] == 2 and b"_frames" not in data
+        assert (pickle.loads(data).points([1, 1]) == later.points([1, 1])).all()

@@ -2,28 +2,40 @@
 
 from __future__ import annotations
 
-import operator
 import zlib
 from typing import TYPE_CHECKING, Any, ClassVar, NoReturn
 
 import numpy as np
 
-from tflite_cy._arrays.coerce import as_array
-from tflite_cy._arrays.dtypes import type_name
 from tflite_cy._pickling import checked_state, versioned
 from tflite_cy._quantize import refusal
 from tflite_cy._runtime.tensor_memory import FrameBase
 from tflite_cy.errors import DTypeError, ShapeError
 
-from .layout import LONGEST_SIDE, ImageLayout, input_layout
-from .pictures import SUFFIXES, Picture, picture_of, read_picture
-from .placement import FittedAxis, Placement, Region, fitted_axes
+from .layout import ImageLayout, Region, input_layout
+from .options import (
+    FILTERS,
+    FITS,
+    UNTOLD_FILL,
+    UNTOLD_FIT,
+    checked_angle,
+    checked_fill,
+    checked_mirror,
+    checked_region,
+    choice,
+)
+from .pictures import SUFFIXES, read_picture
+from .placement import LATER_FORMAT, FittedAxis, Placement, fitted_axes
 from .resampler import Resampler
 from .scaling import NO_SCALING, Scaling, level_table, scaling_of, stated_scaling
+from .sources import held_pixels
+from .turn import Turn
+from .video import VideoView
+from .yuv import Yuv
 
 if TYPE_CHECKING:
     import os
-    from collections.abc import Collection, Sequence
+    from collections.abc import Sequence
     from typing import IO
 
     from numpy.typing import ArrayLike, NDArray
@@ -32,32 +44,10 @@ if TYPE_CHECKING:
     from tflite_cy._model.model import Model
     from tflite_cy._runtime.tensor_memory import TensorMemory
 
-# Each order's number of channels, and which of them are red, green and blue.
-_ORDERS = {
-    "rgb": (3, (0, 1, 2)),
-    "bgr": (3, (2, 1, 0)),
-    "rgba": (4, (0, 1, 2)),
-    "bgra": (4, (2, 1, 0)),
-    "grey": (1, (0, 0, 0)),
-}
-_USUAL_ORDERS = {1: "grey", 3: "rgb", 4: "rgba"}
-_FITS, _FILTERS = ("stretch", "letterbox", "crop"), ("bilinear", "area")
-_UINT8 = np.dtype(np.uint8)
-# The rows, and the columns, that a fingerprint samples.
-_SAMPLES = 16
+    from .packed import Packed
 
-
-class _DefaultWord(str):
-    """Equal to the word, and yet told apart from a caller's by `is`."""
-
-    __slots__ = ()
-
-
-class _DefaultLevel(int):
-    """Equal to the level, and yet told apart from a caller's by `is`."""
-
-
-_UNTOLD_FIT, _UNTOLD_FILL = _DefaultWord("stretch"), _DefaultLevel(0)
+# The most rows, and columns, in the grids of a fingerprint and of a check of the range.
+_FINGERPRINT_GRID, _RANGE_GRID = 16, 64
 
 
 class Frame(FrameBase):
@@ -68,18 +58,24 @@ class Frame(FrameBase):
 
     Parameters
     ----------
-    pixels : array, buffer or Pillow image
+    pixels : array, buffer, Pillow image or PyAV VideoFrame
         uint8 ``[height, width]`` or ``[height, width, channels]``, with any strides. A Pillow
-        image is copied, upright by its EXIF tag, and over white if it is transparent.
-    order : {"rgb", "bgr", "rgba", "bgra", "grey"}, optional
+        image is copied, upright by its EXIF tag, and over white if it is transparent. A PyAV
+        frame is upright too, and gives its own order.
+    order : {"rgb", "bgr", "rgba", "bgra", "grey", "i420", "nv12", "nv21", "yuyv"}, optional
         By default, RGB order for the number of channels. OpenCV's is "bgr". Alpha is dropped.
-        ``[height, width]`` needs an order to fill three channels.
+        ``[height, width]`` needs an order to fill three channels. "yuyv" is
+        ``[height, width, 2]``, and the other YUV orders are ``[height * 3 / 2, width]``.
     fit : {"stretch", "letterbox", "crop"}
         The last two keep the proportions, and are centred.
     filter : {"bilinear", "area"}
         "area" averages every pixel, so it is slower and does not alias.
     roi : (left, top, right, bottom), optional
         The part to use, rounded to whole pixels. It may reach outside the frame.
+    angle : float
+        Turns the `roi` about its centre, in degrees clockwise in the frame. Bilinear only.
+    mirror : bool
+        Swaps the input's left and right.
     fill : int
         The pixel value of the padding, and of what lies outside the frame.
     mean, std : float or sequence of float, optional
@@ -89,13 +85,14 @@ class Frame(FrameBase):
 
     __module__ = "tflite_cy"
     __slots__ = (
+        "_angle",
         "_fill",
         "_filter",
         "_fit",
+        "_held",
         "_may_be_yuv",
+        "_mirror",
         "_notes",
-        "_order",
-        "_pixels",
         "_region",
         "_scaling",
     )
@@ -108,81 +105,41 @@ class Frame(FrameBase):
         pixels: Any,
         *,
         order: str | None = None,
-        fit: str = _UNTOLD_FIT,
+        fit: str = UNTOLD_FIT,
         filter: str = "bilinear",
         roi: Sequence[float] | NDArray[Any] | None = None,
-        fill: int = _UNTOLD_FILL,
+        angle: float = 0,
+        mirror: bool = False,
+        fill: int = UNTOLD_FILL,
         mean: ArrayLike | None = None,
         std: ArrayLike | None = None,
     ) -> None:
-        self._notes: tuple[str, ...] = ()
-        if type(pixels) is not np.ndarray:
-            if hasattr(pixels, "getbands"):
-                pixels = picture_of(pixels)
-            if isinstance(pixels, Picture):
-                order = _order_of_picture(pixels, order)
-                pixels, self._notes = pixels
-            pixels = _as_array(pixels)
-        self._pixels = _checked_pixels(pixels)
-        self._may_be_yuv = order is None and pixels.ndim == 2
-        height, width, channels = self._pixels.shape
-        self._order = _USUAL_ORDERS[channels] if order is None else _choice("order", order, _ORDERS)
-        if _ORDERS[self._order][0] != channels:
-            fitting = [name for name in _ORDERS if _ORDERS[name][0] == channels]
-            raise ShapeError(
-                f"order={order!r} does not fit a frame of shape {self._pixels.shape}. "
-                f"Use {' or '.join(map(repr, fitting))}."
-            )
-        self._fit = fit if fit is _UNTOLD_FIT else _choice("fit", fit, _FITS)
-        self._filter = _choice("filter", filter, _FILTERS)
-        self._region = (0, 0, width, height) if roi is None else _checked_region(roi)
-        self._fill = fill if fill is _UNTOLD_FILL else _checked_fill(fill)
+        self._held, self._notes, self._may_be_yuv = held_pixels(pixels, order)
+        self._fit = fit if fit is UNTOLD_FIT else choice("fit", fit, FITS)
+        self._filter = choice("filter", filter, FILTERS)
+        self._region = _whole(self._pixels) if roi is None else checked_region(roi)
+        self._angle = 0.0 if type(angle) is int and not angle else checked_angle(angle)
+        if self._angle and self._filter == "area":
+            raise ValueError("a roi with an angle is read with filter='bilinear' only, got 'area'")
+        self._mirror = mirror is not False and checked_mirror(mirror)
+        self._fill = fill if fill is UNTOLD_FILL else checked_fill(fill)
         self._scaling = scaling_of(mean, std)
 
     @classmethod
     def open(cls, source: str | os.PathLike[str] | IO[bytes], **keywords: Any) -> Frame:
         """Read a picture from a path or a binary file, as a viewer shows it.
 
-        It takes `Frame`'s keywords, and `filter` defaults to "area". A file that is damaged, or
-        of a format outside `SUFFIXES`, raises `MediaError`.
+        It takes `Frame`'s keywords, and `filter` defaults to "area" unless there is an `angle`.
+        A file that is damaged, or of a format outside `SUFFIXES`, raises `MediaError`.
         """
-        return cls(read_picture(source), **{"filter": "area", **keywords})
+        if not checked_angle(keywords.get("angle", 0)):
+            keywords.setdefault("filter", "area")
+        return cls(read_picture(source), **keywords)
 
     @property
     def notes(self) -> tuple[str, ...]:
         """What is doubtful about a picture with wide pixels, such as a range that was assumed."""
         return self._notes
-
-    @property
-    def _size(self) -> tuple[int, int]:
-        """The height and the width of the upright picture."""
-        height, width, _ = self._pixels.shape
-        return height, width
-
-    def _following(self, fit: str, fill: int, scaling: Scaling) -> Frame:
-        """Give a frame of the same pixels, with these settings where this one was told none."""
-        frame = Frame.__new__(Frame)
-        for name in Frame.__slots__:
-            setattr(frame, name, getattr(self, name))
-        if self._fit is _UNTOLD_FIT:
-            frame._fit = fit
-        if self._fill is _UNTOLD_FILL:
-            frame._fill = fill
-        if self._scaling.is_raw:
-            frame._scaling = scaling
-        return frame
-
-    def _image(self) -> Image:
-        """Give a new RGB image of the whole frame, whatever its `roi`."""
-        from PIL import Image
-
-        return Image.fromarray(self._pixels[..., list(_ORDERS[self._order][1])])
-
-    def _fingerprint(self) -> int:
-        """Give a checksum of a grid of the pixels, which tells if a camera has reused them."""
-        height, width, _ = self._pixels.shape
-        grid = self._pixels[:: 1 + height // _SAMPLES, :: 1 + width // _SAMPLES]
-        return zlib.crc32(grid.tobytes())
 
     def placement(self, tensor: Any) -> Placement:
         """Give the way back from an input to this frame's pixels.
@@ -198,8 +155,55 @@ class Frame(FrameBase):
             ) from None
         # A model's own inputs cannot be resized, and have no `quantize`.
         layout = input_layout(shape, declared, hasattr(tensor, "quantize"), "the tensor")
-        height, width, _ = self._pixels.shape
-        return Placement._of(height, width, *self._axes(layout))
+        return Placement._of(*self._pixels.size, *self._axes(layout), self._turn(), self._mirror)
+
+    @property
+    def _pixels(self) -> Packed | Yuv:
+        held = self._held
+        return held.pixels() if isinstance(held, VideoView) else held
+
+    @property
+    def _size(self) -> tuple[int, int]:
+        """The height and the width of the upright picture."""
+        return self._pixels.size
+
+    def _twin(self) -> Frame:
+        frame = Frame.__new__(Frame)
+        for name in Frame.__slots__:
+            setattr(frame, name, getattr(self, name))
+        return frame
+
+    def _following(self, fit: str, fill: int, scaling: Scaling) -> Frame:
+        """Give a frame of the same pixels, with these settings where this one was told none."""
+        frame = self._twin()
+        if self._fit is UNTOLD_FIT:
+            frame._fit = fit
+        if self._fill is UNTOLD_FILL:
+            frame._fill = fill
+        if self._scaling.is_raw:
+            frame._scaling = scaling
+        return frame
+
+    def _image(self) -> Image:
+        """Give a new RGB image of the whole frame, whatever its `roi`."""
+        from PIL import Image
+
+        return Image.fromarray(self._pixels.rgb())
+
+    def _fingerprint(self) -> int:
+        """Give a checksum of a grid of the pixels, which tells if a camera has reused them."""
+        pixels = self._pixels
+        return zlib.crc32(pixels.bytes_at(*_grid_steps(pixels.size, _FINGERPRINT_GRID)))
+
+    def _turn(self) -> Turn | None:
+        return Turn.of(self._region, self._angle) if self._angle else None
+
+    def _read_region(self) -> Region:
+        """Give the part of the frame that can be read, or else the one pixel nearest to that."""
+        turn, (height, width) = self._turn(), self._size
+        left, top, right, bottom = turn.reach(self._region) if turn else self._region
+        x, y = min(max(left, 0), width - 1), min(max(top, 0), height - 1)
+        return x, y, min(max(right, x + 1), width), min(max(bottom, y + 1), height)
 
     def _axes(self, layout: ImageLayout) -> tuple[FittedAxis, FittedAxis]:
         left, top, right, bottom = region = self._region
@@ -241,22 +245,21 @@ class Frame(FrameBase):
         rows, columns = self._axes(layout)
         return Resampler(
             self._pixels,
-            _ORDERS[self._order][1],
             rows,
             columns,
-            self._fill,
-            self._filter == "area",
             layout,
             layout.shape(rows.input_length, columns.input_length, len(shape)),
             table,
+            self._fill,
+            self._filter == "area",
+            self._turn(),
+            self._mirror,
         )
 
     def _check_range(self, memory: TensorMemory, reals: NDArray[np.float32], axis: int) -> None:
         """Refuse a `mean` and `std` that put a grid of the pixels mostly far out of range."""
-        left, top, right, bottom = (max(edge, 0) for edge in self._region)
-        region = self._pixels[top:bottom, left:right]
-        grid = region[:: 1 + region.shape[0] // 64, :: 1 + region.shape[1] // 64]
-        levels = grid[..., list(_ORDERS[self._order][1])].reshape(-1, 3)
+        read = self._pixels.cropped(self._read_region())
+        levels = read.rgb(*_grid_steps(read.size, _RANGE_GRID)).reshape(-1, 3)
         if len(reals) == 1:
             levels = levels.mean(axis=1, keepdims=True).astype(np.uint8)
         # The channels are last here, and `axis` has to be theirs.
@@ -265,13 +268,11 @@ class Frame(FrameBase):
 
     def _detached(self) -> Frame:
         """Give a frame that fills an input alike, from a copy of only the pixels that count."""
-        state = self.__getstate__()
-        left, top, right, bottom = self._region
-        height, width, _ = self._pixels.shape
-        x, y = min(max(left, 0), width - 1), min(max(top, 0), height - 1)
-        state["options"]["roi"] = left - x, top - y, right - x, bottom - y
-        pixels = state["pixels"][y : max(bottom, y + 1), x : max(right, x + 1)]
-        return Frame(pixels.copy("K"), **state["options"])
+        frame, read = self._twin(), self._read_region()
+        (x, y, _, _), (left, top, right, bottom) = read, self._region
+        frame._held = self._pixels.cropped(read).copied()
+        frame._region = left - x, top - y, right - x, bottom - y
+        return frame
 
     def __array__(self, dtype: object = None, copy: object = None) -> NoReturn:
         raise DTypeError(
@@ -283,86 +284,42 @@ class Frame(FrameBase):
         """What the frame was not told is left out, so that it stays untold."""
         options: dict[str, Any] = {"filter": self._filter, "roi": self._region}
         options |= {"mean": self._scaling.mean, "std": self._scaling.std}
-        if self._fit is not _UNTOLD_FIT:
+        if self._fit is not UNTOLD_FIT:
             options["fit"] = self._fit
-        if self._fill is not _UNTOLD_FILL:
+        if self._fill is not UNTOLD_FILL:
             options["fill"] = self._fill
-        if not self._may_be_yuv:
-            options["order"] = self._order
-        pixels = self._pixels[..., 0] if self._may_be_yuv else self._pixels
-        return versioned(pixels=pixels, options=options, notes=self._notes)
+        if self._angle or self._mirror:
+            options |= {"angle": self._angle, "mirror": self._mirror}
+        state, pixels = versioned(options=options, notes=self._notes), self._pixels
+        if isinstance(pixels, Yuv):
+            # Cropping leaves I420's U and V each with only its own rows.
+            state["yuv"] = pixels.cropped(_whole(pixels)).state()
+        elif self._may_be_yuv:
+            state["pixels"] = pixels.levels[..., 0]
+        else:
+            state["pixels"], options["order"] = pixels.levels, pixels.order
+        if "yuv" in state or "angle" in options:
+            state["format"] = LATER_FORMAT
+        return state
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        Frame.__init__(self, checked_state(state, "Frame")["pixels"], **state["options"])
+        checked_state(state, "Frame", LATER_FORMAT)
+        pixels = Yuv.from_state(state["yuv"]) if "yuv" in state else state["pixels"]
+        Frame.__init__(self, pixels, **state["options"])
         self._notes = state.get("notes", ())
 
     def __repr__(self) -> str:
-        height, width, _ = self._pixels.shape
-        roi = "" if self._region == (0, 0, width, height) else f", roi={self._region}"
-        return f"<Frame {width}x{height} {self._order}, {self._fit}, {self._filter}{roi}>"
+        height, width = self._size
+        words = [f"{width}x{height} {self._pixels.order}", self._fit, self._filter]
+        words += [f"roi={self._region}"] * (self._region != _whole(self._pixels))
+        words += [f"angle={self._angle:g}"] * bool(self._angle) + ["mirrored"] * self._mirror
+        return f"<Frame {', '.join(words)}>"
 
 
-def _checked_pixels(pixels: Any) -> NDArray[np.uint8]:
-    """Give a view of our own with three axes, since the caller could reshape theirs."""
-    if pixels.dtype is not _UINT8 and type_name(pixels.dtype) != "uint8":
-        raise DTypeError(
-            f"a frame's pixels must be uint8, from 0 to 255, got {type_name(pixels.dtype)}"
-        )
-    view: NDArray[np.uint8] = pixels[..., None] if pixels.ndim == 2 else pixels.view()
-    if view.ndim != 3 or view.shape[2] not in _USUAL_ORDERS:
-        is_planar = view.ndim == 3 and view.shape[0] in _USUAL_ORDERS
-        raise ShapeError(
-            "a frame has the shape [height, width], or [height, width, channels] with 1, 3 or 4 "
-            f"channels, got {pixels.shape}"
-            + (". If the channels come first, pass pixels.transpose(1, 2, 0)." if is_planar else "")
-        )
-    if not view.size:
-        raise ShapeError(f"the frame is empty: its shape is {pixels.shape}")
-    if max(view.shape) > LONGEST_SIDE:
-        raise ShapeError(f"a frame's sides are at most {LONGEST_SIDE:,}, got {pixels.shape}")
-    return view
+def _whole(pixels: Packed | Yuv) -> Region:
+    height, width = pixels.size
+    return 0, 0, width, height
 
 
-def _as_array(pixels: Any) -> NDArray[Any]:
-    if pixels is None:
-        raise DTypeError("the frame is None. OpenCV gives that when it cannot read one.")
-    if isinstance(pixels, str) or hasattr(pixels, "__fspath__"):
-        raise DTypeError("a Frame takes pixels, not a path. Use Frame.open().")
-    return as_array(memoryview(pixels) if isinstance(pixels, bytes) else pixels, "the frame")
-
-
-def _order_of_picture(picture: Picture, order: str | None) -> str | None:
-    """An order of colours suits any picture, though it has lost its alpha or is grey."""
-    if order is None or (order := _choice("order", order, _ORDERS)) == "grey":
-        return order
-    return "grey" if picture.levels.shape[2] == 1 else order.removesuffix("a")
-
-
-def _choice(name: str, value: Any, choices: Collection[str]) -> str:
-    word = value.lower().replace("gray", "grey") if isinstance(value, str) else ""
-    if word not in choices:
-        raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, got {value!r}")
-    return word
-
-
-def _checked_region(roi: Any) -> Region:
-    try:
-        left, top, right, bottom = (round(float(+edge)) for edge in roi)
-    except (TypeError, ValueError, OverflowError):
-        raise ValueError(
-            f"roi must be four finite numbers, (left, top, right, bottom), got {roi!r}"
-        ) from None
-    if right <= left or bottom <= top:
-        raise ShapeError(f"roi is empty: it is (left, top, right, bottom) in pixels, got {roi!r}")
-    if max(abs(left), abs(top), right - left, bottom - top) > LONGEST_SIDE:
-        raise ShapeError(f"roi's corner and sides are at most {LONGEST_SIDE:,}, got {roi!r}")
-    return left, top, right, bottom
-
-
-def _checked_fill(fill: Any) -> int:
-    try:
-        if 0 <= (level := operator.index(fill)) <= 255:
-            return level
-    except TypeError:
-        pass
-    raise ValueError(f"fill must be one pixel value, an int from 0 to 255, got {fill!r}")
+def _grid_steps(size: tuple[int, int], most: int) -> tuple[int, int]:
+    return 1 + size[0] // most, 1 + size[1] // most

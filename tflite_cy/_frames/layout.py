@@ -6,6 +6,8 @@ from typing import NamedTuple
 from tflite_cy._arrays.shapes import Shape
 from tflite_cy.errors import ShapeError
 
+# Left, top, right and bottom.
+Region = tuple[int, int, int, int]
 # Up to here, the sums of resample.c cannot overflow.
 LONGEST_SIDE = 1 << 23
 # Stand-ins for an image's sides, which find their axes in a shape.

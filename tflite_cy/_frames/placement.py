@@ -12,11 +12,15 @@ from tflite_cy._model.immutable import Immutable
 from tflite_cy._pickling import checked_state, versioned
 from tflite_cy.errors import DTypeError, ShapeError
 
+from .turn import Turn
+
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike, NDArray
 
-# Left, top, right and bottom.
-Region = tuple[int, int, int, int]
+    from .layout import Region
+
+# Of a frame's or a placement's pickle that holds what format 1 cannot: a turn, a mirror or YUV.
+LATER_FORMAT = 2
 
 
 class FittedAxis(NamedTuple):
@@ -32,13 +36,26 @@ class FittedAxis(NamedTuple):
         in_input = fractions * self.input_length - self.to_start
         return self.start + in_input * (self.length / self.to_length)
 
-    def cells(self, frame_length: int, count: int) -> tuple[slice, NDArray[np.intp]]:
-        """Give the frame's pixels that the input shows, and which of `count` cells has each."""
-        first = min(max(self.start, 0), frame_length)
-        stop = max(min(self.start + self.length, frame_length), first)
-        centres = (np.arange(first, stop) + 0.5 - self.start) * (self.to_length / self.length)
-        cells = (centres + self.to_start) * (count / self.input_length)
-        return slice(first, stop), cells.astype(np.intp)
+    def shown(self, frame_length: int) -> slice:
+        """Give the frame's pixels that the input shows."""
+        return _within(self.start, self.start + self.length, frame_length)
+
+    def cells(self, places: NDArray[np.float64], count: int) -> NDArray[np.intp]:
+        """Give which of `count` cells across the input has each of these places in the frame."""
+        in_input = (places - self.start) * (self.to_length / self.length) + self.to_start
+        return (in_input * (count / self.input_length)).astype(np.intp)
+
+    def holds(self, places: NDArray[np.float64]) -> NDArray[np.bool_]:
+        return (places >= self.start) & (places < self.start + self.length)
+
+
+def _within(start: int, stop: int, length: int) -> slice:
+    first = min(max(start, 0), length)
+    return slice(first, max(min(stop, length), first))
+
+
+def _centres(pixels: slice) -> NDArray[np.float64]:
+    return np.arange(pixels.start, pixels.stop, dtype=np.float64) + 0.5
 
 
 @lru_cache(maxsize=16)
@@ -70,16 +87,24 @@ class Placement(Immutable):
 
     __module__ = "tflite_cy"
     __slots__ = ("_parts",)
-    # The frame's height and width, the rows and the columns.
-    _parts: tuple[int, int, FittedAxis, FittedAxis]
+    # The frame's height and width, the rows, the columns, the turn, and whether it is mirrored.
+    _parts: tuple[int, int, FittedAxis, FittedAxis, Turn | None, bool]
 
     def __init__(self) -> None:
         raise TypeError("take a Placement from Frame.placement()")
 
     @classmethod
-    def _of(cls, height: int, width: int, rows: FittedAxis, columns: FittedAxis) -> Placement:
+    def _of(
+        cls,
+        height: int,
+        width: int,
+        rows: FittedAxis,
+        columns: FittedAxis,
+        turn: Turn | None,
+        mirrors: bool,
+    ) -> Placement:
         placement = cls.__new__(cls)
-        object.__setattr__(placement, "_parts", (height, width, rows, columns))
+        object.__setattr__(placement, "_parts", (height, width, rows, columns, turn, mirrors))
         return placement
 
     def points(self, xy: ArrayLike) -> NDArray[np.float64]:
@@ -87,22 +112,29 @@ class Placement(Immutable):
 
         A point in the padding lands outside the frame.
         """
-        _, _, rows, columns = self._parts
+        _, _, rows, columns, turn, mirrors = self._parts
         points = _coordinates(xy, 2, "points are x and y")
-        points[..., 0] = columns.in_frame(points[..., 0])
-        points[..., 1] = rows.in_frame(points[..., 1])
+        x = columns.in_frame(1 - points[..., 0] if mirrors else points[..., 0])
+        y = rows.in_frame(points[..., 1])
+        points[..., 0], points[..., 1] = (x, y) if turn is None else turn.apply(x, y)
         return points
 
     def boxes(self, top_left_bottom_right: ArrayLike) -> NDArray[np.float64]:
         """Map ``[..., 4]`` from fractions of the input to pixels, clipped to the frame.
 
-        They stay in that order, which is the order of TFLite's detectors.
+        They stay in that order, which is the order of TFLite's detectors. With an `angle`, each
+        is the upright box around its turned corners.
         """
-        height, width, rows, columns = self._parts
+        height, width, rows, columns, turn, mirrors = self._parts
         boxes = _coordinates(top_left_bottom_right, 4, "boxes are top, left, bottom and right")
-        boxes[..., 0::2] = rows.in_frame(boxes[..., 0::2]).clip(0, height)
-        boxes[..., 1::2] = columns.in_frame(boxes[..., 1::2]).clip(0, width)
-        return boxes
+        ys = rows.in_frame(boxes[..., 0::2])
+        xs = columns.in_frame(1 - boxes[..., 3:0:-2] if mirrors else boxes[..., 1::2])
+        if turn is not None:
+            edges = turn.around(xs[..., 0], ys[..., 0], xs[..., 1], ys[..., 1])
+            xs[..., 0], ys[..., 0], xs[..., 1], ys[..., 1] = edges
+        np.minimum(ys, height, out=boxes[..., 0::2])
+        np.minimum(xs, width, out=boxes[..., 1::2])
+        return np.maximum(boxes, 0, out=boxes)
 
     def mask(self, array: ArrayLike) -> NDArray[Any]:
         """Map ``[h, w]`` values that cover the input, at any resolution, to the frame's size.
@@ -110,15 +142,20 @@ class Placement(Immutable):
         Each pixel takes the nearest value, so classes never blend and the type stays. Pixels that
         the input did not show are 0.
         """
-        height, width, rows, columns = self._parts
+        height, width, rows, columns, turn, mirrors = self._parts
         values = as_numbers(array, "the mask")
         if values.ndim != 2 or not values.size:
             raise ShapeError(
                 f"a mask has the shape [height, width], got {values.shape}. Drop the batch axis, "
                 "and take one channel or the argmax of them."
             )
-        down, row_cells = rows.cells(height, values.shape[0])
-        across, column_cells = columns.cells(width, values.shape[1])
+        if mirrors:
+            values = values[:, ::-1]
+        if turn is not None:
+            return self._turned_mask(values, turn)
+        down, across = rows.shown(height), columns.shown(width)
+        row_cells = rows.cells(_centres(down), values.shape[0])
+        column_cells = columns.cells(_centres(across), values.shape[1])
         shown = values.take(column_cells, axis=1).take(row_cells, axis=0)
         if shown.shape == (height, width):
             return shown
@@ -126,16 +163,37 @@ class Placement(Immutable):
         mask[down, across] = shown
         return mask
 
+    def _turned_mask(self, values: NDArray[Any], turn: Turn) -> NDArray[Any]:
+        height, width, rows, columns, _, _ = self._parts
+        left, top, right, bottom = turn.reach(
+            (columns.start, rows.start, columns.start + columns.length, rows.start + rows.length)
+        )
+        down, across = _within(top, bottom, height), _within(left, right, width)
+        x, y = turn.undone().apply(_centres(across), _centres(down)[:, None])
+        is_shown = columns.holds(x) & rows.holds(y)
+        # Rounding can put a place that is just within an edge in the cell beyond it.
+        row_cells = rows.cells(y[is_shown], values.shape[0]).clip(max=values.shape[0] - 1)
+        column_cells = columns.cells(x[is_shown], values.shape[1]).clip(max=values.shape[1] - 1)
+        mask = np.zeros((height, width), values.dtype)
+        mask[down, across][is_shown] = values[row_cells, column_cells]
+        return mask
+
     def __getstate__(self) -> dict[str, Any]:
-        height, width, rows, columns = self._parts
-        return versioned(size=(height, width), axes=(tuple(rows), tuple(columns)))
+        height, width, rows, columns, turn, mirrors = self._parts
+        state = versioned(size=(height, width), axes=(tuple(rows), tuple(columns)))
+        if turn is not None or mirrors:
+            state.update(format=LATER_FORMAT, turn=turn and tuple(turn), mirror=mirrors)
+        return state
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        axes = map(FittedAxis._make, checked_state(state, "Placement")["axes"])
-        object.__setattr__(self, "_parts", (*state["size"], *axes))
+        axes = map(FittedAxis._make, checked_state(state, "Placement", LATER_FORMAT)["axes"])
+        turn = Turn._make(state["turn"]) if state.get("turn") else None
+        object.__setattr__(
+            self, "_parts", (*state["size"], *axes, turn, state.get("mirror", False))
+        )
 
     def __repr__(self) -> str:
-        height, width, rows, columns = self._parts
+        height, width, rows, columns, _, _ = self._parts
         return (
             f"<Placement of a {width}x{height} frame in a "
             f"{columns.input_length}x{rows.input_length} input>"

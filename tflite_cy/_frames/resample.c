@@ -1,60 +1,15 @@
-/* Makes each row of the tensor as whole levels, with one of two filters, and stores it through the
- * table. Only the frame's own bytes are read, or those between the pixels of one of its rows. */
+/* Makes each row of the tensor as whole levels, with one of two filters or turned, and stores it
+ * through the table. Only the frame's own bytes are read, or those between the pixels of a row. */
 #include "resample.h"
 
 #include <string.h>
 
-#include "resample_loops.h"
-
-#if defined(TFLF_HAS_AVX2) || defined(TFLF_HAS_NEON)
-#define DONE_BY_SIMD(job, loop) ((job)->uses_simd ? (loop) : 0)
-#else
-#define DONE_BY_SIMD(job, loop) ((void)(job), (ptrdiff_t)(0 * sizeof(loop)))
-#endif
-
-enum { SLOTS = TFLF_SLOTS, OUTSIDE = -1, NO_ROW = -2 };
-
-#define LEAST(a, b) ((a) < (b) ? (a) : (b))
-#define MOST(a, b) ((a) > (b) ? (a) : (b))
-
-/* Hands out the scratch memory. With none, it only counts. */
-typedef struct {
-    char *memory;
-    uint64_t used;
-} scratch;
-
-static void *take(scratch *from, uint64_t count, size_t size)
-{
-    void *part = from->memory ? from->memory + from->used : NULL;
-    from->used += (count * size + 63) / 64 * 64;
-    return part;
-}
-
-/* The offsets of the lowest byte of some pixels side by side, and of the one after the highest. */
-typedef struct {
-    ptrdiff_t low, high;
-} extent;
-
-static extent extent_of(const tflf_job *job, ptrdiff_t pixels)
-{
-    const ptrdiff_t *at = job->colours, reach = (pixels - 1) * job->x.stride;
-    return (extent){LEAST(at[0], LEAST(at[1], at[2])) + LEAST(reach, 0),
-                    MOST(at[0], MOST(at[1], at[2])) + MOST(reach, 0) + 1};
-}
-
-/* Whether vectors can read the rows. If not, as for planes or a rotated view, plain loops do. */
-static bool is_dense(const tflf_job *job)
-{
-    const extent pair = extent_of(job, LEAST(job->x.frame_length, 2));
-    return job->x.frame_length > 1 && pair.high - pair.low <= TFLF_WINDOW;
-}
+#include "resample_parts.h"
+#include "turned.h"
+#include "yuv.h"
+#include "yuv_bilinear.h"
 
 /* Bilinear: pixel centres line up as in OpenCV, and the edges of `from` repeat. */
-
-typedef struct {
-    ptrdiff_t first, second; /* Two pixels of the frame, or OUTSIDE. */
-    int16_t weight;          /* The second one's. */
-} neighbours;
 
 typedef struct {
     neighbours *columns;
@@ -65,22 +20,6 @@ typedef struct {
     int16_t *mixed[2];               /* The last two rows, which serve again when enlarging. */
     ptrdiff_t mixed_row[2];
 } bilinear;
-
-static ptrdiff_t in_frame(const tflf_axis *axis, ptrdiff_t index)
-{
-    index = axis->from.start + LEAST(index, axis->from.length - 1);
-    return index >= 0 && index < axis->frame_length ? index : OUTSIDE;
-}
-
-static neighbours neighbours_of(const tflf_axis *axis, ptrdiff_t index)
-{
-    const double step = (double)axis->from.length / (double)axis->to.length;
-    const double centre = MOST(((double)index + 0.5) * step - 0.5, 0.0);
-    const int64_t fixed = (int64_t)(centre * (1 << TFLF_WEIGHT_SHIFT) + 0.5);
-    const ptrdiff_t whole = (ptrdiff_t)(fixed >> TFLF_WEIGHT_SHIFT);
-    const int16_t weight = (int16_t)(fixed & ((1 << TFLF_WEIGHT_SHIFT) - 1));
-    return (neighbours){in_frame(axis, whole), in_frame(axis, whole + 1), weight};
-}
 
 static void reserve_bilinear(bilinear *self, const tflf_job *job, scratch *memory)
 {
@@ -98,11 +37,8 @@ static void start_bilinear(bilinear *self, const tflf_job *job)
 {
     const bool has_windows = is_dense(job);
     const extent row = extent_of(job, job->x.frame_length), pair = extent_of(job, 1 + has_windows);
-    for (int slot = 0; slot < 2 * SLOTS && has_windows; slot++) {
-        const ptrdiff_t at = slot / SLOTS * TFLF_WINDOW + job->colours[slot % SLOTS % 3] - pair.low;
-        self->window.left[slot] = (uint8_t)at;
-        self->window.right[slot] = (uint8_t)(at + job->x.stride);
-    }
+    if (has_windows)
+        self->window = window_of(job);
     self->simd_start = self->simd_stop = 0;
     for (ptrdiff_t x = 0; x < job->x.to.length; x++) {
         const neighbours column = self->columns[x] = neighbours_of(&job->x, x);
@@ -116,12 +52,6 @@ static void start_bilinear(bilinear *self, const tflf_job *job)
             self->simd_stop = x + 1;
         }
     }
-}
-
-static int16_t mix(int first, int second, int weight)
-{
-    const int half = 1 << (TFLF_WEIGHT_SHIFT - 1);
-    return (int16_t)((first * 2 * half + (second - first) * weight + half) >> TFLF_WEIGHT_SHIFT);
 }
 
 /* `row` is NULL if it lies outside the frame. */
@@ -173,10 +103,8 @@ static void bilinear_row(bilinear *self, const tflf_job *job, ptrdiff_t y, uint8
         rows.weight ? mixed_row(self, job, rows.second, rows.first, next.second) : upper;
     const ptrdiff_t count = SLOTS * job->x.to.length;
     ptrdiff_t at = DONE_BY_SIMD(job, tflf_mix_rows(upper, lower, rows.weight, levels, count));
-    for (; at < count; at++) {
-        const int level = mix(upper[at], lower[at], rows.weight);
-        levels[at] = (uint8_t)((level + (1 << (TFLF_LEVEL_SHIFT - 1))) >> TFLF_LEVEL_SHIFT);
-    }
+    for (; at < count; at++)
+        levels[at] = whole_level(mix(upper[at], lower[at], rows.weight), TFLF_LEVEL_SHIFT);
 }
 
 /* Areas: a pixel of the frame is `to.length` units long, and one of the tensor `from.length`, so
@@ -193,6 +121,7 @@ typedef struct {
     uint32_t *sums;         /* Down the rows: one for each byte if dense, else three a pixel. */
     ptrdiff_t first, count; /* The frame's columns that are read. */
     ptrdiff_t sum_count;
+    tflf_yuv_rows yuv;
 } areas;
 
 static cover cover_of(const tflf_axis *axis, ptrdiff_t index)
@@ -218,11 +147,23 @@ static void reserve_areas(areas *self, const tflf_job *job, scratch *memory)
     self->sum_count = is_dense(job) ? bytes.high - bytes.low : 3 * self->count;
     self->columns = take(memory, (uint64_t)x->to.length, sizeof(cover));
     self->sums = take(memory, (uint64_t)self->sum_count, sizeof(uint32_t));
+    if (job->yuv)
+        tflf_reserve_yuv_rows(&self->yuv, self->count, memory);
 }
 
-static void add_row(const areas *self, const tflf_job *job, ptrdiff_t y, uint32_t units)
+static void start_areas(areas *self, const tflf_job *job)
 {
-    const uint8_t *row = job->pixels + y * job->y.stride + self->first * job->x.stride;
+    for (ptrdiff_t x = 0; x < job->x.to.length; x++)
+        self->columns[x] = cover_of(&job->x, x);
+    if (job->yuv)
+        tflf_start_yuv_rows(&self->yuv, job, self->first);
+}
+
+static void add_row(areas *self, const tflf_job *job, ptrdiff_t y, uint32_t units)
+{
+    const uint8_t *row = job->yuv
+        ? tflf_yuv_row(&self->yuv, job, y, LEAST(y + 1, job->y.frame_length - 1))
+        : job->pixels + y * job->y.stride + self->first * job->x.stride;
     uint32_t *sums = self->sums;
     if (is_dense(job)) {
         row += extent_of(job, self->count).low;
@@ -236,7 +177,7 @@ static void add_row(const areas *self, const tflf_job *job, ptrdiff_t y, uint32_
             sums[3 * x + colour] += units * row[x * job->x.stride + job->colours[colour]];
 }
 
-static void area_row(const areas *self, const tflf_job *job, ptrdiff_t y, uint8_t *levels)
+static void area_row(areas *self, const tflf_job *job, ptrdiff_t y, uint8_t *levels)
 {
     const cover rows = cover_of(&job->y, y);
     memset(self->sums, 0, (size_t)self->sum_count * sizeof(uint32_t));
@@ -355,38 +296,71 @@ static void store_row(const tflf_job *job, const shortcut *way, const uint8_t *l
 }
 
 typedef struct {
-    uint8_t *levels; /* One row of the tensor, padding included. */
+    uint8_t *levels, *mirrored; /* One row of the tensor, padding included. */
     bilinear bilinear;
     areas areas;
+    tflf_turned turned;
+    tflf_yuv_bilinear yuv_bilinear;
 } state;
 
 static void reserve(state *self, const tflf_job *job, scratch *memory)
 {
     self->levels = take(memory, (uint64_t)job->x.tensor_length, SLOTS);
-    if (job->averages_areas)
+    if (job->mirrors)
+        self->mirrored = take(memory, (uint64_t)job->x.tensor_length, SLOTS);
+    if (job->turn)
+        tflf_reserve_turned(&self->turned, job, memory);
+    else if (job->averages_areas)
         reserve_areas(&self->areas, job, memory);
+    else if (job->yuv)
+        tflf_reserve_yuv_bilinear(&self->yuv_bilinear, job, memory);
     else
         reserve_bilinear(&self->bilinear, job, memory);
 }
 
-uint64_t tflf_scratch_size(const tflf_job *job)
+/* The area filter sees YUV only once it is converted, as pixels of four slots. */
+static tflf_job as_filters_see(const tflf_job *job)
 {
+    tflf_job seen = *job;
+    if (job->yuv) {
+        seen.x.stride = SLOTS;
+        for (int colour = 0; colour < 3; colour++)
+            seen.colours[colour] = colour;
+    }
+    return seen;
+}
+
+static const uint8_t *mirrored_row(const state *self, ptrdiff_t width)
+{
+    const uint8_t *const levels = self->levels;
+    uint8_t *const mirrored = self->mirrored;
+    for (ptrdiff_t x = 0; x < width; x++)
+        memcpy(mirrored + SLOTS * x, levels + SLOTS * (width - 1 - x), SLOTS);
+    return mirrored;
+}
+
+uint64_t tflf_scratch_size(const tflf_job *given)
+{
+    const tflf_job job = as_filters_see(given);
     state unused;
     scratch counter = {NULL, 0};
-    reserve(&unused, job, &counter);
+    reserve(&unused, &job, &counter);
     return counter.used;
 }
 
-void tflf_resample(const tflf_job *job, void *memory, char *tensor)
+void tflf_resample(const tflf_job *given, void *memory, char *tensor)
 {
+    const tflf_job seen = as_filters_see(given), *const job = &seen;
     state self = {0};
     reserve(&self, job, &(scratch){memory, 0});
-    if (job->averages_areas) {
-        for (ptrdiff_t x = 0; x < job->x.to.length; x++)
-            self.areas.columns[x] = cover_of(&job->x, x);
-    } else {
+    if (job->turn)
+        tflf_start_turned(&self.turned, job);
+    else if (job->averages_areas)
+        start_areas(&self.areas, job);
+    else if (job->yuv)
+        tflf_start_yuv_bilinear(&self.yuv_bilinear, job);
+    else
         start_bilinear(&self.bilinear, job);
-    }
 
     shortcut way;
     find_shortcut(&way, job);
@@ -397,11 +371,16 @@ void tflf_resample(const tflf_job *job, void *memory, char *tensor)
         if (y == 0 || y == top + job->y.to.length)
             memset(self.levels, job->fill, (size_t)(SLOTS * width));
         if (y >= top && y < top + job->y.to.length) {
-            if (job->averages_areas)
+            if (job->turn)
+                tflf_turned_row(&self.turned, job, y - top, picture);
+            else if (job->averages_areas)
                 area_row(&self.areas, job, y - top, picture);
+            else if (job->yuv)
+                tflf_yuv_bilinear_row(&self.yuv_bilinear, job, y - top, picture);
             else
                 bilinear_row(&self.bilinear, job, y - top, picture);
         }
-        store_row(job, &way, self.levels, tensor + y * row_size);
+        const uint8_t *levels = job->mirrors ? mirrored_row(&self, width) : self.levels;
+        store_row(job, &way, levels, tensor + y * row_size);
     }
 }

@@ -19,12 +19,46 @@ typedef struct {
     ptrdiff_t tensor_length;
 } tflf_axis;
 
+/* Along one axis of a plane, pixel i has the sample (i + phase) >> shift. */
 typedef struct {
+    int shift;
+    ptrdiff_t phase;
+} tflf_sampling;
+
+/* The samples of Y, U or V. Rows come in pairs, since I420 puts two in each row of an array. */
+typedef struct {
+    const uint8_t *samples;
+    ptrdiff_t stride, second_row, pair_stride; /* In bytes. */
+    tflf_sampling x, y;
+    ptrdiff_t width; /* The samples in a row. */
+} tflf_plane;
+
+/* From YUV to RGB. Y counts from `black`, and U and V from 128. */
+typedef struct {
+    uint8_t black;
+    int16_t luma;                            /* Times 2^14. */
+    int16_t red_v, green_u, green_v, blue_u; /* Times 2^13. */
+} tflf_matrix;
+
+typedef struct {
+    tflf_plane planes[3];
+    tflf_matrix matrix;
+} tflf_yuv;
+
+/* Turns what is read about a point of the frame, which is in whole or half pixels. */
+typedef struct {
+    double cos, sin, x, y;
+} tflf_turn;
+
+typedef struct {
+    const tflf_yuv *yuv; /* If not NULL, it replaces `pixels`, `colours` and the axes' strides. */
     const uint8_t *pixels;
     ptrdiff_t colours[3]; /* The offsets of red, green and blue from a pixel's address. */
     tflf_axis x, y;
     uint8_t fill;
     bool averages_areas; /* Or else it is bilinear. */
+    const tflf_turn *turn; /* NULL, or else it is bilinear. */
+    bool mirrors;        /* Whether each row of the tensor is reversed, padding included. */
     bool uses_simd;      /* On x86-64, only if the CPU runs AVX2. */
 
     int channels; /* 1 or 3 */

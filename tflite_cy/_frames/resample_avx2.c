@@ -1,17 +1,8 @@
-/* The x86-64 loops. Only marked functions use AVX2, so the module loads on any CPU. */
+/* The x86-64 loops. */
 #include "resample_loops.h"
 
 #ifdef TFLF_HAS_AVX2
-#include <immintrin.h>
-
-#if defined(__GNUC__) || defined(__clang__)
-#define AVX2 __attribute__((target("avx2")))
-#else
-#define AVX2
-#endif
-
-#define LOAD(address) _mm256_loadu_si256((const __m256i *)(address))
-#define STORE(address, value) _mm256_storeu_si256((__m256i *)(address), value)
+#include "avx2.h"
 
 /* A broadcast is only a load, where an insert would wait for the shuffle unit. */
 AVX2 static inline __m256i repeated_window(const uint8_t *address)
@@ -26,9 +17,31 @@ AVX2 static __m256i widening(const uint8_t *slots)
     return _mm256_broadcastsi128_si256(_mm_unpacklo_epi8(picks, _mm_set1_epi8(-128)));
 }
 
-AVX2 static inline __m256i mix(__m256i first, __m256i second, __m256i weight)
+AVX2 static inline __m256i four_windows(const uint8_t *row, const ptrdiff_t *offsets)
 {
-    return _mm256_add_epi16(first, _mm256_mulhrs_epi16(_mm256_sub_epi16(second, first), weight));
+    __m256i low = _mm256_blend_epi32(repeated_window(row + offsets[0]),
+                                     repeated_window(row + offsets[1]), 0x0C);
+    __m256i high = _mm256_blend_epi32(repeated_window(row + offsets[2]),
+                                      repeated_window(row + offsets[3]), 0xC0);
+    return _mm256_blend_epi32(low, high, 0xF0);
+}
+
+/* Mixes the two pixels of each of four windows. */
+AVX2 static inline __m256i mix_windows(__m256i four, __m256i to_left, __m256i to_right,
+                                       __m256i weights)
+{
+    __m256i left = _mm256_slli_epi16(_mm256_shuffle_epi8(four, to_left), TFLF_LEVEL_SHIFT);
+    __m256i right = _mm256_slli_epi16(_mm256_shuffle_epi8(four, to_right), TFLF_LEVEL_SHIFT);
+    return mix(left, right, weights);
+}
+
+/* Rounds the slots of eight pixels. */
+AVX2 static inline __m256i whole_levels(__m256i first, __m256i second)
+{
+    const __m256i rounding = _mm256_set1_epi16(1 << (TFLF_WEIGHT_SHIFT - TFLF_LEVEL_SHIFT));
+    __m256i bytes = _mm256_packus_epi16(_mm256_mulhrs_epi16(first, rounding),
+                                        _mm256_mulhrs_epi16(second, rounding));
+    return _mm256_permute4x64_epi64(bytes, 0xD8);
 }
 
 AVX2 ptrdiff_t tflf_mix_columns(const uint8_t *row, const uint8_t *ahead,
@@ -40,14 +53,9 @@ AVX2 ptrdiff_t tflf_mix_columns(const uint8_t *row, const uint8_t *ahead,
     for (; i + 4 <= count; i += 4) {
         _mm_prefetch((const char *)ahead + offsets[i], _MM_HINT_T0);
         _mm_prefetch((const char *)ahead + offsets[i + 2], _MM_HINT_T0);
-        __m256i low = _mm256_blend_epi32(repeated_window(row + offsets[i]),
-                                         repeated_window(row + offsets[i + 1]), 0x0C);
-        __m256i high = _mm256_blend_epi32(repeated_window(row + offsets[i + 2]),
-                                          repeated_window(row + offsets[i + 3]), 0xC0);
-        __m256i four = _mm256_blend_epi32(low, high, 0xF0);
-        __m256i left = _mm256_slli_epi16(_mm256_shuffle_epi8(four, to_left), TFLF_LEVEL_SHIFT);
-        __m256i right = _mm256_slli_epi16(_mm256_shuffle_epi8(four, to_right), TFLF_LEVEL_SHIFT);
-        STORE(mixed + TFLF_SLOTS * i, mix(left, right, LOAD(weights + TFLF_SLOTS * i)));
+        __m256i four = four_windows(row, offsets + i);
+        STORE(mixed + TFLF_SLOTS * i,
+              mix_windows(four, to_left, to_right, LOAD(weights + TFLF_SLOTS * i)));
     }
     return i;
 }
@@ -56,16 +64,42 @@ AVX2 ptrdiff_t tflf_mix_rows(const int16_t *upper, const int16_t *lower, int16_t
                              uint8_t *levels, ptrdiff_t count)
 {
     const __m256i weights = _mm256_set1_epi16(weight);
-    const __m256i rounding = _mm256_set1_epi16(1 << (TFLF_WEIGHT_SHIFT - TFLF_LEVEL_SHIFT));
     ptrdiff_t i = 0;
     for (; i + 32 <= count; i += 32) {
         __m256i first = mix(LOAD(upper + i), LOAD(lower + i), weights);
         __m256i second = mix(LOAD(upper + i + 16), LOAD(lower + i + 16), weights);
-        __m256i bytes = _mm256_packus_epi16(_mm256_mulhrs_epi16(first, rounding),
-                                            _mm256_mulhrs_epi16(second, rounding));
-        STORE(levels + i, _mm256_permute4x64_epi64(bytes, 0xD8));
+        STORE(levels + i, whole_levels(first, second));
     }
     return i;
+}
+
+/* Repeats each of four weights in its pixel's slots. */
+AVX2 static inline __m256i in_slots(const int16_t *weights)
+{
+    const __m256i spread = _mm256_setr_epi64x(0x0100010001000100, 0x0302030203020302,
+                                              0x0504050405040504, 0x0706070607060706);
+    return _mm256_shuffle_epi8(repeated_window((const uint8_t *)weights), spread);
+}
+
+AVX2 ptrdiff_t tflf_mix_squares(const uint8_t *upper, ptrdiff_t row_stride,
+                                const ptrdiff_t *offsets, const tflf_window *window,
+                                const int16_t *across, const int16_t *down, uint8_t *levels,
+                                ptrdiff_t count)
+{
+    if (count < 4)
+        return 0;
+    const __m256i to_left = widening(window->left), to_right = widening(window->right);
+    for (ptrdiff_t next = 0; next < count; next += 4) {
+        const ptrdiff_t i = vector_start(next, 4, count);
+        const __m256i weights = in_slots(across + i);
+        __m256i top = four_windows(upper, offsets + i);
+        __m256i foot = four_windows(upper + row_stride, offsets + i);
+        __m256i mixed = mix(mix_windows(top, to_left, to_right, weights),
+                            mix_windows(foot, to_left, to_right, weights), in_slots(down + i));
+        _mm_storeu_si128((__m128i *)(levels + TFLF_SLOTS * i),
+                         _mm256_castsi256_si128(whole_levels(mixed, mixed)));
+    }
+    return count;
 }
 
 AVX2 ptrdiff_t tflf_add_row(const uint8_t *bytes, uint32_t weight, uint32_t *sums, ptrdiff_t count)

@@ -1,5 +1,5 @@
 /* The loops that an instruction set supplies. Each does as many whole vectors as it can, and gives
- * how many of the `count` that was. `resample.c` does the rest, and so defines the results.
+ * how many of the `count` that was. The caller does the rest, and so defines the results.
  *
  * Between the loops a pixel has four slots: red, green, blue and one that means nothing. */
 #ifndef TFLITE_CY_RESAMPLE_LOOPS_H
@@ -14,12 +14,24 @@
 #define TFLF_HAS_AVX2 1
 #endif
 
+#ifdef __GNUC__
+#define ALWAYS_INLINE inline __attribute__((always_inline))
+#else
+#define ALWAYS_INLINE inline
+#endif
+
 enum {
     TFLF_SLOTS = 4,
     TFLF_WINDOW = 8,       /* Bytes that one load takes, to have two neighbouring pixels. */
     TFLF_LEVEL_SHIFT = 7,  /* Interpolated levels keep this many bits of a fraction. */
     TFLF_WEIGHT_SHIFT = 15 /* Fewer would stray more than one level from OpenCV. */
 };
+
+/* For a loop that leaves no rest: its last vector may overlap the one before it. */
+static inline ptrdiff_t vector_start(ptrdiff_t next, ptrdiff_t length, ptrdiff_t count)
+{
+    return next + length <= count ? next : count - length;
+}
 
 /* Where each slot of the left and of the right pixels lies, in two windows side by side. */
 typedef struct {
@@ -35,6 +47,12 @@ ptrdiff_t tflf_mix_columns(const uint8_t *row, const uint8_t *ahead, const ptrdi
 /* Mixes two such rows of `count` slots, and rounds to whole levels. */
 ptrdiff_t tflf_mix_rows(const int16_t *upper, const int16_t *lower, int16_t weight, uint8_t *levels,
                         ptrdiff_t count);
+
+/* Mixes pixel i from the windows at `upper + offsets[i]` and a row further, with the right pixels'
+ * weight in `across` and the lower ones' in `down`. It does all of them, unless they are few. */
+ptrdiff_t tflf_mix_squares(const uint8_t *upper, ptrdiff_t row_stride, const ptrdiff_t *offsets,
+                           const tflf_window *window, const int16_t *across, const int16_t *down,
+                           uint8_t *levels, ptrdiff_t count);
 
 /* sums[i] += weight * bytes[i] */
 ptrdiff_t tflf_add_row(const uint8_t *bytes, uint32_t weight, uint32_t *sums, ptrdiff_t count);

@@ -6,20 +6,25 @@ from numpy.typing import NDArray
 from tflite_cy._runtime.tensor_memory import FrameSource
 
 from .layout import ImageLayout
+from .packed import Packed
 from .placement import FittedAxis
 from .scaling import LevelTable
+from .turn import Turn
+from .yuv import Yuv
 
 @final
 class Resampler(FrameSource):
     def __init__(
         self,
-        pixels: NDArray[np.uint8],
-        colours: tuple[int, int, int],
+        pixels: Packed | Yuv,
         rows: FittedAxis,
         columns: FittedAxis,
-        fill: int,
-        averages_areas: bool,
         layout: ImageLayout,
         shape: tuple[int, ...],
         table: LevelTable,
+        fill: int = 0,
+        averages_areas: bool = False,
+        turn: Turn | None = None,
+        mirrors: bool = False,
     ) -> None: ...
+    def levels(self) -> NDArray[np.uint8]: ...
