@@ -124,7 +124,7 @@ def test_the_corners_and_a_grid_of_all_yuv_colours():
 @each_way
 def test_a_copy_for_a_pool_and_a_pickle_store_the_same(filter):
     for case in cases(filter, "crop", seed=2):
-        if case.layout == "last 3":
+        if case.layout == "last 3" or case.options["order"] in YUV_ORDERS:
             expected, copies = case.stored(), [case.frame()._detached()]
             copies += [pickle.loads(pickle.dumps(each)) for each in (case.frame(), copies[0])]
             assert all((case.stored(copy) == expected).all() for copy in copies), case[1:]

@@ -55,17 +55,23 @@ def shown(frame):
     return levels(frame, *frame._size).astype(int)
 
 
-def decoded(picture, format, display=DISPLAYS[1]):
-    """Take a picture through a QuickTime file, whose track has this display matrix."""
+def quicktime(picture, format):
     import av
 
     file = io.BytesIO()
     with av.open(file, "w", "mov") as movie:
-        stream = movie.add_stream("png" if format == "rgb24" else "mjpeg", rate=1)
+        stream = movie.add_stream({"rgb24": "png", "yuv420p": "mpeg4"}.get(format, "mjpeg"), rate=1)
         stream.height, stream.width, stream.pix_fmt = *picture.shape[:2], format
         video = av.VideoFrame.from_ndarray(np.ascontiguousarray(picture), "rgb24")
         movie.mux([*stream.encode(video), *stream.encode()])
-    data, (a, b, c, d) = bytearray(file.getvalue()), (each << 16 for each in display)
+    return file.getvalue()
+
+
+def decoded(data, display=DISPLAYS[1]):
+    """Give the first frame of a QuickTime file, once its track has this display matrix."""
+    import av
+
+    data, (a, b, c, d) = bytearray(data), (each << 16 for each in display)
     struct.pack_into(">5i", data, data.rindex(b"tkhd") + 44, a, b, 0, c, d)
     with av.open(io.BytesIO(data)) as movie:
         return next(movie.decode(video=0))
@@ -102,12 +108,24 @@ def test_other_formats_go_through_pyav(format):
     assert (shown(tfl.Frame(video)) == video.to_ndarray(format="rgb24")).all()
 
 
+@pytest.mark.parametrize(("colorspace", "color_range"), [(1, 1), (1, 2), (5, 1), (5, 2)])
+def test_a_frame_that_pyav_converts_follows_its_tags_too(colorspace, color_range):
+    results = []
+    for format in ("yuv420p", "yuv440p"):
+        video = new_frame(format, 8, 16)
+        video.colorspace, video.color_range = colorspace, color_range
+        for plane, level in zip(video.planes, (90, 110, 190), strict=True):
+            rows_of(plane)[:] = level
+        results.append(shown(tfl.Frame(video)))
+    assert abs(results[0] - results[1]).max() <= 3
+
+
 @pytest.mark.parametrize("format", ["yuvj420p", "yuvj422p", "rgb24"])
 @pytest.mark.parametrize("orientation", DISPLAYS)
 def test_a_phones_video_comes_upright(orientation, format):
-    stored = STORED[orientation](photo(19, 37))
-    as_stored = shown(tfl.Frame(decoded(stored, format)))
-    video = decoded(stored, format, DISPLAYS[orientation])
+    data = quicktime(STORED[orientation](photo(19, 37)), format)
+    as_stored = shown(tfl.Frame(decoded(data)))
+    video = decoded(data, DISPLAYS[orientation])
     upright = shown(tfl.Frame(video))
     assert upright.shape == (19, 37, 3) and (STORED[orientation](upright) == as_stored).all()
     part = tfl.Frame(video, roi=(3, 5, 11, 13))
@@ -120,14 +138,11 @@ def test_a_phones_video_comes_upright(orientation, format):
 def test_it_follows_a_frame_whose_memory_is_replaced():
     import av
 
-    graph = av.filter.Graph()
-    source = graph.add_buffer(width=37, height=7, format="yuv420p", time_base=1)
-    graph.link_nodes(source, graph.add("buffersink")).configure()
-    graph.push(original := new_frame("yuv420p"))
-    video = graph.pull()
-    frame, address = tfl.Frame(video), original.planes[0].buffer_ptr
-    assert video.planes[0].buffer_ptr == address
-    video.make_writable()
+    # The decoder shares this frame's memory, as the reference for the next.
+    with av.open(io.BytesIO(quicktime(photo(16, 32), "yuv420p"))) as movie:
+        video = next(movie.decode(video=0))
+        frame, address = tfl.Frame(video), video.planes[0].buffer_ptr
+        video.make_writable()
     assert video.planes[0].buffer_ptr != address
     expected = yuv_to_rgb(*fill_with_noise(video))
     assert abs(shown(frame) - expected).max() < 0.55

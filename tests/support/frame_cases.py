@@ -134,7 +134,7 @@ def _read(rgb, ys, xs, fill):
 
 
 def cases(filter, fit, seed=0):
-    """Every order, strides and layout, each at other sizes. "turned" is bilinear at an angle.
+    """Every order and strides, each at other sizes. The filter "turned" is bilinear at an angle.
 
     The pixels lie against a guard page, or in memory that a sanitizer watches. They last until
     the next case is taken.
@@ -151,7 +151,13 @@ def cases(filter, fit, seed=0):
     def side(least=1):
         return int(rng.integers(least, rng.choice([least + 3, 24, 90])))
 
-    for order, view, layout in product(ORDERS + YUV_ORDERS, STRIDES.values(), LAYOUTS):
+    def kinds():
+        for order, view in product(ORDERS + YUV_ORDERS, STRIDES.values()):
+            # Storing is the same for every source, so only the plainest take every layout.
+            count = 4 if order in ORDERS and filter != "turned" else 1
+            yield from product([order], [view], rng.permutation(LAYOUTS)[:count].tolist())
+
+    for order, view, layout in kinds():
         height, width = side(), side()
         if order in ORDERS:
             pixels = view(new, height, width, 1 if order == "grey" else len(order))

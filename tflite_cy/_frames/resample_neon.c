@@ -65,7 +65,8 @@ ptrdiff_t tflf_mix_squares(const uint8_t *upper, ptrdiff_t row_stride, const ptr
         const ptrdiff_t i = vector_start(next, 2, count);
         const int16x8_t weights = in_slots(across + i);
         int16x8_t top = mix_windows(two_windows(upper, offsets + i), to_sides, weights);
-        int16x8_t foot = mix_windows(two_windows(upper + row_stride, offsets + i), to_sides, weights);
+        int16x8_t foot =
+            mix_windows(two_windows(upper + row_stride, offsets + i), to_sides, weights);
         int16x8_t mixed = mix(top, foot, in_slots(down + i));
         vst1_u8(levels + TFLF_SLOTS * i, vqrshrun_n_s16(mixed, TFLF_LEVEL_SHIFT));
     }

@@ -1,4 +1,4 @@
-from typing import final
+from typing import Any, final
 
 import numpy as np
 from numpy.typing import NDArray
@@ -6,17 +6,15 @@ from numpy.typing import NDArray
 from tflite_cy._runtime.tensor_memory import FrameSource
 
 from .layout import ImageLayout
-from .packed import Packed
 from .placement import FittedAxis
 from .scaling import LevelTable
 from .turn import Turn
-from .yuv import Yuv
 
 @final
 class Resampler(FrameSource):
     def __init__(
         self,
-        pixels: Packed | Yuv,
+        pixels: tuple[Any, ...],  # A `Packed` or a `Yuv`.
         rows: FittedAxis,
         columns: FittedAxis,
         layout: ImageLayout,

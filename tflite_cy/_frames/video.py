@@ -26,7 +26,7 @@ _VIEWED_FORMATS = {*_PLANAR, "nv12", "nv21", "yuyv422"}
 # By FFmpeg's AVColorSpace, in which 2 is unspecified.
 _STANDARDS = {1: BT709, 2: BT601, 5: BT601, 6: BT601, 9: BT2020}
 # In FFmpeg's AVColorRange.
-_FULL_RANGE = 2
+_UNSPECIFIED_RANGE, _FULL_RANGE = 0, 2
 
 
 class _Orientation(NamedTuple):
@@ -82,13 +82,22 @@ def _pixels_of(frame: Any) -> Packed | Yuv:
     planes = _planes(stored, name, height, width)
     if any(orientation):
         planes = tuple(orientation.upright_plane(plane, height, width) for plane in planes)
-    is_full_range = name.startswith("yuvj") or frame.color_range == _FULL_RANGE
-    return Yuv(planes, name, matrix_of(standard, is_full_range))
+    return Yuv(planes, name, matrix_of(standard, _is_full_range(frame)))
+
+
+def _is_full_range(frame: Any) -> bool:
+    return bool(frame.format.name.startswith("yuvj") or frame.color_range == _FULL_RANGE)
 
 
 def _converted(frame: Any) -> NDArray[np.uint8]:
+    # Older releases of PyAV ignore a frame's tags unless the result has another colour space.
+    # That changes nothing else, since the result is RGB.
+    tags = {
+        "src_color_range": _FULL_RANGE if _is_full_range(frame) else _UNSPECIFIED_RANGE,
+        "dst_colorspace": "ITU601" if _STANDARDS.get(frame.colorspace) is BT709 else "ITU709",
+    }
     try:
-        rgb: NDArray[np.uint8] = frame.to_ndarray(format="rgb24")
+        rgb: NDArray[np.uint8] = frame.to_ndarray(format="rgb24", **tags)
     except sys.modules["av"].FFmpegError as error:
         raise MediaError(f"PyAV cannot convert this {frame.format.name} frame: {error}") from error
     return rgb
