@@ -193,10 +193,14 @@ static void area_row(areas *self, const tflf_job *job, ptrdiff_t y, uint8_t *lev
     const uint32_t *sums[3];
     for (int colour = 0; colour < 3; colour++)
         sums[colour] = self->sums + (dense ? job->colours[colour] - low : colour);
-    for (ptrdiff_t x = 0; x < job->x.to.length; x++) {
-        const cover column = self->columns[x];
-        const int64_t outside = job->fill * (whole - (int64_t)column.units * rows.units);
-        const ptrdiff_t first = column.count ? (column.first - self->first) * step : 0;
+    /* Copies, which a compiler can keep in registers although `levels` is written. */
+    const cover *const columns = self->columns;
+    const ptrdiff_t width = job->x.to.length, first_column = self->first;
+    const int64_t fill = job->fill;
+    for (ptrdiff_t x = 0; x < width; x++) {
+        const cover column = columns[x];
+        const int64_t outside = fill * (whole - (int64_t)column.units * rows.units);
+        const ptrdiff_t first = column.count ? (column.first - first_column) * step : 0;
         const ptrdiff_t last = first + MOST(column.count - 1, 0) * step;
         int64_t between[3] = {0, 0, 0};
         for (ptrdiff_t i = 1, at = first + step; i < column.count - 1; i++, at += step) {
@@ -205,7 +209,7 @@ static void area_row(areas *self, const tflf_job *job, ptrdiff_t y, uint8_t *lev
             between[2] += sums[2][at];
         }
         for (int colour = 0; colour < 3; colour++) {
-            const int64_t total = outside + between[colour] * job->x.to.length
+            const int64_t total = outside + between[colour] * width
                 + (int64_t)sums[colour][first] * column.first_units
                 + (int64_t)sums[colour][last] * column.last_units;
             levels[SLOTS * x + colour] = (uint8_t)((double)total * share + 0.5);
@@ -345,14 +349,15 @@ uint64_t tflf_scratch_size(const tflf_job *given)
     state unused;
     scratch counter = {NULL, 0};
     reserve(&unused, &job, &counter);
-    return counter.used;
+    return counter.used + CACHE_LINE;
 }
 
 void tflf_resample(const tflf_job *given, void *memory, char *tensor)
 {
     const tflf_job seen = as_filters_see(given), *const job = &seen;
     state self = {0};
-    reserve(&self, job, &(scratch){memory, 0});
+    /* Start at a cache line, so that no vector of the scratch memory lies across two. */
+    reserve(&self, job, &(scratch){memory, CACHE_LINE - (uintptr_t)memory % CACHE_LINE});
     if (job->turn)
         tflf_start_turned(&self.turned, job);
     else if (job->averages_areas)

@@ -11,7 +11,7 @@
 #define DONE_BY_SIMD(job, loop) ((void)(job), (ptrdiff_t)(0 * sizeof(loop)))
 #endif
 
-enum { SLOTS = TFLF_SLOTS, OUTSIDE = -1, NO_ROW = -2 };
+enum { SLOTS = TFLF_SLOTS, OUTSIDE = -1, NO_ROW = -2, CACHE_LINE = 64 };
 
 #define LEAST(a, b) ((a) < (b) ? (a) : (b))
 #define MOST(a, b) ((a) > (b) ? (a) : (b))
@@ -25,7 +25,7 @@ typedef struct {
 static inline void *take(scratch *from, uint64_t count, size_t size)
 {
     void *part = from->memory ? from->memory + from->used : NULL;
-    from->used += (count * size + 63) / 64 * 64;
+    from->used += (count * size + CACHE_LINE - 1) / CACHE_LINE * CACHE_LINE;
     return part;
 }
 

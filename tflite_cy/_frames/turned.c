@@ -136,7 +136,7 @@ static ptrdiff_t mix_yuv(const tflf_turned *self, const tflf_job *job, line run,
         rows[at] = (tflf_samples){self->samples[at][0], self->samples[at][1], self->samples[at][2]};
     return DONE_BY_SIMD(
         job,
-        tflf_mix_yuv_squares(rows, &job->yuv->matrix, self->across, self->down, levels, count));
+        tflf_mix_yuv_squares(rows, &job->yuv->matrix, self->across, self->down, 1, levels, count));
 }
 
 static void mix_one_by_one(const tflf_job *job, line row, uint8_t *levels, ptrdiff_t start,

@@ -123,8 +123,8 @@ AVX2 static ALWAYS_INLINE colours mix_pairs(tflf_samples row, ptrdiff_t i, const
 }
 
 AVX2 ptrdiff_t tflf_mix_yuv_squares(const tflf_samples rows[2], const tflf_matrix *matrix,
-                                    const int16_t *across, const int16_t *down, uint8_t *levels,
-                                    ptrdiff_t count)
+                                    const int16_t *across, const int16_t *down, ptrdiff_t down_step,
+                                    uint8_t *levels, ptrdiff_t count)
 {
     if (count < PIXELS)
         return 0;
@@ -134,7 +134,8 @@ AVX2 ptrdiff_t tflf_mix_yuv_squares(const tflf_samples rows[2], const tflf_matri
         const ptrdiff_t i = vector_start(next, PIXELS, count);
         const colours top = mix_pairs(upper, i, &by, LOAD(across + i));
         const colours foot = mix_pairs(lower, i, &by, LOAD(across + i));
-        store_levels(mix_colours(top, foot, LOAD(down + i)), levels + TFLF_SLOTS * i);
+        const __m256i weights = down_step ? LOAD(down + i) : _mm256_set1_epi16(*down);
+        store_levels(mix_colours(top, foot, weights), levels + TFLF_SLOTS * i);
     }
     return count;
 }

@@ -1,7 +1,5 @@
 #include "yuv_bilinear.h"
 
-#include <string.h>
-
 #include "square.h"
 
 void tflf_reserve_yuv_bilinear(tflf_yuv_bilinear *self, const tflf_job *job, scratch *memory)
@@ -9,7 +7,6 @@ void tflf_reserve_yuv_bilinear(tflf_yuv_bilinear *self, const tflf_job *job, scr
     const uint64_t width = (uint64_t)job->x.to.length;
     self->columns = take(memory, width, sizeof(neighbours));
     self->across = take(memory, width, sizeof(int16_t));
-    self->down = take(memory, width + 3, sizeof(int16_t));
     tflf_reserve_gatherer(&self->gatherer, 2 * job->x.to.length, memory);
 }
 
@@ -39,13 +36,9 @@ static ptrdiff_t mix_inside(tflf_yuv_bilinear *self, const tflf_job *job, neighb
     tflf_samples samples[2];
     samples[0] = tflf_gather(&self->gatherer, job, rows.first, lower, next.first);
     samples[1] = tflf_gather(&self->gatherer, job, lower, rows.first, next.second);
-    const int16_t four[4] = {rows.weight, rows.weight, rows.weight, rows.weight};
-    int16_t *const down = self->down;
-    for (ptrdiff_t x = 0; x < count; x += 4)
-        memcpy(down + x, four, sizeof four);
     return DONE_BY_SIMD(job,
-                        tflf_mix_yuv_squares(samples, &job->yuv->matrix, self->across, down,
-                                             levels + SLOTS * self->inside_start, count));
+                        tflf_mix_yuv_squares(samples, &job->yuv->matrix, self->across, &rows.weight,
+                                             0, levels + SLOTS * self->inside_start, count));
 }
 
 void tflf_yuv_bilinear_row(tflf_yuv_bilinear *self, const tflf_job *job, ptrdiff_t y,

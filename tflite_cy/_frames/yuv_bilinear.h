@@ -7,7 +7,7 @@
 typedef struct {
     neighbours *columns;
     ptrdiff_t inside_start, inside_count; /* The columns whose neighbours are both in the frame. */
-    int16_t *across, *down; /* The weights for those columns. */
+    int16_t *across; /* The weights of those columns. */
     tflf_gatherer gatherer;
 } tflf_yuv_bilinear;
 

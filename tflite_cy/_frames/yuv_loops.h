@@ -22,6 +22,7 @@ enum {
 typedef struct {
     uint8_t bytes[2][TFLF_BLOCK];
     int32_t offsets[2];
+    char padding[24]; /* To a cache line. */
 } tflf_pick;
 
 /* Gathers `count` pairs of blocks, each with `loads` picks. `ahead` is a row that is read soon. */
@@ -38,9 +39,10 @@ ptrdiff_t tflf_yuv_to_slots(const tflf_samples *samples, const tflf_matrix *matr
                             ptrdiff_t count);
 
 /* Converts and mixes pixels 2i and 2i + 1 of an upper and a lower row into pixel i of `levels`,
- * with the right pixels' weight in `across` and the lower ones' in `down`. */
+ * with the right pixels' weight in `across` and the lower ones' in `down`. The latter lie
+ * `down_step` apart: 1, or 0 if all share the first. */
 ptrdiff_t tflf_mix_yuv_squares(const tflf_samples rows[2], const tflf_matrix *matrix,
-                               const int16_t *across, const int16_t *down, uint8_t *levels,
-                               ptrdiff_t count);
+                               const int16_t *across, const int16_t *down, ptrdiff_t down_step,
+                               uint8_t *levels, ptrdiff_t count);
 
 #endif

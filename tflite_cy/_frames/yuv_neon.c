@@ -93,8 +93,8 @@ static ALWAYS_INLINE colours mix_pairs(tflf_samples row, ptrdiff_t i, const tflf
 }
 
 ptrdiff_t tflf_mix_yuv_squares(const tflf_samples rows[2], const tflf_matrix *matrix,
-                               const int16_t *across, const int16_t *down, uint8_t *levels,
-                               ptrdiff_t count)
+                               const int16_t *across, const int16_t *down, ptrdiff_t down_step,
+                               uint8_t *levels, ptrdiff_t count)
 {
     if (count < PIXELS)
         return 0;
@@ -105,7 +105,8 @@ ptrdiff_t tflf_mix_yuv_squares(const tflf_samples rows[2], const tflf_matrix *ma
         const int16x8_t weights = vld1q_s16(across + i);
         const colours top = mix_pairs(upper, i, &by, weights);
         const colours foot = mix_pairs(lower, i, &by, weights);
-        store_levels(mix_colours(top, foot, vld1q_s16(down + i)), levels + TFLF_SLOTS * i);
+        const int16x8_t lower_weights = down_step ? vld1q_s16(down + i) : vld1q_dup_s16(down);
+        store_levels(mix_colours(top, foot, lower_weights), levels + TFLF_SLOTS * i);
     }
     return count;
 }
