@@ -1,7 +1,4 @@
-"""Both sides of the rows on camera frames. Most take a BGR frame, as OpenCV's cameras give.
-
-``python -m benchmarks.frames`` compares YUV frames and turned crops with OpenCV.
-"""
+"""Both sides of the rows on camera frames. Most take a BGR frame, as OpenCV's cameras give."""
 
 from typing import Any
 
@@ -11,7 +8,7 @@ from numpy.typing import NDArray
 import tflite_cy as tfl
 
 from . import peers
-from .timing import Timer, duration, medians, model_path, statement
+from .timing import Timer, model_path, statement
 
 SIZES = {"720p": (720, 1280), "1080p": (1080, 1920)}
 _ROI, _ANGLE = (400, 150, 800, 550), 30
@@ -136,21 +133,3 @@ def official_loop(name: str) -> Timer:
         get_tensor=net.get_tensor,
         **names,
     )
-
-
-def _compare(work: str, our_side: Timer, their_side: Timer) -> None:
-    mine, theirs = medians([our_side, their_side], rounds=15, turn_seconds=0.04)
-    print(f"{work}: {duration(mine)}, OpenCV {duration(theirs)}, {theirs / mine:.1f}x")
-
-
-def main() -> None:
-    for dtype in ("uint8", "float32"):
-        for order in ("nv12", "i420", "yuyv"):
-            case = "1080p", 320, dtype, order
-            _compare(f"1080p {order} to 320, {dtype}", our_yuv(*case), opencv_yuv(*case))
-        crop = "720p", 224, dtype
-        _compare(f"A turned crop to 224, {dtype}", our_turned(*crop), opencv_turned(*crop))
-
-
-if __name__ == "__main__":
-    main()

@@ -234,6 +234,23 @@ FRAMES = [
     _frame_row("OpenCV", 1, "1080p", 256, "uint8", "area"),
     *(
         Row(
+            f"`Frame`, 1080p {order.upper()} to 320, {dtype}",
+            partial(frames.our_yuv, "1080p", 320, dtype, order),
+            "OpenCV" if dtype == "uint8" else "OpenCV + NumPy",
+            partial(frames.opencv_yuv, "1080p", 320, dtype, order),
+            None if order == "yuyv" else 4,
+        )
+        for dtype, orders in (("uint8", ("nv12", "i420", "yuyv")), ("float32", ("nv12", "i420")))
+        for order in orders
+    ),
+    Row(
+        "`Frame`, a turned crop to 224, uint8",
+        partial(frames.our_turned, "720p", 224, "uint8"),
+        "OpenCV",
+        partial(frames.opencv_turned, "720p", 224, "uint8"),
+    ),
+    *(
+        Row(
             f"`Frame`, 720p to outputs, {name}",
             partial(frames.our_loop, name),
             "official + OpenCV",

@@ -246,7 +246,7 @@ def test_a_result_can_draw_its_frame_and_tell_that_it_has_changed():
     pixels = photo()
     frame = tfl.Frame(pixels, order="bgr", roi=(1, 1, 5, 5))
     image, fingerprint = frame._image(), frame._fingerprint()
-    assert frame._size == (37, 53) and frame.notes == ()
+    assert frame.size == (53, 37) and frame.notes == ()
     assert pickle.loads(pickle.dumps(frame))._fingerprint() == fingerprint
     pixels[20:] //= 2
     assert frame._fingerprint() != fingerprint
@@ -274,7 +274,7 @@ def test_yuv_is_viewed_and_can_be_drawn(order):
     padded = np.zeros((shape[0], 11, shape[2]), np.uint8)
     frame = tfl.Frame(padded[:, :8], order=order)
     fingerprint, padded[:, :8] = frame._fingerprint(), photo(*shape)
-    assert frame._size == (6, 8) and frame._fingerprint() != fingerprint
+    assert frame.size == (8, 6) and frame._fingerprint() != fingerprint
     assert abs(levels(frame, 6, 8) - exact_rgb(photo(*shape).squeeze(), order)).max() < 0.6
     assert (np.asarray(frame._image()) == levels(frame, 6, 8)).all()
 

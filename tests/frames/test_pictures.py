@@ -22,7 +22,7 @@ def both_ways(data):
 
 
 def shown(frame):
-    return levels(frame, *frame._size).tolist()
+    return levels(frame, *frame.size[::-1]).tolist()
 
 
 @pytest.mark.parametrize("format", ["PNG", "TIFF"])
@@ -38,7 +38,7 @@ def test_every_orientation_comes_upright(orientation, format):
 def test_the_callers_image_stays_as_it_is():
     image = Image.fromarray(photo(5, 7, 4))
     image.getexif()[0x0112] = 6
-    assert tfl.Frame(image)._size == (7, 5)
+    assert tfl.Frame(image).size == (5, 7)
     assert image.getexif()[0x0112] == 6 and (np.asarray(image) == photo(5, 7, 4)).all()
 
 

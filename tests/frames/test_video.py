@@ -52,7 +52,7 @@ def new_frame(format, height=7, width=37):
 
 
 def shown(frame):
-    return levels(frame, *frame._size).astype(int)
+    return levels(frame, *frame.size[::-1]).astype(int)
 
 
 def quicktime(picture, format):

@@ -156,7 +156,7 @@ def test_a_frame_is_judged_by_its_pixels():
     with pytest.raises(tfl.RangeError):
         net.predict(wrong)
     with pytest.raises(tfl.RangeError):
-        net.predict(tfl.Frame(PIXELS[0, ..., 0]), mean=0.5, std=0.5)
+        net.predict(tfl.Frame(PIXELS[0, ..., 0], order="grey"), mean=0.5, std=0.5)
     narrow = tfl.Frame(100 + PIXELS[0] % 2, mean=100, std=2)
     assert_allclose(net.predict(narrow), PIXELS % 2 / 2, atol=0.01)
     net.inputs[0].quantize(wrong)

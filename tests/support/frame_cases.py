@@ -43,7 +43,7 @@ _ROOM = 1 << 18
 
 
 @cache
-def _guarded_room():
+def guarded_room():
     """Bytes between two pages that cannot be read."""
     memory = np.frombuffer(mmap.mmap(-1, 3 * _ROOM), np.uint8)
     for start in (0, 2 * _ROOM) if sys.platform != "win32" else ():
@@ -139,7 +139,7 @@ def cases(filter, fit, seed=0):
     The pixels lie against a guard page, or in memory that a sanitizer watches. They last until
     the next case is taken.
     """
-    rng, room = np.random.default_rng([seed, FITS.index(fit)]), _guarded_room()
+    rng, room = np.random.default_rng([seed, FITS.index(fit)]), guarded_room()
 
     def new(*shape):
         size = int(np.prod(shape))

@@ -5,7 +5,7 @@ from itertools import product
 import numpy as np
 import pytest
 from support import reference_boxes as reference
-from support.frame_cases import _guarded_room
+from support.frame_cases import guarded_room
 from support.instruction_sets import CONVERSIONS, using_conversions
 
 from tflite_cy._arrays.quantization import Quantization
@@ -24,7 +24,7 @@ def loops(request):
 
 @pytest.fixture(scope="module")
 def room():
-    return _guarded_room()
+    return guarded_room()
 
 
 def stored(levels, dtype, rng, room):
@@ -69,8 +69,8 @@ def test_anchors(loops, room, dtype, channels_first):
             **{"objectness": objectness, "threshold": threshold, "iou": iou},
             **{"wanted": wanted, "most": most},
         )
-        form = quantization, channels_first, classes, objectness
-        result = decode_anchors(head, *form, 64, 32, selection)
+        form = channels_first, classes, objectness
+        result = decode_anchors(head, quantization, form, (64, 32), selection)
         assert_same(result, expected, (places, form, selection))
         total += len(expected.scores)
     assert total > 100
@@ -98,8 +98,8 @@ def test_any_centre_beyond_3_means_pixels(channels_first, dtype, axis):
     for last, expected in ((3, [1, 1, 3, 3]), (4, [0.1, 0.05, 0.3, 0.15])):
         rows[-1, axis] = last
         head = np.ascontiguousarray(rows.T if channels_first else rows)[None]
-        form = Quantization(1.0, 0), channels_first, 1, False
-        assert np.allclose(decode_anchors(head, *form, 10, 20, EVERYTHING)[0], [expected])
+        form = Quantization(1.0, 0), (channels_first, 1, False)
+        assert np.allclose(decode_anchors(head, *form, (10, 20), EVERYTHING)[0], [expected])
 
 
 @pytest.mark.parametrize(
@@ -117,4 +117,4 @@ def test_any_centre_beyond_3_means_pixels(channels_first, dtype, axis):
 )
 def test_a_head_that_the_loops_would_misread_is_refused(head, classes, error):
     with pytest.raises(error, match="the head"):
-        decode_anchors(head, None, True, classes, False, 64, 64, EVERYTHING)
+        decode_anchors(head, None, (True, classes, False), (64, 64), EVERYTHING)

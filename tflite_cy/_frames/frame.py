@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import zlib
 from typing import TYPE_CHECKING, Any, ClassVar, NoReturn
 
 import numpy as np
@@ -13,6 +12,7 @@ from tflite_cy._runtime.tensor_memory import FrameBase
 from tflite_cy.errors import DTypeError, ShapeError
 
 from .layout import ImageLayout, Region, input_layout
+from .loops import grid_checksum
 from .options import (
     FILTERS,
     FITS,
@@ -25,7 +25,7 @@ from .options import (
     choice,
 )
 from .pictures import SUFFIXES, read_picture
-from .placement import LATER_FORMAT, FittedAxis, Placement, fitted_axes
+from .placement import LATER_FORMAT, FittedAxis, Parts, Placement, fitted_axes
 from .resampler import Resampler
 from .scaling import NO_SCALING, Scaling, level_table, scaling_of, stated_scaling
 from .sources import held_pixels
@@ -47,7 +47,7 @@ if TYPE_CHECKING:
     from .packed import Packed
 
 # The most rows, and columns, in the grids of a fingerprint and of a check of the range.
-_FINGERPRINT_GRID, _RANGE_GRID = 16, 64
+_FINGERPRINT_GRID, _RANGE_GRID = 12, 64
 
 
 class Frame(FrameBase):
@@ -93,6 +93,7 @@ class Frame(FrameBase):
         "_may_be_yuv",
         "_mirror",
         "_notes",
+        "_profile",
         "_region",
         "_scaling",
     )
@@ -115,6 +116,8 @@ class Frame(FrameBase):
         std: ArrayLike | None = None,
     ) -> None:
         self._held, self._notes, self._may_be_yuv = held_pixels(pixels, order)
+        # A file's colour profile, which a drawing on it needs too.
+        self._profile: bytes | None = None
         self._fit = fit if fit is UNTOLD_FIT else choice("fit", fit, FITS)
         self._filter = choice("filter", filter, FILTERS)
         self._region = _whole(self._pixels) if roi is None else checked_region(roi)
@@ -134,7 +137,15 @@ class Frame(FrameBase):
         """
         if not checked_angle(keywords.get("angle", 0)):
             keywords.setdefault("filter", "area")
-        return cls(read_picture(source), **keywords)
+        frame = cls(picture := read_picture(source), **keywords)
+        frame._profile = picture.profile
+        return frame
+
+    @property
+    def size(self) -> tuple[int, int]:
+        """The width and the height of the upright picture."""
+        height, width = self._pixels.size
+        return width, height
 
     @property
     def notes(self) -> tuple[str, ...]:
@@ -155,17 +166,15 @@ class Frame(FrameBase):
             ) from None
         # A model's own inputs cannot be resized, and have no `quantize`.
         layout = input_layout(shape, declared, hasattr(tensor, "quantize"), "the tensor")
-        return Placement._of(*self._pixels.size, *self._axes(layout), self._turn(), self._mirror)
+        return Placement._of(self._placed_in(layout))
+
+    def _placed_in(self, layout: ImageLayout) -> Parts:
+        return *self._pixels.size, *self._axes(layout), self._turn(), self._mirror
 
     @property
     def _pixels(self) -> Packed | Yuv:
         held = self._held
         return held.pixels() if isinstance(held, VideoView) else held
-
-    @property
-    def _size(self) -> tuple[int, int]:
-        """The height and the width of the upright picture."""
-        return self._pixels.size
 
     def _twin(self) -> Frame:
         frame = Frame.__new__(Frame)
@@ -188,19 +197,23 @@ class Frame(FrameBase):
         """Give a new RGB image of the whole frame, whatever its `roi`."""
         from PIL import Image
 
-        return Image.fromarray(self._pixels.rgb())
+        image = Image.fromarray(self._pixels.rgb())
+        if self._profile:
+            image.info["icc_profile"] = self._profile
+        return image
 
     def _fingerprint(self) -> int:
         """Give a checksum of a grid of the pixels, which tells if a camera has reused them."""
         pixels = self._pixels
-        return zlib.crc32(pixels.bytes_at(*_grid_steps(pixels.size, _FINGERPRINT_GRID)))
+        levels = pixels.planes[0].samples if isinstance(pixels, Yuv) else pixels.levels
+        return grid_checksum(levels, _FINGERPRINT_GRID)
 
     def _turn(self) -> Turn | None:
         return Turn.of(self._region, self._angle) if self._angle else None
 
     def _read_region(self) -> Region:
         """Give the part of the frame that can be read, or else the one pixel nearest to that."""
-        turn, (height, width) = self._turn(), self._size
+        turn, (height, width) = self._turn(), self._pixels.size
         left, top, right, bottom = turn.reach(self._region) if turn else self._region
         x, y = min(max(left, 0), width - 1), min(max(top, 0), height - 1)
         return x, y, min(max(right, x + 1), width), min(max(bottom, y + 1), height)
@@ -229,8 +242,8 @@ class Frame(FrameBase):
         layout = input_layout(shape, memory.shape_signature, keeps_size, what)
         if self._may_be_yuv and layout.channels == 3:
             raise ShapeError(
-                f"{what} takes colour, and pixels of shape {self._size} may be grey or YUV. Give "
-                "the Frame order='grey', or order='i420', 'nv12' or 'nv21'."
+                f"{what} takes colour, and pixels of shape {self._pixels.size} may be grey or "
+                "YUV. Give the Frame order='grey', or order='i420', 'nv12' or 'nv21'."
             )
         element, quantization = memory.element, memory.quantization
         channel_axis = len(shape) - (3 if layout.channels_first else 1)
@@ -259,7 +272,7 @@ class Frame(FrameBase):
     def _check_range(self, memory: TensorMemory, reals: NDArray[np.float32], axis: int) -> None:
         """Refuse a `mean` and `std` that put a grid of the pixels mostly far out of range."""
         read = self._pixels.cropped(self._read_region())
-        levels = read.rgb(*_grid_steps(read.size, _RANGE_GRID)).reshape(-1, 3)
+        levels = read.rgb(*(1 + length // _RANGE_GRID for length in read.size)).reshape(-1, 3)
         if len(reals) == 1:
             levels = levels.mean(axis=1, keepdims=True).astype(np.uint8)
         # The channels are last here, and `axis` has to be theirs.
@@ -309,7 +322,7 @@ class Frame(FrameBase):
         self._notes = state.get("notes", ())
 
     def __repr__(self) -> str:
-        height, width = self._size
+        height, width = self._pixels.size
         words = [f"{width}x{height} {self._pixels.order}", self._fit, self._filter]
         words += [f"roi={self._region}"] * (self._region != _whole(self._pixels))
         words += [f"angle={self._angle:g}"] * bool(self._angle) + ["mirrored"] * self._mirror
@@ -319,7 +332,3 @@ class Frame(FrameBase):
 def _whole(pixels: Packed | Yuv) -> Region:
     height, width = pixels.size
     return 0, 0, width, height
-
-
-def _grid_steps(size: tuple[int, int], most: int) -> tuple[int, int]:
-    return 1 + size[0] // most, 1 + size[1] // most

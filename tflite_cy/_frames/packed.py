@@ -44,10 +44,6 @@ class Packed(NamedTuple):
     def copied(self) -> Packed:
         return Packed(self.levels.copy("K"), self.order, self.colours)
 
-    def bytes_at(self, y_step: int, x_step: int) -> bytes:
-        """Give bytes from a grid of the pixels, as cheaply as can be."""
-        return self.levels[::y_step, ::x_step].tobytes()
-
     def rgb(self, y_step: int = 1, x_step: int = 1) -> NDArray[np.uint8]:
         """Give a new ``[rows, columns, 3]`` of all the pixels, or of a grid of them."""
         return self.levels[::y_step, ::x_step].take(self.colours, axis=2)

@@ -41,6 +41,7 @@ class Picture(NamedTuple):
 
     levels: NDArray[np.uint8]
     notes: tuple[str, ...]
+    profile: bytes | None
 
 
 def read_picture(source: Any) -> Picture:
@@ -85,9 +86,11 @@ def _decoding(name: str) -> Iterator[None]:
     except MemoryError:
         raise
     except UnidentifiedImageError:
-        raise MediaError(f"{name} is damaged, or of a format that is not read") from None
+        raise MediaError(f"{name}: the image is damaged, or of a format that is not read") from None
     except Exception as error:
-        raise MediaError(f"cannot decode {name}: {str(error) or type(error).__name__}") from error
+        raise MediaError(
+            f"{name}: cannot decode the image: {str(error) or type(error).__name__}"
+        ) from error
 
 
 def _as_shown(image: Image, name: str) -> Picture:
@@ -113,7 +116,9 @@ def _as_shown(image: Image, name: str) -> Picture:
             f"{name} is nearly black, since 16-bit pixels run to 65535. "
             "If it holds 8 or 12 bits, save it with 8"
         )
-    return Picture(levels, tuple(notes))
+    # A grey or CMYK picture's profile does not fit the RGB that is drawn on.
+    profile = image.info.get("icc_profile") or b""
+    return Picture(levels, tuple(notes), profile if profile[16:20] == b"RGB " else None)
 
 
 def _orientation(image: Image) -> str | None:
@@ -138,7 +143,7 @@ def _assumed_white(image: Image, name: str) -> int:
     values = np.asarray(image)
     if image.mode == "F" or values.min(initial=0) < 0 or values.max(initial=0) > 65535:
         raise DTypeError(
-            f"{name} has 32-bit pixels (Pillow's mode {image.mode!r}), which have no known range. "
+            f"{name}: its 32-bit pixels (Pillow's mode {image.mode!r}) have no known range. "
             "Scale them to uint8, or give them to the model as an array."
         )
     return 255 if values.max(initial=0) <= 255 else 65535

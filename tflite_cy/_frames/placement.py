@@ -12,6 +12,7 @@ from tflite_cy._model.immutable import Immutable
 from tflite_cy._pickling import checked_state, versioned
 from tflite_cy.errors import DTypeError, ShapeError
 
+from .loops import map_boxes, map_points
 from .turn import Turn
 
 if TYPE_CHECKING:
@@ -32,10 +33,6 @@ class FittedAxis(NamedTuple):
     to_length: int
     input_length: int
 
-    def in_frame(self, fractions: NDArray[np.float64]) -> NDArray[np.float64]:
-        in_input = fractions * self.input_length - self.to_start
-        return self.start + in_input * (self.length / self.to_length)
-
     def shown(self, frame_length: int) -> slice:
         """Give the frame's pixels that the input shows."""
         return _within(self.start, self.start + self.length, frame_length)
@@ -47,6 +44,10 @@ class FittedAxis(NamedTuple):
 
     def holds(self, places: NDArray[np.float64]) -> NDArray[np.bool_]:
         return (places >= self.start) & (places < self.start + self.length)
+
+
+# The frame's height and width, the rows, the columns, the turn, and whether it is mirrored.
+Parts = tuple[int, int, FittedAxis, FittedAxis, Turn | None, bool]
 
 
 def _within(start: int, stop: int, length: int) -> slice:
@@ -87,24 +88,15 @@ class Placement(Immutable):
 
     __module__ = "tflite_cy"
     __slots__ = ("_parts",)
-    # The frame's height and width, the rows, the columns, the turn, and whether it is mirrored.
-    _parts: tuple[int, int, FittedAxis, FittedAxis, Turn | None, bool]
+    _parts: Parts
 
     def __init__(self) -> None:
         raise TypeError("take a Placement from Frame.placement()")
 
     @classmethod
-    def _of(
-        cls,
-        height: int,
-        width: int,
-        rows: FittedAxis,
-        columns: FittedAxis,
-        turn: Turn | None,
-        mirrors: bool,
-    ) -> Placement:
+    def _of(cls, parts: Parts) -> Placement:
         placement = cls.__new__(cls)
-        object.__setattr__(placement, "_parts", (height, width, rows, columns, turn, mirrors))
+        object.__setattr__(placement, "_parts", parts)
         return placement
 
     def points(self, xy: ArrayLike) -> NDArray[np.float64]:
@@ -112,11 +104,8 @@ class Placement(Immutable):
 
         A point in the padding lands outside the frame.
         """
-        _, _, rows, columns, turn, mirrors = self._parts
         points = _coordinates(xy, 2, "points are x and y")
-        x = columns.in_frame(1 - points[..., 0] if mirrors else points[..., 0])
-        y = rows.in_frame(points[..., 1])
-        points[..., 0], points[..., 1] = (x, y) if turn is None else turn.apply(x, y)
+        map_points(self._parts, points)
         return points
 
     def boxes(self, top_left_bottom_right: ArrayLike) -> NDArray[np.float64]:
@@ -125,16 +114,9 @@ class Placement(Immutable):
         They stay in that order, which is the order of TFLite's detectors. With an `angle`, each
         is the upright box around its turned corners.
         """
-        height, width, rows, columns, turn, mirrors = self._parts
         boxes = _coordinates(top_left_bottom_right, 4, "boxes are top, left, bottom and right")
-        ys = rows.in_frame(boxes[..., 0::2])
-        xs = columns.in_frame(1 - boxes[..., 3:0:-2] if mirrors else boxes[..., 1::2])
-        if turn is not None:
-            edges = turn.around(xs[..., 0], ys[..., 0], xs[..., 1], ys[..., 1])
-            xs[..., 0], ys[..., 0], xs[..., 1], ys[..., 1] = edges
-        np.minimum(ys, height, out=boxes[..., 0::2])
-        np.minimum(xs, width, out=boxes[..., 1::2])
-        return np.maximum(boxes, 0, out=boxes)
+        map_boxes(self._parts, boxes, False)
+        return boxes
 
     def mask(self, array: ArrayLike) -> NDArray[Any]:
         """Map ``[h, w]`` values that cover the input, at any resolution, to the frame's size.
@@ -208,4 +190,4 @@ def _coordinates(values: ArrayLike, count: int, form: str) -> NDArray[np.float64
         array = array.reshape(0, count)
     if array.shape[-1:] != (count,):
         raise ShapeError(f"{form} along a last axis of {count}, got shape {array.shape}")
-    return array.astype(np.float64)
+    return array.astype(np.float64, order="C")

@@ -41,22 +41,13 @@ class Turn(NamedTuple):
             (self.y + right * self.sin) + down * self.cos,
         )
 
-    def around(
-        self, left: Coordinates, top: Coordinates, right: Coordinates, bottom: Coordinates
-    ) -> tuple[Coordinates, Coordinates, Coordinates, Coordinates]:
-        """Give the edges of the upright boxes around these boxes, once they are turned."""
-        x, y = self.apply((left + right) / 2, (top + bottom) / 2)
-        wide, tall = abs(right - left) / 2, abs(bottom - top) / 2
-        across = wide * abs(self.cos) + tall * abs(self.sin)
-        down = wide * abs(self.sin) + tall * abs(self.cos)
-        return x - across, y - down, x + across, y + down
-
     def reach(self, region: Region) -> Region:
         """Give a region that holds every pixel that is mixed into this one, once it is turned."""
-        left, top, right, bottom = self.around(*np.array(region, np.float64))
+        left, top, right, bottom = region
+        xs, ys = self.apply(np.array([left, right], float), np.array([[top], [bottom]], float))
         return (
-            math.floor(left) - 1,
-            math.floor(top) - 1,
-            math.ceil(right) + 1,
-            math.ceil(bottom) + 1,
+            math.floor(xs.min()) - 1,
+            math.floor(ys.min()) - 1,
+            math.ceil(xs.max()) + 1,
+            math.ceil(ys.max()) + 1,
         )

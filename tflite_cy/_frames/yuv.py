@@ -95,9 +95,6 @@ class Yuv(NamedTuple):
         planes = (plane._replace(samples=plane.samples.copy("K")) for plane in self.planes)
         return self._replace(planes=tuple(planes))
 
-    def bytes_at(self, y_step: int, x_step: int) -> bytes:
-        return self.planes[0].samples[::y_step, ::x_step].tobytes()
-
     def rgb(self, y_step: int = 1, x_step: int = 1) -> NDArray[np.uint8]:
         height, width = self.size
         if y_step > 1 or x_step > 1:

@@ -41,6 +41,10 @@ def names_in_settings(settings: object) -> dict[int, str]:
         return {}
     if _is_by_name(names):
         names = {index: name for name, index in names.items()}
+    # ImageNet's index has an id and a name for each class.
+    names = {
+        key: name[-1] if isinstance(name, list) and name else name for key, name in names.items()
+    }
     if not all(
         re.fullmatch("[0-9]{1,9}", str(index)) and isinstance(name, str | int)
         for index, name in names.items()

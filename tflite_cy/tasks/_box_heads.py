@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from tflite_cy._frames.loops import map_boxes, map_points
 from tflite_cy._frames.scaling import ZERO_TO_ONE, stated_scaling
 from tflite_cy._model.detector import Detector, find_detector
 from tflite_cy.errors import ShapeError
@@ -19,14 +20,12 @@ from ._task import Custom, Head
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
+    from tflite_cy._frames.placement import Parts
     from tflite_cy._model.labels import Labels
 
     from ._entry import Entry, Output
     from ._labels import OutputLabels
     from ._task import Arrays, View
-
-# From left, top, right and bottom to the order of TFLite's detectors, and back.
-_OTHER_ORDER = np.array([1, 0, 3, 2])
 
 
 class Selection(NamedTuple):
@@ -77,43 +76,50 @@ class BoxHead(Head):
     ) -> None:
         super().__init__(entry)
         self.output, self.class_count, self.names = output, class_count, names
-        # The last `classes` that a user asked for, and their numbers.
-        self.wanted_classes: dict[Any, frozenset[int]] = {}
         # The metadata may list the detection op's outputs in another order than the graph's.
         calibrations = (find_calibration(entry, each, class_count) for each in entry.outputs)
         self._calibration: Calibration | None = next(filter(None, calibrations), None)
 
-    def find(self, outputs: Arrays, selection: Selection, view: View | None) -> Found:
+    def find(self, outputs: Arrays, selection: Selection, place: Parts | None) -> Found:
+        """`place` tells where the frame lay in the input, if there was one."""
         raise NotImplementedError
 
     def read(self, outputs: Arrays, selection: Selection, view: View | None) -> Detections:
+        place = None if view is None else view.frame._placed_in(self.entry.layout())
         if self._calibration is None:
-            found = self.find(outputs, selection, view)
+            boxes, scores, classes, keypoints = self.find(outputs, selection, place)
         else:
-            # A low raw score can pass the threshold once it is calibrated.
-            found = self.find(outputs, selection._replace(threshold=0, most=1 << 12), view)
-            scores = self._calibration.apply(found.scores, found.classes)
-            found = found._replace(scores=scores).selected(selection)
-        boxes, scores, classes, keypoints = found
-        if view is None:
+            boxes, scores, classes, keypoints = self._calibrated(
+                self._calibration, outputs, selection, place
+            )
+        if view is None or place is None:
             return Detections(boxes, scores, classes, keypoints, self.names)
-        placement = self.entry.placement(view.frame)
-        if len(boxes):
-            boxes = placement.boxes(boxes.take(_OTHER_ORDER, 1)).take(_OTHER_ORDER, 1)
+        map_boxes(place, boxes, True)
         if keypoints is not None:
-            keypoints[..., :2] = placement.points(keypoints[..., :2])
+            map_points(place, points := keypoints[..., :2].copy())
+            keypoints[..., :2] = points
         return Detections(boxes, scores, classes, keypoints, self.names, view.picture)
+
+    def _calibrated(
+        self, calibration: Calibration, outputs: Arrays, selection: Selection, place: Parts | None
+    ) -> Found:
+        # A low raw score can pass the threshold once it is calibrated.
+        found = self.find(outputs, selection._replace(threshold=0, most=1 << 12), place)
+        return found._replace(scores=calibration.apply(found.scores, found.classes)).selected(
+            selection
+        )
 
     def stored(self, outputs: Arrays) -> NDArray[Any]:
         """Give the head as the C loops take it: in its own 8 bits, or else as float32."""
         output, values = self.output, outputs[self.output.position]
-        if values.ndim != output.rank or len(values) != 1:
+        if values.ndim != len(output.shape) or len(values) != 1:
             raise ShapeError(
                 f"expected one sample of output {output.name!r}, {output.shape}, got {values.shape}"
             )
         if not (self.reads_stored and values.dtype == output.info.element.dtype):
             values = output.reals(values).astype(np.float32, copy=False)
-        return values if values.flags.c_contiguous and values.flags.aligned else values.copy()
+        flags = values.flags
+        return values if flags.c_contiguous and flags.aligned else values.copy()
 
 
 def has_stored_bytes(output: Output) -> bool:
@@ -137,7 +143,7 @@ class _OpHead(BoxHead):
         super().__init__(entry, scores, op.class_count, names)
         self._rows_per_box, self._lowest_score = op.rows_per_box, np.float32(op.lowest_score)
 
-    def find(self, outputs: Arrays, selection: Selection, view: View | None) -> Found:
+    def find(self, outputs: Arrays, selection: Selection, place: Parts | None) -> Found:
         boxes, classes, scores, count = (outputs[at].ravel() for at in self._op.positions)
         step = self._rows_per_box
         if count.size != 1 or not boxes.size == 4 * classes.size == 4 * scores.size:
@@ -148,7 +154,8 @@ class _OpHead(BoxHead):
             rank = rows % step
             is_found = (rank < self._op.class_count) & (scores[rows] >= self._lowest_score)
             rows = rows[is_found | (rank == 0)]
-        corners = with_ordered_corners(boxes.reshape(-1, 4)[rows].take(_OTHER_ORDER, 1))
+        # The op gives top, left, bottom and right.
+        corners = with_ordered_corners(boxes.reshape(-1, 4)[rows][:, [1, 0, 3, 2]])
         return Found(corners, scores[rows], classes[rows].astype(np.intp)).selected(selection)
 
 
@@ -166,11 +173,18 @@ class _GridHead(BoxHead):
         if taken.element.is_float and not is_described:
             self.custom = Custom(scaling=ZERO_TO_ONE)
 
-    def find(self, outputs: Arrays, selection: Selection, view: View | None) -> Found:
+    def find(self, outputs: Arrays, selection: Selection, place: Parts | None) -> Found:
         values = self.stored(outputs)
         if values.shape[3] != self.class_count:
             raise ShapeError(f"expected {self.class_count} classes, got shape {values.shape}")
         return Found(*decode_cells(values, self.output.quantization, selection)[:3])
+
+    def _calibrated(
+        self, calibration: Calibration, outputs: Arrays, selection: Selection, place: Parts | None
+    ) -> Found:
+        """The threshold decides which cells join, so each cell is calibrated first."""
+        cells = calibration.apply(self.output.reals(self.stored(outputs)), slice(None))
+        return self.find([cells], selection, place)
 
 
 def op_head(entry: Entry, labels: OutputLabels) -> BoxHead | None:

@@ -18,11 +18,8 @@ LARGEST_FRACTION: float
 def decode_anchors(
     values: NDArray[Any],
     quantization: Quantization | None,
-    channels_first: bool,
-    classes: int,
-    has_objectness: bool,
-    width: float,
-    height: float,
+    form: tuple[bool, int, bool],
+    size: tuple[int, int],
     selection: _Selection,
 ) -> _Boxes: ...
 def decode_cells(

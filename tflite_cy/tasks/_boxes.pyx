@@ -55,12 +55,17 @@ cdef struct Work:
     void *scratch
 
 
-def decode_anchors(
-    cnp.ndarray values not None, quantization, bint channels_first, Py_ssize_t classes,
-    bint has_objectness, double width, double height, selection,
-):
-    """Decode YOLO's anchors, for an input of that size. `values` has an axis for the batch of 1."""
+def decode_anchors(cnp.ndarray values not None, quantization, form, size, selection):
+    """Decode YOLO's anchors, for an input of that width and height.
+
+    `form` says whether the channels come first, how many classes there are, and whether there is
+    an objectness.
+    """
     cdef Work work
+    cdef bint channels_first, has_objectness
+    cdef Py_ssize_t classes
+    cdef double width, height
+    (channels_first, classes, has_objectness), (width, height) = form, size
     cdef Py_ssize_t count
     if cnp.PyArray_NDIM(values) != 3 or cnp.PyArray_DIM(values, 0) != 1:
         raise ValueError("the head must have the shape [1, rows, columns]")

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import numpy as np
 
+from tflite_cy._frames.placement import Placement
 from tflite_cy._schema.op_traits import KEEPS_PIXEL_CLASSES, SOFTMAX_OPS, last_node
 from tflite_cy.errors import ShapeError
 
@@ -69,7 +70,7 @@ class ClassMap(NamedTuple):
         else:
             return None
         cells = cells.astype(np.uint8 if self.class_count <= 256 else np.int32)
-        placement = view and entry.placement(view.frame)
+        placement = view and Placement._of(view.frame._placed_in(entry.layout()))
         return Segments(cells, placement, names, view and view.picture)
 
     def _values(self, outputs: Arrays) -> NDArray[Any]:

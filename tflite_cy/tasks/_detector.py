@@ -7,6 +7,8 @@ import operator
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from tflite_cy._runtime.threads import checked_count
 from tflite_cy.errors import LabelError
 
@@ -58,6 +60,8 @@ class Detector(Task[BoxHead]):
     """
 
     __module__ = "tflite_cy"
+    _SETTABLE = ("threshold", "iou", "classes", "max_detections")
+    _last: tuple[Any, Selection] = None, Selection(THRESHOLD, IOU, None, MAX_DETECTIONS)
 
     def __init__(
         self,
@@ -84,6 +88,8 @@ class Detector(Task[BoxHead]):
         elif name == "classes" and value is not None:
             is_several = isinstance(value, Iterable) and not isinstance(value, str)
             value = tuple(value) if is_several else (value,)
+            if any(isinstance(each, bool | np.bool_) for each in value):
+                raise TypeError("classes takes numbers or labels, not a mask")
             _numbers_of(value, self._head())
         super().__setattr__(name, value)
 
@@ -94,10 +100,6 @@ class Detector(Task[BoxHead]):
             raise entry.refusal("detector", reason)
         entry.require_image("detector")
         return head
-
-    def _settings(self) -> dict[str, Any]:
-        names = "threshold", "iou", "classes", "max_detections"
-        return {name: getattr(self, name) for name in names}
 
     @property
     def head(self) -> str:
@@ -121,14 +123,19 @@ class Detector(Task[BoxHead]):
         return head.read(arrays, self._selection(head), view)
 
     def _selection(self, head: BoxHead) -> Selection:
-        wanted = None if self.classes is None else _numbers_of(self.classes, head)
-        return Selection(self.threshold, self.iou, wanted, self.max_detections)
+        """Looking labels up for each frame would be slow, so the last selection is kept."""
+        settings = head, self.threshold, self.iou, self.classes, self.max_detections
+        known, selection = self._last
+        if known != settings:
+            _, threshold, iou, classes, most = settings
+            wanted = None if classes is None else _numbers_of(classes, head)
+            selection = Selection(threshold, iou, wanted, most)
+            self._last = settings, selection
+        return selection
 
 
 def _numbers_of(classes: Any, head: BoxHead) -> frozenset[int]:
     """A label may name several classes."""
-    if (known := head.wanted_classes.get(classes)) is not None:
-        return known
     wanted: set[int] = set()
     for each in classes:
         if isinstance(each, str):
@@ -141,6 +148,4 @@ def _numbers_of(classes: Any, head: BoxHead) -> frozenset[int]:
             wanted.add(operator.index(each))
         else:
             raise ValueError(f"classes has {each}, and the model has {head.class_count} from 0")
-    known = frozenset(wanted)
-    head.wanted_classes = {classes: known}
-    return known
+    return frozenset(wanted)

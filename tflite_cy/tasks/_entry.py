@@ -16,8 +16,6 @@ if TYPE_CHECKING:
 
     from tflite_cy._arrays.quantization import Quantization
     from tflite_cy._arrays.shapes import Shape
-    from tflite_cy._frames.frame import Frame
-    from tflite_cy._frames.placement import Placement
     from tflite_cy._interpreter.runner import Runner
     from tflite_cy._schema.description import TensorInfo
     from tflite_cy._schema.metadata import Metadata, TensorMetadata
@@ -32,6 +30,8 @@ class Output(NamedTuple):
     ----------
     position : int
         Among those results.
+    shape : tuple of int
+        As declared, with -1 for an axis that varies.
     described_at : int or None
         Its position in the metadata's outputs, if they describe it.
     """
@@ -39,13 +39,9 @@ class Output(NamedTuple):
     position: int
     name: str
     info: TensorInfo
+    shape: Shape
     quantization: Quantization | None
     described_at: int | None
-
-    @property
-    def shape(self) -> Shape:
-        """As declared, with -1 for an axis that varies."""
-        return self.info.shape_signature
 
     @property
     def gives_reals(self) -> bool:
@@ -63,13 +59,6 @@ class Output(NamedTuple):
     @property
     def rank(self) -> int:
         return len(self.shape)
-
-
-class _Shapes(NamedTuple):
-    """An input whose free sides take each frame's size, as they do in `predict`."""
-
-    shape: Shape
-    shape_signature: Shape
 
 
 class Entry:
@@ -107,6 +96,7 @@ class Entry:
                 position,
                 name,
                 info,
+                info.shape_signature,
                 declared_quantization(info),
                 described.index(info.index)
                 if info.index in described and not graph.index
@@ -116,6 +106,7 @@ class Entry:
             for info in [graph.tensors[runner._results[position].index]]
         ]
         self.inputs = [graph.tensors[memory.index] for memory in runner._arguments]
+        self._first_input = runner._arguments[:1]
         self.image: ImageLayout | None = None
         if len(self.inputs) == 1:
             with suppress(ShapeError):
@@ -142,17 +133,10 @@ class Entry:
         if message not in self.notes:
             self.notes.append(message)
 
-    def placement(self, frame: Frame) -> Placement:
-        """Where a frame lands in the first input, whose fixed sides may have been resized."""
-        memory = self.runner._arguments[0]
-        return frame.placement(_Shapes(memory.shape, memory.shape_signature))
-
-    def input_size(self, frame: Frame | None) -> tuple[int, int]:
-        """Give the width and the height at which the input took a frame, or has now."""
-        memory = self.runner._arguments[0]
-        height, width, *_ = input_layout(memory.shape, memory.shape_signature, not frame, "")
-        left, top, right, bottom = frame._region if frame else (0, 0, 1, 1)
-        return width if width > 0 else right - left, height if height > 0 else bottom - top
+    def layout(self, keeps_size: bool = False) -> ImageLayout:
+        """How the first input takes a frame now. Even its fixed sides may have been resized."""
+        memory = self._first_input[0]
+        return input_layout(memory.shape, memory.shape_signature, keeps_size, memory.label)
 
     def require_image(self, kind: str) -> None:
         if self.image is not None:

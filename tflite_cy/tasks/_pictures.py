@@ -32,13 +32,13 @@ class Picture:
     Attributes
     ----------
     size : tuple of int
-        The height and the width.
+        The width and the height.
     """
 
     __slots__ = ("_fingerprint", "_origin", "size")
 
     def __init__(self, frame: Frame, path: str | None = None) -> None:
-        self.size, self._fingerprint = frame._size, frame._fingerprint()
+        self.size, self._fingerprint = frame.size, frame._fingerprint()
         self._origin: Frame | str | None = path or frame
 
     def image(self) -> Image:

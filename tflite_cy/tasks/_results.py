@@ -81,7 +81,7 @@ class _Result:
         if self._picture is None:
             raise ValueError("there is nothing to draw on: the result did not come from a picture")
         image = self._picture.image() if picture is None else as_frame(picture)._image()
-        height, width = self._picture.size
+        width, height = self._picture.size
         if image.size != (width, height):
             raise ShapeError(
                 f"the result is of a {width}x{height} picture, got {image.width}x{image.height}"
@@ -194,8 +194,7 @@ class Detections(_Result):
     @property
     def size(self) -> tuple[int, int]:
         """The frame's width and height. Without a frame they are 1, and boxes are fractions."""
-        height, width = self._picture.size if self._picture else (1, 1)
-        return width, height
+        return self._picture.size if self._picture else (1, 1)
 
     def _amounts(self) -> list[str]:
         digits = 0 if self._picture else 3

@@ -69,6 +69,8 @@ _Head = TypeVar("_Head", bound=Head)
 
 
 class Task(Generic[_Head]):
+    _SETTABLE: tuple[str, ...] = ()
+
     def __init__(
         self,
         model: Runnable,
@@ -98,7 +100,7 @@ class Task(Generic[_Head]):
     def _head(self) -> _Head:
         """Give the head of the model that runs now, which a pool's `reload` can change."""
         target, head = self._target, self._known
-        runner = target._workers.current().runners[0] if isinstance(target, Pool) else target
+        runner = target if isinstance(target, Runner) else target._workers.current().runners[0]
         if head is None or head.entry.runner is not runner:
             entry = Entry(runner, self._notes)
             head = self._find_head(entry, OutputLabels(entry, self._given_labels))
@@ -143,9 +145,14 @@ class Task(Generic[_Head]):
 
     @staticmethod
     def _listed(head: Head, outputs: Any) -> Arrays:
-        if isinstance(outputs, Mapping):
-            outputs = head.entry.runner._result_names.arranged(outputs)
-        arrays = list(map(np.asarray, outputs if isinstance(outputs, tuple | list) else [outputs]))
+        if isinstance(outputs, np.ndarray):
+            arrays = [outputs]
+        elif isinstance(outputs, tuple | list | Mapping):
+            by_name = isinstance(outputs, Mapping)
+            each = head.entry.runner._result_names.arranged(outputs) if by_name else outputs
+            arrays = list(map(np.asarray, each))
+        else:
+            arrays = [np.asarray(outputs)]
         if len(arrays) != len(head.entry.outputs):
             raise ShapeError(f"the model has {len(head.entry.outputs)} outputs, got {len(arrays)}")
         return arrays
@@ -171,10 +178,26 @@ class Task(Generic[_Head]):
         state = checked_state(state, type(self).__name__)
         labels: Any = state["labels"] and GivenLabels(*state["labels"])
         type(self).__init__(self, labels=labels, **state["arguments"])
+        self._owns_target = True
+
+    def __copy__(self) -> Self:
+        """A copy has settings of its own, and borrows the interpreter."""
+        twin = type(self).__new__(type(self))
+        vars(twin).update(vars(self), _owns_target=False)
+        return twin
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        """A mistyped setting would otherwise change nothing, silently."""
+        if not name.startswith("_") and name not in self._SETTABLE:
+            settable = ", ".join(self._SETTABLE) or "none"
+            raise AttributeError(
+                f"cannot set {name!r}; a {type(self).__name__} has {settable} to set"
+            )
+        super().__setattr__(name, value)
 
     def _settings(self) -> dict[str, Any]:
         """The arguments that only this kind of task has."""
-        return {}
+        return {name: getattr(self, name) for name in self._SETTABLE}
 
     def __repr__(self) -> str:
         name = self._known.entry.model._name if self._known else "no model"

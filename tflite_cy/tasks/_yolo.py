@@ -23,11 +23,12 @@ if TYPE_CHECKING:
     from numpy.typing import NDArray
 
     from tflite_cy._frames.layout import ImageLayout
+    from tflite_cy._frames.placement import Parts
     from tflite_cy._schema.description import Subgraph
 
     from ._entry import Entry, Output
     from ._labels import OutputLabels
-    from ._task import Arrays, View
+    from ._task import Arrays
 
 # The usual heads, and those for larger objects, for smaller ones and of the tiny models.
 _STRIDES = ((8, 16, 32), (8, 16, 32, 64), (4, 8, 16, 32), (16, 32))
@@ -64,22 +65,26 @@ class _YoloHead(BoxHead):
         self.kind, self._form = form.kind, form
         self.reads_stored = has_stored_bytes(output) and form.kind != "YOLOv10"
         self._channel_axis = 1 if form.channels_first else 2
+        self._anchor_form = form.channels_first, form.class_count or 0, form.kind == "YOLOv5"
         self.custom = Custom("letterbox", _PADDING_LEVEL)
         if entry.runner._arguments[0].offers_reals:
             self.custom = self.custom._replace(scaling=ZERO_TO_ONE)
 
-    def find(self, outputs: Arrays, selection: Selection, view: View | None) -> Found:
+    def find(self, outputs: Arrays, selection: Selection, place: Parts | None) -> Found:
         form, output, values = self._form, self.output, self.stored(outputs)
         if values.shape[self._channel_axis] != output.shape[self._channel_axis]:
             raise ShapeError(f"output {output.name!r} is {output.shape}, got {values.shape}")
-        size = self.entry.input_size(view and view.frame)
+        if place is None:
+            height, width, _, _ = self.entry.layout(keeps_size=True)
+            size = max(width, 1), max(height, 1)
+        else:
+            size = place[3].input_length, place[2].input_length
         if form.kind == "YOLOv10":
             found = self._suppressed(values[0], size).selected(selection)
         else:
             self._refuse_logits(values)
             boxes, scores, classes, places = decode_anchors(
-                *(values, output.quantization, form.channels_first, form.class_count or 0),
-                *(form.kind == "YOLOv5", *size, selection),
+                values, output.quantization, self._anchor_form, size, selection
             )
             keypoints = None
             if form.keypoints[0]:

@@ -23,7 +23,7 @@
 #define MOST(a, b) ((b) > (a) ? (b) : (a))
 #define LEAST(a, b) ((b) < (a) ? (b) : (a))
 
-enum { ROWS_AT_ONCE = 4, BLOCK = 64, NO_LEVEL = 256 };
+enum { ROWS_AT_ONCE = 8, BLOCK = 64, NO_LEVEL = 256 };
 
 /* Reading a head. A level is a stored byte as a number from 0 to 255 that rises with its value. */
 
@@ -53,13 +53,19 @@ INLINE float value_at(const tflb_head *head, ptrdiff_t place, ptrdiff_t channel)
 /* The lowest level whose value reaches the threshold, or NO_LEVEL. */
 static int lowest_level(const tflb_head *head, float threshold)
 {
-    int level = 0;
-    while (level < NO_LEVEL && real_of(head, level) < threshold)
-        level++;
-    return level;
+    int low = 0, high = NO_LEVEL;
+    while (low < high) {
+        const int middle = (low + high) / 2;
+        if (real_of(head, middle) < threshold)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
 }
 
-/* Which anchors to look at. Each scan writes their places to `boxes`, and gives their number. */
+/* Which anchors to look at. Each scan writes their places to `boxes`, with the best score or NaN
+ * if it does not know that, and gives their number. */
 
 INLINE ptrdiff_t scan_level_rows(const tflb_head *head, ptrdiff_t first, ptrdiff_t last, int lowest,
                                  uint8_t *restrict best, tflb_box *boxes)
@@ -88,7 +94,7 @@ INLINE ptrdiff_t scan_level_rows(const tflb_head *head, ptrdiff_t first, ptrdiff
             most = MOST(most, best[i]);
         for (ptrdiff_t i = start; most >= lowest && i < stop; i++)
             if (best[i] >= lowest)
-                boxes[count++].place = (int32_t)i;
+                boxes[count++] = (tflb_box){.place = (int32_t)i, .score = real_of(head, best[i])};
     }
     return count;
 }
@@ -118,7 +124,7 @@ INLINE ptrdiff_t scan_float_rows(const tflb_head *head, ptrdiff_t first, ptrdiff
             passes |= best[i] >= threshold;
         for (ptrdiff_t i = start; passes && i < stop; i++)
             if (best[i] >= threshold)
-                boxes[count++].place = (int32_t)i;
+                boxes[count++] = (tflb_box){.place = (int32_t)i, .score = best[i]};
     }
     return count;
 }
@@ -140,7 +146,7 @@ INLINE ptrdiff_t scan_anchors(const tflb_head *head, ptrdiff_t first, ptrdiff_t 
                 passes |= (((const uint8_t *)head->values)[at] ^ flip) >= lowest;
         }
         if (passes)
-            boxes[count++].place = (int32_t)place;
+            boxes[count++] = (tflb_box){.place = (int32_t)place, .score = NAN};
     }
     return count;
 }
@@ -168,7 +174,11 @@ static void choose_class(const tflb_head *head, ptrdiff_t first, ptrdiff_t class
 {
     const ptrdiff_t start = offset_of(head, box->place, first), step = offset_of(head, 0, 1);
     ptrdiff_t best = 0;
-    if (head->type == TFLB_FLOAT32) {
+    if (!isnan(box->score)) {
+        /* Each class is in another cache line, so stop at the one that the scan saw. */
+        while (best < classes - 1 && value_at(head, box->place, first + best) != box->score)
+            best++;
+    } else if (head->type == TFLB_FLOAT32) {
         const float *const scores = (const float *)head->values + start;
         float most = -FLT_MAX;
         for (ptrdiff_t at = 0; at < classes; at++)
@@ -250,7 +260,7 @@ ptrdiff_t tflb_decode_anchors(const tflb_head *head, ptrdiff_t classes, bool has
         : scan(head, 4, last, filter->threshold, scratch, boxes);
     ptrdiff_t count = 0;
     for (ptrdiff_t at = 0; at < found; at++) {
-        tflb_box box = {.place = boxes[at].place};
+        tflb_box box = {.place = boxes[at].place, .score = has_objectness ? NAN : boxes[at].score};
         choose_class(head, 4 + has_objectness, classes, &box);
         if (has_objectness)
             box.score *= value_at(head, box.place, 4);
