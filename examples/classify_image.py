@@ -1,16 +1,7 @@
-"""Name the subject of an image: python classify_image.py MODEL.tflite PIXELS.npy
-
-The model needs packed labels, and the array must have its input's type and shape.
-"""
+"""Name the subject of a photo: python classify_image.py MODEL.tflite PHOTO"""
 
 import sys
 
-import numpy as np
-
 import tflite_cy as tfl
 
-net = tfl.Interpreter(sys.argv[1])
-net.inputs[0].write(np.load(sys.argv[2]))
-net.invoke()
-(best,), (score,) = net.outputs[0].top_k(1)
-print(f"{net.model.labels[best]} {score:.3f}")
+print(tfl.Classifier(sys.argv[1]).classify(sys.argv[2], top=3))

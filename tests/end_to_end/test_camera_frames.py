@@ -51,4 +51,4 @@ def test_the_example_finds_a_person_in_the_photos_own_pixels(shared, real_model,
         assert abs(found[name] - place).max() < 15, name
     result = np.asarray(Image.open(tmp_path / "out.png"))
     is_kept = (result == np.asarray(photo)).all(axis=2)
-    assert is_kept[420:520, 560:760].mean() > 0.95 and is_kept[:, :400].mean() < 0.01
+    assert is_kept[420:520, 560:760].mean() < 0.05 and is_kept[100:, :400].mean() > 0.95

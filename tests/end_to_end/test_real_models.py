@@ -175,8 +175,10 @@ def test_every_known_answer_is_reproduced(shared, real_model, level):
 
 def test_the_example_names_the_macaw(shared, real_model):
     script, model = ROOT / "examples" / "classify_image.py", "mobilenet_v2_1.0_224_quant"
-    done = python(script, real_model(model), shared / "inputs" / "parrot_224.npy")
-    assert (done.returncode, done.stdout, done.stderr) == (0, "macaw 0.996\n", "")
+    done = python(script, real_model(model), shared / "inputs" / "parrot.jpg")
+    assert (done.returncode, done.stderr) == (0, "")
+    label, score = done.stdout.splitlines()[1].split()
+    assert label == "macaw" and float(score) > 0.9
 
 
 def test_predict_normalizes_pixels(shared, real_model):

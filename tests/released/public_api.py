@@ -16,7 +16,7 @@ import tflite_cy as tfl
 from tflite_cy import cli
 
 MODULES = ["", ".api", ".cli", ".compat", ".eager", ".errors", ".pool", ".samples", ".tuning"]
-MODULES += [".inspection", ".tables"]
+MODULES += [".inspection", ".tables", ".tasks"]
 PROTOCOLS = re.compile(
     r"__(init|call|enter|exit|len|getitem|iter|contains|array|dlpack|dlpack_device)__"
 )
