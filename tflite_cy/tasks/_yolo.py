@@ -91,7 +91,7 @@ class _YoloHead(BoxHead):
                 rows = values[0][:, places].T if form.channels_first else values[0][places]
                 keypoints = self._keypoints(output.reals(rows), size)
             found = Found(boxes, scores, classes, keypoints)
-        if len(found.scores) and found.scores[0] > _HIGHEST_SCORE:
+        if len(found.scores) and found.scores.item(0) > _HIGHEST_SCORE:
             raise self._misfit(f"it has a score of {found.scores[0]:.3g}")
         return found
 

@@ -23,7 +23,7 @@
 #define MOST(a, b) ((b) > (a) ? (b) : (a))
 #define LEAST(a, b) ((b) < (a) ? (b) : (a))
 
-enum { ROWS_AT_ONCE = 8, BLOCK = 64, NO_LEVEL = 256 };
+enum { ROWS_AT_ONCE = 8, NO_LEVEL = 256 };
 
 /* Reading a head. A level is a stored byte as a number from 0 to 255 that rises with its value. */
 
@@ -64,11 +64,11 @@ static int lowest_level(const tflb_head *head, float threshold)
     return low;
 }
 
-/* Which anchors to look at. Each scan writes their places to `boxes`, with the best score or NaN
- * if it does not know that, and gives their number. */
+/* Which anchors to look at. Each scan sets `passes` to whether some channel from `first` to `last`
+ * reaches the threshold. Where the channels come first, it also leaves each anchor's `best`. */
 
-INLINE ptrdiff_t scan_level_rows(const tflb_head *head, ptrdiff_t first, ptrdiff_t last, int lowest,
-                                 uint8_t *restrict best, tflb_box *boxes)
+INLINE void scan_level_rows(const tflb_head *head, ptrdiff_t first, ptrdiff_t last, int lowest,
+                            uint8_t *restrict best, uint8_t *restrict passes)
 {
     const ptrdiff_t places = head->places;
     const uint8_t *const values = head->values, flip = flip_of(head);
@@ -86,21 +86,12 @@ INLINE ptrdiff_t scan_level_rows(const tflb_head *head, ptrdiff_t first, ptrdiff
             best[i] = most;
         }
     }
-    ptrdiff_t count = 0;
-    for (ptrdiff_t start = 0; start < places; start += BLOCK) {
-        const ptrdiff_t stop = LEAST(start + BLOCK, places);
-        uint8_t most = 0;
-        for (ptrdiff_t i = start; i < stop; i++)
-            most = MOST(most, best[i]);
-        for (ptrdiff_t i = start; most >= lowest && i < stop; i++)
-            if (best[i] >= lowest)
-                boxes[count++] = (tflb_box){.place = (int32_t)i, .score = real_of(head, best[i])};
-    }
-    return count;
+    for (ptrdiff_t i = 0; i < places; i++)
+        passes[i] = best[i] >= (uint8_t)lowest;
 }
 
-INLINE ptrdiff_t scan_float_rows(const tflb_head *head, ptrdiff_t first, ptrdiff_t last,
-                                 float threshold, float *restrict best, tflb_box *boxes)
+INLINE void scan_float_rows(const tflb_head *head, ptrdiff_t first, ptrdiff_t last, float threshold,
+                            float *restrict best, uint8_t *restrict passes)
 {
     const ptrdiff_t places = head->places;
     for (ptrdiff_t i = 0; i < places; i++)
@@ -116,83 +107,81 @@ INLINE ptrdiff_t scan_float_rows(const tflb_head *head, ptrdiff_t first, ptrdiff
             best[i] = most;
         }
     }
-    ptrdiff_t count = 0;
-    for (ptrdiff_t start = 0; start < places; start += BLOCK) {
-        const ptrdiff_t stop = LEAST(start + BLOCK, places);
-        int passes = 0;
-        for (ptrdiff_t i = start; i < stop; i++)
-            passes |= best[i] >= threshold;
-        for (ptrdiff_t i = start; passes && i < stop; i++)
-            if (best[i] >= threshold)
-                boxes[count++] = (tflb_box){.place = (int32_t)i, .score = best[i]};
-    }
-    return count;
+    for (ptrdiff_t i = 0; i < places; i++)
+        passes[i] = best[i] >= threshold;
 }
 
 /* For a head whose channels come last. */
-INLINE ptrdiff_t scan_anchors(const tflb_head *head, ptrdiff_t first, ptrdiff_t last, int lowest,
-                              float threshold, tflb_box *boxes)
+INLINE void scan_anchors(const tflb_head *head, ptrdiff_t first, ptrdiff_t last, int lowest,
+                         float threshold, uint8_t *restrict passes)
 {
     const uint8_t flip = flip_of(head);
-    ptrdiff_t count = 0;
     for (ptrdiff_t place = 0; place < head->places; place++) {
         const ptrdiff_t start = place * head->channels;
-        int passes = 0;
+        int any = 0;
         if (head->type == TFLB_FLOAT32) {
             for (ptrdiff_t at = start + first; at <= start + last; at++)
-                passes |= ((const float *)head->values)[at] >= threshold;
+                any |= ((const float *)head->values)[at] >= threshold;
         } else {
             for (ptrdiff_t at = start + first; at <= start + last; at++)
-                passes |= (((const uint8_t *)head->values)[at] ^ flip) >= lowest;
+                any |= (((const uint8_t *)head->values)[at] ^ flip) >= lowest;
         }
-        if (passes)
-            boxes[count++] = (tflb_box){.place = (int32_t)place, .score = NAN};
+        passes[place] = (uint8_t)any;
     }
-    return count;
 }
 
-/* Finds the anchors at which some channel from `first` to `last` reaches the threshold. */
-INLINE ptrdiff_t scan(const tflb_head *head, ptrdiff_t first, ptrdiff_t last, float threshold,
-                      void *scratch, tflb_box *boxes)
+INLINE void scan(const tflb_head *head, ptrdiff_t first, ptrdiff_t last, float threshold,
+                 void *best, uint8_t *passes)
 {
     const int lowest = head->type == TFLB_FLOAT32 ? 0 : lowest_level(head, threshold);
-    if (!head->channels_first)
-        return scan_anchors(head, first, last, lowest, threshold, boxes);
-    if (head->type == TFLB_FLOAT32)
-        return scan_float_rows(head, first, last, threshold, scratch, boxes);
-    return scan_level_rows(head, first, last, lowest, scratch, boxes);
+    if (lowest == NO_LEVEL)
+        memset(passes, false, (size_t)head->places);
+    else if (!head->channels_first)
+        scan_anchors(head, first, last, lowest, threshold, passes);
+    else if (head->type == TFLB_FLOAT32)
+        scan_float_rows(head, first, last, threshold, best, passes);
+    else
+        scan_level_rows(head, first, last, lowest, best, passes);
 }
 
-AVX2 static ptrdiff_t scan_with_simd(const tflb_head *head, ptrdiff_t first, ptrdiff_t last,
-                                     float threshold, void *scratch, tflb_box *boxes)
+AVX2 static void scan_with_simd(const tflb_head *head, ptrdiff_t first, ptrdiff_t last,
+                                float threshold, void *best, uint8_t *passes)
 {
-    return scan(head, first, last, threshold, scratch, boxes);
+    scan(head, first, last, threshold, best, passes);
 }
 
-/* Sets a box's score and class from its anchor's best class. Of equal ones, the first wins. */
-static void choose_class(const tflb_head *head, ptrdiff_t first, ptrdiff_t classes, tflb_box *box)
+/* Gives an anchor's best class, whose score the scan has left in `best`. Each class lies in another
+ * cache line, so this stops at the first that has that score. */
+static ptrdiff_t scanned_class(const tflb_head *head, ptrdiff_t place, ptrdiff_t classes,
+                               const void *best)
 {
-    const ptrdiff_t start = offset_of(head, box->place, first), step = offset_of(head, 0, 1);
-    ptrdiff_t best = 0;
-    if (!isnan(box->score)) {
-        /* Each class is in another cache line, so stop at the one that the scan saw. */
-        while (best < classes - 1 && value_at(head, box->place, first + best) != box->score)
-            best++;
-    } else if (head->type == TFLB_FLOAT32) {
+    const ptrdiff_t start = offset_of(head, place, 4), step = head->places;
+    ptrdiff_t at = 0;
+    if (head->type == TFLB_FLOAT32) {
         const float *const scores = (const float *)head->values + start;
-        float most = -FLT_MAX;
-        for (ptrdiff_t at = 0; at < classes; at++)
-            if (scores[at * step] > most)
-                most = scores[(best = at) * step];
+        while (at < classes - 1 && scores[at * step] != ((const float *)best)[place])
+            at++;
     } else {
-        const uint8_t *const scores = (const uint8_t *)head->values + start, flip = flip_of(head);
-        int most = 0;
-        for (ptrdiff_t at = 0; at < classes; at++)
-            if ((scores[at * step] ^ flip) > most)
-                most = scores[(best = at) * step] ^ flip;
+        const uint8_t *const scores = (const uint8_t *)head->values + start;
+        const uint8_t stored = ((const uint8_t *)best)[place] ^ flip_of(head);
+        while (at < classes - 1 && scores[at * step] != stored)
+            at++;
     }
-    box->class_index = (int32_t)best;
-    box->score = value_at(head, box->place, first + best);
+    return at;
+}
+
+/* The same for a head of any form. Of equal scores, the first wins. */
+static ptrdiff_t best_class(const tflb_head *head, ptrdiff_t place, ptrdiff_t first,
+                            ptrdiff_t classes)
+{
+    ptrdiff_t best = 0;
+    float most = -FLT_MAX;
+    for (ptrdiff_t at = 0; at < classes; at++) {
+        const float score = value_at(head, place, first + at);
+        best = score > most ? at : best;
+        most = MOST(most, score);
+    }
+    return best;
 }
 
 /* Sets a box's edges from its anchor, and gives whether they are finite. */
@@ -255,13 +244,22 @@ ptrdiff_t tflb_decode_anchors(const tflb_head *head, ptrdiff_t classes, bool has
 {
     /* A class's score is at most 1, so the objectness alone can rule an anchor out. */
     const ptrdiff_t last = has_objectness ? 4 : 3 + classes;
-    const ptrdiff_t found = filter->uses_simd
-        ? scan_with_simd(head, 4, last, filter->threshold, scratch, boxes)
-        : scan(head, 4, last, filter->threshold, scratch, boxes);
+    uint8_t *const passes = (uint8_t *)scratch + sizeof(float) * (size_t)head->places;
+    if (filter->uses_simd)
+        scan_with_simd(head, 4, last, filter->threshold, scratch, passes);
+    else
+        scan(head, 4, last, filter->threshold, scratch, passes);
+
     ptrdiff_t count = 0;
-    for (ptrdiff_t at = 0; at < found; at++) {
-        tflb_box box = {.place = boxes[at].place, .score = has_objectness ? NAN : boxes[at].score};
-        choose_class(head, 4 + has_objectness, classes, &box);
+    const uint8_t *next = passes, *const end = passes + head->places;
+    for (; (next = memchr(next, true, (size_t)(end - next))); next++) {
+        const ptrdiff_t place = next - passes, first = 4 + has_objectness;
+        const ptrdiff_t chosen = head->channels_first && !has_objectness
+            ? scanned_class(head, place, classes, scratch)
+            : best_class(head, place, first, classes);
+        tflb_box box = {.score = value_at(head, place, first + chosen),
+                        .class_index = (int32_t)chosen,
+                        .place = (int32_t)place};
         if (has_objectness)
             box.score *= value_at(head, box.place, 4);
         const bool is_wanted = !filter->wanted || filter->wanted[box.class_index];

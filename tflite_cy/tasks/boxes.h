@@ -38,7 +38,7 @@ typedef struct {
 
 /* YOLO: an anchor's channels are its box's centre, width and height, its objectness if it has one,
  * a score for each of `classes`, and perhaps more. It counts for its best class alone.
- * `boxes` has room for each anchor, and `scratch` for a float for each. */
+ * `boxes` has room for each anchor, and `scratch` for a float and a byte for each. */
 ptrdiff_t tflb_decode_anchors(const tflb_head *head, ptrdiff_t classes, bool has_objectness,
                               const tflb_filter *filter, void *scratch, tflb_box *boxes);
 
