@@ -119,7 +119,7 @@ _HOMES = {
 }
 _SUBMODULES = (
     *("api", "compat", "eager", "inspection", "pool"),
-    *("samples", "tables", "tasks", "tuning"),
+    *("samples", "tables", "tasks", "tuning", "video"),
 )
 
 _pickling.register_removed_modules()

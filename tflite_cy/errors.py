@@ -20,7 +20,7 @@ class LabelError(ModelError):
 
 
 class MediaError(TFLiteError, OSError, ValueError):
-    """A picture's file is damaged, or of a kind that is not read."""
+    """A picture's or a video's file is damaged, or of a kind that is not read."""
 
 
 class DelegateError(TFLiteError, ValueError):

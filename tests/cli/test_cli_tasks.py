@@ -188,3 +188,35 @@ def test_yolov8_finds_the_four_cats(cli, shared):
     boxes = np.array([each["box"] for each in found])[:, [1, 0, 3, 2]] * [1200, 600, 1200, 600]
     near = [(619, 155, 909, 595), (877, 403, 1083, 600), (82, 396, 443, 588), (408, 220, 642, 595)]
     assert abs(boxes - near).max() < 12
+
+
+def test_corrupt_metadata_stops_no_picture(cli):
+    model = built.ModelBuilder()
+    g = model.main
+    g.op("SOFTMAX", [g.constant([[0.0, 9.0]])], [g.output("scores", shape=[1, 2])])
+    built.image_input(g, (8, 8), "uint8")
+    model.metadata("TFLITE_METADATA", b"not a flatbuffer")
+    words = write("corrupt.tflite", model.build()), photo()
+    assert top(cli, *words)[0]["index"] == 1
+    assert "ignoring the metadata" in cli.ok("bench", *words, "--seconds", 0.01).err
+    classifier = tfl.Classifier(words[0])
+    assert classifier.classify(words[1]).classes[0] == 1 and "ignoring" in classifier.notes[0]
+
+
+def test_a_yolo_s_arrays_are_scaled_as_its_pictures_are(cli):
+    model = yolo(built.v8_head())
+    assert len(top(cli, model, write("x.npy", built.blank(level=200)))) == 2
+    unscaled = write("x.npy", built.blank(level=200).astype(np.float32))
+    assert "give --mean 0 --std 255" in cli.fails("run", model, unscaled)
+
+
+def test_the_limit_on_detections_is_pointed_out(cli):
+    objects = [(at / 400, 0.5, 0.001, 0.1, 0, 0.9) for at in range(320)]
+    words = yolo(built.v8_head(objects, size=(128, 128)), size=(128, 128)), photo()
+    assert "best 300" in cli.ok("run", *words).err
+    assert len(top(cli, *words, "--top", 1000)) == 320
+
+
+def test_heic_is_named(cli):
+    name = write("IMG_1.HEIC", b"\0\0\0\x18ftypheic" + bytes(20))
+    assert "HEIC pictures are not read" in cli.fails("run", yolo(built.v8_head()), name)

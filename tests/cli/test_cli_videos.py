@@ -153,3 +153,9 @@ def test_a_table_takes_no_more_memory_for_a_longer_video(cli):
 
     peak(2)
     assert peak(500) < peak(100) + 100_000
+
+
+def test_a_head_that_is_not_read_keeps_a_row_for_each_frame(cli):
+    model = write("logits.tflite", built.yolo(built.v8_head() * 9 - 5))
+    assert "it has a score of" in cli.ok("run", model, clip(count=3), "-o", "out.csv").err
+    assert [row[1] for row in read_table()] == ["frame", 0, 1, 2]

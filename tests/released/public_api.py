@@ -16,7 +16,7 @@ import tflite_cy as tfl
 from tflite_cy import cli
 
 MODULES = ["", ".api", ".cli", ".compat", ".eager", ".errors", ".pool", ".samples", ".tuning"]
-MODULES += [".inspection", ".tables", ".tasks"]
+MODULES += [".inspection", ".tables", ".tasks", ".video"]
 PROTOCOLS = re.compile(
     r"__(init|call|enter|exit|len|getitem|iter|contains|array|dlpack|dlpack_device)__"
 )

@@ -136,6 +136,7 @@ def test_the_declared_label_file_wins(kind):
         ({"labels.json": '["a", "b"]'}, ("a", "b")),
         ({"labels.json": '{"1": "b", "0": "a"}'}, ("a", "b")),
         ({"labels.json": '{"labels": ["a"]}'}, ("a",)),
+        ({"labels.json": '{"0": ["n01440764", "tench"]}'}, ("tench",)),
         ({"metadata.json": '{"names": {"0": "a", "2": "c"}}'}, ("a", "", "c")),
         ({"metadata.json": '{"names": {"999999999": "a"}}'}, ()),
         ({"metadata.json": '{"names": [["a"]]}'}, ()),

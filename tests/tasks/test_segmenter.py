@@ -54,7 +54,7 @@ def test_what_the_model_did_not_see_is_class_0(told, seen):
     expected = np.zeros_like(classes)
     expected[seen] = classes[seen]
     np.testing.assert_array_equal(found.mask, expected)
-    assert found.shares.tolist() == [np.mean(expected == each) for each in found.classes]
+    assert found.shares.tolist() == [np.mean(classes[seen] == each) for each in found.classes]
     assert found.shares.sum() == 1
 
 

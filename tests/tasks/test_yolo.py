@@ -352,3 +352,56 @@ def test_logits_are_refused_when_none_is_high(kind, dtype, storage):
     model = yolo(head, settings=ultralytics(), dtype=dtype, storage=storage)
     with pytest.raises(tfl.ModelError, match="has a score of -8"):
         tfl.Detector(model).detect(blank())
+
+
+def test_v10_with_no_metadata_counts_its_classes_in_the_graph():
+    model = ModelBuilder()
+    g = model.main
+    image_input(g)
+    scores, best = g.constant(np.zeros((1, 84, 3), "float32")), g.tensor(shape=[1, 84])
+    g.op("REDUCE_MAX", [scores, g.constant([2])], [best])
+    picked = [g.tensor(dtype=dtype, shape=[1, 1]) for dtype in ("float32", "int32")]
+    g.op("TOPK_V2", [best, g.constant(1)], picked)
+    fixed_output(g, "head0", v10_head())
+    assert tfl.Detector(model.build(), labels=PETS).detect(blank()).labels == ["cat", "dog"]
+    with pytest.raises(tfl.LabelError, match="4 labels, and the model detects 3"):
+        tfl.Detector(model.build(), labels=["cow", *PETS])
+
+
+def test_labels_that_cannot_be_counted_get_a_note_and_must_cover_the_classes():
+    model = picking(v10_head(), (64, 64))
+    assert "unchecked" in tfl.Detector(model, labels=PETS).notes[0]
+    with pytest.raises(tfl.ModelError, match="not one of the 1 classes"):
+        tfl.Detector(model, labels=["cat"]).detect(blank())
+
+
+@every_head
+def test_a_head_of_nan_is_not_taken_for_an_empty_picture(kind):
+    detector = tfl.Detector(yolo(HEADS[kind]() * np.nan, settings=ultralytics()))
+    with pytest.raises(tfl.ModelError, match="its scores are NaN"):
+        detector.detect(blank())
+
+
+def test_decode_does_not_guess_how_a_frame_was_fitted():
+    detector, head = tfl.Detector(yolo(v8_head())), v8_head()
+    own = tfl.Frame(blank(200, 100))
+    with pytest.raises(ValueError, match="letterboxed"):
+        detector.decode(head, own)
+    assert np.allclose(detector.decode(head, detector.frame(own)).boxes[0], [30, 10, 70, 90])
+    stretched = tfl.Frame(blank(200, 100), fit="stretch")
+    assert np.allclose(detector.decode(head, stretched).boxes[0], [30, 30, 70, 70])
+
+
+def test_a_mirror_gives_coco_s_keypoints_their_sides_back():
+    points = np.stack([np.arange(17) / 20, np.full(17, 0.5), np.ones(17)], axis=1)
+    head = v8_head([(*CAT, *points.ravel())], classes=1, extra=51)
+    detector = tfl.Detector(yolo(head, settings=ultralytics(["person"], "pose", kpt_shape=[17, 3])))
+    (found,) = detector.detect(tfl.Frame(blank(100, 100), mirror=True)).keypoints
+    # The nose, and then each left one where the model saw the right one.
+    assert np.allclose(found[[0, 1, 2, 15, 16], 0], [100, 90, 95, 20, 25])
+
+
+@pytest.mark.parametrize("given", [b"\xff\xd8\xff", ["a.jpg", "b.jpg"]])
+def test_a_file_s_bytes_and_lists_of_pictures_get_advice(given):
+    with pytest.raises(TypeError, match=r"io\.BytesIO"):
+        tfl.Detector(yolo(v8_head())).detect(given)

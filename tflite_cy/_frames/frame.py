@@ -250,7 +250,7 @@ class Frame(FrameBase):
         if quantization is not None and quantization.axis not in (None, channel_axis):
             raise ShapeError(f"{what} is quantized along an axis that is not its channels")
         stated = NO_SCALING
-        if model is not None and given.is_raw and memory.offers_reals:
+        if model is not None and given.is_raw and not given.is_sure and memory.offers_reals:
             stated = stated_scaling(model, memory.index)
         table = level_table(element, quantization, layout.channels, given, stated, what)
         if predicts and table.doubtful_reals is not None:

@@ -33,7 +33,7 @@ class Scaling(NamedTuple):
     doubt : str
         Why the levels go in as they are, if the model does not ask for that.
     is_sure : bool
-        Whether it holds even where the input's quantization suggests another.
+        Whether it holds even where the input's quantization, or its metadata, suggests another.
     """
 
     mean: Numbers = None
@@ -183,7 +183,7 @@ def _table(
         raise DTypeError(
             f"{what} is {element.name}, and the model does not say how to scale pixels. Give the "
             "Frame mean=127.5, std=127.5 for -1 to 1, mean=0, std=255 for 0 to 1, or mean=0, "
-            "std=1 for 0 to 255."
+            "std=1 for 0 to 255. A Classifier, a Detector and a Segmenter take them too."
         )
     levels = np.tile(np.arange(256, dtype=np.uint8), (channels, 1))
     if chosen.is_raw:

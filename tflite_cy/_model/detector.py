@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from tflite_cy._schema.description import Operator, Subgraph
 
 
-class Detector(NamedTuple):
+class DetectionOp(NamedTuple):
     """The op that ends a detector.
 
     Attributes
@@ -45,10 +45,10 @@ class Detector(NamedTuple):
         return float(_options(self.node).get("nms_score_threshold", 0))
 
 
-def find_detector(graph: Subgraph, outputs: Sequence[int]) -> Detector | None:
+def find_detector(graph: Subgraph, outputs: Sequence[int]) -> DetectionOp | None:
     for node in detector_nodes(graph):
         if set(node.outputs) <= set(outputs):
-            return Detector(list(map(outputs.index, node.outputs)), node)
+            return DetectionOp(list(map(outputs.index, node.outputs)), node)
     return None
 
 

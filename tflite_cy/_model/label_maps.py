@@ -43,7 +43,8 @@ def names_in_settings(settings: object) -> dict[int, str]:
         names = {index: name for name, index in names.items()}
     # ImageNet's index has an id and a name for each class.
     names = {
-        key: name[-1] if isinstance(name, list) and name else name for key, name in names.items()
+        key: name[-1] if isinstance(name, list) and len(name) == 2 else name
+        for key, name in names.items()
     }
     if not all(
         re.fullmatch("[0-9]{1,9}", str(index)) and isinstance(name, str | int)

@@ -32,7 +32,6 @@ from ._loading import (
     Runner,
     choose_signature,
     interpreter_options,
-    note_corrupt_metadata,
     open_library,
     open_model,
     runner_for,
@@ -133,10 +132,10 @@ def _first_sample(
     ports = entry.arguments
     positions = [entry.inputs.index(port) for port in ports]
     job, *others = find_jobs(arguments.inputs, ports, terminal)
-    note_corrupt_metadata(interpreter.model, terminal)
-    feeder = Feeder(
-        entry, BatchAxis(interpreter, key, entry), Analyzer(runner), arguments, terminal
-    )
+    analyzer = Analyzer(runner)
+    for note in analyzer.notes:
+        terminal.note(note)
+    feeder = Feeder(entry, BatchAxis(interpreter, key, entry), analyzer, arguments, terminal)
     try:
         feeds = feeder.load(job)
     except CommandError as error:

@@ -9,6 +9,7 @@ import pickle
 import tempfile
 from collections.abc import Iterable, Iterator
 from itertools import repeat
+from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 
 from tflite_cy import Classes, Detections, Segments
@@ -26,6 +27,7 @@ Row = dict[str, Any]
 _MOST_VALUES = 16_000
 _PLACE = ("file", "sample", "frame", "time", "start", "end")
 _EDGES = ("top", "left", "bottom", "right")
+_NO_DETECTION: Row = dict.fromkeys(("label", "index", "score", *_EDGES))
 _FORMULA_STARTS = ("=", "+", "-", "@")
 
 
@@ -39,44 +41,41 @@ class _Block(NamedTuple):
 class CsvWriter(Writer):
     """The columns are known only at the end, so the rows wait in a temporary file."""
 
-    def __init__(self, results: Results, top: int | None, by_time: bool) -> None:
+    def __init__(self, results: Results, top: int | None, by_time: bool, folder: Path) -> None:
         self._results, self._top, self._by_time = results, top, by_time
-        # The names that an output's column must keep clear of.
-        self._places = {*_PLACE, ""} - {"frame", "time"}
+        # The names that an output's column must keep clear of. A video adds its own.
+        self._places = {"", "file", "sample", "start", "end"}
         # Each pickle in it is a row, or the position of a stack's rows in `_stacks`.
-        self._spool = tempfile.TemporaryFile()  # noqa: SIM115
+        self._spool = tempfile.TemporaryFile(dir=folder)  # noqa: SIM115
         self._stacks: list[_Block] = []
         self._used: Row = {}
 
     def begin_file(self) -> None:
-        self._mark, self._is_blank = (self._spool.tell(), dict(self._used)), False
+        self._mark = self._spool.tell(), dict(self._used)
+
+    def end_file(self, name: str) -> None:
+        """A video has no row for a frame with no detection, and so may have none yet."""
+        if self._spool.tell() == self._mark[0]:
+            self._add_row({"file": name, "frame": None, "time": None} | _NO_DETECTION)
 
     def undo_file(self) -> None:
-        start, used = self._mark
+        start, self._used = self._mark
         self._spool.truncate(self._spool.seek(start))
-        self._used = dict(used)
 
     def add(self, outcome: Outcome, rankings: Rankings) -> None:
-        ranker, samples = self._results.ranker, outcome.samples
+        samples = outcome.samples
         self._places |= outcome.moment.keys()
         if isinstance(samples, Stack) and all(map(_is_by_column, rankings)):
             self._stacks.append(block := self._stack_block(outcome.name, samples, rankings))
             self._keep(len(self._stacks) - 1, block.columns)
             return
         for place, sample, ranked in self._parts(outcome, rankings):
-            rows = self._cells(sample, ranked)
-            if outcome.moment and ranker.is_detector:
-                # A video has a blank row only until it has a detection.
-                if any(ranked) and self._is_blank:
-                    self.undo_file()
-                    self._is_blank = False
-                elif not any(ranked):
-                    if outcome.moment["frame"]:
-                        return
-                    place, self._is_blank = dict.fromkeys(place), True
-            for cells in rows:
-                row = {"file": outcome.name, **place, **cells}
-                self._keep({key: _cell(value) for key, value in row.items()}, row)
+            for cells in self._cells(sample, ranked):
+                if not (outcome.moment and cells is _NO_DETECTION):
+                    self._add_row({"file": outcome.name, **place, **cells})
+
+    def _add_row(self, row: Row) -> None:
+        self._keep({key: _cell(value) for key, value in row.items()}, row)
 
     def _keep(self, item: Row | int, keys: Iterable[str]) -> None:
         self._used |= dict.fromkeys(keys)
@@ -149,8 +148,7 @@ class CsvWriter(Writer):
         """Give a row for each detection, or each class of a mask, or else a single one."""
         for found in results:
             if isinstance(found, Detections):
-                blank = dict.fromkeys(("label", "index", "score", *_EDGES))
-                return list(map(_detection, entries(found))) or [blank]
+                return list(map(_detection, entries(found))) or [_NO_DETECTION]
         row: Row = {}
         shares: list[Row] = []
         for position, result in enumerate(results):

@@ -32,7 +32,7 @@ class SetupError(CommandError):
 
 def explain(error: Exception, subject: str | None = None) -> str:
     """`subject` is a file that the caller names itself."""
-    if isinstance(error, CommandError):
+    if isinstance(error, CommandError | ImportError):
         return str(error)
     if isinstance(error, MediaError):
         return explain_error(error).removeprefix(f"{subject}: ")

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 
 from tflite_cy import Frame
@@ -37,7 +38,7 @@ class Feeder:
         self._analyzer = analyzer
         self._ports, self._terminal = entry.arguments, terminal
         self._hop, self._by_time = arguments.hop, arguments.timeline
-        self._scaler = Scaler(arguments, len(entry.arguments) == 1, terminal)
+        self._scaler = Scaler(arguments, len(entry.arguments) == 1, analyzer, terminal)
         self._batch_axis = batch_axis
 
     def load(self, job: Job) -> list[Feed]:
@@ -77,9 +78,8 @@ class Feeder:
             raise CommandError(
                 f"{_described(port)}, which is not the shape of an image in grey or RGB"
             )
-        # These heads have a scaling of their own, which the model's file need not state.
-        has_custom = (self._analyzer.head or "").startswith(("YOLO", "FOMO"))
-        scaled = self._scaler.frame(port, has_custom)
+        # The frame scales itself. This checks that it can, and notes what is assumed.
+        scaled = self._scaler.pixels(port, np.empty(0, np.uint8))
         frame = make(source, **self._scaler.frame_options(port))
         for note in frame.notes:
             self._terminal.note(note)

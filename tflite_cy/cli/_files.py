@@ -12,10 +12,9 @@ import numpy as np
 from numpy.lib.format import read_array_header_1_0, read_array_header_2_0, read_magic
 from numpy.typing import NDArray
 
-from tflite_cy import Frame
+from tflite_cy import Frame, video
 from tflite_cy.inspection import Ports
 
-from . import _video
 from ._failures import CommandError, UsageError
 from ._terminal import Terminal, counted
 
@@ -84,11 +83,11 @@ def _files_at(path: Path, terminal: Terminal) -> list[Path]:
     if not os.path.isdir(path):
         return [path]
     files = sorted(_walk(path))
-    suffixes = (*_SUFFIXES, *(_video.SUFFIXES if find_spec("av") else ()))
+    suffixes = (*_SUFFIXES, *(video.SUFFIXES if find_spec("av") else ()))
     readable = [file for file in files if file.suffix.lower() in suffixes]
     others = [file for file in files if file.suffix.lower() not in suffixes]
-    if any(file.suffix.lower() in _video.SUFFIXES for file in others):
-        terminal.note(_video.NEEDS_PYAV)
+    if any(file.suffix.lower() in video.SUFFIXES for file in others):
+        terminal.note(f"{path}: to run its videos too, pip install 'tflite_cy[video]'")
     if not readable:
         # It stays in the list, to be reported like any other unreadable input.
         return [path]
@@ -147,8 +146,10 @@ def kind_of(path: Path) -> Kind:
         return "image"
     if is_table:
         return "csv"
-    if _video.is_video(head, path):
+    if video.is_video(head, path):
         return "video"
+    if head[4:11] == b"ftyphei":
+        raise CommandError("HEIC pictures are not read. Convert it to JPEG.")
     raise CommandError(
         "its content is not an image, video, WAV, .npy or .npz, nor is it named .csv"
     )

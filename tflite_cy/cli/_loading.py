@@ -6,7 +6,7 @@ from importlib.util import find_spec
 from typing import Any
 
 from tflite_cy import Interpreter, Library, Model, Signature
-from tflite_cy.errors import AllocationError, ModelError, ShapeError, UnresolvedOpError
+from tflite_cy.errors import AllocationError, ShapeError, UnresolvedOpError
 from tflite_cy.inspection import EntryPoint
 
 from ._failures import CommandError
@@ -64,10 +64,3 @@ def try_to_prepare(runner: Runner, entry: EntryPoint) -> bool:
             raise
         return False
     return True
-
-
-def note_corrupt_metadata(model: Model, terminal: Terminal) -> None:
-    try:
-        _ = model.metadata
-    except ModelError as error:
-        terminal.note(f"ignoring the metadata: {error}")

@@ -67,10 +67,8 @@ class Ranker:
 
 def entries(result: Classes | Detections | Segments) -> Ranking:
     """Boxes and keypoints are fractions of the picture, and a box starts with its top."""
-    keys = list(columns(result))
-    rows = [
-        dict(zip(keys, row, strict=True)) for row in zip(*columns(result).values(), strict=True)
-    ]
+    by_key = columns(result)
+    rows = [dict(zip(by_key, row, strict=True)) for row in zip(*by_key.values(), strict=True)]
     if isinstance(result, Detections):
         for at, row in enumerate(rows):
             left, top, right, bottom = numbers(

@@ -36,15 +36,15 @@ class Outcome(NamedTuple):
     """
 
     name: str
-    length: int
-    is_stack: bool
     samples: Samples
-    windows: Windows | None
-    totals: list[Totals]
-    timeline: list[Record]
     drops_unit_axis: list[bool]
     frame: Frame | None
     moment: Record
+    length: int = 1
+    is_stack: bool = False
+    windows: Windows | None = None
+    totals: Sequence[Totals] = ()
+    timeline: Sequence[Record] = ()
 
     @property
     def has_rows(self) -> bool:

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 
 from tflite_cy import Interpreter
 from tflite_cy.inspection import entry_point
+from tflite_cy.video import read_video
 
 from ._array_output import ArrayWriter
 from ._batch_axis import BatchAxis
@@ -19,7 +20,6 @@ from ._files import Job, find_jobs
 from ._loading import (
     choose_signature,
     interpreter_options,
-    note_corrupt_metadata,
     open_library,
     open_model,
     runner_for,
@@ -34,7 +34,8 @@ from ._showing import frame_line, length_text, show_outcome, window_line
 from ._sound import Windows
 from ._terminal import Terminal, counted
 from ._totals import Totals
-from ._video import read_video
+
+_NO_SOUND = "--timeline and --hop are for a sound, and need a WAV file"
 
 
 def execute(arguments: Namespace, terminal: Terminal) -> bool:
@@ -51,7 +52,6 @@ class _Run:
         key = choose_signature(interpreter.model, arguments.signature, terminal)
         self.runner = runner_for(interpreter, key)
         self.entry = entry = entry_point(interpreter.model, key)
-        note_corrupt_metadata(interpreter.model, terminal)
         self.batch_axis = BatchAxis(interpreter, key, entry)
         ranker = Ranker(self.runner, arguments, terminal)
         self.feeder = Feeder(entry, self.batch_axis, ranker.analyzer, arguments, terminal)
@@ -112,7 +112,7 @@ class _Run:
     def writer(self, target: Target, jobs: list[Job]) -> Writer:
         arguments, count = self.arguments, len(self.names)
         if target.format == "csv":
-            return CsvWriter(self.results, arguments.top, arguments.timeline)
+            return CsvWriter(self.results, arguments.top, arguments.timeline, target.folder)
         if target.format == "png":
             ports, ranker = self.entry.arguments, self.results.ranker
             return PngWriter(jobs, ports, ranker, arguments.top, self.terminal)
@@ -148,9 +148,13 @@ class _Run:
                     self.terminal.error(f"{job.name}: {message}")
                     if writer:
                         writer.undo_file()
+                else:
+                    if writer:
+                        writer.end_file(job.name)
 
     def run_video(self, job: Job, progress: Callable[[float], None]) -> Iterator[Outcome]:
-        self.windows([], 1)
+        if self.arguments.timeline or self.arguments.hop:
+            raise CommandError(_NO_SOUND)
         for number, seconds, done, pixels in read_video(job.paths[0]):
             (feed,) = feeds = self.feeder.load_frame(pixels)
             if self.interpreter.model.is_stateful and (number == 0 or self.arguments.independent):
@@ -158,7 +162,7 @@ class _Run:
             samples = [predict_sample(self.runner, [next(feed.samples())], {})]
             drops = self.unit_axes_to_drop(feeds, self.joins_files)
             moment = {"frame": number, "time": round(seconds, 6)}
-            yield Outcome(job.name, 1, False, samples, None, [], [], drops, feed.frame, moment)
+            yield Outcome(job.name, samples, drops, feed.frame, moment)
             progress(done)
 
     def run(self, job: Job, progress: Callable[[float], None]) -> Outcome:
@@ -184,7 +188,7 @@ class _Run:
         drops = self.unit_axes_to_drop(feeds, is_stack or self.joins_files)
         frame = feeds[0].frame if feeds else None
         return Outcome(
-            job.name, count, is_stack, samples, windows, totals, timeline, drops, frame, {}
+            job.name, samples, drops, frame, {}, count, is_stack, windows, totals, timeline
         )
 
     def run_windows(
@@ -222,7 +226,7 @@ class _Run:
         found = (feed.windows for feed in feeds if feed.windows and feed.length == count)
         windows = next(found, None)
         if windows is None and (arguments.timeline or arguments.hop):
-            raise CommandError("--timeline and --hop are for a sound, and need a WAV file")
+            raise CommandError(_NO_SOUND)
         carries_state = self.interpreter.model.is_stateful and not arguments.independent
         if windows and windows.hop != windows.size and count > 1 and carries_state:
             raise SetupError(

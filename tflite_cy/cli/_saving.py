@@ -23,6 +23,9 @@ class Writer:
     def add(self, outcome: Outcome, rankings: Rankings) -> None:
         raise NotImplementedError
 
+    def end_file(self, name: str) -> None:
+        """Called after them, if the job did not fail."""
+
     def undo_file(self) -> None:
         """Forget what came since `begin_file`: a video can turn out to be damaged halfway."""
 
@@ -37,6 +40,7 @@ class Target:
     def __init__(self, given: str, sources: Iterable[str | Path]) -> None:
         self._given = given
         self._path = path = Path(os.path.realpath(given))
+        self.folder = path.parent
         if path.exists() and any(os.path.exists(at) and path.samefile(at) for at in sources):
             raise UsageError(f"-o {given} would overwrite an input")
         self.format = given.lower().rpartition(".")[2]

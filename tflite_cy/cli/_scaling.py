@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tflite_cy.inspection import Port
+from tflite_cy.tasks import Analyzer
 
 from ._failures import CommandError, SetupError
 from ._terminal import Terminal
@@ -24,7 +25,10 @@ class Scaled(NamedTuple):
 
 
 class Scaler:
-    def __init__(self, arguments: Namespace, has_one_input: bool, terminal: Terminal) -> None:
+    def __init__(
+        self, arguments: Namespace, has_one_input: bool, analyzer: Analyzer, terminal: Terminal
+    ) -> None:
+        self._custom = analyzer.scaling
         self._mean, self._std = arguments.mean, arguments.std
         self._has_flags = bool(arguments.mean or arguments.std)
         self._has_one_input, self._terminal = has_one_input, terminal
@@ -40,14 +44,11 @@ class Scaler:
         """The keywords that give a `Frame` the flags' scaling."""
         return {"mean": self._mean, "std": self._std} if port.takes_reals else {}
 
-    def frame(self, port: Port, has_custom: bool) -> Scaled:
-        """Tell how a `Frame` will be scaled, as for an array of no pixels."""
-        nothing = np.empty(0, np.uint8)
-        return Scaled(nothing) if has_custom and not self._has_flags else self.pixels(port, nothing)
-
     def pixels(self, port: Port, pixels: NDArray[Any]) -> Scaled:
         if port.takes_reals and self._has_flags:
             return _normalized(port, pixels, self._mean, self._std)
+        if self._custom:
+            return _normalized(port, pixels, *self._custom)
         if port.takes_reals and port.metadata:
             # This refuses metadata that has the wrong number of values.
             _normalized(port, pixels, port.metadata.mean, port.metadata.std)
@@ -92,17 +93,18 @@ class Scaler:
         if self._has_flags and self._has_one_input:
             return _normalized(port, values, self._mean, self._std)
         metadata = port.metadata
-        if metadata and metadata.mean and metadata.std and set(metadata.std) != {1}:
-            flags = f"--mean {_listed(metadata.mean)} --std {_listed(metadata.std)}"
-            if port.image_layout and _are_raw(values, metadata.mean, metadata.std):
+        mean, std = self._custom or ((metadata.mean, metadata.std) if metadata else (None, None))
+        if mean and std and set(std) != {1}:
+            flags = f"--mean {_listed(mean)} --std {_listed(std)}"
+            if port.image_layout and _are_raw(values, mean, std):
                 raise CommandError(
                     f"most of its values are far outside the normalized pixels that {port.label} "
-                    f"takes. For pixels from 0 to 255 give {flags}, as the metadata says, or give "
+                    f"takes. For pixels from 0 to 255 give {flags}, as the model wants, or give "
                     "--mean 0 --std 1 to take them as they are."
                 )
             self._terminal.note(
                 f"taking floats as already normalized. For raw values give {flags}, as the "
-                "metadata says"
+                "model wants"
             )
         elif port.real_range and values.size:
             low, high = port.real_range

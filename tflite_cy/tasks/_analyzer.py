@@ -12,7 +12,7 @@ from tflite_cy.errors import LabelError, ModelError
 
 from ._box_heads import Selection
 from ._class_maps import find_class_maps
-from ._classifier import Ranker, class_count
+from ._classifier import ScoreRanker, class_count
 from ._detector import IOU, MAX_DETECTIONS, THRESHOLD, checked_fraction, find_box_head
 from ._task import Head, Task
 
@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from numpy.typing import ArrayLike, NDArray
 
     from tflite_cy._frames.frame import Frame
+    from tflite_cy._frames.scaling import Numbers
     from tflite_cy._model.labels import Labels
 
     from ._entry import Entry
@@ -36,7 +37,7 @@ class _AnyHead(Head):
     def __init__(self, entry: Entry, labels: OutputLabels) -> None:
         super().__init__(entry)
         self._labels, self.maps = labels, find_class_maps(entry, labels)
-        self._known: dict[tuple[int, ...], tuple[list[Labels], dict[int, Ranker]]] = {}
+        self._known: dict[tuple[int, ...], tuple[list[Labels], dict[int, ScoreRanker]]] = {}
         try:
             self.boxes = None if any(self.maps) else find_box_head(entry, labels)
         except LabelError:
@@ -52,7 +53,7 @@ class _AnyHead(Head):
         )
         self._is_softmax = [ends_in_softmax(entry.graph, each.info.index) for each in entry.outputs]
 
-    def _fitted(self, sizes: tuple[int, ...]) -> tuple[list[Labels], dict[int, Ranker]]:
+    def _fitted(self, sizes: tuple[int, ...]) -> tuple[list[Labels], dict[int, ScoreRanker]]:
         """Give each output's labels and rankers, for vectors of these sizes."""
         if sizes in self._known:
             return self._known[sizes]
@@ -65,14 +66,16 @@ class _AnyHead(Head):
             are_classes.append(count > 1 and (each.is_certain if each else is_likely))
         labels = self._labels.for_each(counts, are_classes)
         rankers = {
-            output.position: Ranker(entry, output, size, names)
+            output.position: ScoreRanker(entry, output, size, names)
             for output, size, names in zip(entry.outputs, sizes, labels, strict=True)
             if size
         }
         self._known = {sizes: (labels, rankers)}
         return labels, rankers
 
-    def rankers(self, sample: Arrays, ranks_all: bool) -> tuple[list[Labels], dict[int, Ranker]]:
+    def rankers(
+        self, sample: Arrays, ranks_all: bool
+    ) -> tuple[list[Labels], dict[int, ScoreRanker]]:
         """A graph may be dynamic, so the sample's shapes decide."""
         each = zip(sample, self.maps, strict=True)
         sizes = tuple(0 if is_mask else _vector_size(values) for values, is_mask in each)
@@ -90,9 +93,13 @@ class _AnyHead(Head):
             lowest = THRESHOLD if threshold is None else threshold
             selection = Selection(lowest, IOU, None, top or MAX_DETECTIONS)
             try:
-                results[self.boxes.output.position] = self.boxes.read(outputs, selection, view)
+                found = self.boxes.read(outputs, selection, view)
             except ModelError as error:
                 self.entry.note(str(error))
+                return results
+            if len(found) == MAX_DETECTIONS and top is None:
+                self.entry.note(f"keeping the best {MAX_DETECTIONS} boxes. A higher top keeps more")
+            results[self.boxes.output.position] = found
             return results
         labels, rankers = self.rankers(outputs, top is not None)
         for at, ranker in rankers.items():
@@ -136,6 +143,12 @@ class Analyzer(Task[_AnyHead]):
         """As `Detector.head`. Else "mask" if an output may turn out to be one, or else None."""
         head = self._head()
         return head.boxes.kind if head.boxes else "mask" if head.may_segment else None
+
+    @property
+    def scaling(self) -> tuple[Numbers, Numbers] | None:
+        """The `mean` and `std` that `frame` supplies, or None if it leaves that to the model."""
+        scaling = self._head().custom.scaling
+        return None if scaling.is_raw else (scaling.mean, scaling.std)
 
     def decode(
         self,

@@ -8,14 +8,14 @@ import numpy as np
 
 from tflite_cy._frames.loops import map_boxes, map_points
 from tflite_cy._frames.scaling import ZERO_TO_ONE, stated_scaling
-from tflite_cy._model.detector import Detector, find_detector
+from tflite_cy._model.detector import DetectionOp, find_detector
 from tflite_cy.errors import ShapeError
 
 from ._boxes import decode_cells
 from ._calibration import Calibration, find_calibration
 from ._class_maps import COARSEST, ending_of, is_in_proportion
 from ._results import Detections
-from ._task import Custom, Head
+from ._task import Head
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -26,6 +26,9 @@ if TYPE_CHECKING:
     from ._entry import Entry, Output
     from ._labels import OutputLabels
     from ._task import Arrays, View
+
+# In a mirror, the model takes each of COCO's left keypoints for its right twin. The nose is first.
+_COCO_MIRRORED = [0, 2, 1, 4, 3, 6, 5, 8, 7, 10, 9, 12, 11, 14, 13, 16, 15]
 
 
 class Selection(NamedTuple):
@@ -98,6 +101,8 @@ class BoxHead(Head):
         if keypoints is not None:
             map_points(place, points := keypoints[..., :2].copy())
             keypoints[..., :2] = points
+            if view.frame._mirror and keypoints.shape[1] == len(_COCO_MIRRORED):
+                keypoints = keypoints[:, _COCO_MIRRORED]
         return Detections(boxes, scores, classes, keypoints, self.names, view.picture)
 
     def _calibrated(
@@ -137,7 +142,7 @@ def with_ordered_corners(boxes: NDArray[Any]) -> NDArray[np.float64]:
 class _OpHead(BoxHead):
     kind = "detection op"
 
-    def __init__(self, entry: Entry, labels: OutputLabels, op: Detector) -> None:
+    def __init__(self, entry: Entry, labels: OutputLabels, op: DetectionOp) -> None:
         scores, self._op = entry.outputs[op.positions[2]], op
         names = labels.for_objects(entry.outputs[op.positions[1]], op.class_count)
         super().__init__(entry, scores, op.class_count, names)
@@ -171,7 +176,7 @@ class _GridHead(BoxHead):
         # Edge Impulse's float models take 0 to 1, and do not say so.
         is_described = entry.metadata and not stated_scaling(entry.model, taken.index).is_raw
         if taken.element.is_float and not is_described:
-            self.custom = Custom(scaling=ZERO_TO_ONE)
+            self.custom = self.custom._replace(scaling=ZERO_TO_ONE)
 
     def find(self, outputs: Arrays, selection: Selection, place: Parts | None) -> Found:
         values = self.stored(outputs)

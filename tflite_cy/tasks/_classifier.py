@@ -37,7 +37,7 @@ def class_count(entry: Entry, output: Output, size: int, labels: OutputLabels) -
     return 2 if is_binary and labels.has(output, 2) else size
 
 
-class Ranker:
+class ScoreRanker:
     """Ranks one output's scores."""
 
     def __init__(self, entry: Entry, output: Output, size: int, names: Labels) -> None:
@@ -70,7 +70,7 @@ class Ranker:
 class _ScoresHead(Head):
     def __init__(self, entry: Entry, labels: OutputLabels, chosen: int | str | None) -> None:
         super().__init__(entry)
-        self._labels, self._rankers = labels, dict[int, Ranker]()
+        self._labels, self._rankers = labels, dict[int, ScoreRanker]()
         self._output = output = self._choose(chosen)
         self._has_batch = _has_batch(entry, output)
         if (size := _vector_size(entry, output)) > 0:
@@ -111,13 +111,13 @@ class _ScoresHead(Head):
         is_alone = len(self.entry.outputs) == 1
         return ends_in_softmax(graph, index) or (is_alone and ends_in_sigmoid(graph, index))
 
-    def _ranker(self, size: int) -> Ranker:
+    def _ranker(self, size: int) -> ScoreRanker:
         if size not in self._rankers:
             output = self._output
             names = self._labels.for_one(
                 output, class_count(self.entry, output, size, self._labels)
             )
-            self._rankers[size] = Ranker(self.entry, output, size, names)
+            self._rankers[size] = ScoreRanker(self.entry, output, size, names)
         return self._rankers[size]
 
     def read(self, outputs: Arrays, top: int, view: View | None) -> Classes:
@@ -205,8 +205,9 @@ class Classifier(Task[_ScoresHead]):
         while True:
             mean, std = map(self._by_channel, (self._mean, self._std))
             results = self._target.predict(picture, *more, mean=mean, std=std)
-            if head is (head := self._head()):
+            if self._head() is head:
                 return head.read(self._listed(head, results), top, None)
+            head = self._head()  # A pool was reloaded meanwhile.
 
     def _by_channel(self, numbers: Any) -> Any:
         """Three values are for red, green and blue, wherever the input has its channels."""

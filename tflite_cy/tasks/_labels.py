@@ -109,6 +109,8 @@ class OutputLabels:
         else:
             readings = [*readings, *(each[1:] for each in readings if _starts_blank(each))]
         if count is None:
+            if readings[0]:
+                self._entry.note("the labels are unchecked: the model shows no count of classes")
             return readings[-1] if _starts_blank(readings[0]) else readings[0]
         labels = _of_length(readings, count)
         if readings[0] and not labels:

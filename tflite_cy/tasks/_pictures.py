@@ -20,11 +20,16 @@ def as_frame(picture: Any) -> Frame:
         return picture
     if is_file(picture):
         return Frame.open(picture)
+    if isinstance(picture, bytes | bytearray | list | tuple):
+        raise TypeError(
+            f"expected one picture, got {type(picture).__name__}. Put a file's bytes in "
+            "io.BytesIO, and pass several pictures one at a time."
+        )
     # A Pillow image gives the same result as its file.
     return Frame(picture, filter="area") if hasattr(picture, "getbands") else Frame(picture)
 
 
-class Picture:
+class KeptPicture:
     """A file is held by its path, and pixels by reference, since a copy would slow each call.
 
     Either can change afterwards, as a camera's buffer does. A fingerprint tells.
@@ -59,7 +64,7 @@ class Picture:
         return None if is_stale else origin, self.size, self._fingerprint
 
     @classmethod
-    def restored(cls, stored: tuple[Any, ...]) -> Picture:
+    def restored(cls, stored: tuple[Any, ...]) -> KeptPicture:
         picture = cls.__new__(cls)
         picture._origin, picture.size, picture._fingerprint = stored
         if isinstance(picture._origin, Frame):

@@ -11,7 +11,7 @@ import numpy as np
 from tflite_cy._pickling import checked_state, versioned
 from tflite_cy.errors import ShapeError
 
-from ._pictures import Picture, as_frame
+from ._pictures import KeptPicture, as_frame
 
 if TYPE_CHECKING:
     from collections.abc import Iterator
@@ -33,7 +33,7 @@ class _Result:
     _COLUMNS: ClassVar[tuple[str, ...]]
     classes: NDArray[np.intp]
     names: Labels
-    _picture: Picture | None
+    _picture: KeptPicture | None
 
     @property
     def labels(self) -> list[Any]:
@@ -112,7 +112,7 @@ class _Result:
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(checked_state(state, type(self).__name__)["fields"])
-        self._picture = state["picture"] and Picture.restored(state["picture"])
+        self._picture = state["picture"] and KeptPicture.restored(state["picture"])
 
 
 class Classes(_Result):
@@ -135,7 +135,7 @@ class Classes(_Result):
         classes: NDArray[np.intp],
         scores: NDArray[Any],
         names: Labels = (),
-        picture: Picture | None = None,
+        picture: KeptPicture | None = None,
     ) -> None:
         self.classes, self.scores, self.names, self._picture = classes, scores, names, picture
 
@@ -186,7 +186,7 @@ class Detections(_Result):
         classes: NDArray[np.intp],
         keypoints: NDArray[np.float64] | None = None,
         names: Labels = (),
-        picture: Picture | None = None,
+        picture: KeptPicture | None = None,
     ) -> None:
         self.boxes, self.scores, self.classes, self.keypoints = boxes, scores, classes, keypoints
         self.names, self._picture = names, picture
@@ -225,7 +225,7 @@ class Segments(_Result):
         ``[height, width]`` of the frame. A pixel that the model did not see has class 0.
     classes : ndarray of int
     shares : ndarray
-        The fraction of the pixels that each of `classes` has.
+        The fraction that each of `classes` has, of the pixels that the model saw.
     labels : list of str
     names : tuple of str
         The name of each of the model's classes, or empty.
@@ -239,7 +239,7 @@ class Segments(_Result):
         cells: NDArray[Any],
         placement: Placement | None = None,
         names: Labels = (),
-        picture: Picture | None = None,
+        picture: KeptPicture | None = None,
     ) -> None:
         self._cells, self._placement, self.names, self._picture = cells, placement, names, picture
 
@@ -253,11 +253,14 @@ class Segments(_Result):
 
     @cached_property
     def shares(self) -> NDArray[np.float64]:
-        return self._counts[self.classes] / self.mask.size
+        return self._counts[self.classes] / int(self._counts.sum())
 
     @cached_property
     def _counts(self) -> NDArray[np.intp]:
-        return np.bincount(self.mask.ravel())
+        counts = np.bincount(self.mask.ravel())
+        if self._placement:
+            counts[0] -= self.mask.size - np.count_nonzero(self._placement.mask([[True]]))
+        return counts
 
     def _amounts(self) -> list[str]:
         return [f"{share:.1%}" if share >= 0.0005 else "<0.1%" for share in self.shares.tolist()]

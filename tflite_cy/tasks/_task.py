@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeAlias, TypeVar
 import numpy as np
 
 from tflite_cy._frames.frame import Frame
+from tflite_cy._frames.options import UNTOLD_FIT
 from tflite_cy._frames.scaling import NO_SCALING, Scaling, scaling_of
 from tflite_cy._interpreter.interpreter import Interpreter
 from tflite_cy._interpreter.runner import Runner
@@ -18,7 +19,7 @@ from tflite_cy.pool import Pool
 
 from ._entry import Entry
 from ._labels import GivenLabels, OutputLabels, given_labels
-from ._pictures import Picture, as_frame
+from ._pictures import KeptPicture, as_frame
 
 if TYPE_CHECKING:
     from collections.abc import Iterable
@@ -45,7 +46,7 @@ class View(NamedTuple):
     """The frame that a model saw, and what its result keeps of that."""
 
     frame: Frame
-    picture: Picture
+    picture: KeptPicture
 
 
 class Head:
@@ -62,7 +63,9 @@ class Head:
     def __init__(self, entry: Entry) -> None:
         self.entry = entry
         crops = entry.is_from_ultralytics and entry.settings.get("task") == "classify"
-        self.custom = Custom("crop" if crops else "stretch")
+        # A note says that corrupt metadata is ignored, so a frame must not read it.
+        scaling = NO_SCALING if entry.metadata else Scaling(is_sure=True)
+        self.custom = Custom("crop" if crops else "stretch", scaling=scaling)
 
 
 _Head = TypeVar("_Head", bound=Head)
@@ -134,14 +137,19 @@ class Task(Generic[_Head]):
             # After a reload, either model may have given them.
             if self._head() is head:
                 path = os.path.abspath(picture) if isinstance(picture, str | os.PathLike) else None
-                return head, self._listed(head, outputs), View(frame, Picture(frame, path))
+                return head, self._listed(head, outputs), View(frame, KeptPicture(frame, path))
 
     def _given(self, outputs: Any, frame: Frame | None) -> tuple[_Head, Arrays, View | None]:
         """Check the arguments of `decode`."""
         if frame is not None and not isinstance(frame, Frame):
             raise TypeError(f"decode() takes the Frame that was run, got {type(frame).__name__}")
         head = self._head()
-        return head, self._listed(head, outputs), View(frame, Picture(frame)) if frame else None
+        if frame and frame._fit is UNTOLD_FIT and head.custom.fit == "letterbox":
+            raise ValueError(
+                "decode() cannot tell whether this Frame was letterboxed. Pass the one that "
+                "frame() gave and that was run, or a Frame with its own fit."
+            )
+        return head, self._listed(head, outputs), View(frame, KeptPicture(frame)) if frame else None
 
     @staticmethod
     def _listed(head: Head, outputs: Any) -> Arrays:

@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 from support.videos import numbered_frames, write_video
 
-from tflite_cy.cli._failures import CommandError
-from tflite_cy.cli._video import SUFFIXES, is_video, read_video
+from tflite_cy.errors import MediaError
+from tflite_cy.video import SUFFIXES, is_video, read_video
 
 pytestmark = pytest.mark.video
 
@@ -54,9 +54,11 @@ def times(path):
 
 
 def refusal(path):
-    with pytest.raises(CommandError) as caught:
+    with pytest.raises(MediaError) as caught:
         times(path)
-    return str(caught.value)
+    name, cause = str(caught.value).split(": ", 1)
+    assert name == str(path)
+    return cause
 
 
 @pytest.mark.parametrize("name", FILES)
@@ -120,7 +122,7 @@ def test_a_file_that_is_cut_short(name):
     data = path.read_bytes()
     for share in 0.3, 0.6, 0.9:
         path.write_bytes(data[: int(share * len(data)) | 1])
-        with pytest.raises(CommandError, match="is cut short"):
+        with pytest.raises(MediaError, match="is cut short"):
             next(read_video(path))
 
 
@@ -162,7 +164,7 @@ def test_frames_come_before_the_rest_is_decoded():
     path.write_bytes(path.read_bytes()[:-1000])
     frames = read_video(path)
     assert next(frames).number == 0
-    with pytest.raises(CommandError, match="cut short near frame 1"):
+    with pytest.raises(MediaError, match="cut short near frame 1"):
         list(frames)
 
 
@@ -194,7 +196,8 @@ def test_a_name_is_only_a_name(name):
 def test_without_pyav(monkeypatch):
     path = video("clip.avi")
     monkeypatch.setitem(sys.modules, "av", None)
-    assert "pip install 'tflite_cy[video]'" in refusal(path)
+    with pytest.raises(ImportError, match=r"pip install 'tflite_cy\[video\]'"):
+        times(path)
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ import struct
 from pathlib import Path
 from typing import BinaryIO
 
-from ._failures import CommandError
+from tflite_cy.errors import MediaError
 
 MATROSKA = b"\x1a\x45\xdf\xa3"
 ASF = bytes.fromhex("3026b2758e66cf11")
@@ -39,7 +39,7 @@ def check_container(path: Path) -> None:
         else:
             return
     if needed > size:
-        raise CommandError(f"the video is cut short: it has {size:,} bytes of {needed:,} or more")
+        raise MediaError(f"the video is cut short: it has {size:,} bytes of {needed:,} or more")
 
 
 def _read(file: BinaryIO, position: int, count: int) -> bytes:
@@ -60,7 +60,7 @@ def _mp4_end(file: BinaryIO, size: int) -> int:
             break
         position += length
     if not has_index:
-        raise CommandError("the video is cut short, or was never finished: its index is missing")
+        raise MediaError("the video is cut short, or was never finished: its index is missing")
     # A fragment's header is followed by its data.
     return position + 8 if kind == b"moof" else size
 
@@ -78,7 +78,7 @@ def _matroska_end(file: BinaryIO, size: int) -> int:
         start, kind = position + id_width + width, head[:id_width]
         following = start if kind in (_SEGMENT, _CLUSTER) else start + length
         if id_width > 4 or width > 8 or (end and following > end):
-            raise CommandError(f"the video is damaged near byte {position:,}")
+            raise MediaError(f"the video is damaged near byte {position:,}")
         if kind == _SEGMENT and length not in (0, unknown):
             end = start + length
             if end > size:
@@ -116,7 +116,7 @@ def _check_avi_index(file: BinaryIO) -> None:
         if _read(file, frames_start + offset, 4) == kind:
             # An index that never leads to a chunk again is itself at fault, and is not needed.
             if first_lost and has_found:
-                raise CommandError(f"the video is damaged near byte {first_lost:,}")
+                raise MediaError(f"the video is damaged near byte {first_lost:,}")
             first_lost, has_found = None, True
         elif chunk_length and kind[2:] in (b"dc", b"db"):
             first_lost = first_lost or frames_start + offset

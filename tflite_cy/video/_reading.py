@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterator
-from contextlib import suppress
 from fractions import Fraction
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
-from ._failures import CommandError
-from ._video_containers import ASF, MATROSKA, check_container
+from tflite_cy.errors import MediaError
+
+from ._containers import ASF, MATROSKA, check_container
 
 if TYPE_CHECKING:
     from av import VideoFrame, VideoStream
@@ -19,7 +20,6 @@ SUFFIXES = (
     *(".mp4", ".m4v", ".mov", ".3gp", ".mkv", ".webm", ".avi", ".flv", ".wmv", ".ogv"),
     *(".mts", ".m2ts", ".ts", ".mpg", ".mpeg", ".h264", ".264", ".h265", ".265", ".hevc"),
 )
-NEEDS_PYAV = "videos need PyAV: pip install 'tflite_cy[video]'"
 _MARKS = (MATROSKA, ASF, b"FLV\1", b"\0\0\1\xba")
 # Pictures and sounds that come in MP4's container.
 _OTHER_BRANDS = (b"avi", b"hei", b"hev", b"mif", b"msf", b"crx", b"M4A", b"M4B")
@@ -40,21 +40,31 @@ class TimedFrame(NamedTuple):
     frame: VideoFrame
 
 
-def is_video(head: bytes, path: Path) -> bool:
+def is_video(head: bytes, path: str | os.PathLike[str]) -> bool:
     """Tell by a file's first 12 bytes or more, or else by its name."""
     if head[4:8] == b"ftyp":
         return not head[8:].startswith(_OTHER_BRANDS)
     if head.startswith(b"RIFF"):
         return head[8:12] == b"AVI "
-    return head.startswith(_MARKS) or path.suffix.lower() in SUFFIXES
+    return head.startswith(_MARKS) or Path(path).suffix.lower() in SUFFIXES
 
 
-def read_video(path: Path) -> Iterator[TimedFrame]:
-    """Decode one frame at a time. Damage is a `CommandError`, which may come after some frames."""
+def read_video(path: str | os.PathLike[str]) -> Iterator[TimedFrame]:
+    """Decode one frame at a time, for a `Frame` or a task, which stand it upright.
+
+    Damage is a `MediaError` that names the file, and may come after some frames.
+    """
+    try:
+        yield from _timed_frames(Path(path))
+    except MediaError as error:
+        raise MediaError(f"{path}: {error}") from None
+
+
+def _timed_frames(path: Path) -> Iterator[TimedFrame]:
     try:
         import av
     except ImportError:
-        raise CommandError(NEEDS_PYAV) from None
+        raise ImportError("videos need PyAV: pip install 'tflite_cy[video]'") from None
 
     check_container(path)
     try:
@@ -63,7 +73,7 @@ def read_video(path: Path) -> Iterator[TimedFrame]:
             f"file:{path}", container_options=_ONLY_THIS_FILE, metadata_errors="ignore"
         )
     except av.FFmpegError:
-        raise CommandError("the video is damaged, or of a format that is not read") from None
+        raise MediaError("the video is damaged, or of a format that is not read") from None
     count = 0
     with container:
         stream = _main_stream(container)
@@ -74,11 +84,11 @@ def read_video(path: Path) -> Iterator[TimedFrame]:
                 count += 1
         except (av.FFmpegError, _CorruptError) as error:
             cause = error.strerror if isinstance(error, av.FFmpegError) else error
-            raise CommandError(
+            raise MediaError(
                 f"the video is damaged or cut short near frame {count:,}: {cause}"
             ) from None
     if not count:
-        raise CommandError("the video has no frames")
+        raise MediaError("the video has no frames")
 
 
 class _CorruptError(Exception):
@@ -91,11 +101,11 @@ def _main_stream(container: InputContainer) -> VideoStream:
     cover_art = Disposition.attached_pic
     streams = [each for each in container.streams.video if not each.disposition & cover_art]
     if not streams:
-        raise CommandError("the file has no video stream")
+        raise MediaError("the file has no video stream")
     best = container.streams.best("video")
     stream = next((each for each in streams if each is best), streams[0])
     if stream.codec_context is None:
-        raise CommandError("the video's codec is not one that PyAV decodes")
+        raise MediaError("the video's codec is not one that PyAV decodes")
     if stream.codec_context.name == "hevc":
         # This decoder marks no frame as corrupt, and would skip what it cannot read.
         stream.codec_context.options = {"err_detect": "explode"}
@@ -116,9 +126,12 @@ def _decoded(container: InputContainer, stream: VideoStream) -> Iterator[tuple[V
         if packet.is_corrupt:
             raise _CorruptError("a packet is incomplete")
         reached = max(reached, (packet.pos or 0) + packet.size)
-        frames = []
-        with suppress(*() if has_begun else (InvalidDataError,)):
+        try:
             frames = stream.decode(packet)
+        except InvalidDataError:
+            if has_begun:
+                raise
+            frames = []
         for frame in frames:
             if frame.is_corrupt:
                 raise _CorruptError("a frame is corrupt")
