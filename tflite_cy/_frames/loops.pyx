@@ -1,4 +1,4 @@
-"""Two short loops that run for each camera frame, where NumPy's calls would cost many times more."""
+"""Short loops that run for each camera frame, where NumPy's calls would cost many times more."""
 
 cimport cython
 cimport numpy as cnp
