@@ -42,12 +42,14 @@ def test_a_box_lies_on_the_upright_photo(cli):
     assert ink(pixels[:100]).any()
 
 
-@pytest.fixture(params=["this font", "Pillow 10.0's"])
+@pytest.fixture(params=["this font", "without FreeType"])
 def font(request, monkeypatch):
     if request.param != "this font":
-        small = getattr(ImageFont, "load_default_imagefont", ImageFont.load_default)()
-        monkeypatch.setattr(ImageFont, "load_default", lambda: small)
-        monkeypatch.setattr("tflite_cy.tasks._drawing._FONTS", ())
+
+        def refuse(*arguments, **options):
+            raise ImportError("The _imagingft C module is not installed")
+
+        monkeypatch.setattr(ImageFont, "truetype", refuse)
 
 
 @pytest.mark.parametrize("size", [(120, 90), (3000, 2000)])

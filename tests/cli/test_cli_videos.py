@@ -152,7 +152,8 @@ def test_a_table_takes_no_more_memory_for_a_longer_video(cli):
             tracemalloc.stop()
 
     peak(2)
-    assert peak(500) < peak(100) + 100_000
+    # The margin is for the files' buffers. Rows in memory would take over a megabyte.
+    assert peak(500) < peak(100) + 300_000
 
 
 def test_a_head_that_is_not_read_keeps_a_row_for_each_frame(cli):

@@ -61,7 +61,8 @@ def quicktime(picture, format):
     file = io.BytesIO()
     with av.open(file, "w", "mov") as movie:
         stream = movie.add_stream({"rgb24": "png", "yuv420p": "mpeg4"}.get(format, "mjpeg"), rate=1)
-        stream.height, stream.width, stream.pix_fmt = *picture.shape[:2], format
+        encoder = stream.codec_context
+        encoder.height, encoder.width, encoder.pix_fmt = *picture.shape[:2], format
         video = av.VideoFrame.from_ndarray(np.ascontiguousarray(picture), "rgb24")
         movie.mux([*stream.encode(video), *stream.encode()])
     return file.getvalue()
@@ -142,7 +143,11 @@ def test_it_follows_a_frame_whose_memory_is_replaced():
     with av.open(io.BytesIO(quicktime(photo(16, 32), "yuv420p"))) as movie:
         video = next(movie.decode(video=0))
         frame, address = tfl.Frame(video), video.planes[0].buffer_ptr
-        video.make_writable()
+        try:
+            video.make_writable()
+        except BufferError:  # From 19 on, PyAV itself keeps memory that is viewed.
+            assert video.planes[0].buffer_ptr == address
+            return
     assert video.planes[0].buffer_ptr != address
     expected = yuv_to_rgb(*fill_with_noise(video))
     assert abs(shown(frame) - expected).max() < 0.55

@@ -57,8 +57,9 @@ def write_video(
 def _add_video(container, codec, rate, height, width, options=None):
     quiet = {"x265-params": "log-level=none"} if codec == "libx265" else {}
     stream = container.add_stream(codec, rate, quiet | (options or {}))
-    stream.height, stream.width = height, width
-    stream.pix_fmt = "yuvj420p" if codec == "mjpeg" else "yuv420p"
+    encoder = stream.codec_context
+    encoder.height, encoder.width = height, width
+    encoder.pix_fmt = "yuvj420p" if codec == "mjpeg" else "yuv420p"
     return stream
 
 

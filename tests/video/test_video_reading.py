@@ -168,6 +168,14 @@ def test_frames_come_before_the_rest_is_decoded():
         list(frames)
 
 
+def test_tags_that_are_not_utf_8():
+    path = video("clip.avi")
+    data = path.read_bytes()
+    assert b"Lavf" in data
+    path.write_bytes(data.replace(b"Lavf", b"L\xe9vf"))
+    assert len(times(path)) == len(FRAMES)
+
+
 def test_no_frames():
     assert refusal(Path(write_video("empty.avi", FRAMES[:0]))) == "the video has no frames"
 

@@ -204,5 +204,5 @@ def _font(size: int) -> ImageFont.FreeTypeFont | ImageFont.ImageFont:
             return ImageFont.truetype(name, size)
     try:
         return ImageFont.load_default(size)
-    except (TypeError, ImportError):  # Pillow 10.0, or one without FreeType, has one small size.
-        return ImageFont.load_default()
+    except ImportError:  # Without FreeType, Pillow has one small size.
+        return ImageFont.load_default_imagefont()

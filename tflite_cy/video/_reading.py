@@ -6,7 +6,7 @@ import os
 from collections.abc import Iterator
 from fractions import Fraction
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from tflite_cy.errors import MediaError
 
@@ -67,11 +67,12 @@ def _timed_frames(path: Path) -> Iterator[TimedFrame]:
         raise ImportError("videos need PyAV: pip install 'tflite_cy[video]'") from None
 
     check_container(path)
+    # Before 19, PyAV refuses a file whose tags are not UTF-8. Since then it lacks the option.
+    is_strict = int(av.__version__.partition(".")[0]) < 19
+    lenient: dict[str, Any] = {"metadata_errors": "ignore"} if is_strict else {}
     try:
         # Without "file:", whatever stands before a colon in the name would be a protocol.
-        container = av.open(
-            f"file:{path}", container_options=_ONLY_THIS_FILE, metadata_errors="ignore"
-        )
+        container = av.open(f"file:{path}", container_options=_ONLY_THIS_FILE, **lenient)
     except av.FFmpegError:
         raise MediaError("the video is damaged, or of a format that is not read") from None
     count = 0
