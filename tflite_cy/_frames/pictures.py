@@ -58,6 +58,10 @@ def read_picture(source: Any) -> Picture:
     return _decoded(source, name if isinstance(name, str) else "the file")
 
 
+def is_pillow_image(source: object) -> bool:
+    return hasattr(source, "getbands")
+
+
 def picture_of(image: Image) -> Picture:
     """Copy a Pillow image, which stays as it is."""
     return _as_shown(image, str(getattr(image, "filename", "") or "the image"))

@@ -12,7 +12,7 @@ import numpy as np
 from tflite_cy._arrays.coerce import as_numbers
 from tflite_cy._arrays.staging import stage_real
 from tflite_cy._quantize.refusal import far_values
-from tflite_cy.errors import DTypeError, ModelError, ShapeError
+from tflite_cy.errors import DTypeError, ShapeError
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -20,7 +20,6 @@ if TYPE_CHECKING:
     from tflite_cy._arrays.dtypes import ElementType
     from tflite_cy._arrays.quantization import Quantization
     from tflite_cy._model.model import Model
-    from tflite_cy._schema.metadata import Metadata
 
 Numbers = tuple[float, ...] | None
 
@@ -95,23 +94,12 @@ def _numbers(name: str, value: Any) -> Numbers:
 def stated_scaling(model: Model, tensor_index: int) -> Scaling:
     """Give what a model says about one of its main graph's inputs, for `usual_scaling`."""
     inputs, metadata = model._layout.subgraphs[0].inputs, model.metadata
-    if tensor_index in inputs and is_from_ultralytics(metadata):
+    if tensor_index in inputs and model._is_from_ultralytics:
         return ZERO_TO_ONE
     for index, about in zip(inputs, metadata.inputs, strict=False):
         if index == tensor_index:
             return Scaling(about.mean, about.std)
     return NO_SCALING
-
-
-# Cached, since each camera frame asks, and `json` parses its text anew.
-@lru_cache(maxsize=16)
-def is_from_ultralytics(metadata: Metadata) -> bool:
-    """Whether Ultralytics is the author, in the Support metadata or in the exporter's JSON."""
-    try:
-        settings = metadata.json or {}
-    except ModelError:
-        settings = {}
-    return "Ultralytics" in (metadata.author, settings.get("author"))
 
 
 def usual_scaling(

@@ -13,7 +13,7 @@ from tflite_cy.errors import DTypeError, ShapeError
 from .layout import LONGEST_SIDE
 from .options import choice
 from .packed import PACKED_ORDERS, Packed, packed_of
-from .pictures import Picture, picture_of
+from .pictures import Picture, is_pillow_image, picture_of
 from .video import VideoView, is_video_frame
 from .yuv import YUV_ORDERS, Yuv, yuv_of
 
@@ -35,7 +35,7 @@ def held_pixels(source: Any, order: Any) -> tuple[Packed | Yuv | VideoView, tupl
             if order is not None:
                 raise ValueError(f"a PyAV frame knows its own order, so drop order={order!r}")
             return VideoView(source), (), False
-        if hasattr(source, "getbands"):
+        if is_pillow_image(source):
             source = picture_of(source)
         if isinstance(source, Picture):
             return _viewed(source.levels, _order_of_picture(source, order)), source.notes, False

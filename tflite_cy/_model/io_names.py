@@ -358,7 +358,7 @@ def main_ports(layout: Layout) -> tuple[Ports, Ports]:
             names[position] = name
         positions = tuple(range(len(indices)))
         reader = _metadata_reader(layout, positions) if kind == "output" else None
-        roles = _roles(layout, graph, indices)
+        roles = _roles(layout, graph, indices) if kind == "output" else None
         return Ports(indices, Names(kind, names, aliases, reader, roles), positions)
 
     return (
@@ -376,7 +376,7 @@ def signature_ports(layout: Layout, signature: SignatureDef) -> tuple[Ports, Por
         is_described = kind == "output" and signature.subgraph == 0
         reader = _metadata_reader(layout, positions) if is_described else None
         indices = tuple(named.values())
-        roles = _roles(layout, graph, indices)
+        roles = _roles(layout, graph, indices) if kind == "output" else None
         return Ports(indices, Names(kind, named, aliases, reader, roles), positions)
 
     return (

@@ -296,6 +296,16 @@ class Model(Immutable):
         return find_labels(self.metadata, self._archive)
 
     @_lazy
+    def _is_from_ultralytics(self) -> bool:
+        """Whether Ultralytics is the author, in the Support metadata or in the exporter's JSON."""
+        metadata = self.metadata
+        try:
+            settings = metadata.json or {}
+        except ModelError:
+            settings = {}
+        return "Ultralytics" in (metadata.author, settings.get("author"))
+
+    @_lazy
     def _archive(self) -> PackedFiles:
         from tflite_cy._schema.archive import PackedFiles
 

@@ -144,22 +144,24 @@ def read_metadata(buffer: memoryview, files: PackedFiles) -> Metadata:
 
 
 def read_output_names(support_metadata: bytes) -> tuple[str | None, ...]:
-    support = _support_root(support_metadata)
-    graphs = support.tables(_MODEL_SUBGRAPHS) if support else []
-    return tuple(table.text(_NAME) for table in graphs[0].tables(_GRAPH_OUTPUTS)) if graphs else ()
+    return tuple(table.text(_NAME) for table in _output_tables(support_metadata))
 
 
 def read_calibration_options(support_metadata: bytes, output: int) -> tuple[int, float] | None:
     """Give an output's ScoreTransformationType and default score, if it has them."""
-    support = _support_root(support_metadata)
-    graphs = support.tables(_MODEL_SUBGRAPHS) if support else []
-    for unit in graphs[0].tables(_GRAPH_OUTPUTS)[output].tables(_TENSOR_PROCESS_UNITS):
+    for unit in _output_tables(support_metadata)[output].tables(_TENSOR_PROCESS_UNITS):
         if options := unit.union(0, _CALIBRATION_TAG):
             default = 0.0
             if options.has(_DEFAULT_SCORE):
                 (default,) = options.reader.numbers("f", options.field_position(_DEFAULT_SCORE), 1)
             return options.int8(_TRANSFORMATION), default
     return None
+
+
+def _output_tables(support_metadata: bytes) -> list[Table]:
+    support = _support_root(support_metadata)
+    graphs = support.tables(_MODEL_SUBGRAPHS) if support else []
+    return graphs[0].tables(_GRAPH_OUTPUTS) if graphs else []
 
 
 def _read_entries(model: Table) -> dict[str, bytes]:

@@ -57,8 +57,10 @@ class Ranker:
 
     def listed(self, result: Result) -> Ranking | None:
         """The entries to print."""
-        is_cut = result is not None and self.has_chosen_boxes and not self._arguments.top
-        return None if result is None else entries(result[:_DEFAULT_COUNT] if is_cut else result)
+        if result is None:
+            return None
+        is_cut = self.has_chosen_boxes and not self._arguments.top
+        return entries(result[:_DEFAULT_COUNT] if is_cut else result)
 
     def _tell_notes(self) -> None:
         for note in self.analyzer.notes:

@@ -17,7 +17,7 @@ from ._detector import IOU, MAX_DETECTIONS, THRESHOLD, checked_fraction, find_bo
 from ._task import Head, Task
 
 if TYPE_CHECKING:
-    from numpy.typing import ArrayLike, NDArray
+    from numpy.typing import NDArray
 
     from tflite_cy._frames.frame import Frame
     from tflite_cy._frames.scaling import Numbers
@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from ._entry import Entry
     from ._labels import OutputLabels
     from ._results import Classes, Detections, Segments
-    from ._task import Arrays, LabelSource, Runnable, View
+    from ._task import Arrays, View
 
     Result = Classes | Detections | Segments | None
 
@@ -123,17 +123,6 @@ class Analyzer(Task[_AnyHead]):
     """
 
     __module__ = "tflite_cy.tasks"
-
-    def __init__(
-        self,
-        model: Runnable,
-        *,
-        labels: LabelSource = None,
-        mean: ArrayLike | None = None,
-        std: ArrayLike | None = None,
-        **options: Any,
-    ) -> None:
-        super().__init__(model, labels, mean, std, options)
 
     def _find_head(self, entry: Entry, labels: OutputLabels) -> _AnyHead:
         return _AnyHead(entry, labels)

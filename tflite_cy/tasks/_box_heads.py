@@ -143,13 +143,13 @@ class _OpHead(BoxHead):
     kind = "detection op"
 
     def __init__(self, entry: Entry, labels: OutputLabels, op: DetectionOp) -> None:
-        scores, self._op = entry.outputs[op.positions[2]], op
+        scores, self._positions = entry.outputs[op.positions[2]], op.positions
         names = labels.for_objects(entry.outputs[op.positions[1]], op.class_count)
         super().__init__(entry, scores, op.class_count, names)
         self._rows_per_box, self._lowest_score = op.rows_per_box, np.float32(op.lowest_score)
 
     def find(self, outputs: Arrays, selection: Selection, place: Parts | None) -> Found:
-        boxes, classes, scores, count = (outputs[at].ravel() for at in self._op.positions)
+        boxes, classes, scores, count = (outputs[at].ravel() for at in self._positions)
         step = self._rows_per_box
         if count.size != 1 or not boxes.size == 4 * classes.size == 4 * scores.size:
             raise ShapeError("expected the detection op's four outputs for one sample")
@@ -157,7 +157,7 @@ class _OpHead(BoxHead):
         if step > 1:
             # The op holds only a box's best class against its threshold, not those that follow.
             rank = rows % step
-            is_found = (rank < self._op.class_count) & (scores[rows] >= self._lowest_score)
+            is_found = (rank < (self.class_count or 0)) & (scores[rows] >= self._lowest_score)
             rows = rows[is_found | (rank == 0)]
         # The op gives top, left, bottom and right.
         corners = with_ordered_corners(boxes.reshape(-1, 4)[rows][:, [1, 0, 3, 2]])

@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from tflite_cy._frames.frame import Frame
+from tflite_cy._frames.pictures import is_pillow_image
+from tflite_cy._frames.video import is_video_frame
 from tflite_cy._model.detector import find_detector
 from tflite_cy._runtime.threads import checked_count
 from tflite_cy._schema.op_traits import ends_in_sigmoid, ends_in_softmax
@@ -22,6 +24,7 @@ from ._task import Head, Task
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike, NDArray
 
+    from tflite_cy._frames.layout import ImageLayout
     from tflite_cy._model.labels import Labels
 
     from ._entry import Entry, Output
@@ -71,9 +74,11 @@ class _ScoresHead(Head):
     def __init__(self, entry: Entry, labels: OutputLabels, chosen: int | str | None) -> None:
         super().__init__(entry)
         self._labels, self._rankers = labels, dict[int, ScoreRanker]()
+        # Each output's number of scores, by position.
+        self._sizes = [_vector_size(entry, output) for output in entry.outputs]
         self._output = output = self._choose(chosen)
         self._has_batch = _has_batch(entry, output)
-        if (size := _vector_size(entry, output)) > 0:
+        if (size := self._size(output)) > 0:
             self._ranker(size)
 
     def _choose(self, chosen: int | str | None) -> Output:
@@ -84,7 +89,7 @@ class _ScoresHead(Head):
             raise entry.refusal("classifier", "it is a detector, for Detector.")
         else:
             outputs = entry.outputs
-        vectors = [output for output in outputs if _vector_size(entry, output)]
+        vectors = [output for output in outputs if self._size(output)]
         if len(outputs) > 1 or (chosen is None and [*map(self._size, vectors)] == [1]):
             named = [output for output in vectors if self._is_named(output)]
             sure = named or [output for output in vectors if self._is_chances(output)]
@@ -99,7 +104,7 @@ class _ScoresHead(Head):
         return vectors[0]
 
     def _size(self, output: Output) -> int:
-        return _vector_size(self.entry, output)
+        return self._sizes[output.position]
 
     def _is_named(self, output: Output) -> bool:
         count = class_count(self.entry, output, self._size(output), self._labels)
@@ -182,7 +187,7 @@ class Classifier(Task[_ScoresHead]):
         **options: Any,
     ) -> None:
         self._output = output
-        super().__init__(model, labels, mean, std, options)
+        super().__init__(model, labels=labels, mean=mean, std=std, **options)
 
     def _find_head(self, entry: Entry, labels: OutputLabels) -> _ScoresHead:
         return _ScoresHead(entry, labels, self._output)
@@ -198,22 +203,16 @@ class Classifier(Task[_ScoresHead]):
         picture, *more
             A path, a Pillow image, a uint8 RGB array or a `Frame`. Or what `predict` takes.
         """
-        head = self._head()
-        if not more and head.entry.image and _is_picture(picture):
+        if not more and self._head().entry.image and _is_picture(picture):
             head, outputs, view = self._look(picture)
             return head.read(outputs, top, view)
-        while True:
-            mean, std = map(self._by_channel, (self._mean, self._std))
-            results = self._target.predict(picture, *more, mean=mean, std=std)
-            if self._head() is head:
-                return head.read(self._listed(head, results), top, None)
-            head = self._head()  # A pool was reloaded meanwhile.
 
-    def _by_channel(self, numbers: Any) -> Any:
-        """Three values are for red, green and blue, wherever the input has its channels."""
-        image = self._head().entry.image
-        is_planar = image and image.channels_first and np.shape(numbers) == (3,)
-        return np.reshape(numbers, (3, 1, 1)) if is_planar else numbers
+        def call(head: _ScoresHead) -> Any:
+            mean, std = (_by_channel(each, head.entry.image) for each in (self._mean, self._std))
+            return self._target.predict(picture, *more, mean=mean, std=std)
+
+        head, outputs = self._run(call)
+        return head.read(outputs, top, None)
 
     def decode(self, outputs: Any, frame: Frame | None = None, *, top: int = 5) -> Classes:
         """As `classify`, for the outputs of a `run` or a `predict` of your own."""
@@ -221,10 +220,15 @@ class Classifier(Task[_ScoresHead]):
         return head.read(arrays, top, view)
 
 
+def _by_channel(numbers: Any, image: ImageLayout | None) -> Any:
+    """Three values are for red, green and blue, wherever the input has its channels."""
+    is_planar = image and image.channels_first and np.shape(numbers) == (3,)
+    return np.reshape(numbers, (3, 1, 1)) if is_planar else numbers
+
+
 def _is_picture(value: Any) -> bool:
     if isinstance(value, np.ndarray):
         has_channels = value.ndim == 3 and value.shape[2] in (1, 3, 4)
         return value.dtype == np.uint8 and (value.ndim == 2 or has_channels)
-    # Pillow's images have bands, and PyAV's frames have planes.
-    is_image = hasattr(value, "getbands") or hasattr(value, "planes")
+    is_image = is_pillow_image(value) or is_video_frame(value)
     return is_image or value is None or isinstance(value, Frame) or is_file(value)

@@ -77,7 +77,7 @@ class Detector(Task[BoxHead]):
         **options: Any,
     ) -> None:
         self.threshold, self.iou, self.max_detections = threshold, iou, max_detections
-        super().__init__(model, labels, mean, std, options)
+        super().__init__(model, labels=labels, mean=mean, std=std, **options)
         self.classes = classes
 
     def __setattr__(self, name: str, value: Any) -> None:

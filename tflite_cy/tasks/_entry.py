@@ -6,7 +6,6 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from tflite_cy._frames.layout import ImageLayout, image_layout, input_layout
-from tflite_cy._frames.scaling import is_from_ultralytics
 from tflite_cy._model.declared import declared_form, declared_quantization
 from tflite_cy._quantize.functions import dequantize
 from tflite_cy.errors import ModelError, ShapeError
@@ -88,7 +87,7 @@ class Entry:
             self.note(f"ignoring the metadata: {error}")
         with suppress(ModelError):  # Reading the labels reports it.
             self.settings = (self.metadata and self.metadata.json) or {}
-        self.is_from_ultralytics = bool(self.metadata and is_from_ultralytics(self.metadata))
+        self.is_from_ultralytics = bool(self.metadata and model._is_from_ultralytics)
 
         described = graph.outputs[: len(self.metadata.outputs)] if self.metadata else ()
         self.outputs = [

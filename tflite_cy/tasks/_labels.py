@@ -112,13 +112,12 @@ class OutputLabels:
             if readings[0]:
                 self._entry.note("the labels are unchecked: the model shows no count of classes")
             return readings[-1] if _starts_blank(readings[0]) else readings[0]
-        labels = _of_length(readings, count)
-        if readings[0] and not labels:
-            self._refuse(len(readings[0]), [count], "detects")
-        return labels
+        return self._fitting(readings, count, "detects")
 
-    def for_one(self, output: Output, count: int, verb: str = "scores") -> Labels:
-        readings = self._readings[output.position]
+    def for_one(self, output: Output, count: int) -> Labels:
+        return self._fitting(self._readings[output.position], count, "scores")
+
+    def _fitting(self, readings: Readings, count: int, verb: str) -> Labels:
         labels = _of_length(readings, count)
         if readings[0] and not labels:
             self._refuse(len(readings[0]), [count], verb)

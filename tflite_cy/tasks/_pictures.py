@@ -6,6 +6,7 @@ import os
 from typing import TYPE_CHECKING, Any
 
 from tflite_cy._frames.frame import Frame
+from tflite_cy._frames.pictures import is_pillow_image
 
 if TYPE_CHECKING:
     from PIL.Image import Image
@@ -26,7 +27,7 @@ def as_frame(picture: Any) -> Frame:
             "io.BytesIO, and pass several pictures one at a time."
         )
     # A Pillow image gives the same result as its file.
-    return Frame(picture, filter="area") if hasattr(picture, "getbands") else Frame(picture)
+    return Frame(picture, filter="area") if is_pillow_image(picture) else Frame(picture)
 
 
 class KeptPicture:

@@ -10,14 +10,12 @@ from ._class_maps import find_class_maps
 from ._task import Head, Task
 
 if TYPE_CHECKING:
-    from numpy.typing import ArrayLike
-
     from tflite_cy._frames.frame import Frame
 
     from ._entry import Entry
     from ._labels import OutputLabels
     from ._results import Segments
-    from ._task import Arrays, LabelSource, Runnable, View
+    from ._task import Arrays, View
 
 
 class _MaskHead(Head):
@@ -44,17 +42,6 @@ class Segmenter(Task[_MaskHead]):
     """Gives each pixel a class. It takes `Classifier`'s arguments, but for `output`."""
 
     __module__ = "tflite_cy"
-
-    def __init__(
-        self,
-        model: Runnable,
-        *,
-        labels: LabelSource = None,
-        mean: ArrayLike | None = None,
-        std: ArrayLike | None = None,
-        **options: Any,
-    ) -> None:
-        super().__init__(model, labels, mean, std, options)
 
     def _find_head(self, entry: Entry, labels: OutputLabels) -> _MaskHead:
         return _MaskHead(entry, labels)

@@ -22,7 +22,7 @@ from ._labels import GivenLabels, OutputLabels, given_labels
 from ._pictures import KeptPicture, as_frame
 
 if TYPE_CHECKING:
-    from collections.abc import Iterable
+    from collections.abc import Callable, Iterable
 
     from numpy.typing import ArrayLike, NDArray
     from typing_extensions import Self
@@ -77,10 +77,11 @@ class Task(Generic[_Head]):
     def __init__(
         self,
         model: Runnable,
-        labels: LabelSource,
-        mean: ArrayLike | None,
-        std: ArrayLike | None,
-        options: dict[str, Any],
+        *,
+        labels: LabelSource = None,
+        mean: ArrayLike | None = None,
+        std: ArrayLike | None = None,
+        **options: Any,
     ) -> None:
         self._given_labels, self._mean, self._std = given_labels(labels), mean, std
         self._notes: list[str] = []
@@ -125,19 +126,29 @@ class Task(Generic[_Head]):
         """Give the `Frame` that the model gets for a picture, to run it yourself and `decode`."""
         return as_frame(picture)._following(*self._head().custom)
 
-    def _look(self, picture: Any) -> tuple[_Head, Arrays, View]:
-        """Run the model on a picture."""
-        given = as_frame(picture)
+    def _run(self, call: Callable[[_Head], Any]) -> tuple[_Head, Arrays]:
+        """Give the outputs of `call`, and the head of the model that gave them."""
         while True:
             head = self._head()
+            outputs = call(head)
+            # After a pool's reload, either model may have given them.
+            if self._head() is head:
+                return head, self._listed(head, outputs)
+
+    def _look(self, picture: Any) -> tuple[_Head, Arrays, View]:
+        """Run the model on a picture."""
+        frame = given = as_frame(picture)
+
+        def call(head: _Head) -> Any:
+            nonlocal frame
             frame = given._following(*head.custom)
             # Only `predict` refuses a user's mean and std that do not fit the input's range.
             stays_stored = head.reads_stored and (frame._scaling.is_sure or frame._scaling.is_raw)
-            outputs = self._target.run(frame) if stays_stored else self._target.predict(frame)
-            # After a reload, either model may have given them.
-            if self._head() is head:
-                path = os.path.abspath(picture) if isinstance(picture, str | os.PathLike) else None
-                return head, self._listed(head, outputs), View(frame, KeptPicture(frame, path))
+            return self._target.run(frame) if stays_stored else self._target.predict(frame)
+
+        head, outputs = self._run(call)
+        path = os.path.abspath(picture) if isinstance(picture, str | os.PathLike) else None
+        return head, outputs, View(frame, KeptPicture(frame, path))
 
     def _given(self, outputs: Any, frame: Frame | None) -> tuple[_Head, Arrays, View | None]:
         """Check the arguments of `decode`."""

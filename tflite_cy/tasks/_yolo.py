@@ -1,7 +1,7 @@
 """Reads a YOLO head.
 
-Ultralytics' exports differ. Boxes are fractions of the input in most and pixels in some, and for a
-year keypoints were pixels beside boxes in fractions. The metadata does not say, so the values do.
+Ultralytics' exports differ. Boxes are fractions of the input in most and pixels in some, and some
+have keypoints in pixels beside boxes in fractions. The metadata does not say, so the values do.
 """
 
 from __future__ import annotations
