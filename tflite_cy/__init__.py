@@ -40,7 +40,16 @@ if TYPE_CHECKING:
     from ._quantize.functions import dequantize, quantize
     from ._tensor.tensor import Tensor
     from .pool import Pool, PoolFull
-    from .tasks import Classes, Classifier, Detections, Detector, Segmenter, Segments
+    from .tasks import (
+        Classes,
+        Classifier,
+        Detections,
+        Detector,
+        Segmenter,
+        Segments,
+        SoundClasses,
+        SoundClassifier,
+    )
     from .tuning import tune
 
 __version__ = "0.1.0"
@@ -83,6 +92,8 @@ __all__ = [
     "Segments",
     "ShapeError",
     "Signature",
+    "SoundClasses",
+    "SoundClassifier",
     "StaleTensorError",
     "State",
     "Stream",
@@ -114,7 +125,8 @@ _HOMES = {
     "_quantize.functions": "dequantize quantize",
     "_tensor.tensor": "Tensor",
     "pool": "Pool PoolFull",
-    "tasks": "Classes Classifier Detections Detector Segmenter Segments",
+    "tasks": "Classes Classifier Detections Detector Segmenter Segments "
+    "SoundClasses SoundClassifier",
     "tuning": "tune",
 }
 _SUBMODULES = (

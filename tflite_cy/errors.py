@@ -20,7 +20,7 @@ class LabelError(ModelError):
 
 
 class MediaError(TFLiteError, OSError, ValueError):
-    """A picture's or a video's file is damaged, or of a kind that is not read."""
+    """A picture's, a video's or a sound's file is damaged, or of a kind that is not read."""
 
 
 class DelegateError(TFLiteError, ValueError):

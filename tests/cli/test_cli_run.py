@@ -148,7 +148,8 @@ def test_each_unreadable_file_is_reported_and_the_rest_run(cli):
         write("empty.npy", b""): "the file is empty",
         write("cut.npy", Path(good).read_bytes()[:-4]): "the file is damaged or cut short",
         write("cut.npz", b"PK\3\4"): "the file is damaged or cut short",
-        write("song.mp3", b"ID3"): "its content is not",
+        write("song.mid", b"MThd"): "its content is not",
+        write("song.mp3", b"ID3"): "cannot use echo.tflite as a sound classifier",
         write("none.npy", ROWS[:0]): "the array holds no samples",
         "folder": "the folder holds no",
     }

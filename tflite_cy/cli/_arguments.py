@@ -10,7 +10,7 @@ from tflite_cy import __version__
 from ._failures import UsageError
 
 _INPUT_HELP = (
-    "an image, video, WAV, .npy or .npz file, a folder of them, or a CSV of rows. For a model "
+    "an image, video, sound, .npy or .npz file, a folder of them, or a CSV of rows. For a model "
     "with several inputs: one file for each, in order or as NAME=FILE, or a .npz of them all"
 )
 
@@ -40,6 +40,7 @@ def _per_channel(parse: Callable[[str], float]) -> Callable[[str], tuple[float, 
 
 
 _seconds = _number(float, "a time above 0", lambda seconds: seconds > 0)
+_thread_count = _number(int, "a count from 1 to 256", lambda count: 1 <= count <= 256)
 
 
 def parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
@@ -94,7 +95,7 @@ def _add_feeding_flags(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--threads",
         metavar="N",
-        type=_number(int, "a count from 1 to 256", lambda count: 1 <= count <= 256),
+        type=_thread_count,
         default=1,
         help="threads within one call (default: 1)",
     )
@@ -110,6 +111,12 @@ def _add_feeding_flags(parser: argparse.ArgumentParser) -> None:
         metavar="S",
         type=_per_channel(_number(float, "a number other than 0", bool)),
         help="see --mean",
+    )
+    parser.add_argument(
+        "--rate",
+        metavar="HZ",
+        type=_number(int, "a whole number of Hz, such as 48000", lambda rate: 1 <= rate < 2**32),
+        help="the sample rate that the model takes, if its metadata does not say",
     )
 
 
@@ -142,7 +149,31 @@ def _add_run_flags(parser: argparse.ArgumentParser) -> None:
         action="store_true",
         help="reset a stateful model before each sample, not only before each file",
     )
-    parser.add_argument("--timeline", action="store_true", help="show a sound's classes by time")
+    parser.add_argument(
+        "--workers",
+        metavar="N",
+        type=_thread_count,
+        default=1,
+        help="windows of a sound, or rows of a stack, to run at once (default: 1)",
+    )
+    parser.add_argument(
+        "--activation",
+        type=str.lower,
+        choices=("sigmoid", "softmax"),
+        help="for a sound model that gives logits, as BirdNET does",
+    )
+    parser.add_argument(
+        "--summary",
+        type=str.lower,
+        choices=("max", "mean"),
+        default="max",
+        help="rank a sound's classes by their highest window, or by the mean (default: max)",
+    )
+    parser.add_argument(
+        "--timeline",
+        action="store_true",
+        help="show a sound's classes by time. With --threshold, only what was heard",
+    )
     parser.add_argument(
         "--hop",
         metavar="SECONDS",
@@ -164,5 +195,7 @@ def _add_bench_flags(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--profile", action="store_true", help="also show the time in each op")
     parser.add_argument("--tune", action="store_true", help="also look for the fastest options")
-    parser.set_defaults(hop=None, timeline=False)
+    parser.set_defaults(
+        hop=None, timeline=False, activation=None, top=None, workers=1, independent=False
+    )
     _add_feeding_flags(parser)

@@ -20,6 +20,8 @@ _NAMES_AT_ONCE = 4096
 
 
 class ArrayWriter(Writer):
+    keeps_windows = True
+
     def __init__(self, names: Sequence[str], is_archive: bool, is_single: bool) -> None:
         """`is_single` keeps the model's own shapes, for one file that was named by itself."""
         self._names, self._is_archive, self._is_single = names, is_archive, is_single

@@ -32,7 +32,9 @@ class BatchAxis:
         runner = runner_for(interpreter, key)
         self._is_declared = all(map(_starts_free, entry.outputs))
         # In a dynamic graph the data may set an output's first axis, as it does for WHERE.
-        is_plain = runner.is_static if try_to_prepare(runner, entry) else entry.has_free_size
+        is_prepared = try_to_prepare(runner, entry)
+        self._is_static = is_prepared and runner.is_static
+        is_plain = self._is_static if is_prepared else entry.has_free_size
         self._is_certain = self._is_declared and is_plain
         # What trials have shown, by which inputs were joined in them.
         self._verdicts: dict[tuple[bool, ...], bool] = {}
@@ -56,12 +58,18 @@ class BatchAxis:
         return feeds
 
     def _may_split(self, port: Port, feed: Feed) -> bool:
-        if feed.is_stack or feed.windows or not _starts_free(port) or _has_one_row(feed):
+        if feed.is_stack or feed.clips or not _starts_free(port) or _has_one_row(feed):
             return False
         if not _is_vector(port) or port.type_name == "string":
             return True
         # A few of a signal's values cannot show that a filter mixes them.
         return all(len(output.shape_signature) > 1 for output in self._entry.outputs)
+
+    def drops_from_windows(self) -> list[bool]:
+        """For each output of a sound's window, whether a leading axis of 1 is no mere chance."""
+        takes_clips = any(_starts_free(p) and not _is_vector(p) for p in self._entry.arguments)
+        drops_all = self._is_static or (self._is_declared and takes_clips)
+        return [drops_all or not _starts_free(port) for port in self._entry.outputs]
 
     def counts_samples(self, feeds: list[Feed]) -> bool:
         """Whether these samples give the same outputs when they are joined along that axis."""
@@ -153,6 +161,6 @@ def _rows(feed: Feed) -> Feed:
 
 
 def _row_at(feed: Feed, place: float) -> Any:
-    """`place` runs from 0 for the first sample to 1 for the last that has been read."""
+    """`place` runs from 0 for the first sample to 1 for the last."""
     values = feed.scaled.values
     return feed.frame or values[round(place * (len(values) - 1)), ...]

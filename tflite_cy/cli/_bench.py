@@ -37,6 +37,7 @@ from ._loading import (
     runner_for,
     try_to_prepare,
 )
+from ._sound import Sounds
 from ._terminal import Bar, Terminal, counted, size_text
 
 Report = dict[str, Any]
@@ -135,7 +136,9 @@ def _first_sample(
     analyzer = Analyzer(runner)
     for note in analyzer.notes:
         terminal.note(note)
-    feeder = Feeder(entry, BatchAxis(interpreter, key, entry), analyzer, arguments, terminal)
+    sounds = Sounds(interpreter, key, {}, lambda: None, arguments, terminal)
+    batch_axis = BatchAxis(interpreter, key, entry)
+    feeder = Feeder(entry, batch_axis, analyzer, sounds, arguments, terminal)
     try:
         feeds = feeder.load(job)
     except CommandError as error:

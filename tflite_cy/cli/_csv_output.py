@@ -7,12 +7,14 @@ import csv
 import io
 import pickle
 import tempfile
-from collections.abc import Iterable, Iterator
+from argparse import Namespace
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import repeat
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 
 from tflite_cy import Classes, Detections, Segments
+from tflite_cy.tasks import Window
 
 from ._failures import CommandError
 from ._ranking import Rankings, Result, columns, entries
@@ -41,8 +43,10 @@ class _Block(NamedTuple):
 class CsvWriter(Writer):
     """The columns are known only at the end, so the rows wait in a temporary file."""
 
-    def __init__(self, results: Results, top: int | None, by_time: bool, folder: Path) -> None:
-        self._results, self._top, self._by_time = results, top, by_time
+    def __init__(self, results: Results, arguments: Namespace, folder: Path) -> None:
+        self._results, self._top, self._by_time = results, arguments.top, arguments.timeline
+        self._lists_heard = arguments.timeline and arguments.threshold is not None
+        self._has_best_times = arguments.summary == "max"
         # The names that an output's column must keep clear of. A video adds its own.
         self._places = {"", "file", "sample", "start", "end"}
         # Each pickle in it is a row, or the position of a stack's rows in `_stacks`.
@@ -55,7 +59,7 @@ class CsvWriter(Writer):
 
     def end_file(self, name: str) -> None:
         """A video has no row for a frame with no detection, and so may have none yet."""
-        if self._spool.tell() == self._mark[0]:
+        if self._spool.tell() == self._mark[0] and not self._lists_heard:
             self._add_row({"file": name, "frame": None, "time": None} | _NO_DETECTION)
 
     def undo_file(self) -> None:
@@ -74,6 +78,21 @@ class CsvWriter(Writer):
                 if not (outcome.moment and cells is _NO_DETECTION):
                     self._add_row({"file": outcome.name, **place, **cells})
 
+    def add_window(self, name: str, window: Window, ranked: Sequence[Result]) -> None:
+        place = {"file": name, "start": window.start, "end": window.end}
+        if not (self._lists_heard and window.scores.size):
+            (cells,) = self._cells(window.outputs, ranked)
+            self._add_row(place | cells)
+            return
+        # A row for each class that was heard. The header is the same if none was.
+        by_output = {at: each for at, each in enumerate(ranked) if each is not None}
+        keys = (*place, *["output"] * (len(by_output) > 1), "label", "index", "score")
+        self._used |= dict.fromkeys(keys)
+        for position, result in by_output.items():
+            for entry in entries(result):
+                row = place | {"output": self._results.names[position]} | entry
+                self._add_row({key: row[key] for key in keys})
+
     def _add_row(self, row: Row) -> None:
         self._keep({key: _cell(value) for key, value in row.items()}, row)
 
@@ -91,7 +110,9 @@ class CsvWriter(Writer):
                 yield self._stacks[item] if is_stack else _Block(1, {k: [item[k]] for k in item})
 
     def write(self, file: BinaryIO) -> str:
-        keys = list(dict.fromkeys(key for key in (*_PLACE, *self._used) if key in self._used))
+        # Without a video's `frame`, `time` is that of a sound's class, and follows its score.
+        first = [key for key in _PLACE if key != "time" or "frame" in self._used]
+        keys = list(dict.fromkeys(key for key in (*first, *self._used) if key in self._used))
         # Without the mark, Excel takes UTF-8 for the local code page.
         file.write(codecs.BOM_UTF8)
         text = io.TextIOWrapper(file, "utf-8", "backslashreplace", newline="")
@@ -128,23 +149,15 @@ class CsvWriter(Writer):
     def _parts(
         self, outcome: Outcome, rankings: Rankings
     ) -> Iterator[tuple[Row, Sample | None, list[Result]]]:
-        """Give each sample or window. A sound as a whole has classes, but no values."""
-        results, windows = self._results, outcome.windows
-        overall = [each[0] for each in rankings]
-        if not windows:
+        """Give each sample. A sound as a whole has classes, but no values."""
+        if not outcome.heard:
             for row, sample in enumerate(outcome.samples):
                 ranked = [each[row] for each in rankings]
                 yield {"sample": row} if outcome.has_rows else outcome.moment, sample, ranked
-        elif overall.count(None) < len(overall) and not (
-            self._by_time or results.ranker.is_detector
-        ):
-            yield {}, None, overall
-        else:
-            for row, sample in enumerate(outcome.samples):
-                start, end = windows.seconds(row)
-                yield {"start": start, "end": end}, sample, results.window_rankings(sample)
+        elif self._spool.tell() == self._mark[0] and not self._by_time:
+            yield {}, None, [*outcome.heard.ranked]
 
-    def _cells(self, sample: Sample | None, results: list[Result]) -> list[Row]:
+    def _cells(self, sample: Sample | None, results: Sequence[Result]) -> list[Row]:
         """Give a row for each detection, or each class of a mask, or else a single one."""
         for found in results:
             if isinstance(found, Detections):
@@ -158,7 +171,8 @@ class CsvWriter(Writer):
             elif result is not None:
                 best = entries(result[: self._top or 1]) or [dict.fromkeys(columns(result))]
                 for rank, each in enumerate(best):
-                    row |= _entry(each, prefix, rank)
+                    is_whole_sound = sample is None and self._has_best_times
+                    row |= _entry(each, prefix, rank, ["time"] * is_whole_sound)
             elif sample:
                 keys = self._value_keys(position, sample[position].size, len(row))
                 row.update(zip(keys, map(number, sample[position].flat), strict=True))
@@ -194,10 +208,10 @@ def _detection(entry: Row) -> Row:
     return row
 
 
-def _entry(entry: Row, prefix: str = "", rank: int = 0) -> Row:
-    keys = ("label", "index", "share" if "share" in entry else "score")
+def _entry(entry: Row, prefix: str = "", rank: int = 0, more: Sequence[str] = ()) -> Row:
+    keys = ("label", "index", "share" if "share" in entry else "score", *more)
     suffix = f"_{rank + 1}" if rank else ""
-    return {f"{prefix}{key}{suffix}": entry[key] for key in keys}
+    return {f"{prefix}{key}{suffix}": entry.get(key) for key in keys}
 
 
 def _cell(value: Any) -> Any:

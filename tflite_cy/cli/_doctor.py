@@ -11,7 +11,7 @@ from ._terminal import Terminal
 _EXTRAS = {
     "images": ("Images (Pillow)", "pillow"),
     "video": ("Video (PyAV)", "'tflite_cy[video]'"),
-    "audio": ("Audio (soundfile, soxr)", "'tflite_cy[audio]'"),
+    "audio": ("Audio (soundfile, soxr)", "soundfile soxr"),
     "flex": ("Flex (TensorFlow)", "'tflite_cy[flex]'"),
 }
 

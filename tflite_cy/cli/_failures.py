@@ -30,6 +30,10 @@ class SetupError(CommandError):
     """Every other file would fail in the same way, so there is no point in going on."""
 
 
+class SoundSetupError(SetupError):
+    """Every other sound would fail in the same way."""
+
+
 def explain(error: Exception, subject: str | None = None) -> str:
     """`subject` is a file that the caller names itself."""
     if isinstance(error, CommandError | ImportError):

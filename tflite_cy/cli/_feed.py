@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain, repeat
+from collections.abc import Iterator, Sequence
+from itertools import repeat
 from typing import Any, NamedTuple
 
 from tflite_cy import Frame
+from tflite_cy.tasks import Clip
 
 from ._failures import CommandError
 from ._scaling import Scaled
-from ._sound import Windows
 
 
 class Feed(NamedTuple):
@@ -19,15 +19,13 @@ class Feed(NamedTuple):
     Attributes
     ----------
     scaled : Scaled
-        The first samples, and the scaling of all.
+        The samples and their scaling.
     length : int
         The number of samples.
     is_stack : bool
         Whether the file has an axis of samples, rather than being one.
-    windows : Windows or None
+    clips : sequence of Clip
         Where the samples lie in a sound.
-    rest : iterable of Scaled
-        The samples that are yet to be read from the file.
     frame : Frame or None
         A picture, which is the one sample and has its own scaling. `scaled` then has no values.
     """
@@ -35,16 +33,14 @@ class Feed(NamedTuple):
     scaled: Scaled
     length: int = 1
     is_stack: bool = False
-    windows: Windows | None = None
-    rest: Iterable[Scaled] = ()
+    clips: Sequence[Clip] = ()
     frame: Frame | None = None
 
     def samples(self) -> Iterator[Any]:
-        """Call it once. A single sample repeats, to go with every row of another input's stack."""
+        """A single sample repeats, to go with every row of another input's stack."""
         if self.length == 1:
             return repeat(self.frame or self.scaled.values[0, ...])
-        stacks = (scaled.values for scaled in chain([self.scaled], self.rest))
-        return (stack[row, ...] for stack in stacks for row in range(len(stack)))
+        return (self.scaled.values[row, ...] for row in range(self.length))
 
 
 def sample_count(feeds: Sequence[Feed]) -> int:

@@ -17,13 +17,12 @@ from tflite_cy.tables import TableError, read_csv
 from tflite_cy.tasks import Analyzer
 
 from ._batch_axis import BatchAxis
-from ._failures import CommandError, SetupError
+from ._failures import CommandError
 from ._feed import Feed
 from ._files import Job, kind_of, read_npy, read_npz
 from ._scaling import Scaler
-from ._sound import Sound, Windows, cut, mixed, resampled
+from ._sound import Sounds
 from ._terminal import Terminal, counted
-from ._wav import read_wav
 
 
 class Feeder:
@@ -32,12 +31,14 @@ class Feeder:
         entry: EntryPoint,
         batch_axis: BatchAxis,
         analyzer: Analyzer,
+        sounds: Sounds,
         arguments: Namespace,
         terminal: Terminal,
     ) -> None:
-        self._analyzer = analyzer
+        self._analyzer, self._sounds = analyzer, sounds
         self._ports, self._terminal = entry.arguments, terminal
-        self._hop, self._by_time = arguments.hop, arguments.timeline
+        # `bench` times only the first window. A second shows that there are more.
+        self._most_windows = 2 if arguments.command == "bench" else None
         self._scaler = Scaler(arguments, len(entry.arguments) == 1, analyzer, terminal)
         self._batch_axis = batch_axis
 
@@ -59,6 +60,11 @@ class Feeder:
         self._scaler.check_flags_used([feed.scaled])
         return [feed]
 
+    def check_sound_scaling(self) -> None:
+        """For a sound that the library feeds itself."""
+        if not self._ports[0].takes_reals:
+            self._scaler.check_flags_used([])
+
     def _from_file(self, port: Port, path: Path) -> Feed:
         kind = kind_of(path)
         if kind == "npz":
@@ -67,8 +73,8 @@ class Feeder:
             return self._from_array(port, read_npy(path))
         if kind == "csv":
             return self._from_table(port, path)
-        if kind == "wav":
-            return self._from_sound(port, read_wav(path, self._terminal.note))
+        if kind == "sound":
+            return self._from_sound(port, path)
         if kind == "video":
             raise CommandError("a video is only for `run`, with a model that takes one image")
         return self._from_picture(port, Frame.open, path)
@@ -123,45 +129,10 @@ class Feeder:
             raise CommandError("the array holds no samples")
         return Feed(self._scaler.array(port, samples), len(samples), is_stack)
 
-    def _from_sound(self, port: Port, sound: Sound) -> Feed:
-        metadata = port.metadata
-        channels = (metadata and metadata.channels) or 1
-        rate = metadata and metadata.sample_rate
-        shape, channels_first = _sound_layout(port, channels)
-        sound = mixed(sound, channels)
-        if not rate:
-            self._terminal.note(
-                "the model does not say that it takes a waveform, or at what rate. "
-                f"It gets the samples as they are, at {sound.rate} Hz"
-            )
-        elif rate != sound.rate:
-            self._terminal.note(f"resampling from {sound.rate} Hz to the model's {rate} Hz")
-            sound = resampled(sound, rate)
-
-        windows = self._windows(sound, None if -1 in shape else math.prod(shape) // channels)
-        if sound.length < windows.size:
-            self._terminal.note(f"padding a short sound with silence, to {windows.size:,} samples")
-        stacks = (one.swapaxes(1, 2) if channels_first else one for one in cut(sound, windows))
-        scaled = (self._scaler.sound(port, stack.reshape(len(stack), *shape)) for stack in stacks)
-        return Feed(next(scaled), windows.total, windows.total > 1, windows, scaled)
-
-    def _windows(self, sound: Sound, size: int | None) -> Windows:
-        """An input of free length has no `size`, and gets one hop or the whole sound."""
-        if self._hop is None:
-            if size is None and self._by_time:
-                raise SetupError("the model takes a sound of any length, so --timeline needs --hop")
-            size = size or sound.length
-            return Windows(size, size, sound.length, sound.rate)
-        # Any hop past the sound's end gives the same one window.
-        hop = round(min(self._hop * sound.rate, max(sound.length, size or 0)))
-        if not hop:
-            raise CommandError(f"--hop {self._hop:g} is less than one sample at {sound.rate} Hz")
-        if size and hop > size:
-            self._terminal.note(
-                f"--hop is longer than the model's window of {size / sound.rate:g} s, so the "
-                "sound between windows is left out"
-            )
-        return Windows(size or hop, hop, sound.length, sound.rate)
+    def _from_sound(self, port: Port, path: Path) -> Feed:
+        clips = self._sounds.clips(self._ports.index(port), path, self._most_windows)
+        scaled = self._scaler.array(port, np.stack([clip.values for clip in clips]))
+        return Feed(scaled, len(clips), len(clips) > 1, clips)
 
 
 def _arranged(port: Port, array: NDArray[Any]) -> tuple[NDArray[Any], bool] | None:
@@ -173,21 +144,6 @@ def _arranged(port: Port, array: NDArray[Any]) -> tuple[NDArray[Any], bool] | No
         if shape and (each := port.fitted(shape[1:])) is not None:
             return array.reshape(shape[0], *each), True
     return None
-
-
-def _sound_layout(port: Port, channels: int) -> tuple[tuple[int, ...], bool]:
-    """Give the shape of one window, and whether its channels come before time."""
-    shape = port.shape_signature
-    if shape[:1] == (-1,) and (-1 in shape[1:] or math.prod(shape[1:]) > channels):
-        shape = (1, *shape[1:])  # That axis counts clips, not time.
-    axes = [length for length in shape if length != 1]
-    is_interleaved = len(axes) == 1 and (axes[0] == -1 or axes[0] % channels == 0)
-    if 0 in axes or not (is_interleaved or (len(axes) == 2 and channels in axes)):
-        raise CommandError(
-            f"{_described(port)}, which is not the shape of a waveform. "
-            "If it takes features such as a spectrogram, give those as .npy."
-        )
-    return shape, len(axes) == 2 and axes[1] != channels
 
 
 def _described(port: Port) -> str:

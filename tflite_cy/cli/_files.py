@@ -1,6 +1,7 @@
 """Finds the input files, tells their kinds, and reads NumPy's."""
 
 import os
+import re
 import stat
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -12,17 +13,18 @@ import numpy as np
 from numpy.lib.format import read_array_header_1_0, read_array_header_2_0, read_magic
 from numpy.typing import NDArray
 
-from tflite_cy import Frame, video
+from tflite_cy import Frame, SoundClassifier, video
 from tflite_cy.inspection import Ports
 
 from ._failures import CommandError, UsageError
 from ._terminal import Terminal, counted
 
-Kind = Literal["npy", "npz", "wav", "csv", "image", "video"]
+Kind = Literal["npy", "npz", "sound", "csv", "image", "video"]
 # What a folder gives. A CSV in it is more likely labels or an earlier result.
-_SUFFIXES = (".npy", ".npz", ".wav", *Frame.SUFFIXES)
+_SUFFIXES = (".npy", ".npz", *Frame.SUFFIXES)
 _TABLE_SUFFIXES = (".csv", ".tsv", ".txt")
 _IMAGE_MARKS = (b"\xff\xd8", b"\x89PNG", b"GIF8", b"II*\0", b"MM\0*")
+_SOUND_MARKS = re.compile(rb"(RIFF|RF64)....WAVE|FORM....AIF|fLaC\W|OggS\0|ID3[\2-\4]", re.DOTALL)
 
 
 class Job(NamedTuple):
@@ -35,10 +37,11 @@ class Job(NamedTuple):
         return " + ".join(map(str, self.paths))
 
     @property
-    def is_video(self) -> bool:
+    def kind(self) -> Kind | None:
+        """That of its only file."""
         with suppress(CommandError, OSError):  # Running it reports that.
-            return len(self.paths) == 1 and kind_of(self.paths[0]) == "video"
-        return False
+            return kind_of(self.paths[0]) if len(self.paths) == 1 else None
+        return None
 
 
 def find_jobs(words: Sequence[str], ports: Ports, terminal: Terminal) -> list[Job]:
@@ -59,7 +62,7 @@ def find_jobs(words: Sequence[str], ports: Ports, terminal: Terminal) -> list[Jo
 
     paths = [Path(word) for word in words]
     if count == 1 or all(path.is_dir() or path.suffix.lower() == ".npz" for path in paths):
-        return [Job((file,)) for path in paths for file in _files_at(path, terminal)]
+        return [Job((file,)) for path in paths for file in _files_at(path, ports, terminal)]
     if len(paths) != count:
         raise UsageError(
             f"the model has {count} inputs ({listed}) and got {counted(len(paths), 'file')}. "
@@ -79,11 +82,16 @@ def _named_file(word: str, ports: Ports) -> tuple[int, Path] | None:
     return None
 
 
-def _files_at(path: Path, terminal: Terminal) -> list[Path]:
+def _files_at(path: Path, ports: Ports, terminal: Terminal) -> list[Path]:
     if not os.path.isdir(path):
         return [path]
     files = sorted(_walk(path))
     suffixes = (*_SUFFIXES, *(video.SUFFIXES if find_spec("av") else ()))
+    # Sounds that lie among a picture model's pictures are not meant for it.
+    layout = ports[0].image_layout
+    takes_pictures = layout is not None and 1 not in (layout.height, layout.width)
+    if not (takes_pictures and any(file.suffix.lower() in suffixes for file in files)):
+        suffixes += SoundClassifier.SUFFIXES
     readable = [file for file in files if file.suffix.lower() in suffixes]
     others = [file for file in files if file.suffix.lower() not in suffixes]
     if any(file.suffix.lower() in video.SUFFIXES for file in others):
@@ -127,7 +135,7 @@ def kind_of(path: Path) -> Kind:
     mode = path.stat().st_mode
     if stat.S_ISDIR(mode):
         raise CommandError(
-            "the folder holds no image, video, WAV, .npy or .npz file. Name a CSV itself"
+            "the folder holds no image, video, sound, .npy or .npz file. Name a CSV itself"
         )
     if not stat.S_ISREG(mode):
         raise CommandError("not a regular file. Save the data first.")
@@ -140,18 +148,25 @@ def kind_of(path: Path) -> Kind:
     is_table = path.suffix.lower() in _TABLE_SUFFIXES
     if head.startswith(b"PK\3\4" if is_table else b"PK"):
         return "npz"
-    if head[:4] in (b"RIFF", b"RF64") and head[8:] == b"WAVE":
-        return "wav"
+    if _SOUND_MARKS.match(head) and path.suffix.lower() != ".ogv":
+        return "sound"
     if head.startswith(_IMAGE_MARKS) or path.suffix.lower() in Frame.SUFFIXES:
         return "image"
     if is_table:
         return "csv"
-    if video.is_video(head, path):
+    if video.is_video(head, path) and path.suffix.lower() not in (
+        ".m4a",
+        *SoundClassifier.SUFFIXES,
+    ):
         return "video"
+    if path.suffix.lower() in SoundClassifier.SUFFIXES:
+        return "sound"
+    if head[4:11] == b"ftypM4A" or path.suffix.lower() == ".m4a":
+        raise CommandError("M4A sounds are not read. Convert it to WAV or FLAC.")
     if head[4:11] == b"ftyphei":
         raise CommandError("HEIC pictures are not read. Convert it to JPEG.")
     raise CommandError(
-        "its content is not an image, video, WAV, .npy or .npz, nor is it named .csv"
+        "its content is not an image, video, sound, .npy or .npz, nor is it named .csv"
     )
 
 

@@ -1,9 +1,11 @@
 """Opens the library, model and entry point that the arguments name."""
 
+import io
 import os
 from argparse import Namespace
+from collections.abc import Callable
 from importlib.util import find_spec
-from typing import Any
+from typing import Any, BinaryIO
 
 from tflite_cy import Interpreter, Library, Model, Signature
 from tflite_cy.errors import AllocationError, ShapeError, UnresolvedOpError
@@ -13,6 +15,8 @@ from ._failures import CommandError
 from ._terminal import Terminal
 
 Runner = Interpreter | Signature
+# More than the library takes for a label file, so that it still refuses one that is too large.
+_LABEL_BYTES_READ = 65 << 20
 
 
 def open_library(arguments: Namespace) -> Library:
@@ -21,6 +25,21 @@ def open_library(arguments: Namespace) -> Library:
 
 def open_model(arguments: Namespace, library: Library) -> Model:
     return Model(arguments.model, member=arguments.member, library=library)
+
+
+def label_file(arguments: Namespace) -> Callable[[], BinaryIO | None]:
+    """Give a function that opens --labels anew. It is read only once, since it may be a pipe."""
+    if arguments.labels is None:
+        return lambda: None
+    with open(arguments.labels, "rb") as file:
+        content = file.read(_LABEL_BYTES_READ)
+
+    def reopened() -> BinaryIO:
+        copy = io.BytesIO(content)
+        copy.name = arguments.labels
+        return copy
+
+    return reopened
 
 
 def has_tensorflow() -> bool:

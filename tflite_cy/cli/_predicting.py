@@ -34,15 +34,17 @@ class Predictor:
         runner: Runner,
         feeds: list[Feed],
         is_independent: bool,
+        workers: int,
         progress: Callable[[float], None],
     ) -> None:
         self._interpreter, self._runner, self._feeds = interpreter, runner, feeds
         self._is_independent, self._progress = is_independent, progress
         self._is_stateful = interpreter.model.is_stateful
+        self._workers = workers if is_independent or not self._is_stateful else 1
         self._count, self._done = sample_count(feeds), 0
 
     def all_rows(self) -> Samples:
-        """For feeds that are read already. In a stack, an error starts with its row's number."""
+        """In a stack, an error starts with its row's number."""
         if self._count == 1:
             return list(self.one_by_one())
         if any(feed.frame for feed in self._feeds):
@@ -57,7 +59,9 @@ class Predictor:
         except TFLiteError:
             # The row by itself gives a message with no advice that is meant for a batch's caller.
             with self._naming_the_row():
-                for _ in self.one_by_one(0 if self._is_stateful else self._done):
+                for _ in self.one_by_one(
+                    0 if self._is_stateful or self._workers > 1 else self._done
+                ):
                     pass
             raise
 
@@ -73,13 +77,14 @@ class Predictor:
     def _as_a_batch(self) -> Stack:
         runner, count = self._runner, self._count
         stacks = [feed.scaled.values for feed in self._feeds]
+        if self._workers > 1 or (self._is_stateful and self._is_independent):
+            # Such a batch may run on other interpreters, and this one must show the shapes.
+            next(self.one_by_one())
         if self._is_stateful:
-            if self._is_independent:
-                # Such a batch may run on other interpreters, and this one must show the shapes.
-                next(self.one_by_one())
             self._interpreter.reset()
         result = runner.predict_batch(
             *[np.broadcast_to(stack, (count, *stack.shape[1:])) for stack in stacks],
+            workers=self._workers,
             independent=self._is_independent,
             progress=self._report,
             **scaling_of(self._feeds),

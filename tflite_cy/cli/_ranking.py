@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
+import sys
 from argparse import Namespace
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
-from tflite_cy import Classes, Detections, Frame, Segments
-from tflite_cy.tasks import Analyzer
+from tflite_cy import Classes, Detections, Frame, Segments, SoundClasses
+from tflite_cy.tasks import Analyzer, Summary, Window
 
 from ._loading import Runner
 from ._samples import Sample, Samples, Stack
@@ -19,7 +20,7 @@ from ._terminal import Terminal
 Result = Classes | Detections | Segments | None
 # By output, and then by sample. A stack's classes stay one batch, with no object for each row.
 Rankings = list[Classes | list[Result]]
-# Each entry has an index and a label, and then a score, a score and a box, or a share.
+# Each entry has an index and a label, and then a share, or a score and perhaps a box or a time.
 Ranking = list[dict[str, Any]]
 _DEFAULT_COUNT = 5
 
@@ -27,8 +28,10 @@ _DEFAULT_COUNT = 5
 class Ranker:
     """`has_chosen_boxes` is for the detection op, whose few boxes all count without --threshold."""
 
-    def __init__(self, runner: Runner, arguments: Namespace, terminal: Terminal) -> None:
-        self.analyzer = Analyzer(runner, labels=arguments.labels)
+    def __init__(
+        self, runner: Runner, labels: Any, arguments: Namespace, terminal: Terminal
+    ) -> None:
+        self.analyzer = Analyzer(runner, labels=labels)
         self._arguments, self._terminal = arguments, terminal
         head = self.analyzer.head
         self.is_detector, self.finds_regions = head not in (None, "mask"), head is not None
@@ -40,9 +43,31 @@ class Ranker:
     def rank(self, outputs: Sample, frame: Frame | None = None) -> list[Result]:
         results = self.analyzer.decode(outputs, frame, top=self._arguments.top, **self._options)
         self._tell_notes()
+        self._check_threshold(results)
+        return results
+
+    def rank_sound(self, heard: Window | Summary) -> list[SoundClasses | None]:
+        """With --threshold, every class that reaches it counts."""
+        arguments, threshold = self._arguments, self._arguments.threshold
+        results = heard.tops(
+            arguments.top or (_DEFAULT_COUNT if threshold is None else sys.maxsize)
+        )
+        self._check_threshold(results)
+        is_raw = not arguments.activation and isinstance(heard, Summary)
+        if is_raw and any(
+            each and not 0 <= min(each.scores) <= max(each.scores) <= 1 for each in results
+        ):
+            self._terminal.note(
+                "the scores are not from 0 to 1. If they are logits, as BirdNET's are, give "
+                "--activation sigmoid or softmax"
+            )
+        if threshold is None:
+            return results
+        return [each and each[each.scores >= np.float32(threshold)] for each in results]
+
+    def _check_threshold(self, results: Sequence[Result]) -> None:
         if self._options and not any(isinstance(each, Classes | Detections) for each in results):
             self._terminal.note("--threshold has nothing to act on: no output is known as scores")
-        return results
 
     def rank_all(self, samples: Samples, frame: Frame | None = None) -> Rankings:
         if self.finds_regions or self._options or not isinstance(samples, Stack):
@@ -71,6 +96,9 @@ def entries(result: Classes | Detections | Segments) -> Ranking:
     """Boxes and keypoints are fractions of the picture, and a box starts with its top."""
     by_key = columns(result)
     rows = [dict(zip(by_key, row, strict=True)) for row in zip(*by_key.values(), strict=True)]
+    if isinstance(result, SoundClasses):
+        for row, time in zip(rows, result.times.tolist(), strict=True):
+            row["time"] = time
     if isinstance(result, Detections):
         for at, row in enumerate(rows):
             left, top, right, bottom = numbers(

@@ -5,15 +5,23 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
-from tflite_cy import Classes, Frame
+from tflite_cy import Classes, Frame, SoundClasses
+from tflite_cy.tasks import Window
 
 from ._ranking import Ranker, Ranking, Rankings, Result, batch_entries
 from ._samples import Sample, Samples, joined
-from ._sound import Windows
 from ._summary import summarize
-from ._totals import Totals, mean_scores
+from ._totals import Totals
 
 Record = dict[str, Any]
+
+
+class Heard(NamedTuple):
+    """A whole sound: each output's classes and values, and with --timeline --json each window."""
+
+    ranked: list[SoundClasses | None]
+    totals: list[Totals]
+    timeline: list[Record]
 
 
 class Outcome(NamedTuple):
@@ -22,11 +30,7 @@ class Outcome(NamedTuple):
     Attributes
     ----------
     samples : Samples
-        The outputs for each sample. Of a sound that is not being saved, only the first window's.
-    totals : list of Totals
-        For a sound: each output over all its windows.
-    timeline : list
-        With --timeline and --json: a record for each window.
+        The outputs for each sample. Of a sound that no array will hold, only the first window's.
     drops_unit_axis : list of bool
         For each output, whether a leading axis of 1 is left out of a stack's rows.
     frame : Frame or None
@@ -42,13 +46,11 @@ class Outcome(NamedTuple):
     moment: Record
     length: int = 1
     is_stack: bool = False
-    windows: Windows | None = None
-    totals: Sequence[Totals] = ()
-    timeline: Sequence[Record] = ()
+    heard: Heard | None = None
 
     @property
     def has_rows(self) -> bool:
-        return self.is_stack and not self.windows
+        return self.is_stack and not self.heard
 
     def whole(self) -> Sample:
         return joined(self.samples, self.drops_unit_axis) if self.is_stack else self.samples[0]
@@ -60,15 +62,15 @@ class Results:
 
     def overall(self, outcome: Outcome) -> list[Record]:
         """Sum up each output over the whole job."""
-        if not (outcome.windows and outcome.is_stack):
+        if not (outcome.heard and outcome.is_stack):
             return self._summarized(outcome.whole())
-        each = zip(outcome.totals, self.names, outcome.drops_unit_axis, strict=True)
+        each = zip(outcome.heard.totals, self.names, outcome.drops_unit_axis, strict=True)
         return [totals.summary(name, drops) for totals, name, drops in each]
 
     def rankings(self, outcome: Outcome) -> Rankings:
         """One for each sample, but one for all the windows of a sound."""
-        if outcome.windows:
-            return self.ranker.rank_all([[totals.scores() for totals in outcome.totals]])
+        if outcome.heard:
+            return [[each] for each in outcome.heard.ranked]
         return self.ranker.rank_all(outcome.samples, outcome.frame)
 
     def listed(self, ranked: Classes | list[Result]) -> Iterator[Ranking | None]:
@@ -89,18 +91,12 @@ class Results:
                 "sample": row if has_rows else None,
                 **outcome.moment,
                 "outputs": _outputs(summaries, ranked),
-                "timeline": outcome.timeline or None,
+                "timeline": (outcome.heard and outcome.heard.timeline) or None,
             }
 
-    def window_rankings(self, sample: Sample) -> list[Result]:
-        return self.ranker.rank(list(map(mean_scores, sample)))
-
-    def window_record(self, windows: Windows, index: int, sample: Sample) -> Record:
-        start, end = windows.seconds(index)
-        outputs = _outputs(
-            self._summarized(sample), list(self.listed(self.window_rankings(sample)))
-        )
-        return {"start": start, "end": end, "outputs": outputs}
+    def window_record(self, window: Window, ranked: Sequence[Result]) -> Record:
+        outputs = _outputs(self._summarized(window.outputs), [*map(self.ranker.listed, ranked)])
+        return {"start": window.start, "end": window.end, "outputs": outputs}
 
     def _summarized(self, sample: Sample) -> list[Record]:
         return [summarize(name, values) for name, values in zip(self.names, sample, strict=True)]

@@ -5,21 +5,26 @@ from __future__ import annotations
 import os
 from argparse import Namespace
 from collections.abc import Callable, Iterator
+from contextlib import closing
+from typing import Any
 
 from tflite_cy import Interpreter
 from tflite_cy.inspection import entry_point
+from tflite_cy.tasks import Window
 from tflite_cy.video import read_video
 
 from ._array_output import ArrayWriter
 from ._batch_axis import BatchAxis
 from ._csv_output import CsvWriter
-from ._failures import CommandError, SetupError, UsageError, explain
+from ._failures import CommandError, SetupError, SoundSetupError, UsageError, explain
 from ._feed import Feed, sample_count
 from ._feeding import Feeder
 from ._files import Job, find_jobs
+from ._hearing import Hearing
 from ._loading import (
     choose_signature,
     interpreter_options,
+    label_file,
     open_library,
     open_model,
     runner_for,
@@ -28,33 +33,45 @@ from ._png_output import PngWriter
 from ._predicting import Predictor, predict_sample
 from ._ranking import Ranker, Rankings
 from ._results import Outcome, Record, Results
-from ._samples import Sample, Samples
 from ._saving import Target, Writer
-from ._showing import frame_line, length_text, show_outcome, window_line
-from ._sound import Windows
-from ._terminal import Terminal, counted
-from ._totals import Totals
-
-_NO_SOUND = "--timeline and --hop are for a sound, and need a WAV file"
+from ._showing import frame_line, length_text, show_outcome
+from ._sound import Sounds
+from ._terminal import Terminal
 
 
 def execute(arguments: Namespace, terminal: Terminal) -> bool:
     library = open_library(arguments)
     model = open_model(arguments, library)
-    options = interpreter_options(model, library, arguments)
-    with Interpreter(model, num_threads=arguments.threads, **options) as interpreter:
-        return _Run(interpreter, arguments, terminal).execute()
+    options = interpreter_options(model, library, arguments) | {"num_threads": arguments.threads}
+    with Interpreter(model, **options) as interpreter:
+        run = _Run(interpreter, options, arguments, terminal)
+        with run.sounds:
+            return run.execute()
+
+
+def _ends_the_run(error: Exception, jobs: list[Job]) -> bool:
+    if isinstance(error, SoundSetupError):
+        return all(job.kind == "sound" for job in jobs)
+    return isinstance(error, SetupError | BrokenPipeError)
 
 
 class _Run:
-    def __init__(self, interpreter: Interpreter, arguments: Namespace, terminal: Terminal) -> None:
+    def __init__(
+        self,
+        interpreter: Interpreter,
+        options: dict[str, Any],
+        arguments: Namespace,
+        terminal: Terminal,
+    ) -> None:
         self.interpreter, self.arguments, self.terminal = interpreter, arguments, terminal
         key = choose_signature(interpreter.model, arguments.signature, terminal)
         self.runner = runner_for(interpreter, key)
         self.entry = entry = entry_point(interpreter.model, key)
         self.batch_axis = BatchAxis(interpreter, key, entry)
-        ranker = Ranker(self.runner, arguments, terminal)
-        self.feeder = Feeder(entry, self.batch_axis, ranker.analyzer, arguments, terminal)
+        labels = label_file(arguments)
+        ranker = Ranker(self.runner, labels(), arguments, terminal)
+        self.sounds = sounds = Sounds(interpreter, key, options, labels, arguments, terminal)
+        self.feeder = Feeder(entry, self.batch_axis, ranker.analyzer, sounds, arguments, terminal)
         self.names = self.runner.outputs.names
         self.results = Results(self.names, ranker)
         # Whether -o saves a row for each of several files.
@@ -112,7 +129,7 @@ class _Run:
     def writer(self, target: Target, jobs: list[Job]) -> Writer:
         arguments, count = self.arguments, len(self.names)
         if target.format == "csv":
-            return CsvWriter(self.results, arguments.top, arguments.timeline, target.folder)
+            return CsvWriter(self.results, arguments, target.folder)
         if target.format == "png":
             ports, ranker = self.entry.arguments, self.results.ranker
             return PngWriter(jobs, ports, ranker, arguments.top, self.terminal)
@@ -121,7 +138,7 @@ class _Run:
                 f"-o {arguments.output}: the model has {count} outputs, so save a .npz"
             )
         self.joins_files = (
-            len(jobs) > 1 or jobs[0].is_video or any(map(os.path.isdir, arguments.inputs))
+            len(jobs) > 1 or jobs[0].kind == "video" or any(map(os.path.isdir, arguments.inputs))
         )
         return ArrayWriter(self.names, target.format == "npz", not self.joins_files)
 
@@ -129,6 +146,7 @@ class _Run:
         self, jobs: list[Job], writer: Writer | None, errors: list[dict[str, str]]
     ) -> Iterator[Outcome]:
         """Give one for each job that runs, or for each frame of a video."""
+        hearing = Hearing(self.results, writer, self.arguments, self.terminal)
         with self.terminal.progress("Running") as progress:
             for done, job in enumerate(jobs):
 
@@ -138,11 +156,16 @@ class _Run:
                 if writer:
                     writer.begin_file()
                 try:
-                    is_video = len(self.entry.arguments) == 1 and job.is_video
-                    yield from self.run_video(job, report) if is_video else [self.run(job, report)]
-                except (SetupError, BrokenPipeError):
-                    raise
+                    kind = job.kind if len(self.entry.arguments) == 1 else None
+                    if kind == "video":
+                        yield from self.run_video(job, report)
+                    else:
+                        yield (self.run_sound if kind == "sound" else self.run)(
+                            job, hearing, report
+                        )
                 except Exception as error:
+                    if _ends_the_run(error, jobs):
+                        raise
                     message = explain(error, subject=job.name)
                     errors.append({"file": job.name, "message": message})
                     self.terminal.error(f"{job.name}: {message}")
@@ -153,8 +176,8 @@ class _Run:
                         writer.end_file(job.name)
 
     def run_video(self, job: Job, progress: Callable[[float], None]) -> Iterator[Outcome]:
-        if self.arguments.timeline or self.arguments.hop:
-            raise CommandError(_NO_SOUND)
+        self.refuse_sound_flags()
+        self.note_order(1)
         for number, seconds, done, pixels in read_video(job.paths[0]):
             (feed,) = feeds = self.feeder.load_frame(pixels)
             if self.interpreter.model.is_stateful and (number == 0 or self.arguments.independent):
@@ -165,52 +188,62 @@ class _Run:
             yield Outcome(job.name, samples, drops, feed.frame, moment)
             progress(done)
 
-    def run(self, job: Job, progress: Callable[[float], None]) -> Outcome:
-        feeds = self.feeder.load(job)
+    def run_sound(self, job: Job, hearing: Hearing, progress: Callable[[float], None]) -> Outcome:
+        """For a model that takes nothing else. The sound runs as it is read."""
+        self.feeder.check_sound_scaling()
+        with closing(self.sounds.classifier(0).timeline(job.paths[0])) as timeline:
+            self.sounds.tell(timeline.notes)
+            self.note_order(timeline.total, is_sound=True)
+
+            def windows() -> Iterator[Window]:
+                for window in timeline:
+                    yield window
+                    progress(timeline.done)
+
+            drops = self.batch_axis.drops_from_windows()
+            outcome = hearing.outcome(job.name, windows(), timeline.total, drops)
+        self.sounds.tell()
+        return outcome
+
+    def run(self, job: Job, hearing: Hearing, progress: Callable[[float], None]) -> Outcome:
+        arguments, feeds = self.arguments, self.feeder.load(job)
         count = sample_count(feeds)
-        windows = self.windows(feeds, count)
-        is_stateful = self.interpreter.model.is_stateful
-        if is_stateful and count > 1 and not self.arguments.independent:
+        self.note_order(count)
+        predictor = Predictor(
+            self.interpreter, self.runner, feeds, arguments.independent, arguments.workers, progress
+        )
+        for position, feed in enumerate(feeds):
+            if len(feed.clips) == count:
+                decode = self.sounds.classifier(position).decode
+                windows = map(decode, predictor.all_rows(), feed.clips)
+                drops = self.batch_axis.drops_from_windows()
+                return hearing.outcome(job.name, windows, count, drops)
+        self.refuse_sound_flags()
+        samples, is_stack = predictor.all_rows(), any(feed.is_stack for feed in feeds)
+        drops = self.unit_axes_to_drop(feeds, is_stack or self.joins_files)
+        frame = feeds[0].frame if feeds else None
+        return Outcome(job.name, samples, drops, frame, {}, count, is_stack)
+
+    def refuse_sound_flags(self) -> None:
+        if self.arguments.timeline or self.arguments.hop or self.arguments.activation:
+            raise CommandError(
+                "--timeline, --hop and --activation are for a sound, and need a sound file"
+            )
+
+    def note_order(self, count: int | None, is_sound: bool = False) -> None:
+        """Say what state and --workers mean for a file of `count` samples."""
+        arguments = self.arguments
+        is_in_order = self.interpreter.model.is_stateful and not arguments.independent
+        if is_in_order and count != 1:
             self.terminal.note(
                 "the model's state carries over from sample to sample within a file. "
                 "--independent resets it for each"
             )
-        is_stack = any(feed.is_stack for feed in feeds)
-        predictor = Predictor(
-            self.interpreter, self.runner, feeds, self.arguments.independent, progress
-        )
-        totals: list[Totals] = []
-        timeline: list[Record] = []
-        if windows:
-            samples, totals, timeline = self.run_windows(job, windows, predictor)
-        else:
-            samples = predictor.all_rows()
-        drops = self.unit_axes_to_drop(feeds, is_stack or self.joins_files)
-        frame = feeds[0].frame if feeds else None
-        return Outcome(
-            job.name, samples, drops, frame, {}, count, is_stack, windows, totals, timeline
-        )
-
-    def run_windows(
-        self, job: Job, windows: Windows, predictor: Predictor
-    ) -> tuple[Samples, list[Totals], list[Record]]:
-        """Run a sound as it is read. Give the members of an `Outcome` that come of that."""
-        samples: list[Sample] = []
-        totals: list[Totals] = []
-        timeline: list[Record] = []
-        for row, sample in enumerate(predictor.one_by_one()):
-            if row == 0 or self.arguments.output is not None:
-                samples.append(sample)
-            totals = totals or [Totals(values) for values in sample]
-            for each, values in zip(totals, sample, strict=True):
-                each.add(values, windows.weight(row))
-            if self.arguments.timeline:
-                record = self.results.window_record(windows, row, sample)
-                if self.arguments.json:
-                    timeline.append(record)
-                else:
-                    self.show_window(job, windows, row, record)
-        return samples, totals, timeline
+        if arguments.workers > 1 and (is_in_order or (count == 1 and not is_sound)):
+            self.terminal.note(
+                "--workers shares out only the windows of a sound or the rows of a stack, and "
+                "only if no state carries over. --threads speeds up a single call"
+            )
 
     def unit_axes_to_drop(self, feeds: list[Feed], makes_rows: bool) -> list[bool]:
         """Where the data sets a leading axis, a length of 1 is chance and must be kept."""
@@ -219,27 +252,6 @@ class _Run:
         if makes_rows and not all(drops) and self.batch_axis.counts_samples(feeds):
             return [True] * len(drops)
         return drops
-
-    def windows(self, feeds: list[Feed], count: int) -> Windows | None:
-        """Give a sound's windows, if they are the samples, and check the flags that need them."""
-        arguments = self.arguments
-        found = (feed.windows for feed in feeds if feed.windows and feed.length == count)
-        windows = next(found, None)
-        if windows is None and (arguments.timeline or arguments.hop):
-            raise CommandError(_NO_SOUND)
-        carries_state = self.interpreter.model.is_stateful and not arguments.independent
-        if windows and windows.hop != windows.size and count > 1 and carries_state:
-            raise SetupError(
-                "the model keeps state, so it must hear each moment once: its --hop is "
-                f"{windows.size / windows.rate:.9g}. For another, give --independent."
-            )
-        return windows
-
-    def show_window(self, job: Job, windows: Windows, index: int, record: Record) -> None:
-        """Print it at once, so that a long sound's timeline takes no memory."""
-        if index == 0:
-            self.terminal.heading(job.name, counted(windows.total, "window"))
-        self.terminal.lines([window_line(record, windows, self.arguments.top)])
 
     def show_frame(self, outcome: Outcome, rankings: Rankings) -> None:
         """With -o, the file has the frames, and the progress bar has the screen."""

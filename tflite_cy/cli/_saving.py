@@ -5,23 +5,30 @@ import secrets
 import shutil
 import signal
 import tempfile
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import BinaryIO
 
+from tflite_cy.tasks import Window
+
 from ._failures import CommandError, UsageError, on_interrupt
-from ._ranking import Rankings
+from ._ranking import Rankings, Result
 from ._results import Outcome
 
 
 class Writer:
-    """A format of -o."""
+    """A format of -o. `keeps_windows` asks for all of a sound's outputs in its outcome."""
+
+    keeps_windows = False
 
     def begin_file(self) -> None:
         """Called before the outcomes of each job."""
 
     def add(self, outcome: Outcome, rankings: Rankings) -> None:
         raise NotImplementedError
+
+    def add_window(self, name: str, window: Window, ranked: Sequence[Result]) -> None:
+        """Called before a sound's outcome: with --timeline, or if it has no classes."""
 
     def end_file(self, name: str) -> None:
         """Called after them, if the job did not fail."""

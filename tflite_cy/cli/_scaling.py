@@ -67,13 +67,6 @@ class Scaler:
             )
         return Scaled(_exactly(port, port.raw_pixels(pixels)))
 
-    def sound(self, port: Port, windows: NDArray[Any]) -> Scaled:
-        if port.takes_reals:
-            return self._reals(port, windows)
-        if port.type_name != "int16":
-            raise CommandError(f"{port.label} is {port.type_name}, which cannot hold a sound")
-        return Scaled(np.clip(np.rint(windows * 32768), -32768, 32767).astype(np.int16))
-
     def array(self, port: Port, values: NDArray[Any]) -> Scaled:
         if values.dtype == np.uint8 and port.image_layout:
             return self.pixels(port, values)

@@ -6,7 +6,6 @@ from collections.abc import Iterator
 
 from ._ranking import Ranking, Rankings
 from ._results import Outcome, Record, Results, are_shares
-from ._sound import Windows
 from ._summary import summary_row
 from ._terminal import Bar, Terminal, counted
 
@@ -33,7 +32,8 @@ def show_outcome(
             terminal.lines([f"{summary['name']}:"])
         tops = results.listed(ranked)
         if len(ranked) == 1:
-            terminal.table(_ranking_rows((next(tops) or [])[:top], not top), right=[1])
+            rows = _ranking_rows((next(tops) or [])[:top], not top, outcome.is_stack)
+            terminal.table(rows, right=[1])
         else:
             terminal.lines(_sample_lines(tops, len(ranked), top))
     if summaries and not is_detector:
@@ -45,10 +45,8 @@ def frame_line(record: Record, top: int | None) -> str:
     return f"{_clock(record['time'])}  frame {record['frame']}  {_brief(record['outputs'], top)}"
 
 
-def window_line(record: Record, windows: Windows, top: int | None) -> str:
-    width = len(_clock(windows.length / windows.rate))
-    start, end = (_clock(record[key]).rjust(width) for key in ("start", "end"))
-    return f"{start} to {end}  {_brief(record['outputs'], top)}"
+def window_line(record: Record, top: int | None) -> str:
+    return f"{_clock(record['start'])} to {_clock(record['end'])}  {_brief(record['outputs'], top)}"
 
 
 def _brief(outputs: list[Record], top: int | None) -> str:
@@ -63,7 +61,7 @@ def _brief(outputs: list[Record], top: int | None) -> str:
 
 
 def length_text(outcome: Outcome) -> str:
-    noun = "window" if outcome.windows else "sample"
+    noun = "window" if outcome.heard else "sample"
     return counted(outcome.length, noun) if outcome.is_stack else ""
 
 
@@ -81,7 +79,7 @@ def _are_fractions(top: Ranking) -> bool:
     return all(0 <= entry.get("score", -1) <= 1 for entry in top)
 
 
-def _ranking_rows(top: Ranking, drops_zeros: bool) -> list[list[str | Bar]]:
+def _ranking_rows(top: Ranking, drops_zeros: bool, shows_times: bool) -> list[list[str | Bar]]:
     if are_shares(top):
         return [[_label(entry), _amount(entry), Bar(entry["share"])] for entry in top]
     are_fractions = _are_fractions(top)
@@ -91,6 +89,7 @@ def _ranking_rows(top: Ranking, drops_zeros: bool) -> list[list[str | Bar]]:
             _amount(entry),
             Bar(entry["score"]) if are_fractions else "",
             "box " + " ".join(f"{edge:.2f}" for edge in entry["box"]) if "box" in entry else "",
+            f"at {_clock(entry['time'])}" if shows_times and "time" in entry else "",
         ]
         for entry in (_without_zeros(top) if drops_zeros else top)
     ]

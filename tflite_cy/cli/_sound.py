@@ -1,123 +1,92 @@
-"""Mixes, resamples and windows a sound a block at a time, so that its length costs no memory."""
+"""Makes the `SoundClassifier` that the flags ask for."""
 
-import math
-from collections.abc import Iterator
-from itertools import chain, repeat
-from typing import NamedTuple
+from __future__ import annotations
 
-import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
-from numpy.typing import NDArray
+from argparse import Namespace
+from collections.abc import Callable, Iterable
+from contextlib import ExitStack, closing
+from itertools import islice
+from pathlib import Path
+from typing import Any
 
-from ._failures import CommandError
+from tflite_cy import Interpreter, SoundClassifier
+from tflite_cy.errors import ModelError
+from tflite_cy.inspection import entry_point
+from tflite_cy.tasks import Clip
 
-# [time, channel], from -1 to 1.
-Block = NDArray[np.float32]
-BLOCK_SAMPLES = 1 << 16
-_LOWEST_RATE, _HIGHEST_RATE = 1000, 1_000_000
+from ._failures import SoundSetupError
+from ._loading import runner_for
+from ._terminal import Terminal
 
-
-class Sound(NamedTuple):
-    """`blocks` can be read once, and hold `length` frames in all."""
-
-    blocks: Iterator[Block]
-    length: int
-    channels: int
-    rate: int
-
-
-class Windows(NamedTuple):
-    """Where windows of `size` frames, which start `hop` apart, lie in `length` frames."""
-
-    size: int
-    hop: int
-    length: int
-    rate: int
-
-    @property
-    def total(self) -> int:
-        """The last is the first to reach the sound's end, or the last to start before it."""
-        to_the_end = 1 + -(-max(self.length - self.size, 0) // self.hop)
-        return min(to_the_end, -(-self.length // self.hop))
-
-    def seconds(self, index: int) -> tuple[float, float]:
-        start = index * self.hop
-        return start / self.rate, min(start + self.size, self.length) / self.rate
-
-    def weight(self, index: int) -> float:
-        """How much of a window is sound, not padding."""
-        return min(self.size, self.length - index * self.hop) / self.size
+# What the library tells a programmer, and what to say in its place.
+_ADVICE = {
+    "rate= or --rate": "--rate",
+    "its hop": "its --hop",
+    "pass workers and independent=True": "give --independent",
+    "compute those and run the model on the array": "give those as .npy",
+}
 
 
-def mixed(sound: Sound, channels: int) -> Sound:
-    """Give each of `channels` the mean of the sound's own, unless it has that many."""
-    if sound.channels == channels:
-        return sound
-    blocks = (block.mean(axis=1, keepdims=True).repeat(channels, axis=1) for block in sound.blocks)
-    return Sound(blocks, sound.length, channels, sound.rate)
+class Sounds(ExitStack):
+    """Makes a classifier at the first sound, since the model may be of another kind.
 
+    `labels` gives the label file anew. `options` are the interpreter's.
+    """
 
-def resampled(sound: Sound, rate: int) -> Sound:
-    if not all(_LOWEST_RATE <= each <= _HIGHEST_RATE for each in (sound.rate, rate)):
-        raise CommandError(f"cannot resample from {sound.rate} Hz to the model's {rate} Hz")
-    # The silence pushes out what a resampler holds back.
-    blocks = _then_silence(sound)
-    try:
-        import soxr
-    except ImportError:
-        blocks = _resampled_by_fft(blocks, sound.channels, sound.rate, rate)
-    else:
-        blocks = map(soxr.ResampleStream(sound.rate, rate, sound.channels).resample_chunk, blocks)
-    length = -(-sound.length * rate // sound.rate)
-    return Sound(_first_frames(blocks, length), length, sound.channels, rate)
+    def __init__(
+        self,
+        interpreter: Interpreter,
+        key: str | None,
+        options: dict[str, Any],
+        labels: Callable[[], Any],
+        arguments: Namespace,
+        terminal: Terminal,
+    ) -> None:
+        super().__init__()
+        self._interpreter, self._key, self._options = interpreter, key, options
+        self._labels, self._arguments, self._terminal = labels, arguments, terminal
+        self._by_input: dict[int, SoundClassifier] = {}
 
+    def classifier(self, position: int) -> SoundClassifier:
+        """Give the one for the input that takes the sound."""
+        if position not in self._by_input:
+            try:
+                self._by_input[position] = self.enter_context(self._make(position))
+            except (ModelError, ValueError) as error:
+                message = str(error).partition(" Its outputs are ")[0]
+                for in_python, here in _ADVICE.items():
+                    message = message.replace(in_python, here)
+                raise SoundSetupError(message) from None
+        return self._by_input[position]
 
-def cut(sound: Sound, windows: Windows) -> Iterator[NDArray[np.float32]]:
-    """Give stacks of [window, time, channel]. Silence fills the last window."""
-    size, hop = windows.size, windows.hop
-    pending: list[Block] = []
-    # The frames from the next window's start on. It is negative in a gap between windows.
-    held = 0
-    for block in _first_frames(_then_silence(sound), (windows.total - 1) * hop + size):
-        held += len(block)
-        if held > 0:
-            pending.append(block[-held:])
-        if held >= size:
-            frames = np.concatenate(pending)
-            views = sliding_window_view(frames, size, axis=0)[::hop].swapaxes(1, 2)
-            # Windows that overlap take far more memory than their sound, once they are copied.
-            step = max(1, BLOCK_SAMPLES // size)
-            yield from (
-                np.array(views[at : at + step], order="C") for at in range(0, len(views), step)
-            )
-            pending, held = [frames[len(views) * hop :]], held - len(views) * hop
+    def _make(self, position: int) -> SoundClassifier:
+        arguments, model = self._arguments, self._interpreter.model
+        has_one_input = len(entry_point(model, self._key).arguments) == 1
+        settings = {
+            "rate": arguments.rate,
+            "labels": self._labels(),
+            "activation": arguments.activation,
+            "hop": arguments.hop,
+            "input": position,
+            "rank": "all" if arguments.top else "known",
+            **({"mean": arguments.mean, "std": arguments.std} if has_one_input else {}),
+        }
+        restarts = model.is_stateful and arguments.independent
+        if restarts or (arguments.workers > 1 and has_one_input and not model.is_stateful):
+            pool = {"signature": self._key, "independent": restarts, **self._options}
+            classifier = SoundClassifier(model, workers=arguments.workers, **pool, **settings)
+        else:
+            classifier = SoundClassifier(runner_for(self._interpreter, self._key), **settings)
+        if arguments.timeline and classifier.window is None:
+            raise ValueError("the model takes a sound of any length, so --timeline needs --hop")
+        return classifier
 
+    def clips(self, position: int, path: Path, most: int | None) -> list[Clip]:
+        """Give the windows in memory, for a caller that runs the model itself."""
+        with closing(self.classifier(position).cut(path)) as clips:
+            self.tell(clips.notes)
+            return list(islice(clips, most))
 
-def _then_silence(sound: Sound) -> Iterator[Block]:
-    return chain(sound.blocks, repeat(np.zeros((1024, sound.channels), np.float32)))
-
-
-def _first_frames(endless: Iterator[Block], length: int) -> Iterator[Block]:
-    while length > 0:
-        block = next(endless)
-        yield block[:length]
-        length -= len(block)
-
-
-def _resampled_by_fft(
-    blocks: Iterator[Block], channels: int, old: int, new: int
-) -> Iterator[Block]:
-    """For an install without soxr. The frequency domain also removes what would alias."""
-    common = math.gcd(old, new)
-    old, new = old // common, new // common
-    # The margins take the wrap-around, and are thrown away.
-    body, margin = math.ceil(2**16 / old), math.ceil(2**12 / old)
-    span = body + 2 * margin
-    pending: Block = np.zeros((margin * old, channels), np.float32)
-    for block in blocks:
-        pending = np.concatenate([pending, block])
-        while len(pending) >= span * old:
-            spectrum = np.fft.rfft(pending[: span * old], axis=0)
-            frames = np.fft.irfft(spectrum, span * new, axis=0) * (new / old)
-            yield frames[margin * new : (margin + body) * new].astype(np.float32)
-            pending = pending[body * old :]
+    def tell(self, notes: Iterable[str] = ()) -> None:
+        for note in (*(n for each in self._by_input.values() for n in each.notes), *notes):
+            self._terminal.note(note)

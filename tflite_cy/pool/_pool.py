@@ -137,11 +137,14 @@ class Pool:
         self._workers.check_open()
         return self._results(iter(iterable), blank_call(predict, mean, std))
 
-    def _results(self, source: Iterator[Any], blank: Call) -> Generator[Any, None, None]:
+    def _results(
+        self, source: Iterator[Any], blank: Call, burst: int = 0
+    ) -> Generator[Any, None, None]:
+        """`burst` more items may be taken ahead, from a source that makes many at a time."""
         workers, (_, real, mean, std, _) = self._workers, blank
         workers.check_may_wait()
         ahead: deque[Receipt] = deque()
-        fewest = limit = _FEWEST_QUEUED * self._count
+        fewest = limit = _FEWEST_QUEUED * self._count + burst
         failure = None
         try:
             while True:
@@ -157,7 +160,7 @@ class Pool:
                     failure = error
                     break
                 if len(ahead) >= limit:
-                    limit = self._queue_limit()
+                    limit = self._queue_limit() + burst
                     if len(ahead) >= limit > fewest and not ahead[0].is_open():
                         # Waking for each quick item would take a core from the workers.
                         ahead[limit // 2].wait(_QUEUED_SECONDS)

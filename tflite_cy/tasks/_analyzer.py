@@ -14,7 +14,7 @@ from ._box_heads import Selection
 from ._class_maps import find_class_maps
 from ._classifier import ScoreRanker, class_count
 from ._detector import IOU, MAX_DETECTIONS, THRESHOLD, checked_fraction, find_box_head
-from ._task import Head, Task
+from ._task import Head, PictureTask
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -115,7 +115,7 @@ def _vector_size(values: NDArray[Any]) -> int:
     return values.size if values.dtype.kind in "iuf" and values.size in values.shape else 0
 
 
-class Analyzer(Task[_AnyHead]):
+class Analyzer(PictureTask[_AnyHead]):
     """Reads any model's outputs as `Detector`, `Segmenter` or `Classifier` would, whichever fits.
 
     It is for a program that is handed a model of unknown kind, as `tflite-cy run` is. So it needs

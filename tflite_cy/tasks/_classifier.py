@@ -19,9 +19,11 @@ from tflite_cy.errors import ShapeError
 from ._calibration import find_calibration
 from ._pictures import is_file
 from ._results import Classes
-from ._task import Head, Task
+from ._task import Head, PictureTask
 
 if TYPE_CHECKING:
+    from collections.abc import Sequence
+
     from numpy.typing import ArrayLike, NDArray
 
     from tflite_cy._frames.layout import ImageLayout
@@ -34,36 +36,70 @@ if TYPE_CHECKING:
 _SCORES_SORTED_AT_ONCE = 1 << 16
 
 
-def class_count(entry: Entry, output: Output, size: int, labels: OutputLabels) -> int:
+def class_count(
+    entry: Entry, output: Output, size: int, labels: OutputLabels, gets_sigmoid: bool = False
+) -> int:
     """One sigmoid with two labels scores the second, and leaves the rest to the first."""
-    is_binary = size == 1 and ends_in_sigmoid(entry.graph, output.info.index)
+    is_binary = size == 1 and (gets_sigmoid or ends_in_sigmoid(entry.graph, output.info.index))
     return 2 if is_binary and labels.has(output, 2) else size
+
+
+def choose_scores(
+    entry: Entry, labels: OutputLabels, chosen: int | str | None, sizes: Sequence[int], kind: str
+) -> Output:
+    """Find the output that scores the classes. `sizes` has each one's number of scores, or 0."""
+
+    def is_named(output: Output) -> bool:
+        return labels.has(output, class_count(entry, output, sizes[output.position], labels))
+
+    def is_chances(output: Output) -> bool:
+        """Among several outputs a sigmoid is as likely to say whether anything was seen."""
+        graph, index = entry.graph, output.info.index
+        return ends_in_softmax(graph, index) or (len(sizes) == 1 and ends_in_sigmoid(graph, index))
+
+    if chosen is not None:
+        outputs = [entry.outputs[entry.runner._result_names.position(chosen)]]
+    elif find_detector(entry.graph, [output.info.index for output in entry.outputs]):
+        raise entry.refusal(kind, "it is a detector, for Detector.")
+    else:
+        outputs = entry.outputs
+    vectors = [output for output in outputs if sizes[output.position]]
+    if len(outputs) > 1 or (chosen is None and [*sizes] == [1]):
+        sure = [*filter(is_named, vectors)] or [*filter(is_chances, vectors)]
+        if len(sure) != 1 and len(outputs) > 1 and vectors:
+            raise entry.refusal(
+                kind, "no one output is known to score classes. Choose one with output=."
+            )
+        vectors = sure
+    if not vectors:
+        raise entry.refusal(kind, "no output is a score for each class.")
+    return vectors[0]
 
 
 class ScoreRanker:
     """Ranks one output's scores."""
 
     def __init__(self, entry: Entry, output: Output, size: int, names: Labels) -> None:
-        self._output, self._names = output, names
+        self._output, self.names = output, names
         self._is_binary = size == 1 and len(names) == 2
         self._calibration = find_calibration(entry, output, size)
 
     def rank(self, values: NDArray[Any], top: int, view: View | None) -> Classes:
-        scores = self._scores(values, 1)[0]
+        scores = self.scores(values, 1)[0]
         best, _ = top_k(scores if scores.dtype.kind == "f" else scores.astype(np.float64), top)
-        return Classes(best, scores[best], self._names, view and view.picture)
+        return Classes(best, scores[best], self.names, view and view.picture)
 
     def rank_rows(self, values: NDArray[Any], top: int) -> Classes:
         """`values` has a first axis of samples."""
-        scores = self._scores(values, len(values))
+        scores = self.scores(values, len(values))
         best = np.empty(scores[:, :top].shape, np.intp)
         step = max(1, _SCORES_SORTED_AT_ONCE // scores.shape[1])
         for start in range(0, len(scores), step):
             negated = -scores[start : start + step].astype(np.float64)
             best[start : start + step] = np.argsort(negated, kind="stable")[:, :top]
-        return Classes(best, np.take_along_axis(scores, best, 1), self._names)
+        return Classes(best, np.take_along_axis(scores, best, 1), self.names)
 
-    def _scores(self, values: NDArray[Any], rows: int) -> NDArray[Any]:
+    def scores(self, values: NDArray[Any], rows: int) -> NDArray[Any]:
         scores = self._output.reals(values).reshape(rows, -1)
         if self._calibration is not None:
             scores = self._calibration.apply(scores, slice(None))
@@ -76,45 +112,13 @@ class _ScoresHead(Head):
         self._labels, self._rankers = labels, dict[int, ScoreRanker]()
         # Each output's number of scores, by position.
         self._sizes = [_vector_size(entry, output) for output in entry.outputs]
-        self._output = output = self._choose(chosen)
+        self._output = output = choose_scores(entry, labels, chosen, self._sizes, "classifier")
         self._has_batch = _has_batch(entry, output)
         if (size := self._size(output)) > 0:
             self._ranker(size)
 
-    def _choose(self, chosen: int | str | None) -> Output:
-        entry = self.entry
-        if chosen is not None:
-            outputs = [entry.outputs[entry.runner._result_names.position(chosen)]]
-        elif find_detector(entry.graph, [output.info.index for output in entry.outputs]):
-            raise entry.refusal("classifier", "it is a detector, for Detector.")
-        else:
-            outputs = entry.outputs
-        vectors = [output for output in outputs if self._size(output)]
-        if len(outputs) > 1 or (chosen is None and [*map(self._size, vectors)] == [1]):
-            named = [output for output in vectors if self._is_named(output)]
-            sure = named or [output for output in vectors if self._is_chances(output)]
-            if len(sure) != 1 and len(outputs) > 1 and vectors:
-                raise entry.refusal(
-                    "classifier",
-                    "no one output is known to score classes. Choose one with output=.",
-                )
-            vectors = sure
-        if not vectors:
-            raise entry.refusal("classifier", "no output is a score for each class.")
-        return vectors[0]
-
     def _size(self, output: Output) -> int:
         return self._sizes[output.position]
-
-    def _is_named(self, output: Output) -> bool:
-        count = class_count(self.entry, output, self._size(output), self._labels)
-        return self._labels.has(output, count)
-
-    def _is_chances(self, output: Output) -> bool:
-        """Among several outputs a sigmoid is as likely to say whether anything was seen."""
-        graph, index = self.entry.graph, output.info.index
-        is_alone = len(self.entry.outputs) == 1
-        return ends_in_softmax(graph, index) or (is_alone and ends_in_sigmoid(graph, index))
 
     def _ranker(self, size: int) -> ScoreRanker:
         if size not in self._rankers:
@@ -151,7 +155,7 @@ def _vector_size(entry: Entry, output: Output) -> int:
     return math.prod(shape) if is_vector and is_numbers else 0
 
 
-class Classifier(Task[_ScoresHead]):
+class Classifier(PictureTask[_ScoresHead]):
     """Gives the best classes for a picture, or for any other input. Any thread may call it.
 
     Parameters

@@ -13,7 +13,7 @@ from tflite_cy._runtime.threads import checked_count
 from tflite_cy.errors import LabelError
 
 from ._box_heads import BoxHead, Selection, grid_head, op_head
-from ._task import Task
+from ._task import PictureTask
 from ._yolo import yolo_head
 
 if TYPE_CHECKING:
@@ -42,7 +42,7 @@ def checked_fraction(value: Any, name: str) -> float:
     return float(value)
 
 
-class Detector(Task[BoxHead]):
+class Detector(PictureTask[BoxHead]):
     """Finds objects in a picture. Any thread may call it.
 
     It takes `Classifier`'s arguments, but for `output`. These four are also settable attributes.

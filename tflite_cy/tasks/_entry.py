@@ -138,11 +138,17 @@ class Entry:
         return input_layout(memory.shape, memory.shape_signature, keeps_size, memory.label)
 
     def require_image(self, kind: str) -> None:
-        if self.image is not None:
-            return
+        if self.image is None:
+            raise self._other_inputs(kind, "one grey or RGB image")
+
+    def require_one_input(self, kind: str, wanted: str) -> None:
+        if len(self.inputs) != 1:
+            raise self._other_inputs(kind, wanted)
+
+    def _other_inputs(self, kind: str, wanted: str) -> ModelError:
         advice = " If the others hold state, pass feedback=." if len(self.inputs) > 1 else ""
         inputs = ", ".join(declared_form(self.graph, info.index) for info in self.inputs)
-        raise self.refusal(kind, f"it takes ({inputs}), and not one grey or RGB image.{advice}")
+        return self.refusal(kind, f"it takes ({inputs}), and not {wanted}.{advice}")
 
     def refusal(self, kind: str, reason: str) -> ModelError:
         """`reason` is a sentence, or a few."""

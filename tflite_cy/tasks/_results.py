@@ -128,7 +128,7 @@ class Classes(_Result):
     """
 
     __module__ = "tflite_cy"
-    _COLUMNS = ("classes", "scores")
+    _COLUMNS: ClassVar[tuple[str, ...]] = ("classes", "scores")
 
     def __init__(
         self,

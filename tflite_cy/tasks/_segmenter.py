@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from tflite_cy.errors import InvokeError
 
 from ._class_maps import find_class_maps
-from ._task import Head, Task
+from ._task import Head, PictureTask
 
 if TYPE_CHECKING:
     from tflite_cy._frames.frame import Frame
@@ -38,7 +38,7 @@ class _MaskHead(Head):
         return segments
 
 
-class Segmenter(Task[_MaskHead]):
+class Segmenter(PictureTask[_MaskHead]):
     """Gives each pixel a class. It takes `Classifier`'s arguments, but for `output`."""
 
     __module__ = "tflite_cy"

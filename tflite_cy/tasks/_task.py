@@ -94,9 +94,12 @@ class Task(Generic[_Head]):
                 )
             self._target, self._owns_target = model, False
         else:
-            self._target, self._owns_target = Interpreter(model, **options), True
+            self._target, self._owns_target = self._open(model, options), True
         self._known: _Head | None = None
         self._head()
+
+    def _open(self, model: ModelSource, options: dict[str, Any]) -> Interpreter | Pool:
+        return Interpreter(model, **options)
 
     def _find_head(self, entry: Entry, labels: OutputLabels) -> _Head:
         raise NotImplementedError
@@ -122,46 +125,6 @@ class Task(Generic[_Head]):
         """What was ignored, such as packed labels that are not one for each class."""
         return tuple(self._notes)
 
-    def frame(self, picture: Any) -> Frame:
-        """Give the `Frame` that the model gets for a picture, to run it yourself and `decode`."""
-        return as_frame(picture)._following(*self._head().custom)
-
-    def _run(self, call: Callable[[_Head], Any]) -> tuple[_Head, Arrays]:
-        """Give the outputs of `call`, and the head of the model that gave them."""
-        while True:
-            head = self._head()
-            outputs = call(head)
-            # After a pool's reload, either model may have given them.
-            if self._head() is head:
-                return head, self._listed(head, outputs)
-
-    def _look(self, picture: Any) -> tuple[_Head, Arrays, View]:
-        """Run the model on a picture."""
-        frame = given = as_frame(picture)
-
-        def call(head: _Head) -> Any:
-            nonlocal frame
-            frame = given._following(*head.custom)
-            # Only `predict` refuses a user's mean and std that do not fit the input's range.
-            stays_stored = head.reads_stored and (frame._scaling.is_sure or frame._scaling.is_raw)
-            return self._target.run(frame) if stays_stored else self._target.predict(frame)
-
-        head, outputs = self._run(call)
-        path = os.path.abspath(picture) if isinstance(picture, str | os.PathLike) else None
-        return head, outputs, View(frame, KeptPicture(frame, path))
-
-    def _given(self, outputs: Any, frame: Frame | None) -> tuple[_Head, Arrays, View | None]:
-        """Check the arguments of `decode`."""
-        if frame is not None and not isinstance(frame, Frame):
-            raise TypeError(f"decode() takes the Frame that was run, got {type(frame).__name__}")
-        head = self._head()
-        if frame and frame._fit is UNTOLD_FIT and head.custom.fit == "letterbox":
-            raise ValueError(
-                "decode() cannot tell whether this Frame was letterboxed. Pass the one that "
-                "frame() gave and that was run, or a Frame with its own fit."
-            )
-        return head, self._listed(head, outputs), View(frame, KeptPicture(frame)) if frame else None
-
     @staticmethod
     def _listed(head: Head, outputs: Any) -> Arrays:
         if isinstance(outputs, np.ndarray):
@@ -177,8 +140,8 @@ class Task(Generic[_Head]):
         return arrays
 
     def close(self) -> None:
-        """Close the interpreter, if it was made here."""
-        if self._owns_target and isinstance(self._target, Interpreter):
+        """Close the interpreter or the pool, if it was made here."""
+        if self._owns_target and isinstance(self._target, Interpreter | Pool):
             self._target.close()
 
     def __enter__(self) -> Self:
@@ -221,3 +184,45 @@ class Task(Generic[_Head]):
     def __repr__(self) -> str:
         name = self._known.entry.model._name if self._known else "no model"
         return f"<{type(self).__name__} of {name}>"
+
+
+class PictureTask(Task[_Head]):
+    def frame(self, picture: Any) -> Frame:
+        """Give the `Frame` that the model gets for a picture, to run it yourself and `decode`."""
+        return as_frame(picture)._following(*self._head().custom)
+
+    def _run(self, call: Callable[[_Head], Any]) -> tuple[_Head, Arrays]:
+        """Give the outputs of `call`, and the head of the model that gave them."""
+        while True:
+            head = self._head()
+            outputs = call(head)
+            # After a pool's reload, either model may have given them.
+            if self._head() is head:
+                return head, self._listed(head, outputs)
+
+    def _look(self, picture: Any) -> tuple[_Head, Arrays, View]:
+        """Run the model on a picture."""
+        frame = given = as_frame(picture)
+
+        def call(head: _Head) -> Any:
+            nonlocal frame
+            frame = given._following(*head.custom)
+            # Only `predict` refuses a user's mean and std that do not fit the input's range.
+            stays_stored = head.reads_stored and (frame._scaling.is_sure or frame._scaling.is_raw)
+            return self._target.run(frame) if stays_stored else self._target.predict(frame)
+
+        head, outputs = self._run(call)
+        path = os.path.abspath(picture) if isinstance(picture, str | os.PathLike) else None
+        return head, outputs, View(frame, KeptPicture(frame, path))
+
+    def _given(self, outputs: Any, frame: Frame | None) -> tuple[_Head, Arrays, View | None]:
+        """Check the arguments of `decode`."""
+        if frame is not None and not isinstance(frame, Frame):
+            raise TypeError(f"decode() takes the Frame that was run, got {type(frame).__name__}")
+        head = self._head()
+        if frame and frame._fit is UNTOLD_FIT and head.custom.fit == "letterbox":
+            raise ValueError(
+                "decode() cannot tell whether this Frame was letterboxed. Pass the one that "
+                "frame() gave and that was run, or a Frame with its own fit."
+            )
+        return head, self._listed(head, outputs), View(frame, KeptPicture(frame)) if frame else None

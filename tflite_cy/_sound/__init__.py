@@ -1,0 +1,1 @@
+"""From a sound file or a microphone's chunks to the windows that a model takes."""
