@@ -5,7 +5,6 @@ from __future__ import annotations
 import io
 import os
 import shutil
-import tempfile
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -44,6 +43,8 @@ def open_sound(source: Any, notes: list[str]) -> Iterator[Sound]:
             raise TypeError(f"{name} is open as text. Open it with 'rb'.")
         is_seekable = hasattr(file, "seekable") and file.seekable()
         if not is_seekable:
+            import tempfile
+
             pipe, file = file, stack.enter_context(tempfile.TemporaryFile())
             shutil.copyfileobj(pipe, file)
             file.seek(0)
