@@ -34,7 +34,7 @@ def test_a_folder_gives_its_sounds_in_any_letter_case_and_reports_the_bad_ones(c
     assert result.status == 1
     assert [row[0] for row in read_table()[1:]] == [f"night/{n}" for n in names for _ in range(5)]
     assert "error: night/bad.flac: the sound is damaged or cut short" in result.err
-    assert "error: night/text.mp3: it is not WAV, FLAC, OGG or MP3" in result.err
+    assert "error: night/text.mp3: it is not WAV, FLAC, OGG, MP3 or AIFF" in result.err
 
 
 def test_a_picture_model_leaves_the_sounds_among_its_pictures(cli):

@@ -142,6 +142,17 @@ def test_an_mp3_that_does_not_count_its_frames(read, rate, channels, capfd):
     assert capfd.readouterr().err == ""
 
 
+def test_an_mp3_that_starts_within_a_frame(tmp_path):
+    content = encoded(song(5), "MP3")
+    (tmp_path / "radio.mp3").write_bytes(b"ab\xff\xfb\x90" + content[1001:])
+    assert 4.5 < len(heard(tmp_path / "radio.mp3")) / 16000 < 5.2
+
+
+def test_the_other_formats_of_libsndfile_are_refused(read):
+    with pytest.raises(tfl.MediaError, match="it is not WAV"):
+        read(encoded(SOUND, "MAT5"))
+
+
 @pytest.mark.parametrize("between", [b"", ID3, b"TAG" + bytes(125)])
 def test_joined_mp3s_are_read_whole(read, between):
     content = encoded(song(3), "MP3")
@@ -200,8 +211,8 @@ def test_any_damage_gives_samples_or_a_media_error(source, kind):
         (encoded(np.zeros(0), "WAV"), "holds no sound"),
         (encoded(np.zeros(0), "WAV") + b"LIST\4\0\0\0INFO", "holds no sound"),
         (b"RIFF\4\0\0\0WAVE", "damaged"),
-        (b"\0\0\0\x20ftypM4A " + bytes(100), "not WAV, FLAC, OGG or MP3"),
-        (b"a list of birds\n" * 100, "not WAV, FLAC, OGG or MP3"),
+        (b"\0\0\0\x20ftypM4A " + bytes(100), "not WAV, FLAC, OGG, MP3 or AIFF"),
+        (b"a list of birds\n" * 100, "not WAV, FLAC, OGG, MP3 or AIFF"),
         (wav_bytes(SOUND, rate=1), "cannot resample from 1 Hz"),
     ],
 )

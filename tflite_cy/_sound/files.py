@@ -15,7 +15,7 @@ import numpy as np
 from tflite_cy._runtime.thread_group import ThreadGroup
 from tflite_cy.errors import MediaError
 
-from .headers import Splice, check_end_of_flac, splice_for
+from .headers import UNKNOWN_FORMAT, Splice, check_end_of_flac, splice_for
 from .samples import BLOCK_SAMPLES, Sound
 
 if TYPE_CHECKING:
@@ -88,8 +88,8 @@ def _decoder(source: Callable[[], int | _View]) -> Any:
         return Decoder(source())
     except soundfile.LibsndfileError as error:
         if error.code == _UNRECOGNISED_FORMAT:
-            raise MediaError("it is not WAV, FLAC, OGG or MP3. Convert it to one of them") from None
-        raise MediaError(f"the sound file is damaged: {_cause(error)}") from None
+            raise MediaError(UNKNOWN_FORMAT) from None
+        raise MediaError(f"the sound file is damaged{_cause(error)}") from None
 
 
 def _blocks(
@@ -106,10 +106,8 @@ def _blocks(
         try:
             return view.decode(lambda: decoder.read(out=block))
         except LibsndfileError as error:
-            place = f"somewhere after {count / rate:,.1f} s"
-            raise MediaError(
-                f"the sound is damaged or cut short {place}: {_cause(error)}"
-            ) from None
+            place = f"between {count / rate:,.1f} and {(count + size) / rate:,.1f} s"
+            raise MediaError(f"the sound is damaged or cut short {place}{_cause(error)}") from None
 
     with _naming(name):
         while len(block := read()):
@@ -128,7 +126,9 @@ def _blocks(
 
 
 def _cause(error: Any) -> str:
-    return str(error.error_string).removeprefix("Error : ").rstrip(".")
+    """Give libsndfile's words after a colon, if they say anything."""
+    text = str(error.error_string).removeprefix("Error : ").rstrip(".")
+    return "" if text.startswith("Unspecified") else f": {text}"
 
 
 class _WholeFile:

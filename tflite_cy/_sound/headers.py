@@ -6,10 +6,13 @@ file that was cut short for the end of the sound.
 
 import re
 import struct
+from collections import Counter
 from typing import Any, BinaryIO, NamedTuple
 
 from tflite_cy.errors import MediaError
 
+UNKNOWN_FORMAT = "it is not WAV, FLAC, OGG, MP3 or AIFF. Convert it to one of them"
+_READ_AS_IT_IS = re.compile(rb"fLaC|OggS|RIFX....WAVE|FORM....AIF", re.DOTALL)
 _JOINED = "it is several files joined end to end. Join them with a sound editor"
 # A recorder that cannot seek back writes a size of 0, of its first block, or a huge one.
 _HUGE_SIZE = 10**9
@@ -45,11 +48,12 @@ def splice_for(file: BinaryIO, start: int, end: int, name: str, notes: list[str]
         return _wav(file, start, end, notes)
     if head.startswith(b"OggS"):
         _check_one_ogg_stream(file, start, end)
-    elif not head.startswith((b"fLaC", b"RIFF", b"FORM")) and (
-        start > first or _MP3_FRAME.match(head) or name.lower().endswith(".mp3")
-    ):
+    if _READ_AS_IT_IS.match(head):
+        return Splice(start=start)
+    if start > first or _MP3_FRAME.match(head) or name.lower().endswith(".mp3"):
         return _mp3(file, start)
-    return Splice(start=start)
+    # libsndfile knows many more formats, whose parsers need not see every stray file.
+    raise MediaError(UNKNOWN_FORMAT)
 
 
 def _read(file: BinaryIO, position: int, count: int) -> bytes:
@@ -122,10 +126,13 @@ def _mp3(file: BinaryIO, start: int) -> Splice:
     sound. So such a file, or one that has outgrown its count, gets a mark with an endless count.
     """
     data = _read(file, start, _MP3_SEARCHED)
-    found = _MP3_FRAME.search(data)
-    if found is None:
-        return Splice(start=start)
-    frame, start = data[found.start() :].ljust(52, b"\0"), start + found.start()
+    # A recording of a broadcast starts within a frame, whose bytes may look like a header too.
+    formats = {m.start(): (m[0][1] | 1, m[0][2] & 0x0C) for m in _MP3_FRAME.finditer(data)}
+    if not formats:
+        raise MediaError(UNKNOWN_FORMAT)
+    usual = max(formats.values(), key=Counter(formats.values()).__getitem__)
+    first = next(at for at, each in formats.items() if each == usual)
+    frame, start = data[first:].ljust(52, b"\0"), start + first
     version, is_mono = frame[1] >> 3 & 3, frame[3] >> 6 == 3
     mark_at = 4 + ((17 if is_mono else 32) if version == 3 else (9 if is_mono else 17))
     mark, flags, _, size = struct.unpack_from(">4s3I", frame, mark_at)
