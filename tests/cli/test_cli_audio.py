@@ -154,6 +154,13 @@ def test_a_threshold_lists_what_was_heard_and_when(cli):
     assert len(read_table()) == 3
     cli.ok("run", *words, "--threshold", 0.9, "-o", "out.csv")
     assert read_table() == [header]
+    cli.ok("run", *words[:-1], "--threshold", 0.5, "-o", "out.csv")
+    assert read_table() == [
+        ["file", "label", "index", "score", "time"],
+        ["quiet.wav", "", "", "", ""],
+        ["sound.WAV", "c", 2, 0.75, 3],
+        ["sound.WAV", "'=b", 1, 0.5, 0],
+    ]
 
 
 def test_an_activation_makes_scores_of_logits(cli):

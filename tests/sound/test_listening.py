@@ -98,6 +98,7 @@ def test_a_window_comes_with_the_chunk_that_completes_it():
         (b"\0\0", tfl.DTypeError, "np.frombuffer"),
         (np.int32([1, 2]), tfl.DTypeError, "scale of int32"),
         (np.zeros((2, 500)), tfl.ShapeError, "transpose"),
+        (np.zeros((1, 32)), tfl.ShapeError, "transpose"),
         (np.zeros((2, 2, 2)), tfl.ShapeError, r"\[n, channels\]"),
         (np.float32([900, -1200]), tfl.RangeError, "divide it by 32768"),
     ],

@@ -139,6 +139,7 @@ def test_an_mp3_that_does_not_count_its_frames(read, rate, channels, capfd):
     assert len(decoded(bare)) < 8 * rate
     assert 10 <= len(read(bare, rate)) / rate < 10.3
     assert 9.8 <= len(read(bare[:-30], rate)) / rate < 10.3
+    assert_array_equal(read(bare + b"\xff" * 5000, rate), read(bare, rate))
     assert capfd.readouterr().err == ""
 
 
@@ -153,7 +154,53 @@ def test_the_other_formats_of_libsndfile_are_refused(read):
         read(encoded(SOUND, "MAT5"))
 
 
-@pytest.mark.parametrize("between", [b"", ID3, b"TAG" + bytes(125)])
+def test_damage_never_drops_the_rest_of_an_mp3_with_no_count(read):
+    generator = np.random.default_rng(0)
+    content = encoded(generator.uniform(-0.3, 0.3, 5 * 44100), "MP3", 44100)
+    bare = content[content.index(content[:2], content.index(b"Xing")) :]
+    for at in generator.integers(0, len(bare) // 2, 40):
+        for damaged in (
+            bare[:at] + generator.bytes(512) + bare[at + 512 :],
+            bare[:at] + bare[at + 999 :],
+        ):
+            assert len(read(damaged, 44100)) > 4.8 * 44100
+
+
+def test_another_format_that_is_named_mp3(tmp_path):
+    content = b"\0\0\0\x20ftypM4A " + np.random.default_rng(0).bytes(1_000_000)
+    (tmp_path / "memo.mp3").write_bytes(content)
+    with pytest.raises(tfl.MediaError, match="it is not WAV"):
+        heard(tmp_path / "memo.mp3")
+
+
+def test_joined_mp3s_of_two_formats_are_refused(read):
+    with pytest.raises(tfl.MediaError, match=r"change at 3\.1 s"):
+        read(encoded(song(3), "MP3") + encoded(song(3), "MP3", 44100))
+
+
+def test_each_page_of_an_ogg_is_checked(read):
+    content = encoded(np.random.default_rng(0).uniform(-0.3, 0.3, 80_000), "OGG")
+    with pytest.raises(tfl.MediaError, match="joined"):
+        read(content + content)
+    for at in range(100, len(content) - 9000, 1000):
+        with pytest.raises(tfl.MediaError, match="damaged"):
+            read(content[:at] + b"damage" + content[at + 6 :])
+
+
+@pytest.mark.parametrize("pad", [b"", b"\0"])
+@pytest.mark.parametrize("chunk", [b"guan\4\0\0\0text", b"bc  \2\0\0\0ab", b"guan\xff\0\0\0cut"])
+def test_chunks_after_sound_of_an_odd_size(read, pad, chunk):
+    content = wav_bytes(SOUND[:7], 24)[8:] + pad + chunk
+    assert_array_equal(read(b"RIFF" + struct.pack("<I", len(content)) + content), SOUND[:7])
+
+
+def test_floats_may_be_loud_but_not_unscaled(read):
+    assert_array_equal(read(wav_bytes(SOUND * 200, 32, is_float=True)), SOUND * 200)
+    with pytest.raises(tfl.MediaError, match="divide them by 32768"):
+        read(wav_bytes(SOUND * 32768, 32, is_float=True))
+
+
+@pytest.mark.parametrize("between", [b"", ID3, b"TAG" + bytes(125), b"APETAGEX" + bytes(3000)])
 def test_joined_mp3s_are_read_whole(read, between):
     content = encoded(song(3), "MP3")
     assert 6 <= len(read(content + between + content)) / 16000 < 6.5

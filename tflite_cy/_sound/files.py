@@ -6,8 +6,10 @@ import io
 import os
 import shutil
 import threading
+from bisect import bisect
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from itertools import accumulate
 from typing import TYPE_CHECKING, Any, BinaryIO, TypeVar
 
 import numpy as np
@@ -15,8 +17,10 @@ import numpy as np
 from tflite_cy._runtime.thread_group import ThreadGroup
 from tflite_cy.errors import MediaError
 
-from .headers import UNKNOWN_FORMAT, Splice, check_end_of_flac, splice_for
-from .samples import BLOCK_SAMPLES, Sound
+from .containers import check_end_of_flac, splice_for
+from .mp3 import SLACK_SECONDS
+from .samples import BLOCK_SAMPLES, Sound, swing
+from .splice import UNKNOWN_FORMAT, Splice, read_at
 
 if TYPE_CHECKING:
     from .samples import Block
@@ -24,8 +28,8 @@ if TYPE_CHECKING:
 SUFFIXES = (".wav", ".flac", ".ogg", ".oga", ".opus", ".mp3", ".aif", ".aiff")
 # What libsndfile gives for a length that it does not know, such as a streamed FLAC's.
 _UNKNOWN_LENGTH = 2**63 - 1
-# Editors that trim an MP3 often leave its count off by a few frames.
-_MP3_SLACK_SECONDS = 0.25
+# 60 dB over full scale. Recorders of 32-bit floats stay below it, and unscaled PCM does not.
+_LOUDEST = 1000
 _UNRECOGNISED_FORMAT = 1
 
 _Result = TypeVar("_Result")
@@ -57,11 +61,10 @@ def open_sound(source: Any, notes: list[str]) -> Iterator[Sound]:
             splice = splice_for(file, start, end, name, notes)
             # On Windows, libsndfile may have another C runtime, and so other descriptors.
             is_own = is_path and is_seekable and os.name == "posix"
-            is_plain = is_own and not (splice.head or splice.start)
-            view = _WholeFile(file, end) if is_plain else _View(file, splice, end)
+            is_plain = is_own and splice == Splice([(0, end)])
+            view = _WholeFile(file, end) if is_plain else _View(file, splice)
             decoder = stack.enter_context(view.decode(lambda: _decoder(view.for_decoder)))
-        is_known = splice.states_length and decoder.frames != _UNKNOWN_LENGTH
-        length = decoder.frames if is_known else None
+        length = None if decoder.frames == _UNKNOWN_LENGTH else decoder.frames
         yield Sound(_blocks(decoder, view, length, name), decoder.samplerate, length)
 
 
@@ -111,9 +114,14 @@ def _blocks(
 
     with _naming(name):
         while len(block := read()):
+            if decoder.subtype in ("FLOAT", "DOUBLE") and swing(block) > _LOUDEST:
+                raise MediaError(
+                    f"its floats reach {block.max():g}, and should run from -1 to 1. If they are "
+                    "16-bit PCM, divide them by 32768"
+                )
             count += len(block)
             yield block, count / length if length else min(1, view.tell() / view.size)
-        slack = _MP3_SLACK_SECONDS * rate if decoder.format == "MP3" else 0
+        slack = SLACK_SECONDS * rate if decoder.format == "MP3" else 0
         if length and count < length - slack:
             raise MediaError(
                 f"the sound is damaged or cut short: {count / rate:,.2f} s of its "
@@ -126,9 +134,9 @@ def _blocks(
 
 
 def _cause(error: Any) -> str:
-    """Give libsndfile's words after a colon, if they say anything."""
+    """Give libsndfile's words after a colon, unless they are those for any failure of MP3."""
     text = str(error.error_string).removeprefix("Error : ").rstrip(".")
-    return "" if text.startswith("Unspecified") else f": {text}"
+    return "" if text.startswith(("Unspecified", "File does not exist")) else f": {text}"
 
 
 class _WholeFile:
@@ -154,10 +162,12 @@ class _View:
     raises it afterwards, and keeps callbacks off the main thread, where Ctrl-C raises one.
     """
 
-    def __init__(self, file: BinaryIO, splice: Splice, end: int) -> None:
-        self._file, self._head = file, splice.head
-        self._shift = splice.start - len(splice.head)
-        self.size, self._position = max(1, end - self._shift), 0
+    def __init__(self, file: BinaryIO, splice: Splice) -> None:
+        self._file, self._splice, self._position = file, splice, 0
+        # Where each part starts in the view, and then where the last one ends.
+        sizes = (end - start for start, end in splice.parts)
+        self._starts = list(accumulate(sizes, initial=len(splice.head)))
+        self.size = self._starts[-1]
         self._errors: list[BaseException] = []
 
     def for_decoder(self) -> _View:
@@ -191,12 +201,17 @@ class _View:
         self._position = max(0, offset + (0, self._position, self.size)[whence])
 
     def read(self, count: int) -> bytes:
-        data = self._head[self._position : self._position + count]
-        if len(data) < count and self._position < self.size:
+        data = self._splice.head[self._position : self._position + count]
+        while len(data) < count and (position := self._position + len(data)) < self.size:
+            part = bisect(self._starts, position) - 1
+            wanted = min(count - len(data), self._starts[part + 1] - position)
             try:
-                self._file.seek(self._shift + self._position + len(data))
-                data += self._file.read(count - len(data))
+                start = self._splice.parts[part][0] + position - self._starts[part]
+                if not (more := read_at(self._file, start, wanted)):
+                    raise MediaError("the file was cut short while it was being read")
             except Exception as error:
                 self._errors.append(error)
+                break
+            data += more
         self._position += len(data)
         return data

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 BLOCK_SAMPLES = 1 << 18
 PCM_SCALE = 32768
-_MOST_CHANNELS = 64
+_USUAL_CHANNELS, _MOST_CHANNELS = 8, 64
 # 36 dB over full scale, which not even a recorder of 32-bit floats is likely to give.
 _LOUDEST = 64
 
@@ -51,7 +51,7 @@ def sound_in_memory(samples: Any, rate: Any) -> Sound:
     return Sound(blocks, rate, len(array))
 
 
-def checked_samples(samples: Any) -> NDArray[Any]:
+def checked_samples(samples: Any, channels_so_far: int = 0) -> NDArray[Any]:
     """Give [time, channel] of floats or int16, without a copy."""
     if isinstance(samples, bytes | bytearray):
         raise DTypeError("bytes could be of any type. Pass np.frombuffer(chunk, np.int16) for PCM")
@@ -62,8 +62,9 @@ def checked_samples(samples: Any) -> NDArray[Any]:
         )
     if array.ndim == 1:
         return array[:, None]
-    # One sample from each of more channels than any recorder has is a sound on its side too.
-    if array.ndim != 2 or not 1 <= array.shape[1] <= _MOST_CHANNELS:
+    length, channels = array.shape if array.ndim == 2 else (0, 0)
+    is_on_its_side = 1 <= length <= 2 and channels > _USUAL_CHANNELS and channels != channels_so_far
+    if is_on_its_side or not 1 <= channels <= _MOST_CHANNELS:
         advice = ". If its channels come first, transpose it" if array.ndim == 2 else ""
         raise ShapeError(f"samples are [n] or [n, channels], got {list(array.shape)}{advice}")
     return array
@@ -75,9 +76,15 @@ def as_block(samples: NDArray[Any]) -> Block:
         block = samples.astype(np.float32, order="C")
     if samples.dtype.kind == "i":
         block *= 1 / PCM_SCALE
-    elif block.size and _LOUDEST < min(block.max(), -block.min()) < np.inf:
+    elif swing(block) > _LOUDEST:
         raise RangeError(
             f"float samples run from -1 to 1, and these reach {block.max():g}. Pass 16-bit PCM "
             f"as int16, or divide it by {PCM_SCALE}."
         )
     return block
+
+
+def swing(block: Block) -> float:
+    """How far it goes both above and below 0. NaN and infinity are dealt with for each window."""
+    reach = float(min(block.max(initial=0), -block.min(initial=0)))
+    return reach if reach < np.inf else 0

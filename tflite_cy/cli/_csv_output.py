@@ -45,7 +45,7 @@ class CsvWriter(Writer):
 
     def __init__(self, results: Results, arguments: Namespace, folder: Path) -> None:
         self._results, self._top, self._by_time = results, arguments.top, arguments.timeline
-        self._lists_heard = arguments.timeline and arguments.threshold is not None
+        self._has_threshold = arguments.threshold is not None
         self._has_best_times = arguments.summary == "max"
         # The names that an output's column must keep clear of. A video adds its own.
         self._places = {"", "file", "sample", "start", "end"}
@@ -59,7 +59,7 @@ class CsvWriter(Writer):
 
     def end_file(self, name: str) -> None:
         """A video has no row for a frame with no detection, and so may have none yet."""
-        if self._spool.tell() == self._mark[0] and not self._lists_heard:
+        if self._spool.tell() == self._mark[0] and not (self._has_threshold and self._by_time):
             self._add_row({"file": name, "frame": None, "time": None} | _NO_DETECTION)
 
     def undo_file(self) -> None:
@@ -67,26 +67,44 @@ class CsvWriter(Writer):
         self._spool.truncate(self._spool.seek(start))
 
     def add(self, outcome: Outcome, rankings: Rankings) -> None:
+        if outcome.heard:
+            self._add_sound(outcome.name, outcome.heard.ranked)
+            return
         samples = outcome.samples
         self._places |= outcome.moment.keys()
         if isinstance(samples, Stack) and all(map(_is_by_column, rankings)):
             self._stacks.append(block := self._stack_block(outcome.name, samples, rankings))
             self._keep(len(self._stacks) - 1, block.columns)
             return
-        for place, sample, ranked in self._parts(outcome, rankings):
-            for cells in self._cells(sample, ranked):
+        for row, sample in enumerate(samples):
+            place = {"sample": row} if outcome.has_rows else outcome.moment
+            for cells in self._cells(sample, [each[row] for each in rankings]):
                 if not (outcome.moment and cells is _NO_DETECTION):
                     self._add_row({"file": outcome.name, **place, **cells})
 
+    def _add_sound(self, name: str, ranked: Sequence[Result]) -> None:
+        """A sound as a whole has classes, but no values. Its windows may have the rows instead."""
+        if self._by_time or self._spool.tell() != self._mark[0]:
+            return
+        if not self._has_threshold:
+            self._add_row({"file": name} | self._cells(None, ranked)[0])
+            return
+        self._add_heard({"file": name}, ranked, ["time"] * self._has_best_times)
+        if not any(ranked):
+            self._add_row({"file": name})
+
     def add_window(self, name: str, window: Window, ranked: Sequence[Result]) -> None:
         place = {"file": name, "start": window.start, "end": window.end}
-        if not (self._lists_heard and window.scores.size):
+        if self._has_threshold and window.scores.size:
+            self._add_heard(place, ranked)
+        else:
             (cells,) = self._cells(window.outputs, ranked)
             self._add_row(place | cells)
-            return
-        # A row for each class that was heard. The header is the same if none was.
+
+    def _add_heard(self, place: Row, ranked: Sequence[Result], more: Sequence[str] = ()) -> None:
+        """A row for each class that reached the threshold. The header is the same if none did."""
         by_output = {at: each for at, each in enumerate(ranked) if each is not None}
-        keys = (*place, *["output"] * (len(by_output) > 1), "label", "index", "score")
+        keys = (*place, *["output"] * (len(by_output) > 1), "label", "index", "score", *more)
         self._used |= dict.fromkeys(keys)
         for position, result in by_output.items():
             for entry in entries(result):
@@ -145,17 +163,6 @@ class CsvWriter(Writer):
                 cells[key] = numbers(values) if is_plain else map(_cell, numbers(values))
         place = {"file": repeat(_cell(file), length), "sample": range(length)}
         return _Block(length, place | cells)
-
-    def _parts(
-        self, outcome: Outcome, rankings: Rankings
-    ) -> Iterator[tuple[Row, Sample | None, list[Result]]]:
-        """Give each sample. A sound as a whole has classes, but no values."""
-        if not outcome.heard:
-            for row, sample in enumerate(outcome.samples):
-                ranked = [each[row] for each in rankings]
-                yield {"sample": row} if outcome.has_rows else outcome.moment, sample, ranked
-        elif self._spool.tell() == self._mark[0] and not self._by_time:
-            yield {}, None, [*outcome.heard.ranked]
 
     def _cells(self, sample: Sample | None, results: Sequence[Result]) -> list[Row]:
         """Give a row for each detection, or each class of a mask, or else a single one."""

@@ -115,6 +115,7 @@ class Listener:
     ) -> None:
         self._cutter, self._work, self._release = cutter, work, release
         self._lock, self._closed_by = threading.RLock(), ""
+        self._channels = 0
 
     def feed(self, chunk: Any) -> list[Window]:
         """Give the windows that a chunk completes. A chunk that is refused changes nothing.
@@ -124,7 +125,8 @@ class Listener:
         chunk : array_like
             ``[n]`` or ``[n, channels]``, of floats from -1 to 1 or of int16. It is copied.
         """
-        block = as_block(checked_samples(chunk))
+        block = as_block(checked_samples(chunk, self._channels))
+        self._channels = block.shape[1]
         with self._lock:
             if self._closed_by:
                 raise ClosedError(f"the listener was {self._closed_by}. listen() starts another")
