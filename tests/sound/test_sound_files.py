@@ -88,12 +88,12 @@ def test_a_wrong_block_alignment(read, block_align):
 
 
 @pytest.mark.parametrize("riff_size", [None, 0, 36, 2**32 - 1])
-@pytest.mark.parametrize("size", [0, 4, 0x7FFF0000, 2**31, 2**32 - 101, 2**32 - 1, 2**30])
+@pytest.mark.parametrize("size", [0, 4, 72, 0x7FFF0000, 2**31, 2**32 - 101, 2**32 - 1, 2**30])
 def test_a_streamed_wav_is_read_to_its_end(source, size, riff_size):
     content = wav_bytes(SOUND, size=size, **({} if riff_size is None else {"riff_size": riff_size}))
     timeline = tfl.SoundClassifier(echo_model([8]), rate=16000).timeline(source(content))
     assert_array_equal([window.scores for window in timeline], [SOUND])
-    assert bool(timeline.notes) == (size in (4, 2**30))
+    assert bool(timeline.notes) == (size in (4, 72, 2**30))
 
 
 def test_a_streamed_wav_past_four_gibibytes_has_its_whole_length(tmp_path):

@@ -59,7 +59,8 @@ def _wav(file: BinaryIO, start: int, end: int, note: Callable[[str], None]) -> S
         size = int.from_bytes(read_at(file, long_sizes + 8, 8), "little")
 
     rest = end - data
-    if rest < size < _HUGE_SIZE:
+    # Some recorders count the header as sound too.
+    if end - start < size < _HUGE_SIZE:
         raise MediaError(f"the WAV is cut short, by {size - rest:,} bytes")
     riff_size = int.from_bytes(read_at(file, start + 4, 4), "little")
     has_more_chunks = size > 0 and data + size <= start + riff_size < _HUGE_SIZE

@@ -121,7 +121,7 @@ def _blocks(
                 )
             count += len(block)
             yield block, count / length if length else min(1, view.tell() / view.size)
-        slack = SLACK_SECONDS * rate if decoder.format == "MP3" else 0
+        slack = SLACK_SECONDS * rate if decoder.subtype.startswith("MPEG") else 0
         if length and count < length - slack:
             raise MediaError(
                 f"the sound is damaged or cut short: {count / rate:,.2f} s of its "
