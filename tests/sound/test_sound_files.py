@@ -322,3 +322,24 @@ def test_each_library_is_needed_only_for_its_own_job(read, monkeypatch):
     monkeypatch.setitem(sys.modules, "soundfile", None)
     with pytest.raises(ImportError, match="need soundfile"):
         read(wav_bytes(SOUND))
+
+
+@pytest.mark.parametrize("workers", [None, 2])
+def test_a_timeline_that_ends_early_leaves_no_file_or_thread(tmp_path, workers):
+    content = encoded(song(60), "FLAC")
+    (tmp_path / "whole").write_bytes(content)
+    (tmp_path / "cut").write_bytes(content[:-5000])
+    script = f"""
+    import os, threading, pytest, tflite_cy as tfl
+    from support.sounds import echo_model
+    classifier = tfl.SoundClassifier(echo_model([4000]), rate=16000, workers={workers})
+    classifier.classify("whole")
+    before = len(os.listdir("/dev/fd")), threading.active_count()
+    classifier.timeline("whole")
+    next(classifier.timeline("whole"))
+    with pytest.raises(tfl.MediaError, match="cut short"):
+        classifier.classify("cut")
+    assert (len(os.listdir("/dev/fd")), threading.active_count()) == before
+    next(left_open_at_exit := classifier.timeline("whole"))
+    """
+    assert run_script(script, cwd=tmp_path).stderr == ""

@@ -5,22 +5,19 @@ from __future__ import annotations
 import io
 import os
 import shutil
-import threading
-from bisect import bisect
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from itertools import accumulate
-from typing import TYPE_CHECKING, Any, BinaryIO, TypeVar
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from tflite_cy._runtime.thread_group import ThreadGroup
 from tflite_cy.errors import MediaError
 
 from .containers import check_end_of_flac, splice_for
 from .mp3 import SLACK_SECONDS
 from .samples import BLOCK_SAMPLES, Sound, swing
-from .splice import UNKNOWN_FORMAT, Splice, read_at
+from .splice import UNKNOWN_FORMAT, Splice
+from .views import View, WholeFile
 
 if TYPE_CHECKING:
     from .samples import Block
@@ -31,8 +28,6 @@ _UNKNOWN_LENGTH = 2**63 - 1
 # 60 dB over full scale. Recorders of 32-bit floats stay below it, and unscaled PCM does not.
 _LOUDEST = 1000
 _UNRECOGNISED_FORMAT = 1
-
-_Result = TypeVar("_Result")
 
 
 @contextmanager
@@ -62,8 +57,8 @@ def open_sound(source: Any, notes: list[str]) -> Iterator[Sound]:
             # On Windows, libsndfile may have another C runtime, and so other descriptors.
             is_own = is_path and is_seekable and os.name == "posix"
             is_plain = is_own and splice == Splice([(0, end)])
-            view = _WholeFile(file, end) if is_plain else _View(file, splice)
-            decoder = stack.enter_context(view.decode(lambda: _decoder(view.for_decoder)))
+            view = WholeFile(file, end) if is_plain else View(file, splice)
+            decoder = view.decode(lambda: _decoder(view.for_decoder))
         length = None if decoder.frames == _UNKNOWN_LENGTH else decoder.frames
         yield Sound(_blocks(decoder, view, length, name), decoder.samplerate, length)
 
@@ -76,7 +71,7 @@ def _naming(name: str) -> Iterator[None]:
         raise MediaError(f"{name}: {error}") from None
 
 
-def _decoder(source: Callable[[], int | _View]) -> Any:
+def _decoder(source: Callable[[], int | View]) -> Any:
     try:
         import soundfile
     except (ImportError, OSError) as error:
@@ -96,7 +91,7 @@ def _decoder(source: Callable[[], int | _View]) -> Any:
 
 
 def _blocks(
-    decoder: Any, view: _WholeFile | _View, length: int | None, name: str
+    decoder: Any, view: WholeFile | View, length: int | None, name: str
 ) -> Iterator[tuple[Block, float]]:
     from soundfile import LibsndfileError
 
@@ -112,7 +107,8 @@ def _blocks(
             place = f"between {count / rate:,.1f} and {(count + size) / rate:,.1f} s"
             raise MediaError(f"the sound is damaged or cut short {place}{_cause(error)}") from None
 
-    with _naming(name):
+    # Only this generator closes the decoder, so that nothing can while another thread reads.
+    with decoder, _naming(name):
         while len(block := read()):
             if decoder.subtype in ("FLOAT", "DOUBLE") and swing(block) > _LOUDEST:
                 raise MediaError(
@@ -137,81 +133,3 @@ def _cause(error: Any) -> str:
     """Give libsndfile's words after a colon, unless they are those for any failure of MP3."""
     text = str(error.error_string).removeprefix("Error : ").rstrip(".")
     return "" if text.startswith(("Unspecified", "File does not exist")) else f": {text}"
-
-
-class _WholeFile:
-    """A file that libsndfile reads by itself, which it does without the GIL."""
-
-    def __init__(self, file: BinaryIO, size: int) -> None:
-        self._file, self.size = file, size
-        self.tell, self.seek, self.read = file.tell, file.seek, file.read
-
-    def for_decoder(self) -> int:
-        """Give a descriptor that shares this position. libsndfile closes it, even if it fails."""
-        os.lseek(self._file.fileno(), 0, os.SEEK_SET)
-        return os.dup(self._file.fileno())
-
-    def decode(self, call: Callable[[], _Result]) -> _Result:
-        return call()
-
-
-class _View:
-    """The bytes of a `Splice`, as a file for libsndfile's callbacks.
-
-    An exception cannot leave a callback, and would pass for the end of the file. So `decode`
-    raises it afterwards, and keeps callbacks off the main thread, where Ctrl-C raises one.
-    """
-
-    def __init__(self, file: BinaryIO, splice: Splice) -> None:
-        self._file, self._splice, self._position = file, splice, 0
-        # Where each part starts in the view, and then where the last one ends.
-        sizes = (end - start for start, end in splice.parts)
-        self._starts = list(accumulate(sizes, initial=len(splice.head)))
-        self.size = self._starts[-1]
-        self._errors: list[BaseException] = []
-
-    def for_decoder(self) -> _View:
-        return self
-
-    def decode(self, call: Callable[[], _Result]) -> _Result:
-        results = []
-
-        def run() -> None:
-            try:
-                results.append(call())
-            except BaseException as error:
-                self._errors.append(error)
-
-        if threading.current_thread() is threading.main_thread():
-            helper = ThreadGroup("tflite_cy sound")
-            try:
-                helper.start([run])
-            finally:
-                helper.join()
-        else:
-            run()
-        if self._errors:
-            raise self._errors[0]
-        return results[0]
-
-    def tell(self) -> int:
-        return self._position
-
-    def seek(self, offset: int, whence: int = io.SEEK_SET) -> None:
-        self._position = max(0, offset + (0, self._position, self.size)[whence])
-
-    def read(self, count: int) -> bytes:
-        data = self._splice.head[self._position : self._position + count]
-        while len(data) < count and (position := self._position + len(data)) < self.size:
-            part = bisect(self._starts, position) - 1
-            wanted = min(count - len(data), self._starts[part + 1] - position)
-            try:
-                start = self._splice.parts[part][0] + position - self._starts[part]
-                if not (more := read_at(self._file, start, wanted)):
-                    raise MediaError("the file was cut short while it was being read")
-            except Exception as error:
-                self._errors.append(error)
-                break
-            data += more
-        self._position += len(data)
-        return data

@@ -160,9 +160,8 @@ class _Run:
                     if kind == "video":
                         yield from self.run_video(job, report)
                     else:
-                        yield (self.run_sound if kind == "sound" else self.run)(
-                            job, hearing, report
-                        )
+                        run = self.run_sound if kind == "sound" else self.run
+                        yield run(job, hearing, report)
                 except Exception as error:
                     if _ends_the_run(error, jobs):
                         raise

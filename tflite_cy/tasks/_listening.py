@@ -42,9 +42,10 @@ class Timeline(Iterator[_Item]):
         sound: Any,
         windowing: Windowing,
         work: Callable[[Iterator[Piece]], Generator[_Item, None, None]],
+        reads_ahead: bool = False,
     ) -> None:
         self._reading = _Reading()
-        self._pieces = _pieces(sound, windowing, self._reading)
+        self._pieces = _pieces(sound, windowing, self._reading, reads_ahead)
         next(self._pieces)
         self._items = work(self._pieces)
 
@@ -82,7 +83,9 @@ def _opened(source: Any, notes: list[str]) -> AbstractContextManager[Sound]:
     )
 
 
-def _pieces(source: Any, windowing: Windowing, reading: _Reading) -> Generator[Any, None, None]:
+def _pieces(
+    source: Any, windowing: Windowing, reading: _Reading, reads_ahead: bool
+) -> Generator[Any, None, None]:
     """Give None once the sound is open, and then its pieces."""
     with _opened(source, reading.notes) as sound:
         cutter, (rate, _, size, _) = Cutter(windowing, sound.rate), windowing
@@ -94,9 +97,23 @@ def _pieces(source: Any, windowing: Windowing, reading: _Reading) -> Generator[A
             if size and 0 < length < size:
                 reading.notes.append(f"padding a short sound with silence, to {size:,} samples")
         yield None
-        for block, reading.done in sound.blocks:
+        for block, reading.done in _read_ahead(sound.blocks) if reads_ahead else sound.blocks:
             yield from cutter.push(block)
         yield from cutter.finish()
+
+
+def _read_ahead(items: Iterator[_Item]) -> Iterator[_Item]:
+    """Take each item on another thread. Decoding can cost more than a small model does."""
+    from concurrent.futures import ThreadPoolExecutor
+
+    def take() -> _Item | None:
+        return next(items, None)
+
+    with ThreadPoolExecutor(1, "tflite_cy sound") as reader:
+        coming = reader.submit(take)
+        while (item := coming.result()) is not None:
+            coming = reader.submit(take)
+            yield item
 
 
 class Listener:

@@ -154,13 +154,14 @@ class SoundClassifier(Task[SoundHead]):
 
     def timeline(self, sound: Any) -> Timeline[Window]:
         """Give each window of a sound as it is read. A stateful model starts afresh."""
-        head = self._head()
+        head, target = self._head(), self._target
+        is_shared = isinstance(target, Pool) and target.workers > 1
 
         def work(pieces: Iterator[Piece]) -> Generator[Window, None, None]:
             with ExitStack() as stack:
-                yield from self._windows(head, self._own_runner(stack), True, pieces)
+                yield from self._windows(head, self._own_runner(stack), is_shared, pieces)
 
-        return Timeline(sound, head.waveform.windowing, work)
+        return Timeline(sound, head.waveform.windowing, work, reads_ahead=is_shared)
 
     def listen(self, rate: int) -> Listener:
         """Start a sound that comes in chunks. `rate` is that of the chunks, in Hz."""
@@ -205,7 +206,7 @@ class SoundClassifier(Task[SoundHead]):
         self,
         head: SoundHead,
         runner: Runner | Pool | Stream,
-        reads_ahead: bool,
+        is_shared: bool,
         pieces: Iterator[Piece],
     ) -> Iterator[Window]:
         waiting: deque[Clip] = deque()
@@ -215,9 +216,9 @@ class SoundClassifier(Task[SoundHead]):
                 waiting.append(clip)
                 yield clip.values
 
-        if reads_ahead and isinstance(runner, Pool) and runner.workers > 1:
-            # Enough to keep the workers busy while this thread decodes the next block.
-            burst = min(_MOST_AHEAD, 2 * BLOCK_SAMPLES // (head.waveform.windowing.size or 2**62))
+        if is_shared and isinstance(runner, Pool):
+            # Enough to keep the workers busy while this thread waits for the next block.
+            burst = min(_MOST_AHEAD, 4 * BLOCK_SAMPLES // (head.waveform.windowing.size or 2**62))
             results = runner._results(values(), blank_call(True, self._mean, self._std), burst)
         else:
             results = (runner.predict(each, mean=self._mean, std=self._std) for each in values())
