@@ -5,6 +5,7 @@ import pickle
 
 import numpy as np
 import pytest
+import soundfile
 from numpy.testing import assert_allclose, assert_array_equal
 from support import model_builder as mb
 from support import toy_models as toy
@@ -233,6 +234,15 @@ def test_a_timeline_reads_only_as_far_as_it_must():
         375,
         ("resampling from 8000 Hz to the model's 16000 Hz",),
     )
+
+
+def test_the_windows_before_some_damage_come_first(tmp_path):
+    soundfile.write(tmp_path / "a.flac", np.random.default_rng(0).uniform(-1, 1, 700_000), 16000)
+    damaged = io.BytesIO((tmp_path / "a.flac").read_bytes()[:-5000])
+    windows = []
+    with pytest.raises(tfl.MediaError, match=r"between 32\.8 and"):
+        windows.extend(tfl.SoundClassifier(echo_model([16000]), rate=16000).timeline(damaged))
+    assert len(windows) == 32
 
 
 def test_running_the_model_yourself():

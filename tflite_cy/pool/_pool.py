@@ -144,7 +144,7 @@ class Pool:
         workers, (_, real, mean, std, _) = self._workers, blank
         workers.check_may_wait()
         ahead: deque[Receipt] = deque()
-        fewest = limit = _FEWEST_QUEUED * self._count + burst
+        fewest = limit = _FEWEST_QUEUED * self._count
         failure = None
         try:
             while True:
@@ -163,7 +163,7 @@ class Pool:
                     limit = self._queue_limit() + burst
                     if len(ahead) >= limit > fewest and not ahead[0].is_open():
                         # Waking for each quick item would take a core from the workers.
-                        ahead[limit // 2].wait(_QUEUED_SECONDS)
+                        ahead[limit // 2].wait(_QUEUED_SECONDS * (1 + burst))
                 # The source may be a camera, so a result that is ready does not wait for more.
                 while ahead and (ahead[0].is_open() or len(ahead) >= limit):
                     yield ahead.popleft().result()

@@ -6,6 +6,7 @@ from collections import deque
 from collections.abc import Generator, Iterator
 from contextlib import ExitStack, closing, suppress
 from functools import partial
+from itertools import islice
 from typing import TYPE_CHECKING, Any, Literal
 
 from tflite_cy._interpreter.interpreter import Interpreter
@@ -210,20 +211,39 @@ class SoundClassifier(Task[SoundHead]):
         pieces: Iterator[Piece],
     ) -> Iterator[Window]:
         waiting: deque[Clip] = deque()
+        burst = min(_MOST_AHEAD, 1 + 2 * BLOCK_SAMPLES // (head.waveform.windowing.size or 2**62))
 
         def values() -> Iterator[Any]:
             for clip in head.waveform.clips(pieces):
                 waiting.append(clip)
                 yield clip.values
 
+        def read(outputs: Any) -> Window:
+            if self._head() is not head:
+                raise InvokeError("the pool's model was reloaded during this sound")
+            return head.read(self._listed(head, outputs), waiting.popleft())
+
         if is_shared and isinstance(runner, Pool):
-            # Enough to keep the workers busy while this thread waits for the next block.
-            burst = min(_MOST_AHEAD, 4 * BLOCK_SAMPLES // (head.waveform.windowing.size or 2**62))
-            results = runner._results(values(), blank_call(True, self._mean, self._std), burst)
+            # The queue must last while this thread cuts and reads a burst.
+            results = runner._results(values(), blank_call(True, self._mean, self._std), 2 * burst)
         else:
-            results = (runner.predict(each, mean=self._mean, std=self._std) for each in values())
+            predict = partial(runner.predict, mean=self._mean, std=self._std)
+            results = _in_bursts(map(predict, _in_bursts(values(), burst)), burst)
         with closing(results):
-            for outputs in results:
-                if self._head() is not head:
-                    raise InvokeError("the pool's model was reloaded during this sound")
-                yield head.read(self._listed(head, outputs), waiting.popleft())
+            yield from map(read, results)
+
+
+def _in_bursts(items: Iterator[Any], most: int) -> Generator[Any, None, None]:
+    """Take ever more items at a time. That keeps each step of the work in the CPU's caches."""
+    count = 1
+    while True:
+        burst: list[Any] = []
+        try:
+            burst.extend(islice(items, count))
+        except Exception:
+            yield from burst
+            raise
+        if not burst:
+            return
+        yield from burst
+        count = min(2 * count, most)
