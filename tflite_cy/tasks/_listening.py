@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import threading
+from collections import deque
 from collections.abc import Callable, Generator, Iterator
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
     from ._sound_results import Window
 
 _Item = TypeVar("_Item")
+_BLOCKS_AHEAD = 12
 
 
 @dataclass
@@ -110,9 +112,9 @@ def _read_ahead(items: Iterator[_Item]) -> Iterator[_Item]:
         return next(items, None)
 
     with ThreadPoolExecutor(1, "tflite_cy sound") as reader:
-        coming = reader.submit(take)
-        while (item := coming.result()) is not None:
-            coming = reader.submit(take)
+        coming = deque(reader.submit(take) for _ in range(_BLOCKS_AHEAD))
+        while (item := coming.popleft().result()) is not None:
+            coming.append(reader.submit(take))
             yield item
 
 
