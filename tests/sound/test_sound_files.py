@@ -300,6 +300,7 @@ def test_ctrl_c_while_decoding_is_not_lost():
     script = """
     import signal, threading, pytest
     from support.sounds import Hooked, heard, wav_bytes
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job ignores it.
     press = lambda: signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
     with pytest.raises(KeyboardInterrupt):
         heard(Hooked(wav_bytes([0.5] * 80_000, size=0), press))
