@@ -16,6 +16,14 @@ def interrupt(*_):
 def start_timer():
     signal.setitimer(signal.ITIMER_REAL, 10 ** chance.uniform(-5.5, -2.7))
 
+def press_again(dropped):
+    # Python drops an interrupt that lands in the callback which ends an import.
+    if "_get_module_lock" in repr(dropped.object) + str(dropped.err_msg):
+        signal.setitimer(signal.ITIMER_REAL, 0.01)
+    else:
+        sys.__unraisablehook__(dropped)
+
+sys.unraisablehook = press_again
 signal.signal(signal.SIGALRM, interrupt)
 chance = random.Random(0)
 """

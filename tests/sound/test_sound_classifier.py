@@ -240,9 +240,9 @@ def test_the_windows_before_some_damage_come_first(tmp_path):
     soundfile.write(tmp_path / "a.flac", np.random.default_rng(0).uniform(-1, 1, 700_000), 16000)
     damaged = io.BytesIO((tmp_path / "a.flac").read_bytes()[:-5000])
     windows = []
-    with pytest.raises(tfl.MediaError, match=r"between 32\.8 and"):
+    with pytest.raises(tfl.MediaError, match="cut short"):
         windows.extend(tfl.SoundClassifier(echo_model([16000]), rate=16000).timeline(damaged))
-    assert len(windows) == 32
+    assert 32 <= len(windows) < 44  # An older libsndfile gives part of the last block too.
 
 
 def test_running_the_model_yourself():

@@ -92,7 +92,9 @@ def test_boxes_come_back_through_each_fit(kind, is_in_pixels, size, planar):
 
 
 def test_a_resized_interpreter_s_new_size_counts():
-    net = tfl.Interpreter(yolo(v8_head(in_pixels((CAT, DOG), 128, 32)), settings=ultralytics()))
+    model = yolo(v8_head(in_pixels((CAT, DOG), 128, 32)), settings=ultralytics())
+    # This model's only node reads a constant, which XNNPACK in 2.17.1 cannot run after a resize.
+    net = tfl.Interpreter(model, xnnpack=False)
     detector = tfl.Detector(net)
     detector.detect(blank())
     net.resize_input(0, (1, 32, 128, 3), strict=False)

@@ -5,8 +5,8 @@ from __future__ import annotations
 import io
 import os
 import shutil
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Generator, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -60,7 +60,15 @@ def open_sound(source: Any, notes: list[str]) -> Iterator[Sound]:
             view = WholeFile(file, end) if is_plain else View(file, splice)
             decoder = view.decode(lambda: _decoder(view.for_decoder))
         length = None if decoder.frames == _UNKNOWN_LENGTH else decoder.frames
-        yield Sound(_blocks(decoder, view, length, name), decoder.samplerate, length)
+        blocks = _blocks(decoder, view, length, name)
+        try:
+            yield Sound(blocks, decoder.samplerate, length)
+        finally:
+            # After a second Ctrl-C another thread may still be reading. The generator then refuses
+            # to close, and the decoder closes itself once that thread drops it.
+            with suppress(ValueError):
+                blocks.close()
+                decoder.close()
 
 
 @contextmanager
@@ -92,7 +100,7 @@ def _decoder(source: Callable[[], int | View]) -> Any:
 
 def _blocks(
     decoder: Any, view: WholeFile | View, length: int | None, name: str
-) -> Iterator[tuple[Block, float]]:
+) -> Generator[tuple[Block, float], None, None]:
     from soundfile import LibsndfileError
 
     count, step, rate = 0, max(1, BLOCK_SAMPLES // decoder.channels), decoder.samplerate
@@ -107,8 +115,7 @@ def _blocks(
             place = f"between {count / rate:,.1f} and {(count + size) / rate:,.1f} s"
             raise MediaError(f"the sound is damaged or cut short {place}{_cause(error)}") from None
 
-    # Only this generator closes the decoder, so that nothing can while another thread reads.
-    with decoder, _naming(name):
+    with _naming(name):
         while len(block := read()):
             if decoder.subtype in ("FLOAT", "DOUBLE") and swing(block) > _LOUDEST:
                 raise MediaError(
